@@ -1,0 +1,58 @@
+"""What would this bandit policy have earned on my logs, and how sure is that?
+
+The names in `__all__`, and `nbreplay.testing`, are the public interface. They load on first
+use, so that `nbreplay --help` imports no numerical library.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nbreplay.data.importers.obd import import_obd
+    from nbreplay.data.importers.table import import_table
+    from nbreplay.data.simulators.simulate import simulate
+    from nbreplay.errors import InputError
+    from nbreplay.policies.listing import list_policies
+    from nbreplay.policies.protocol import Feedback, Gaussian, Greedy, Probabilities, Rounds, Setup
+    from nbreplay.replay.evaluate import evaluate
+    from nbreplay.replay.result import Result
+
+__all__ = [
+    "Feedback",
+    "Gaussian",
+    "Greedy",
+    "InputError",
+    "Probabilities",
+    "Result",
+    "Rounds",
+    "Setup",
+    "evaluate",
+    "import_obd",
+    "import_table",
+    "list_policies",
+    "simulate",
+]
+
+_HOMES = {
+    "InputError": "errors",
+    "Result": "replay.result",
+    "evaluate": "replay.evaluate",
+    "import_obd": "data.importers.obd",
+    "import_table": "data.importers.table",
+    "list_policies": "policies.listing",
+    "simulate": "data.simulators.simulate",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return importlib.import_module("nbreplay.testing")
+    if name not in __all__:
+        raise AttributeError(f"module 'nbreplay' has no attribute {name!r}")
+    return getattr(
+        importlib.import_module(f"nbreplay.{_HOMES.get(name, 'policies.protocol')}"), name
+    )
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "testing"]

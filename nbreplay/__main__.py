@@ -1,0 +1,3 @@
+from nbreplay.cli import main
+
+main(prog_name="nbreplay")

@@ -1,0 +1,41 @@
+"""The command line. Each command parses, calls the Python API, and prints."""
+
+import sys
+from typing import Any
+
+import click
+
+from nbreplay.cli.evaluate import evaluate
+from nbreplay.cli.importing import importing
+from nbreplay.cli.policies import policies
+from nbreplay.cli.simulate import simulate
+from nbreplay.errors import InputError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            click.echo(f"error: {error}", err=True)
+            sys.exit(2)
+        except KeyboardInterrupt:
+            # click would exit with 1, which means that the gate failed.
+            click.echo("interrupted", err=True)
+            sys.exit(130)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[evaluate, importing, policies, simulate],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="nbreplay")
+def main() -> None:
+    """What would this bandit policy have earned on my logs, and how sure is that?
+
+    \b
+    Try it:
+      nbreplay simulate nonlinear -o logs.parquet
+      nbreplay evaluate --policy neuralts --policy linucb logs.parquet
+    """

@@ -1,0 +1,79 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from nbreplay.tables import FORMATS
+
+C = TypeVar("C", bound=Callable[..., Any])
+
+
+def split_commas(
+    ctx: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> list[str] | None:
+    """An option may be repeated, or hold several values with commas between them."""
+    return [part.strip() for text in given for part in text.split(",")] or None
+
+
+def _mapping(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    pairs = [pair.split("=", 1) for pair in split_commas(ctx, option, given) or ()]
+    if any(len(pair) < 2 for pair in pairs):
+        raise click.BadParameter("write ROLE=COLUMN, as in action=item_id.")
+    return dict(pairs)
+
+
+format_option = click.option(
+    "--format", "form", type=click.Choice(FORMATS), default="table", help="How to print the result."
+)
+output_option = click.option(
+    "-o", "--output", metavar="LOG", required=True, help="The Parquet file to write."
+)
+items_option = click.option(
+    "--items", metavar="FILE", help="A CSV or Parquet table with a row of features per action."
+)
+on_invalid_option = click.option(
+    "--on-invalid",
+    type=click.Choice(["stop", "skip"]),
+    default="stop",
+    help="Stop at the first invalid row (the default), or skip and count them.",
+)
+text_option = click.option(
+    "--text",
+    metavar="COLUMNS",
+    multiple=True,
+    callback=lambda *given: split_commas(*given) or (),
+    help="CSV columns that are categories, though they look like numbers.",
+)
+_LOG_OPTIONS = (
+    click.option(
+        "--map",
+        metavar="ROLE=COLUMN",
+        multiple=True,
+        callback=_mapping,
+        help="The column for a role, as in action=item_id,reward=click. ROLE= drops a role.",
+    ),
+    click.option(
+        "--features",
+        metavar="COLUMNS",
+        multiple=True,
+        callback=split_commas,
+        help="Columns to encode as the context, as in age,'user_*'; or none.",
+    ),
+    items_option,
+    click.option(
+        "--logging",
+        type=click.Choice(["uniform"]),
+        help="For a log without propensities: how its actions were drawn.",
+    ),
+    click.option("--where", metavar="SQL", help="Use only the rows that meet this condition."),
+    on_invalid_option,
+)
+
+
+def log_options(command: C) -> C:
+    """How to read a log."""
+    for option in reversed(_LOG_OPTIONS):
+        command = option(command)
+    return command

@@ -1,0 +1,33 @@
+"""Printing: results go to stdout, and everything else to stderr."""
+
+import json
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from nbreplay.data.stored import Written
+
+
+def width() -> int:
+    """The terminal's; where the output is piped, lines are left whole."""
+    return min(shutil.get_terminal_size().columns, 120) if sys.stdout.isatty() else 10_000
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_warnings(lines: Iterable[str]) -> None:
+    for line in lines:
+        wrapped = textwrap.fill(line, width(), subsequent_indent="  ", break_on_hyphens=False)
+        click.secho(wrapped, err=True, fg="yellow")
+
+
+def print_written(written: "Written") -> None:
+    click.echo(f"Wrote {written.rows:,} rows with {written.actions:,} actions to {written.path}.")
+    print_warnings(f"warning: {text}" for text in written.warnings)

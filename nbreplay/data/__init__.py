@@ -1,0 +1,1 @@
+"""Logs: their schema, reading, checking, encoding, importing and simulating."""

@@ -1,0 +1,84 @@
+"""Array types, and the way from polars lists to padded numpy arrays."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Array = NDArray[Any]
+A = TypeVar("A", bound=Array)
+
+
+def frozen(array: A) -> A:
+    """A contiguous, read-only view.
+
+    Policies share a batch, so none may write to it; and numba compiles a kernel once for
+    each mix of writable and read-only arguments, so inputs are always of the second kind.
+    """
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view  # type: ignore[return-value]
+
+
+def is_list(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.List | pl.Array)
+
+
+def is_number(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype == pl.Boolean
+
+
+def inner(dtype: pl.DataType, depth: int = 1) -> pl.DataType | None:
+    """The type `depth` lists down, or None if the lists do not go that deep."""
+    for _ in range(depth):
+        if not isinstance(dtype, pl.List | pl.Array):
+            return None
+        dtype = dtype.inner  # type: ignore[assignment]
+    return dtype
+
+
+def numbers(values: pl.Series) -> Floats:
+    """Values as float64, with NaN for null."""
+    return values.cast(pl.Float64).to_numpy()
+
+
+def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
+    """All the entries of a list column, and each row's length (0 for null)."""
+    lengths = lists.arr.len() if isinstance(lists.dtype, pl.Array) else lists.list.len()
+    entries = lists.explode(empty_as_null=False, keep_nulls=False)
+    return entries, lengths.fill_null(0).cast(pl.Int64).to_numpy()
+
+
+def pad(entries: A, lengths: Ints, width: int, fill: float = 0) -> A:
+    """Rows of `width` entries: short rows are filled up and long ones cut."""
+    shape = (len(lengths), width, *entries.shape[1:])
+    if (lengths == width).all():
+        return entries.reshape(shape)  # type: ignore[return-value]
+    padded = np.full(shape, fill, dtype=entries.dtype)
+    rows, places = np.nonzero(np.arange(width) < lengths[:, None])
+    padded[rows, places] = entries[(np.cumsum(lengths) - lengths)[rows] + places]
+    return padded  # type: ignore[return-value]
+
+
+def matrix(lists: pl.Series, width: int) -> tuple[Floats, Ints]:
+    """A column of lists of numbers as [n, width], and each list's true length."""
+    entries, lengths = flatten(lists)
+    return pad(numbers(entries), lengths, width), lengths
+
+
+def usual_length(lists: pl.Series, depth: int = 1) -> int:
+    """The commonest length of the non-empty lists `depth` levels down."""
+    for _ in range(depth):
+        lists, lengths = flatten(lists)
+    return int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
+
+
+def nonfinite_rows(values: Floats) -> Mask:
+    finite = np.isfinite(values)
+    if finite.all():
+        return np.zeros(len(values), dtype=np.bool_)
+    return np.asarray(~finite.reshape(len(values), -1).all(axis=1))

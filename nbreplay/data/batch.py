@@ -1,0 +1,81 @@
+"""Checked rows of a log, as arrays."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+import polars as pl
+
+from nbreplay.data.arrays import Floats, Ints, Mask, frozen
+from nbreplay.data.source import ROW, Source
+
+
+@dataclass(frozen=True)
+class Batch:
+    """n rows. K is the most candidates that any row of the log has. Arrays are read-only.
+
+    Attributes:
+        frame: the raw columns that were read.
+        row: [n] the row's number among those that reach the policies.
+        first_row, last_row: [n] the ends of the row's impression.
+        candidates: [n, K] indices of the actions on offer, then -1.
+        count: [n] how many are on offer.
+        logged: [n] the logged action's place in `candidates`.
+        action: [n] its index.
+        propensity: [n] its probability; NaN in a log that has none.
+        weight: [n] how many events the row stands for.
+        slot: [n] the position, from 0.
+        user: [n] the user's index; 0 in a log without users.
+        unit: [n] what is independent of what: the user, else the impression, else the row.
+        context: [n, d].
+        arm_lists: [n, K, e] the log's own arm features.
+        items: [actions, f] the encoded item table.
+        logging_probs, expected_rewards: [n, K], with K = 0 if not read.
+    """
+
+    source: Source
+    frame: pl.DataFrame
+    row: Ints
+    first_row: Ints
+    last_row: Ints
+    candidates: Ints
+    count: Ints
+    logged: Ints
+    action: Ints
+    reward: Floats
+    propensity: Floats
+    weight: Floats
+    slot: Ints
+    user: Ints
+    unit: Ints
+    context: Floats
+    arm_lists: Floats
+    items: Floats
+    logging_probs: Floats
+    expected_rewards: Floats
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if isinstance(value := getattr(self, field.name), np.ndarray):
+                object.__setattr__(self, field.name, frozen(value))
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    @property
+    def offered(self) -> Mask:
+        return self.candidates >= 0
+
+    def at_logged(self, values: Floats) -> Floats:
+        """The logged action's entry of each row of [n, K]."""
+        return values[np.arange(len(self)), self.logged]
+
+    def filter(self, keep: Mask) -> "Batch":
+        names = [field.name for field in fields(self)]
+        per_row = [name for name in names if name not in ("source", "frame", "items")]
+        arrays = {name: getattr(self, name)[keep] for name in per_row}
+        return replace(self, frame=self.frame.filter(keep), **arrays)
+
+    def place(self, index: int) -> str:
+        """Where the user finds one of these rows."""
+        file, row = self.source.locate(self.frame[ROW][int(index)])
+        return f"{file}, {row}"

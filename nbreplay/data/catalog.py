@@ -1,0 +1,85 @@
+"""The shape of a log: its actions, slots and list lengths.
+
+These come from all rows, before any filter, since they say how each row is to be read.
+"""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from nbreplay.data.arrays import flatten, is_list, usual_length
+from nbreplay.data.ids import Distinct, as_ids
+from nbreplay.data.schema import Layout
+from nbreplay.data.source import Source
+from nbreplay.errors import InputError
+
+MAX_CANDIDATES = 100_000
+MAX_FEATURES = 20_000
+_PROBE_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """
+    Attributes:
+        actions: every id, sorted.
+        most_candidates: K, the most actions that one row offers.
+        first_position: the position of the top slot, 0 or 1.
+        widths: for each feature column that holds lists, the length of a vector.
+    """
+
+    actions: pl.Series
+    most_candidates: int
+    first_position: int
+    widths: dict[str, int]
+
+
+def read_catalog(source: Source, layout: Layout) -> Catalog:
+    action, candidates = layout.columns["action"], layout.get("candidates")
+    position = layout.get("position")
+    ids, most, first_position = Distinct(), 1, 1
+    if layout.actions is not None:
+        ids.add(pl.Series(layout.actions))
+    for frame in source.read(
+        list(dict.fromkeys(layout.named(["action", "candidates", "position"])))
+    ):
+        ids.add(as_ids(frame[action]))
+        if candidates and is_list(frame[candidates].dtype):
+            entries, lengths = flatten(frame[candidates])
+            ids.add(as_ids(entries))
+            most = max(most, int(lengths.max()))
+        if position and (frame[position] == 0).any():
+            first_position = 0
+        _check_candidates(source, layout, most if candidates else ids.at_least())
+    actions = ids.sorted()
+    most = most if candidates else max(len(actions), 1)
+    _check_candidates(source, layout, most)
+    return Catalog(actions, most, first_position, _list_widths(source, layout))
+
+
+def _check_candidates(source: Source, layout: Layout, count: int) -> None:
+    if count > MAX_CANDIDATES:
+        column = layout.get("candidates") or layout.columns["action"]
+        raise InputError(
+            f"{source.name}: column {column!r} puts over {MAX_CANDIDATES:,} actions on offer in "
+            "one row, which is the limit. Check --map action=, or list each row's candidates."
+        )
+
+
+def _list_widths(source: Source, layout: Layout) -> dict[str, int]:
+    lists = [name for name in layout.feature_columns if is_list(source.schema[name])]
+    if not lists:
+        return {}
+    probe = source.head(lists, _PROBE_ROWS)
+    nested = layout.get("arm_features")
+    widths = {name: usual_length(probe[name], 2 if name == nested else 1) for name in lists}
+    check_width(source.name, sum(widths.values()))
+    return widths
+
+
+def check_width(name: str, width: int) -> None:
+    if width > MAX_FEATURES:
+        raise InputError(
+            f"{name}: the features make {width:,} numbers a row, over the limit of "
+            f"{MAX_FEATURES:,}. Use fewer features."
+        )

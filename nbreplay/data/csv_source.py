@@ -1,0 +1,69 @@
+"""CSV files as a source of typed rows."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+import polars as pl
+
+from nbreplay.data.csv_file import CsvFile
+from nbreplay.data.csv_types import ColumnType, CsvOptions, Use
+from nbreplay.data.schema import find_column
+from nbreplay.data.source import PathLike, Source, Wanted, numbered
+from nbreplay.errors import InputError, listing
+
+
+class CsvSource(Source):
+    """Opening it reads the files once, to find each column's type.
+
+    Args:
+        uses: what is known of some columns, by name in any letter case.
+    """
+
+    def __init__(
+        self, paths: Sequence[PathLike], uses: Mapping[str, Use], options: CsvOptions
+    ) -> None:
+        self.name = ", ".join(map(str, paths[:3])) + (", ..." if len(paths) > 3 else "")
+        files = [CsvFile(path, uses, options.encoding) for path in paths]
+        if len({file.path.resolve() for file in files}) < len(files):
+            raise InputError(f"{self.name}: the same file is given twice. Name each file once.")
+        header = files[0].header
+        self._files = [(file, _spelled_like(file, header)) for file in files]
+        known = {find_column(name, header): use for name, use in uses.items()}
+        self._types = {name: ColumnType(known.get(name, Use.ANY), options) for name in header}
+        self.parts, start = [], 0
+        for file, names in self._files:
+            for cells in file.cells(names):
+                for text in cells:
+                    self._types[text.name].watch(text, start)
+                start += cells.height
+            self.parts.append((str(file.path), start - self.rows))
+        empty = pl.Series([], dtype=pl.String)
+        self.schema = pl.Schema({name: t.convert(empty).dtype for name, t in self._types.items()})
+        self.check(features=())
+
+    def check(self, features: Collection[str]) -> None:
+        """Refuse a column that would be misread, such as numbers taken for categories."""
+        for name, column in self._types.items():
+            if doubt := column.doubt(name in features):
+                file, row = self.locate(doubt[0])
+                raise InputError(f"{file}: column {name!r}, at {row}, {doubt[1]}.")
+
+    def read(self, columns: Sequence[str], wanted: Wanted | None = None) -> Iterator[pl.DataFrame]:
+        start = 0
+        for file, names in self._files:
+            for cells in file.cells(names):
+                typed = [self._types[name].convert(cells[name]) for name in columns]
+                yield numbered(pl.DataFrame(typed), start)
+                start += cells.height
+
+    def _row_name(self, row: int) -> str:
+        return f"row {row + 1} below the header"
+
+
+def _spelled_like(file: CsvFile, header: list[str]) -> list[str]:
+    names = [find_column(name, header) or name for name in file.header]
+    if odd := sorted(set(names) ^ set(header)):
+        raise InputError(
+            f"{file.path}: its columns differ from the first file's in {listing(odd)}. "
+            "Give files with the same columns."
+        )
+    return names

@@ -1,0 +1,81 @@
+"""Users' ids for actions and users, and the dense indices that stand for them."""
+
+import numpy as np
+import polars as pl
+
+from nbreplay.data.arrays import Ints
+
+_EXACT_IN_FLOAT = {pl.Float32: 2**24, pl.Float64: 2**53}
+
+
+def can_be_id(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
+
+
+def as_ids(values: pl.Series) -> pl.Series:
+    """Ids as integers or strings. A number that is not whole, or has lost digits, is null."""
+    if values.dtype.is_integer():
+        return values if values.dtype in (pl.UInt64, pl.Int128) else values.cast(pl.Int64)
+    if not values.dtype.is_numeric():
+        return values.cast(pl.String)
+    whole = values.cast(pl.Int64, strict=False)
+    exact = whole == values
+    if values.dtype.is_float():
+        exact &= values.abs() <= _EXACT_IN_FLOAT.get(values.dtype.base_type(), 2**11)  # type: ignore[arg-type]
+    return pl.select(pl.when(exact).then(whole)).to_series()
+
+
+class Distinct:
+    """Collects the distinct values of a stream, in memory that follows their number."""
+
+    def __init__(self) -> None:
+        self._parts: list[pl.Series] = []
+        self._unmerged = 0
+
+    def add(self, ids: pl.Series) -> None:
+        self._parts.append(ids.drop_nulls().unique().alias("id"))
+        self._unmerged += len(self._parts[-1])
+        if self._unmerged > 2 * len(self._parts[0]):
+            self._parts, self._unmerged = [self._merged()], 0
+
+    def at_least(self) -> int:
+        return max(map(len, self._parts), default=0)
+
+    def _merged(self) -> pl.Series:
+        frames = [part.to_frame() for part in self._parts]
+        return pl.concat(frames, how="vertical_relaxed").to_series().unique()
+
+    def sorted(self) -> pl.Series:
+        return self._merged().sort().rechunk() if self._parts else pl.Series("id", [], pl.Int64)
+
+
+class Vocabulary:
+    """Gives each id its place in `ids`."""
+
+    def __init__(self, ids: pl.Series) -> None:
+        self.ids = ids
+        order = ids.arg_sort()
+        self._sorted = ids.gather(order)
+        self._order = order.cast(pl.Int64).to_numpy()
+        self._is_range = ids.dtype == pl.Int64 and np.array_equal(ids, np.arange(len(ids)))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def index(self, values: pl.Series) -> Ints:
+        """Each value's index, or -1 for null and unknown ones."""
+        ids = as_ids(values).cast(self.ids.dtype, strict=False)
+        if not len(self):
+            return np.full(len(ids), -1)
+        if self._is_range:
+            found = ids.fill_null(-1).to_numpy()
+            return np.where((found >= 0) & (found < len(self)), found, -1)
+        place = self._sorted.search_sorted(ids, side="left").clip(upper_bound=len(self) - 1)
+        known = (self._sorted.gather(place) == ids).fill_null(False)
+        return np.where(known.to_numpy(), self._order[place.to_numpy()], -1)
+
+    def extended(self, ids: pl.Series) -> "Vocabulary":
+        """These ids followed by the new ones among `ids`, so that old indices stay valid."""
+        new = ids.filter(self.index(ids) < 0)
+        frames = [self.ids.alias("id").to_frame(), new.alias("id").to_frame()]
+        return Vocabulary(pl.concat(frames, how="vertical_relaxed").to_series().rechunk())

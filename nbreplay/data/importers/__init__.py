@@ -1,0 +1,1 @@
+"""Turn other formats into logs."""

@@ -1,0 +1,49 @@
+"""`import obd`: the Open Bandit Dataset (Saito et al. 2020, arXiv:2008.07146)."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from nbreplay.data.importers.table import import_table
+from nbreplay.data.items import read_items
+from nbreplay.data.source import PathLike
+from nbreplay.data.stored import Written, refuse_overwrite
+from nbreplay.errors import InputError
+
+_ROLES = {
+    "action": "item_id",
+    "reward": "click",
+    "propensity": "propensity_score",
+    "position": "position",
+    "timestamp": "timestamp",
+}
+_FEATURES = ("user_feature_*", "user-item_affinity_*")
+
+
+def import_obd(
+    sources: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    items: PathLike | None = None,
+    on_invalid: str = "stop",
+) -> Written:
+    """Import one campaign's log. Its item table is the item_context.csv beside it, or `items`."""
+    paths = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    if missing := [path for path in paths if not Path(path).is_file()]:
+        raise InputError(f"{missing[0]}: no such file. Give a campaign's CSV, such as men/men.csv.")
+    files = [items] if items else [Path(path).with_name("item_context.csv") for path in paths]
+    if missing := [path for path in files if not Path(path).is_file()]:
+        raise InputError(
+            f"{missing[0]}: no such file. Keep the campaign's item_context.csv beside its log, "
+            "or name it with --items."
+        )
+    refuse_overwrite(output, files)
+    table, *others = (read_items(file, "item_id") for file in files)
+    if not all(table.equals(other) for other in others):
+        raise InputError(
+            "these logs have different item_context.csv files, so their item ids or features "
+            "may not mean the same. Import them one by one, or give one table with --items."
+        )
+    return import_table(
+        paths, output, map=_ROLES, features=_FEATURES, items=table, on_invalid=on_invalid
+    )

@@ -1,0 +1,265 @@
+"""An open log: its layout resolved, its first pass made, ready to be streamed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nbreplay.data.arrays import Floats
+from nbreplay.data.batch import Batch
+from nbreplay.data.catalog import check_width, read_catalog
+from nbreplay.data.decoding import Decoder
+from nbreplay.data.encoding import Encoder, Scaling
+from nbreplay.data.ids import Vocabulary
+from nbreplay.data.items import encode_items, read_items
+from nbreplay.data.scan import Scan
+from nbreplay.data.schema import (
+    OUTCOMES,
+    ROLES,
+    Layout,
+    LogOptions,
+    can_be_feature,
+    check_role_types,
+    resolve_features,
+    resolve_roles,
+)
+from nbreplay.data.source import Source, open_source
+from nbreplay.data.stored import stored_layout
+from nbreplay.data.survey import take_survey
+from nbreplay.errors import InputError, listing
+
+_BATCH_VALUES = 1 << 20
+_BATCH_ROWS = 1 << 15
+_SAMPLE_VALUES = 1 << 23
+_SAMPLE_ROWS = 200_000
+_SAMPLE_RUNS = 50
+
+
+def resolve_layout(source: Source, options: LogOptions) -> Layout:
+    """The stored layout, with the user's options laid over it."""
+    stored = stored_layout(source)
+    mapped = {role.strip().lower(): name for role, name in options.map.items()}
+    columns = resolve_roles(source, {**stored.columns, **mapped})
+    layout = replace(stored, columns=columns, logging=options.logging or stored.logging)
+    if columns["action"] != stored.columns.get("action"):
+        layout = replace(layout, actions=None, items=None, logging=options.logging)
+    if mapped.get("propensity"):
+        layout = replace(layout, logging=options.logging)
+    if mapped.get("context"):
+        layout = replace(layout, features=None)
+    check_role_types(source, layout)
+    patterns = layout.features if options.features is None else options.features
+    if patterns is not None:
+        layout = replace(layout, features=resolve_features(source, layout, patterns))
+    if options.items is not None:
+        layout = replace(layout, items=read_items(options.items, columns["action"]))
+    return layout
+
+
+class Log:
+    """
+    Args:
+        log: a path, a list of paths, or a table.
+        like: another log whose indices and encoding this one must share. Actions and users
+            that only this one has come after that log's.
+        need_propensities: false for a log that is only learned from or copied.
+    """
+
+    def __init__(
+        self,
+        log: Any,
+        options: LogOptions,
+        *,
+        like: "Log | None" = None,
+        need_propensities: bool = True,
+    ) -> None:
+        self.source = source = open_source(log)
+        self.options, self._like = options, like
+        if not source.rows:
+            raise InputError(f"{source.name}: the log has no rows. Write or export it again.")
+        layout = resolve_layout(source, options)
+        if like:
+            layout = replace(layout, features=like.layout.features, items=like.layout.items)
+        self.layout = layout
+        if need_propensities and not (layout.get("propensity") or layout.logging):
+            raise InputError(
+                f"{source.name}: no column 'propensity'. Name the one that holds the logged "
+                "action's probability with --map propensity=COLUMN, or say --logging uniform if "
+                f"actions were drawn uniformly. The columns are {listing(source.schema)}."
+            )
+        self.catalog = read_catalog(source, layout)
+        own = self.catalog.actions
+        self.actions = like.actions.extended(own) if like else Vocabulary(own)
+        decoder = Decoder(layout, self.catalog, self.actions)
+        self.scan = Scan(source, layout, decoder, options.where, options.on_invalid == "skip")
+        self.survey = take_survey(self.scan, layout, len(self.actions), self._rows_for(0))
+        if not self.survey.rows:
+            skipped = "; ".join(f"{n:,} skipped: {why}" for why, n in self.survey.skipped.items())
+            raise InputError(
+                f"{source.name}: no rows are left ({skipped or 'none matches --where'}). "
+                "Fix the rows or widen the filter."
+            )
+        self.users = None
+        if (users := self.survey.users) is not None:
+            self.users = like.users.extended(users) if like and like.users else Vocabulary(users)
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @cached_property
+    def items(self) -> Floats:
+        """[actions, f] the encoded item table."""
+        if self.layout.items is None:
+            return np.zeros((len(self.actions), 0))
+        return encode_items(self.layout.items, self.actions, self.name)
+
+    @property
+    def context_width(self) -> int:
+        if self._encoder is not None:
+            return self._encoder.width
+        return max(self.catalog.widths.get(self.layout.get("context") or "", 1), 1)
+
+    @property
+    def arm_width(self) -> int:
+        own = self.catalog.widths.get(self.layout.get("arm_features") or "", 0)
+        return own + int(self.items.shape[1])
+
+    def require_features(self, who: str) -> None:
+        if self.layout.has_context or self.layout.has_arm_features:
+            return
+        taken = self.layout.named(ROLES)
+        spare = [c for c, dtype in self.source.schema.items() if can_be_feature(dtype)]
+        spare = [name for name in spare if name not in taken]
+        could = f" These could serve, unless they are outcomes: {listing(spare)}." if spare else ""
+        raise InputError(
+            f"{self.name}: {who} needs features, and the log has no 'context' column. Name "
+            "columns with --features, or ask for a bandit without context by --features none."
+            + could
+        )
+
+    def warnings(self) -> list[str]:
+        """What the first pass found that a user should know."""
+        survey, found = self.survey, []
+        if survey.skipped:
+            causes = "; ".join(f"{count:,} where {why}" for why, count in survey.skipped.items())
+            found.append(
+                f"Skipped {survey.skipped.total():,} invalid rows of {self.name}: {causes}. "
+                "If they are not like the other rows, the estimates are biased: fix them."
+            )
+        if survey.backwards:
+            found.append(
+                f"Time runs backwards, first at {survey.backwards}. Rows are replayed as stored, "
+                "so a learner would see the future: sort the log by time."
+            )
+        outcomes = self.layout.named(OUTCOMES)
+        if used := [
+            c for c in (self.scan.where.columns if self.scan.where else ()) if c in outcomes
+        ]:
+            found.append(
+                f"--where selects rows by {listing(used)}, which is known only after the choice. "
+                "The propensities no longer describe these rows: filter on the context instead."
+            )
+        return found
+
+    def batches(
+        self, *, features: bool, columns: Sequence[str] = (), size: int | None = None
+    ) -> Iterator[Batch]:
+        """The whole log. Batches shrink as rows widen, so that memory does not depend on either.
+
+        Args:
+            features: whether to read and encode the context and the arm features.
+            columns: further raw columns to keep in each batch's frame.
+        """
+        wanted = [*columns, *(self.layout.feature_columns if features else ())]
+        width = (
+            self.context_width + self.catalog.most_candidates * self.arm_width if features else 0
+        )
+        for batch in self.scan.batches(size or self._rows_for(width), wanted):
+            yield self._finished(batch, features)
+
+    def sample(self) -> Iterator[Batch]:
+        """All of a small log; else a bounded number of rows in evenly spaced runs."""
+        values = self.survey.rows if self._whole_sample else self._sample_rows
+        thinning = -(-values * self.context_width // (2 * _SAMPLE_VALUES))
+        for batch in self._raw_sample:
+            kept = batch if thinning <= 1 else batch.filter(batch.first_row % thinning == 0)
+            if len(kept):
+                yield self._finished(kept, features=True)
+
+    @cached_property
+    def scalings(self) -> tuple[Scaling, Scaling]:
+        """What standardises the context and the arm features, for models that need that."""
+        if self._like:
+            return self._like.scalings
+        contexts, arms = [], []
+        for batch in self.sample():
+            contexts.append(batch.context)
+            arms.append(logged_arm_features(batch))
+        return Scaling.fit(np.concatenate(contexts)), Scaling.fit(np.concatenate(arms))
+
+    def _finished(self, batch: Batch, features: bool) -> Batch:
+        if self.users:
+            user = self.users.index(batch.frame[self.layout.columns["user"]])
+            batch = replace(batch, user=user, unit=user)
+        if not features:
+            return batch
+        context = batch.context if self._encoder is None else self._encoder(batch.frame)
+        return replace(batch, context=context, items=self.items)
+
+    @cached_property
+    def _encoder(self) -> Encoder | None:
+        if self._like:
+            return self._like._encoder
+        features = self.layout.features
+        if features is None:
+            return None
+        frames = [batch.frame[list(features)] for batch in self._raw_sample] if features else []
+        encoder = Encoder(pl.concat(frames) if frames else pl.DataFrame(), features, constant=True)
+        check_width(self.name, encoder.width)
+        return encoder
+
+    def _rows_for(self, feature_values: int) -> int:
+        values = max(feature_values, self._raw_values) + 2 * self.catalog.most_candidates
+        return min(max(_BATCH_VALUES // values, 1), _BATCH_ROWS)
+
+    @cached_property
+    def _raw_values(self) -> int:
+        """How many numbers a row's features are before they are encoded."""
+        per_arm = {self.layout.get("arm_features"): self.catalog.most_candidates}
+        widths = self.catalog.widths
+        return sum(widths.get(c, 1) * per_arm.get(c, 1) for c in self.layout.feature_columns)
+
+    @cached_property
+    def _sample_rows(self) -> int:
+        values = self._raw_values + self.catalog.most_candidates
+        return min(max(_SAMPLE_VALUES // values, _SAMPLE_RUNS), _SAMPLE_ROWS)
+
+    @property
+    def _whole_sample(self) -> bool:
+        return self.survey.rows <= self._sample_rows
+
+    @cached_property
+    def _raw_sample(self) -> list[Batch]:
+        rows, size, columns = self.survey.rows, self._rows_for(0), self.layout.feature_columns
+        if self._whole_sample:
+            return list(self.scan.batches(size, columns))
+        stride, run = -(-rows // _SAMPLE_RUNS), self._sample_rows // _SAMPLE_RUNS
+
+        def touches_run(start: int, end: int) -> bool:
+            return start % stride < run or start // stride != (end - 1) // stride
+
+        can_jump = rows == self.source.rows and not self.layout.get("impression")
+        pieces = []
+        for batch in self.scan.batches(size, columns, wanted=touches_run if can_jump else None):
+            if (in_run := batch.first_row % stride < run).any():
+                pieces.append(batch.filter(in_run))
+        return pieces
+
+
+def logged_arm_features(batch: Batch) -> Floats:
+    """[n, e] the logged action's own features, then its item's."""
+    return np.hstack([batch.at_logged(batch.arm_lists), batch.items[batch.action]])

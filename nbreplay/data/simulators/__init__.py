@@ -1,0 +1,1 @@
+"""Logs whose true rewards are known."""

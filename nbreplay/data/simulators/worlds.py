@@ -1,0 +1,61 @@
+"""Synthetic worlds: contexts, and each action's true mean reward in them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from nbreplay.data.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Situations:
+    """Rows before an action is logged.
+
+    Attributes:
+        frame: the columns that a policy may see.
+        means: [n, K] each action's true mean reward.
+        appeal: [n, K] what a softmax logger goes by.
+    """
+
+    frame: pl.DataFrame
+    means: Floats
+    appeal: Floats
+
+
+def _unit(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+def synthetic(
+    kind: str, sizes: list[int], actions: int, dim: int, users: int, mean_reward: float, seed: int
+) -> Iterator[Situations]:
+    """The context is 1 followed by a unit vector x, and each action has a unit vector θ.
+
+    `linear` pays m·(1 + b + 0.85·θ·x), with an offset |b| ≤ 0.15 per action. `nonlinear` pays
+    2m·(1 − exp(−1.5·t²)) with t = θ·x scaled to variance 1: an even function, so no linear
+    model can tell the actions apart. Both average about m and stay within [0, 2m].
+    """
+    world, rng = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
+    theta = _unit(world.standard_normal((actions, dim - 1)))
+    offset = world.uniform(-0.15, 0.15, actions)
+    tastes = world.standard_normal((users, dim - 1), dtype=np.float32)
+    for size in sizes:
+        columns, noise = {}, rng.standard_normal((size, dim - 1))
+        if users:
+            columns["user"] = rng.integers(users, size=size)
+            noise += tastes[columns["user"]]
+        context = np.hstack([np.ones((size, 1)), _unit(noise)]).astype(np.float32)
+        match = context[:, 1:] @ theta.T
+        if kind == "linear":
+            relative = 1 + offset + 0.85 * match
+        else:
+            relative = -2 * np.expm1(-1.5 * (dim - 1) * match**2)
+        frame = pl.DataFrame(columns | {"context": as_lists(context)})
+        yield Situations(frame, mean_reward * relative, relative)
+
+
+def as_lists(values: np.ndarray) -> pl.Series:
+    arrays = pl.Series(values)
+    return arrays.arr.to_list()

@@ -1,0 +1,114 @@
+"""Writing a log: one Parquet file that carries its own layout, and appears whole or not at all."""
+
+import base64
+import io
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nbreplay.data.schema import Layout
+from nbreplay.data.source import LAYOUT_KEY, PathLike, Source
+from nbreplay.errors import InputError, first_line
+
+LOG_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Written:
+    """What an importer or a simulator wrote."""
+
+    path: str
+    rows: int
+    actions: int
+    warnings: list[str]
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class _Footer(_Version):
+    columns: dict[str, str]
+    features: tuple[str, ...] | None
+    logging: str | None
+    actions: list[int | str] | None
+    items: str | None
+
+
+def stored_layout(source: Source) -> Layout:
+    """The layout in a log's footer; an empty one where another program wrote the file."""
+    if source.stored_layout is None:
+        return Layout()
+    try:
+        if msgspec.json.decode(source.stored_layout, type=_Version).format > LOG_FORMAT:
+            raise InputError(f"{source.name}: a newer nbreplay wrote this log. Upgrade nbreplay.")
+        footer = msgspec.json.decode(source.stored_layout, type=_Footer)
+        items = pl.read_parquet(base64.b85decode(footer.items)) if footer.items else None
+    except (msgspec.DecodeError, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"{source.name}: the stored layout is damaged ({first_line(error)}). Import it again."
+        ) from error
+    return Layout(footer.columns, footer.features, items, footer.logging, footer.actions)  # type: ignore[arg-type]
+
+
+def _footer(layout: Layout) -> bytes:
+    items = None
+    if layout.items is not None:
+        layout.items.write_parquet(buffer := io.BytesIO())
+        items = base64.b85encode(buffer.getvalue()).decode()
+    actions: list[int | str] | None = None if layout.actions is None else list(layout.actions)
+    columns = dict(layout.columns)
+    return msgspec.json.encode(
+        _Footer(LOG_FORMAT, columns, layout.features, layout.logging, actions, items)
+    )
+
+
+def refuse_overwrite(output: PathLike, inputs: Iterable[object]) -> None:
+    """Inputs are never changed."""
+    paths = (path for path in inputs if isinstance(path, str | os.PathLike))
+    if Path(output).exists() and any(Path(p).exists() and Path(p).samefile(output) for p in paths):
+        raise InputError(f"{output} is also an input. Write to another name.")
+
+
+@contextmanager
+def whole_or_absent(path: PathLike) -> Iterator[Path]:
+    """A hidden name beside `path` to write to. It becomes `path` if the block succeeds."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else first_line(error)
+        raise InputError(f"{path}: cannot write ({cause}). Fix that or write elsewhere.") from error
+
+
+def write_log(path: PathLike, frames: Iterable[pl.DataFrame], layout: Layout) -> int:
+    """Write a row group per frame, and return the number of rows."""
+    rows, writer = 0, None
+    with whole_or_absent(path) as draft, ExitStack() as stack:
+        for frame in frames:
+            table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+            if writer is None:
+                plain = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+                writer = pq.ParquetWriter(
+                    draft, table.schema, use_dictionary=plain, write_page_checksum=True
+                )
+                stack.enter_context(writer).add_key_value_metadata({LAYOUT_KEY: _footer(layout)})
+            writer.write_table(table)
+            rows += frame.height
+    return rows

@@ -1,0 +1,110 @@
+"""What is wrong with rows, and what is done about it: stop, or skip and count."""
+
+import reprlib
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from nbreplay.data.arrays import Floats, Ints, Mask, matrix, nonfinite_rows, numbers
+from nbreplay.data.source import ROW, Source
+from nbreplay.errors import InputError
+
+LARGEST = 1e100
+"""The estimators square and cube their terms, which must stay finite."""
+
+
+@dataclass(frozen=True)
+class _Fault:
+    rows: Mask
+    column: str
+    cause: str
+    remedy: str
+
+
+class Checks:
+    """Reads the columns of one frame, and notes each fault with the rows that have it."""
+
+    def __init__(self, source: Source, frame: pl.DataFrame) -> None:
+        self.source, self.frame = source, frame
+        self._faults: list[_Fault] = []
+
+    def flag(self, rows: Mask, column: str, cause: str, remedy: str = "Fix that row") -> None:
+        if rows.any():
+            self._faults.append(_Fault(rows, column, cause, remedy))
+
+    def present(self, column: str, remedy: str = "Fill it in") -> pl.Series:
+        values = self.frame[column]
+        if values.has_nulls():
+            self.flag(values.is_null().to_numpy(), column, "is null", remedy)
+        return values
+
+    def finite(self, column: str, values: Floats) -> None:
+        if values.size and not -LARGEST < values.min() <= values.max() < LARGEST:
+            cause = "is NaN or infinite" if values.ndim == 1 else "holds a null, NaN or infinity"
+            self.flag(nonfinite_rows(values), column, cause, "Give a finite number")
+            huge = (np.abs(values) >= LARGEST).reshape(len(values), -1).any(axis=1)
+            self.flag(huge, column, f"is beyond {LARGEST:g}", "Rescale the column")
+
+    def numbers(self, column: str) -> Floats:
+        values = numbers(self.present(column))
+        self.finite(column, values)
+        return values
+
+    def vectors(self, column: str, width: int) -> Floats:
+        """A column whose lists all have `width` numbers."""
+        values, lengths = self._lists(column, width)
+        cause = f"is ragged: a list's length is not the usual {width}"
+        self.flag(lengths != width, column, cause, "Give every row the same number of features")
+        return values
+
+    def per_candidate(self, column: str, count: Ints, width: int) -> Floats:
+        """A column with a number for each candidate, padded with 0 to `width`."""
+        values, lengths = self._lists(column, width)
+        self.one_each(column, lengths, count)
+        return values
+
+    def one_each(self, column: str, lengths: Ints, count: Ints) -> None:
+        remedy = "Follow the row's candidates, or else the log's actions in sorted order"
+        self.flag(lengths != count, column, "does not have one entry per candidate", remedy)
+
+    def probabilities(self, column: str, count: Ints, width: int) -> Floats:
+        """A distribution over the candidates. Its sum may be off by the rounding of an export."""
+        values = self.per_candidate(column, count, width)
+        total = values.sum(axis=1)
+        wrong = (values < 0).any(axis=1) | (np.abs(total - 1) > 0.01)
+        self.flag(wrong, column, "is not a set of probabilities that sum to 1")
+        return values
+
+    def _lists(self, column: str, width: int) -> tuple[Floats, Ints]:
+        lists = self.present(column)
+        if lists.dtype == pl.Null:
+            return np.zeros((len(lists), width)), np.full(len(lists), width)
+        values, lengths = matrix(lists, width)
+        self.finite(column, values)
+        return values, lengths
+
+    def stop(self, can_skip: bool = False) -> None:
+        """Raise for the first bad row, if there is one."""
+        if not self._faults:
+            return
+        fault = min(self._faults, key=lambda fault: int(fault.rows.argmax()))
+        index = int(fault.rows.argmax())
+        file, row = self.source.locate(self.frame[ROW][index])
+        value = self.frame[fault.column].slice(index, 1).to_list()[0]
+        shown = "" if value is None else f": {reprlib.repr(value)}"
+        skip = ", or drop such rows with --on-invalid skip" if can_skip else ""
+        raise InputError(
+            f"{file}: column {fault.column!r} {fault.cause} (first at {row}{shown}). "
+            f"{fault.remedy}{skip}."
+        )
+
+    def skip(self, counts: Counter[str]) -> Mask:
+        """The good rows. Each bad one is counted once, under its first fault."""
+        good = np.ones(self.frame.height, dtype=np.bool_)
+        for fault in self._faults:
+            if found := int((fault.rows & good).sum()):
+                counts[f"{fault.column} {fault.cause}"] += found
+            good &= ~fault.rows
+        return good

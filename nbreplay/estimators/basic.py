@@ -1,0 +1,101 @@
+"""The five default estimators. The notation is that of `Observations`, and n = Σs."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from nbreplay.estimators.intervals import Range, Spread, padded
+from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.sums import Sums
+from nbreplay.estimators.weights import Weights
+
+
+class Estimator(ABC):
+    """Takes rows in any number of batches, in bounded memory."""
+
+    needs_weights: ClassVar[bool] = True
+    needs_model: ClassVar[bool] = False
+
+    def __init__(self, rewards: Range) -> None:
+        self._rewards, self._origin, self._sums = rewards, rewards.origin, Sums(2)
+
+    @abstractmethod
+    def add(self, rows: Observations) -> None: ...
+
+    @abstractmethod
+    def result(self, weights: Weights) -> Spread | None:
+        """`weights` has seen the same rows, and not all of its weights are 0."""
+
+    def _padded(self, leverage: float) -> Spread:
+        value, error = self._sums.ratio()
+        return padded(self._origin + value, error, leverage, self._rewards)
+
+
+class Replay(Estimator):
+    """The mean reward of the accepted rows.
+
+    Li, Chu, Langford and Wang (2011), arXiv:1003.5956. Departure: on a log that is not uniform,
+    a matching row is accepted only with probability c/p, which keeps the estimate unbiased.
+    """
+
+    needs_weights = False
+
+    def add(self, rows: Observations) -> None:
+        reward = rows.reward[rows.accepted] - self._origin
+        units = None if rows.units is None else rows.units[rows.accepted]
+        self._sums.add(units, reward, reward * 0 + 1)
+
+    def result(self, weights: Weights) -> Spread | None:
+        accepted = float(self._sums.totals[1])
+        return self._padded(1 / accepted) if accepted else None
+
+
+class IPS(Estimator):
+    """Σ w·r / n. Unbiased if the propensities are right and the logger covers the policy."""
+
+    def __init__(self, rewards: Range) -> None:
+        super().__init__(rewards)
+        self._origin = 0.0
+
+    def add(self, rows: Observations) -> None:
+        self._sums.add(rows.units, rows.mass * rows.reward, rows.size)
+
+    def result(self, weights: Weights) -> Spread:
+        return self._padded(weights.ips_leverage)
+
+
+class SNIPS(Estimator):
+    """Σ w·r / Σ w. Slightly biased, but always within the rewards' range."""
+
+    def add(self, rows: Observations) -> None:
+        self._sums.add(rows.units, rows.mass * (rows.reward - self._origin), rows.mass)
+
+    def result(self, weights: Weights) -> Spread:
+        return self._padded(1 / weights.effective_size)
+
+
+class DM(Estimator):
+    """Σ d / n. It is as wrong as the reward model, which no interval could show."""
+
+    needs_model = True
+
+    def add(self, rows: Observations) -> None:
+        self._sums.add(None, rows.size * (rows.direct - self._origin), rows.size)
+
+    def result(self, weights: Weights) -> Spread:
+        return Spread(self._origin + self._sums.ratio()[0])
+
+
+class DR(Estimator):
+    """Σ (d + w·e) / n. Unbiased if either the propensities or the reward model is right.
+
+    Dudík, Langford and Li (2011), arXiv:1103.4601.
+    """
+
+    needs_model = True
+
+    def add(self, rows: Observations) -> None:
+        terms = rows.size * (rows.direct - self._origin) + rows.mass * rows.error
+        self._sums.add(rows.units, terms, rows.size)
+
+    def result(self, weights: Weights) -> Spread:
+        return self._padded(weights.dr_leverage)

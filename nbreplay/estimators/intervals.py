@@ -1,0 +1,79 @@
+"""The padded normal interval, which still covers when rewards are rare or weights are heavy."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+Z = 1.96
+
+
+class Range(NamedTuple):
+    """The smallest and largest possible value."""
+
+    low: float
+    high: float
+
+    def clip(self, value: float) -> float:
+        return min(max(value, self.low), self.high)
+
+    @property
+    def origin(self) -> float:
+        """The point of the range nearest to 0. Sums are taken from here, to keep their digits."""
+        return self.clip(0.0)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its 95% interval. Each is None where the log cannot give it."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Spread:
+    """One run's value, and how far its interval reaches each way before it is cut to the range."""
+
+    value: float
+    below: float | None = None
+    above: float | None = None
+
+
+def pad(error: float, jump: float, z: float = Z) -> float:
+    """A half-width that allows for rows not yet seen, each moving the value by `jump`."""
+    lean = z * z * jump / 2
+    return lean + math.hypot(z * error, lean)
+
+
+def padded(value: float, error: float, leverage: float, rewards: Range) -> Spread:
+    """`leverage` is how far one row can move the value, per unit of reward."""
+    inside = rewards.clip(value)
+    below, above = (inside - rewards.low) * leverage, (rewards.high - inside) * leverage
+    return Spread(value, pad(error, below), pad(error, above))
+
+
+def combine(runs: Sequence[Spread | None], limits: Range, tail: float = 0.025) -> Estimate:
+    """The mean of repeated runs. Its interval holds their own error and the spread between them.
+
+    A value outside the limits is reported as it is, with an interval around the nearest limit.
+    """
+    known = [run for run in runs if run is not None]
+    if not known:
+        return Estimate()
+    values = [run.value for run in known]
+    value, between = statistics.mean(values), 0.0
+    if known[0].below is None:
+        return Estimate(value)
+    if min(values) < max(values):
+        from scipy.special import stdtrit
+
+        between = (
+            stdtrit(len(values) - 1, 1 - tail) ** 2 * statistics.variance(values) / len(values)
+        )
+    below = math.sqrt(statistics.fmean((run.below or 0) ** 2 for run in known) + between)
+    above = math.sqrt(statistics.fmean((run.above or 0) ** 2 for run in known) + between)
+    inside = limits.clip(value)
+    return Estimate(value, limits.clip(inside - below), limits.clip(inside + above))

@@ -1,0 +1,1 @@
+"""Reward models: a prediction for every candidate of a row, never from that row itself."""

@@ -1,0 +1,43 @@
+"""Ridge regressions, one per group, with the one penalty that the data make most likely."""
+
+import numpy as np
+
+from nbreplay.data.arrays import Floats, Ints
+
+_PENALTIES = np.logspace(-2, 9, 23)
+
+
+def fit_groups(x: Floats, y: Floats, weight: Floats, group: Ints, groups: int) -> Floats:
+    """[groups, D] coefficients, for rows that are sorted by group.
+
+    The penalty maximises the marginal likelihood of a Gaussian prior. Where there is no signal,
+    as with a few clicks spread over many actions, it is large and the coefficients vanish.
+    """
+    coefficients, root = np.zeros((groups, x.shape[1])), np.sqrt(weight / weight.mean())
+    squares = float(np.square(root * y).sum())
+    if not squares or not x.shape[1]:
+        return coefficients
+    ends, fits = np.searchsorted(group, np.arange(groups + 1)), {}
+    for member in np.flatnonzero(np.diff(ends)):
+        rows = slice(ends[member], ends[member + 1])
+        fits[member] = _spectrum(x[rows] * root[rows, None], y[rows] * root[rows])
+    values, projections = (np.concatenate([fit[part] for fit in fits.values()]) for part in (0, 1))
+
+    def misfit(penalty: float) -> float:
+        left = max(squares - np.sum(projections**2 / (values + penalty)), 1e-12 * squares)
+        return float(len(y) * np.log(left) + np.log1p(values / penalty).sum())
+
+    penalty = min(_PENALTIES[::-1], key=misfit)
+    for member, (value, projection, basis) in fits.items():
+        coefficients[member] = basis @ (projection / (value + penalty))
+    return coefficients
+
+
+def _spectrum(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+    """The eigenvalues of XᵀX, Xᵀy in its eigenvectors, and those vectors."""
+    if len(x) < x.shape[1]:
+        _, singular, rows = np.linalg.svd(x, full_matrices=False)
+        values, basis = singular**2, rows.T
+    else:
+        values, basis = np.linalg.eigh(x.T @ x)
+    return np.maximum(values, 0), basis.T @ (x.T @ y), basis

@@ -1,0 +1,36 @@
+"""Where the log cannot speak: actions that the logger would never have played."""
+
+import numpy as np
+
+from nbreplay.data.arrays import Mask
+from nbreplay.data.batch import Batch
+from nbreplay.data.log import Log
+
+_TELLING_ABSENCE = 5
+"""A uniform logger misses an action with this many expected plays under 1% of the time."""
+
+
+class Support:
+    """Exact with `logging_probs`. Otherwise it finds only what the log proves or makes very
+    likely: a propensity of 1, and actions that are often offered and never played."""
+
+    def __init__(self, log: Log) -> None:
+        survey = log.survey
+        self.reads = tuple(log.layout.named(["logging_probs"]))
+        telling = (survey.even_plays >= _TELLING_ABSENCE) | (log.layout.get("candidates") is None)
+        self._never = (survey.plays == 0) & (survey.even_plays > 0) & telling & (not survey.uniform)
+        self.may_be_missing = bool(self._never.any() or (survey.certain and not survey.uniform))
+        self.may_be_missing |= bool(self.reads)
+
+    def missing(self, batch: Batch) -> Mask | None:
+        """[n, K] the candidates without support, or None if there are none."""
+        if not self.may_be_missing:
+            return None
+        if self.reads:
+            missing = (batch.logging_probs == 0) & batch.offered
+        else:
+            missing = (
+                self._never[batch.candidates] | (batch.propensity == 1)[:, None]
+            ) & batch.offered
+        missing[np.arange(len(batch)), batch.logged] = False
+        return missing if missing.any() else None

@@ -1,0 +1,101 @@
+"""Plain words for the ways in which an estimate can mislead. Each names its cause and a remedy."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+
+from nbreplay.estimators.intervals import Estimate, Range
+from nbreplay.estimators.tally import Tally
+
+_ENOUGH_ROWS = 100
+_ENOUGH_REWARDS = 10
+
+
+def about_support(runs: Sequence[Tally], rewards: Range) -> Iterator[str]:
+    share = fmean(run.unsupported_share for run in runs)
+    remedy = "Log some traffic that explores them, or limit the policy to the logger's candidates."
+    if not all(run.supported for run in runs):
+        yield (
+            f"No support: the log cannot speak for this policy. {share:.1%} of its choices are "
+            f"actions that were not on offer or that the logger never plays. {remedy}"
+        )
+    elif all(run.never_matched for run in runs):
+        yield (
+            "No support: the log cannot speak for this policy, which never chose a logged action. "
+            "Use a longer log, or one that explores more."
+        )
+    elif share > 1e-9:
+        yield (
+            f"Partial support: {share:.2%} of its choices are actions that were not on offer or "
+            "that the logger never plays. The intervals leave those out, and the value may be off "
+            f"by up to {share * (rewards.high - rewards.low):.3g}. {remedy}"
+        )
+
+
+def about_acceptance(runs: Sequence[Tally], rows: int, starved: bool) -> Iterator[str]:
+    """`starved`: the policy is a learner that has only the accepted rows to learn from."""
+    accepted, rewarded = fmean(run.accepted for run in runs), fmean(run.rewarded for run in runs)
+    if accepted >= _ENOUGH_ROWS and rewarded >= _ENOUGH_REWARDS:
+        return
+    counts = f"Replay accepted {accepted:,.0f} of {rows:,} rows, {rewarded:,.0f} of them rewarded"
+    if starved:
+        yield (
+            f"{counts}: too few to learn from or to tell. Use a longer log, or --learn-from all "
+            "with the dr estimate."
+        )
+    else:
+        yield f"{counts}: too few for the replay estimate. Go by dr or snips, or use a longer log."
+
+
+def about_missing_mass(runs: Sequence[Tally], rewards: Range) -> Iterator[str]:
+    mass = min(fmean(run.missing_mass for run in runs), 1.0)
+    yield (
+        f"--accept-quantile pulls replay toward the logger. It misses about {mass:.2%} of this "
+        f"policy's traffic, a bias of up to {mass * (rewards.high - rewards.low):.3g} that the "
+        "interval leaves out. Drop the option for an exact replay."
+    )
+
+
+def about_weights(runs: Sequence[Tally]) -> Iterator[str]:
+    runs = [run for run in runs if run.weighs and not run.never_matched]
+    if not runs:
+        return
+    size = fmean(run.weights.effective_size for run in runs)
+    largest = max(run.largest_weight for run in runs)
+    facts = f"effective sample size {size:,.0f}, largest weight {largest:,.1f}"
+    share, rewarded = (
+        fmean(run.largest_share for run in runs),
+        fmean(run.rewarded_matches for run in runs),
+    )
+    remedy = "Use a longer log, or one closer to this policy."
+    if share > 0.1:
+        yield f"One row carries {share:.0%} of the weighted estimate ({facts}). {remedy}"
+    elif size < _ENOUGH_ROWS:
+        yield f"The weighted estimates rest on too few rows ({facts}). {remedy}"
+    elif rewarded < _ENOUGH_REWARDS:
+        yield f"Only {rewarded:,.0f} rewarded rows have any weight: too few to tell. {remedy}"
+    if 2 * sum(run.weights.mean_is_not_one() for run in runs) >= len(runs):
+        mean = fmean(run.weights.total / run.weights.events for run in runs)
+        yield (
+            f"The mean weight is {mean:.3g}, and should be 1: the propensities are wrong, or the "
+            "logger seldom or never plays some of this policy's actions. The intervals may miss. "
+            "Check the propensity column and the candidates."
+        )
+
+
+def about_estimates(estimates: Mapping[str, Estimate], rewards: Range) -> Iterator[str]:
+    slack = 1e-9 * (rewards.high - rewards.low)
+    for name, estimate in estimates.items():
+        if (value := estimate.value) is not None and abs(rewards.clip(value) - value) > slack:
+            yield (
+                f"{name} is {value:.3g}, outside the rewards' range of {rewards.low:g} to "
+                f"{rewards.high:g}. It is printed unclipped: it stays unbiased by letting weighted "
+                "rows overshoot. snips always stays in range."
+            )
+    for (one, lower), (other, upper) in itertools.permutations(estimates.items(), 2):
+        if lower.high is not None and upper.low is not None and lower.high < upper.low - slack:
+            yield (
+                f"The intervals of {one} and {other} do not overlap, so at least one is wrong. "
+                "Check the propensities before you trust either."
+            )
+            return

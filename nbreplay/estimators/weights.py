@@ -1,0 +1,48 @@
+"""What the importance weights say about how far an estimate can be trusted."""
+
+import numpy as np
+
+from nbreplay.data.arrays import Floats
+from nbreplay.estimators.intervals import pad
+from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.sums import Sums
+
+
+class Weights:
+    """Sums of the powers of s·w."""
+
+    def __init__(self) -> None:
+        self._mean, self._powers = Sums(2), Sums(2)
+
+    def add(self, rows: Observations, weight: Floats | None = None) -> None:
+        mass = rows.mass if weight is None else rows.size * weight
+        self._mean.add(rows.units, mass, rows.size)
+        self._powers.add(None, mass, np.square(mass))
+
+    @property
+    def total(self) -> float:
+        return float(self._mean.totals[0])
+
+    @property
+    def events(self) -> float:
+        return float(self._mean.totals[1])
+
+    @property
+    def effective_size(self) -> float:
+        """(Σw)² / Σw²: as many equally weighted rows would be as informative."""
+        return self.total**2 / float(self._powers.totals[1]) if self._powers.totals[1] else 0.0
+
+    @property
+    def dr_leverage(self) -> float:
+        """Σw² / (n·Σw)."""
+        return float(self._powers.totals[1]) / (self.events * self.total)
+
+    @property
+    def ips_leverage(self) -> float:
+        """Σw³ / (n·Σw²)."""
+        return float(self._powers.products[0, 1] / self._powers.totals[1]) / self.events
+
+    def mean_is_not_one(self) -> bool:
+        """Whether the padded interval at z = 3 leaves out 1, which right propensities must give."""
+        mean, error = self._mean.ratio()
+        return abs(mean - 1) > pad(error, self.ips_leverage, z=3)

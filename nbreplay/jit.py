@@ -1,0 +1,50 @@
+"""How this package calls numba."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they run without reference counting, which would cost more
+# than the arithmetic of a row.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "nogil": True}
+
+
+def _kernel_sources_checksum() -> int:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return zlib.crc32(b"".join(text for text in sources if b"from nbreplay.jit import" in text))
+
+
+_CHECKSUM = _kernel_sources_checksum()
+
+
+def _cached(function: F, **options: Any) -> F:
+    # numba notices edits only in a function's own file, and would go on running the old code
+    # of a callee. Its cache files are named after the function, so the name carries a
+    # checksum of every file that holds kernels.
+    function.__qualname__ += f"_{_CHECKSUM:08x}"
+    return cast(F, numba.njit(cache=True, **options, **_OPTIONS)(function))
+
+
+def kernel(function: F) -> F:
+    """Compile a function, and keep the machine code on disk."""
+    return _cached(function)
+
+
+def inlined(function: F) -> F:
+    """A kernel that runs on every row with many arrays, which are too costly to pass."""
+    return _cached(function, forceinline=True)
+
+
+def vectorised(function: F) -> F:
+    """A kernel whose sums may be reordered for SIMD. NaN and infinity keep their meaning."""
+    return _cached(function, forceinline=True, fastmath={"reassoc", "contract"})
+
+
+def template(function: F) -> F:
+    """A kernel that takes other kernels as arguments; it is pasted into its cached caller."""
+    return cast(F, numba.njit(inline="always", **_OPTIONS)(function))

@@ -1,0 +1,157 @@
+"""Policies that do not learn, and read their decisions straight from the log."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+import polars as pl
+
+from nbreplay.data.arrays import Floats, Ints, frozen, is_list, is_number
+from nbreplay.data.batch import Batch
+from nbreplay.data.ids import can_be_id
+from nbreplay.data.log import Log
+from nbreplay.data.schema import list_of, refuse_outcome, require_column
+from nbreplay.data.validation import Checks
+from nbreplay.errors import nearest, require
+from nbreplay.policies.choices import sample_all
+from nbreplay.policies.protocol import Greedy, Probabilities
+from nbreplay.policies.sampler import Decisions, Plan
+
+
+class FixedPolicy(ABC):
+    """
+    Attributes:
+        reads: the raw columns that it needs in each batch.
+        knows_all_actions: false where only the logged action's probability is known.
+        names_actions: whether it says an action's id, which may then not be on offer.
+        remarks: what the user should be told about how it reads this log.
+    """
+
+    reads: tuple[str, ...] = ()
+    knows_all_actions = True
+    names_actions = False
+    remarks: tuple[str, ...] = ()
+
+    def start(self, log: Log) -> None:  # noqa: B027
+        """Find its columns."""
+
+    @abstractmethod
+    def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None: ...
+
+
+@dataclass(kw_only=True)
+class Uniform(FixedPolicy):
+    """Plays every candidate with the same probability."""
+
+    def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None:
+        sample_all(Greedy(0.0), batch.candidates.shape[1], plan, out)
+
+
+@dataclass(kw_only=True)
+class Logged(FixedPolicy):
+    """The policy that wrote the log.
+
+    Its DM and DR need the probabilities of all actions: a uniform log, or `logging_probs`.
+    """
+
+    def start(self, log: Log) -> None:
+        self.reads = tuple(log.layout.named(["logging_probs"]))
+        self.knows_all_actions = bool(self.reads) or log.survey.uniform
+
+    def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None:
+        _accept_by_probability(batch.propensity, plan, out)
+        if plan.weigh and self.knows_all_actions:
+            odds = batch.logging_probs if self.reads else batch.offered
+            out.distribution[:] = odds / odds.sum(axis=1, keepdims=True)
+
+
+@dataclass(kw_only=True)
+class Constant(FixedPolicy):
+    """Always plays one action, in every slot."""
+
+    action: Annotated[str, "The action's id, as the log spells it."]
+
+    names_actions = True
+
+    def start(self, log: Log) -> None:
+        self._index = log.actions.index(pl.Series([self.action]))
+        if self._index[0] < 0:
+            ids = log.catalog.actions.cast(pl.String)
+            self.remarks = (f"The log has no action {self.action!r}. {nearest(self.action, ids)}",)
+
+    def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None:
+        _play(self._index, batch, plan, out)
+
+
+@dataclass(kw_only=True)
+class Column(FixedPolicy):
+    """Plays what a column of the log says: decisions that your own model made, row by row."""
+
+    name: Annotated[str, "The column."]
+    holds: Annotated[
+        Literal["auto", "action", "probabilities", "logged-probability"],
+        "An action id, a probability per candidate, or the logged action's probability. auto goes "
+        "by type: integers and strings, lists, and floats.",
+    ] = "auto"
+
+    def start(self, log: Log) -> None:
+        self.name, self._actions = require_column(log.source, self.name, "decisions"), log.actions
+        if self.name not in log.layout.named(["propensity", "logging_probs"]):
+            refuse_outcome(log.source, log.layout, self.name, "a policy's decision")
+        dtype = log.source.schema[self.name]
+        if self.holds == "auto" and dtype.is_numeric() and not dtype.is_integer():
+            self.holds = "logged-probability"
+            if (
+                log.source.head([self.name], 1000)[self.name]
+                .cast(pl.Float64)
+                .is_in([0.0, 1.0])
+                .all()
+            ):
+                self.remarks = (
+                    f"Column {self.name!r} holds floats, so its 0s and 1s were read as the logged "
+                    "action's probability. Say holds=action if they are ids.",
+                )
+        elif self.holds == "auto":
+            self.holds = "probabilities" if is_list(dtype) else "action"
+        fits = {"action": can_be_id, "probabilities": list_of(is_number)}.get(self.holds, is_number)
+        require(
+            fits(dtype), f"column {self.name!r}, of type {dtype}, does not fit holds={self.holds}."
+        )
+        self.reads, self.knows_all_actions = (self.name,), self.holds != "logged-probability"
+        self.names_actions = self.holds == "action"
+
+    def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None:
+        checks, width = Checks(batch.source, batch.frame), batch.candidates.shape[1]
+        if self.holds == "action":
+            wanted = self._actions.index(checks.present(self.name))
+            checks.stop()
+            _play(wanted, batch, plan, out)
+        elif self.holds == "probabilities":
+            odds = checks.probabilities(self.name, batch.count, width)
+            checks.stop()
+            in_own_slot = plan._replace(slot=frozen(np.zeros_like(plan.slot)), draw_row=batch.row)
+            sample_all(
+                Probabilities(odds / odds.sum(axis=1, keepdims=True)), width, in_own_slot, out
+            )
+        else:
+            values = checks.numbers(self.name)
+            remedy = "It must be the logged action's probability; say holds=action if it is an id"
+            checks.flag((values < 0) | (values > 1), self.name, "is outside [0, 1]", remedy)
+            checks.stop()
+            _accept_by_probability(values, plan, out)
+
+
+def _play(action: Ints, batch: Batch, plan: Plan, out: Decisions) -> None:
+    match = (batch.candidates == action[:, None]) & batch.offered
+    out.chosen[:] = np.where(match.any(axis=1), match.argmax(axis=1), -1)
+    out.probability[:] = action == batch.action
+    out.accepted[:] = (action == batch.action) & (plan.hurdle < 1)
+    if plan.weigh:
+        out.distribution[:] = match
+
+
+def _accept_by_probability(probability: Floats, plan: Plan, out: Decisions) -> None:
+    """With no action to draw, a row is accepted when u < c·π(a)/p."""
+    out.probability[:] = probability
+    out.accepted[:] = plan.hurdle < probability

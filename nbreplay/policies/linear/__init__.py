@@ -1,0 +1,1 @@
+"""Policies on ridge regression, replayed row by row in compiled code."""

@@ -1,0 +1,143 @@
+"""What the linear policies share: choosing a model for the log, and holding its state."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+
+from nbreplay.data.arrays import Floats, frozen
+from nbreplay.errors import require
+from nbreplay.policies.compiled import Breakdown, CompiledPolicy, Seen
+from nbreplay.policies.linear.hybrid import Hybrid, replay_hybrid
+from nbreplay.policies.linear.rewards import Rewards
+from nbreplay.policies.linear.ridge import Ridges
+from nbreplay.policies.linear.separate import Separate, replay_separate
+from nbreplay.policies.linear.vectors import CONCAT, ENCODINGS, PRODUCT, vector_width
+from nbreplay.policies.parameters import Positive
+from nbreplay.policies.protocol import Rounds, Setup, State
+from nbreplay.policies.sampler import GAUSSIAN, Decisions, Plan, Scores
+
+_WIDEST_AUTOMATIC_PRODUCT = 256
+
+
+@dataclass(kw_only=True)
+class LinearPolicy(CompiledPolicy):
+    model: Annotated[
+        Literal["auto", "shared", "per-arm", "per-user", "hybrid"],
+        "Who has a regression of their own. auto is per-arm without arm features, else shared, "
+        "or hybrid where the product encoding would pass 256 numbers.",
+    ] = "auto"
+    encoding: Annotated[
+        Literal["auto", "block", "arm", "product", "concat"],
+        "How the context and an arm's features make one vector; for hybrid, its shared part.",
+    ] = "auto"
+    ridge: Annotated[Positive, "The penalty λ."] = 1.0
+    memory_gb: Annotated[Positive, "Refuse a log on which the state could outgrow this."] = 8.0
+
+    _kind: ClassVar[int]
+
+    @abstractmethod
+    def _exploration(self) -> tuple[bool, float, float]:
+        """Whether rewards are standardised, the multiplier of a width, and ε."""
+
+    def start(self, setup: Setup) -> None:
+        self._resolve(setup)
+        standardise, explore, self._epsilon = self._exploration()
+        rewards = Rewards(standardise, float(explore), np.zeros(3))
+        build = self._hybrid if self.model == "hybrid" else self._separate
+        self._model = build(setup, rewards)
+
+    def _resolve(self, setup: Setup) -> None:
+        product = vector_width(PRODUCT, setup.context_width, setup.arm_width)
+        too_wide = setup._has_context and product > _WIDEST_AUTOMATIC_PRODUCT
+        if self.model == "auto" and (self.encoding == "block" or not setup.arm_width):
+            self.model = "per-arm"
+        elif self.model == "auto":
+            self.model = "hybrid" if too_wide and self.encoding == "auto" else "shared"
+        if self.encoding == "auto" and (self.model == "per-arm" or not setup.arm_width):
+            self.encoding = "concat" if self.model == "hybrid" else "block"
+        elif self.encoding == "auto":
+            alone = not setup._has_context or (too_wide and self.model == "hybrid")
+            self.encoding = "arm" if alone else "product"
+        block = self.encoding == "block"
+        require(self.model != "per-user" or setup.users > 0, _NO_USERS)
+        require(self.model != "per-arm" or block, "model=per-arm is the block encoding; drop one.")
+        require(
+            self.model != "hybrid" or not block, "model=hybrid needs another encoding than block."
+        )
+        with_context = (self.model, self.encoding) == ("hybrid", "concat")
+        require(block or with_context or setup.arm_width > 0, _NO_ARM_FEATURES)
+
+    def _separate(self, setup: Setup, rewards: Rewards) -> Separate:
+        block, per_user = self.encoding == "block", self.model == "per-user"
+        encoding = CONCAT if block else ENCODINGS[self.encoding]
+        # An item's features are constant within its own block, so they are left out there.
+        arm_width = setup.arm_width - block * setup._item_width
+        width = vector_width(encoding, setup.context_width, arm_width)
+        arms = len(setup.actions) if block else 1
+        factored = self._kind == GAUSSIAN and not block
+        self._loadings = width * factored
+        ridges = self._ridges(setup, arms * (setup.users if per_user else 1), width, 2, factored)
+        scratch = np.zeros(width), np.zeros(ridges.matrix.shape[1]), np.zeros(2)
+        return Separate(ridges, rewards, encoding, arms * per_user, int(block), *scratch)
+
+    def _hybrid(self, setup: Setup, rewards: Rewards) -> Hybrid:
+        encoding = ENCODINGS[self.encoding]
+        width = vector_width(encoding, setup.context_width, setup.arm_width)
+        self._loadings = width * (self._kind == GAUSSIAN)
+        ridges = self._ridges(setup, len(setup.actions), setup.context_width, width + 2, False)
+        shared = self._ridges(setup, 1, width, 2, True)
+        scratch = np.zeros(ridges.matrix.shape[1]), np.zeros(width + 2), np.zeros(width + 2)
+        return Hybrid(ridges, shared, rewards, encoding, *scratch)
+
+    def _ridges(
+        self, setup: Setup, owners: int, width: int, targets: int, factored: bool
+    ) -> Ridges:
+        learners = min(owners, setup._rows)
+        gigabytes = Ridges.bytes_for(owners, learners, width, targets) / 1e9
+        require(
+            gigabytes <= self.memory_gb,
+            f"{learners:,} regressions on {width:,} features could take {gigabytes:,.1f} GB. Use "
+            f"fewer features or another model, or raise memory_gb from {self.memory_gb:g}.",
+        )
+        return Ridges.prior(owners, learners, width, targets, self.ridge, factored)
+
+    def _scores(self, rounds: int, width: int) -> Scores:
+        return Scores.empty(self._kind, self._epsilon, rounds, width, self._loadings)
+
+    def _run(
+        self, rounds: Rounds, reward: Floats, plan: Plan, scores: Scores, out: Decisions
+    ) -> None:
+        arms = rounds._arm_lists if self.encoding == "block" else rounds.arm_features
+        seen = Seen(rounds.context, frozen(arms), rounds.candidates, rounds._count, rounds.user)
+        if isinstance(self._model, Hybrid):
+            failed = replay_hybrid(self._model, seen, reward, plan, scores, out)
+        else:
+            failed = replay_separate(self._model, seen, reward, plan, scores, out)
+        if failed >= 0:
+            raise Breakdown(failed, _ILL_CONDITIONED)
+
+    @property
+    def state(self) -> State:
+        pools = {k: v for k, v in self._model._asdict().items() if isinstance(v, Ridges)}
+        arrays = {
+            f"{k}.{name}": a for k, pool in pools.items() for name, a in pool.arrays().items()
+        }
+        return arrays | {"rewards": self._model.rewards.moments}
+
+    @state.setter
+    def state(self, state: State) -> None:
+        self._model.rewards.moments[:] = state["rewards"]
+        for name, values in state.items():
+            if name != "rewards":
+                pool, array = name.split(".")
+                getattr(getattr(self._model, pool), array)[: len(values)] = values
+
+
+_NO_USERS = "model=per-user needs users. Name their column with --map user=COLUMN."
+_NO_ARM_FEATURES = "this encoding needs arm features. Give an arm_features column or --items."
+_ILL_CONDITIONED = (
+    "its features are too large and too alike for ridge regression in float64. Have them scaled "
+    "by naming the column in --features, remove duplicate features, or raise ridge."
+)

@@ -1,0 +1,192 @@
+"""A pool of online ridge regressions, A = λI + Σxxᵀ, each with several targets.
+
+Symmetric and triangular matrices are packed: row i of the lower triangle starts at i(i + 1)/2.
+With x·xᵀ packed the same way, a model's variance xᵀA⁻¹x is one long dot product.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nbreplay.data.arrays import Floats, Ints
+from nbreplay.jit import inlined, kernel, vectorised
+from nbreplay.policies.protocol import State
+from nbreplay.policies.sampler import dot
+
+_REBUILD_EVERY = 1024
+_SURPRISE = 1e4
+"""Sherman-Morrison loses about as many digits as xᵀA⁻¹x has; above this, rebuild instead."""
+_SMALLEST_PIVOT = 1e-11
+
+
+class Ridges(NamedTuple):
+    """Owners (arms, users or pairs of them) share the prior, model 0, until they first learn.
+
+    Attributes:
+        factored: whether `matrix` holds the Cholesky factor of A, as correlated draws need,
+            and not A⁻¹.
+        models: [owners] each owner's model.
+        updates: [models]; the prior's entry counts the models in use.
+        gram: [models, packed] A itself, from which A⁻¹ is rebuilt.
+        sums, theta: [models, targets, D] Σ target·x, and A⁻¹ times that.
+    """
+
+    factored: bool
+    models: Ints
+    updates: Ints
+    matrix: Floats
+    gram: Floats
+    sums: Floats
+    theta: Floats
+    work: Floats
+
+    @classmethod
+    def prior(
+        cls, owners: int, learners: int, width: int, targets: int, ridge: float, factored: bool
+    ) -> "Ridges":
+        """Room for `learners` models. The system backs a page of zeros only once it is written."""
+        size, packed = learners + 1, width * (width + 1) // 2
+        matrix, gram = np.zeros((size, packed)), np.zeros((size, 0 if factored else packed))
+        diagonal = np.arange(1, width + 1).cumsum() - 1
+        matrix[0, diagonal] = math.sqrt(ridge) if factored else 1 / ridge
+        if not factored:
+            gram[0, diagonal] = ridge
+        sums, theta = np.zeros((size, targets, width)), np.zeros((size, targets, width))
+        counts = (np.zeros(length, dtype=np.int64) for length in (owners, size))
+        return cls(factored, *counts, matrix, gram, sums, theta, np.zeros((2, packed + width)))  # type: ignore[call-arg, arg-type]
+
+    @staticmethod
+    def bytes_for(owners: int, learners: int, width: int, targets: int) -> int:
+        return 8 * (owners + (learners + 3) * width * (width + 1 + 2 * targets))
+
+    def arrays(self) -> State:
+        """Views of all that has been learned."""
+        used = self.updates[0] + 1
+        names = ("updates", "matrix", "gram", "sums", "theta")
+        return {"models": self.models} | {name: getattr(self, name)[:used] for name in names}
+
+
+@vectorised
+def _add_scaled(target: Floats, times: float, values: Floats, length: int) -> None:
+    for i in range(length):
+        target[i] += times * values[i]
+
+
+@vectorised
+def pack_outer(x: Floats, out: Floats) -> None:
+    """x·xᵀ with the entries off the diagonal doubled, since each stands for two."""
+    start = 0
+    for i in range(len(x)):
+        row, twice = out[start:], 2 * x[i]
+        for j in range(i):
+            row[j] = twice * x[j]
+        row[i] = x[i] * x[i]
+        start += i + 1
+
+
+@inlined
+def variance(ridges: Ridges, model: int, outer: Floats) -> float:
+    return dot(ridges.matrix[model], outer, ridges.matrix.shape[1])
+
+
+@kernel
+def solve_lower(factor: Floats, x: Floats, width: int, out: Floats) -> None:
+    """out = L⁻¹x, whose squared length is xᵀA⁻¹x."""
+    start = 0
+    for i in range(width):
+        out[i] = (x[i] - dot(factor[start:], out, i)) / factor[start + i]
+        start += i + 1
+
+
+@kernel
+def _solve(factor: Floats, x: Floats, width: int, out: Floats) -> None:
+    """out = (LLᵀ)⁻¹x."""
+    solve_lower(factor, x, width, out)
+    for i in range(width - 1, -1, -1):
+        row = factor[i * (i + 1) // 2 :]
+        out[i] /= row[i]
+        _add_scaled(out, -out[i], row, i)
+
+
+@kernel
+def _add_outer(matrix: Floats, times: float, x: Floats, width: int) -> None:
+    start = 0
+    for i in range(width):
+        _add_scaled(matrix[start:], times * x[i], x, i + 1)
+        start += i + 1
+
+
+@kernel
+def _rotate_in(factor: Floats, x: Floats, cosine: Floats, sine: Floats) -> None:
+    """Turn the factor of A into that of A + xxᵀ, by Givens rotations."""
+    start = 0
+    for i in range(len(x)):
+        rest = x[i]
+        for j in range(i):
+            entry = factor[start + j]
+            factor[start + j] = cosine[j] * entry + sine[j] * rest
+            rest = cosine[j] * rest - sine[j] * entry
+        pivot = math.hypot(factor[start + i], rest)
+        cosine[i], sine[i] = factor[start + i] / pivot, rest / pivot
+        factor[start + i] = pivot
+        start += i + 1
+
+
+@kernel
+def _rebuild(gram: Floats, width: int, inverse: Floats, factor: Floats, column: Floats) -> bool:
+    """Factor and invert A. False if it is too near singular for float64."""
+    start = 0
+    for i in range(width):
+        row = factor[start:]
+        solve_lower(factor, gram[start:], i, row)
+        pivot = gram[start + i] - dot(row, row, i)
+        if not pivot > _SMALLEST_PIVOT * gram[start + i]:
+            return False
+        row[i] = math.sqrt(pivot)
+        start += i + 1
+    for i in range(width):
+        for j in range(width):
+            column[j] = 1.0 if j == i else 0.0
+        _solve(factor, column, width, column)
+        for j in range(i + 1):
+            inverse[i * (i + 1) // 2 + j] = column[j]
+    return True
+
+
+@kernel
+def observe(ridges: Ridges, owner: int, x: Floats, targets: Floats) -> bool:
+    """Add one observation to an owner's model. False if the arithmetic broke down."""
+    model, width = ridges.models[owner], len(x)
+    if model == 0:
+        ridges.updates[0] += 1
+        model = ridges.models[owner] = ridges.updates[0]
+        _add_scaled(ridges.matrix[model], 1.0, ridges.matrix[0], ridges.matrix.shape[1])
+        _add_scaled(ridges.gram[model], 1.0, ridges.gram[0], ridges.gram.shape[1])
+    matrix, sums, theta = ridges.matrix[model], ridges.sums[model], ridges.theta[model]
+    factor, gain = ridges.work[0], ridges.work[1]
+    ridges.updates[model] += 1
+    for target in range(len(sums)):
+        _add_scaled(sums[target], targets[target], x, width)
+    if ridges.factored:
+        _rotate_in(matrix, x, factor, gain)
+        factor = matrix
+    else:
+        _add_outer(ridges.gram[model], 1.0, x, width)
+        start = 0
+        for i in range(width):
+            gain[i] = dot(matrix[start:], x, i + 1)
+            _add_scaled(gain, x[i], matrix[start:], i)
+            start += i + 1
+        surprise = dot(gain, x, width)
+        if 0 <= surprise < _SURPRISE and ridges.updates[model] % _REBUILD_EVERY:
+            _add_outer(matrix, -1 / (1 + surprise), gain, width)
+            for target in range(len(sums)):
+                error = targets[target] - dot(theta[target], x, width)
+                _add_scaled(theta[target], error / (1 + surprise), gain, width)
+            return True
+        if not _rebuild(ridges.gram[model], width, matrix, factor, gain):
+            return False
+    for target in range(len(sums)):
+        _solve(factor, sums[target], width, theta[target])
+    return True

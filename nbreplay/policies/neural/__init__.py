@@ -1,0 +1,1 @@
+"""Policies on neural networks, replayed in blocks between updates."""

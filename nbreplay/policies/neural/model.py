@@ -1,0 +1,124 @@
+"""A network that learns rewards online, and knows how unfamiliar an arm is to it."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from nbreplay.data.arrays import Floats, Ints
+from nbreplay.errors import require
+from nbreplay.policies.neural.history import History
+from nbreplay.policies.neural.network import Inputs, Network
+from nbreplay.policies.neural.trainer import Trainer
+from nbreplay.policies.protocol import Feedback, Rounds, Setup, State
+
+if TYPE_CHECKING:
+    from nbreplay.policies.neural.base import NeuralPolicy
+
+_LARGEST_INPUT = 10.0
+"""Standardised inputs are cut here, so that one outlier cannot undo the training."""
+_HISTORY_VALUES = 1 << 25
+_MAX_WEIGHTS = 50_000_000
+_STEADY_AFTER = 1000
+"""The learning rate falls as 1/√t after this many rewards, so that noise is averaged out."""
+
+
+class OnlineNetwork:
+    """It works on standardised inputs and rewards, and answers in the rewards' units."""
+
+    def __init__(self, options: "NeuralPolicy", setup: Setup) -> None:
+        self._options, self._scalings = options, setup._scalings()
+        block, actions = options.encoding == "block", len(setup.actions)
+        self._network = network = Network(
+            context=setup.context_width + 1,
+            blocks=actions if block else 1,
+            arms=setup.arm_width,
+            one_hot=0 if block or setup.arm_width else actions,
+            width=options.width,
+            layers=options.layers,
+        )
+        require(
+            network.size <= _MAX_WEIGHTS,
+            f"its network would have {network.size:,} weights, over the limit of {_MAX_WEIGHTS:,}. "
+            "Use encoding=concat, fewer features or a smaller width.",
+        )
+        self._shrink = 1 / math.sqrt(1 + sum(scaling.power for scaling in self._scalings))
+        self._weights = network.initial(setup.stream("weights"))
+        self._trainer = Trainer(network, self._weights, options.ridge)
+        self._z, self._inverse_z = network.filled(options.ridge), network.filled(1 / options.ridge)
+        self._minibatches = setup.stream("minibatches")
+        room = min(options.history, _HISTORY_VALUES // (network.context + network.arms))
+        self.history = History(max(room, options.update_every or 1), network.context, network.arms)
+        self._reward_moments = np.array([0.0, 1.0])
+
+    @property
+    def reward_scale(self) -> float:
+        return float(self._reward_moments[1])
+
+    def _inputs(self, context: Floats, arms: Floats, actions: Ints) -> Inputs:
+        """Scaled so that the squared length averages 1, as the papers assume."""
+        for_context, for_arms = self._scalings
+        with_bias = np.ones((len(context), self._network.context))
+        with_bias[:, :-1] = for_context(context)
+        tensors = [
+            torch.from_numpy(values.clip(-_LARGEST_INPUT, _LARGEST_INPUT))
+            .mul_(self._shrink)
+            .float()
+            for values in (with_bias, for_arms(arms))
+        ]
+        return Inputs(tensors[0], tensors[1], torch.from_numpy(np.maximum(actions, 0)))
+
+    def predict(self, rounds: Rounds, with_widths: bool) -> tuple[Floats, Floats]:
+        """[n, K] predicted rewards, and √(gᵀZ⁻¹g/m)."""
+        inputs = self._inputs(rounds.context, rounds.arm_features, rounds.candidates)
+        run = self._network.run(self._weights, inputs)
+        mean = self._reward_moments[0] + self.reward_scale * run.output.double().numpy()
+        if not with_widths:
+            return mean, np.zeros_like(mean)
+        widths = self._network.squared_norms(self._inverse_z, inputs, run).sqrt_()
+        return mean, widths.double().numpy()
+
+    def remember(self, feedback: Feedback, records: slice) -> None:
+        rounds, rows = feedback.rounds, np.arange(len(feedback))[records]
+        arms = rounds.arm_features[rows, feedback.played[rows], None]
+        inputs = self._inputs(rounds.context[rows], arms, feedback.action[rows, None])
+        self.history.add(inputs, feedback.reward[rows])
+
+    def widen_z(self, newest: int) -> None:
+        """Add the newest records' ggᵀ/m to Z, at the current weights."""
+        places = np.arange(self.history.total - newest, self.history.total) % self.history.capacity
+        for piece in np.array_split(places, -(-newest // 256)):
+            self._network.add_squared_gradients(self._z, self._weights, self.history.inputs(piece))
+        torch.reciprocal(self._z.flat, out=self._inverse_z.flat)
+
+    def train(self, steps: int) -> None:
+        options, rewards, total = self._options, self.history.rewards, self.history.total
+        varied = rewards.min() < rewards.max()
+        center = rewards.mean() if varied else rewards[0]
+        self._reward_moments[:] = center, rewards.std() if varied else max(abs(center), 1.0)
+        if not varied:
+            return
+        places = (self._minibatches.uniform(total, steps, options.minibatch) * len(rewards)).astype(
+            int
+        )
+        targets = torch.from_numpy((rewards[places] - center) / self.reward_scale).float()
+        inputs = self.history.inputs(places)
+        rate = options.learning_rate * min(1.0, math.sqrt(_STEADY_AFTER / total))
+        for step in range(steps):
+            minibatch = Inputs(*(values[step] for values in inputs))
+            self._trainer.step(minibatch, targets[step], len(rewards), rate)
+
+    def arrays(self) -> State:
+        """Views of everything that changes."""
+        trainer = self._trainer
+        tensors = {
+            "weights": self._weights.flat,
+            "z": self._z.flat,
+            "inverse_z": self._inverse_z.flat,
+            "adam.mean": trainer.mean,
+            "adam.square": trainer.square,
+            "adam.steps": trainer.steps,
+        }
+        views = {name: tensor.numpy() for name, tensor in tensors.items()}
+        return views | self.history.arrays() | {"rewards": self._reward_moments}

@@ -1,0 +1,156 @@
+"""The tutorial's network, f(x) = √m·W_L σ(… σ(W₁x)), with its gradients in closed form.
+
+A layer's gradient is δhᵀ: its error signal times its input. So for a diagonal Z the form
+gᵀZ⁻¹g is a forward pass of h² through 1/Z, weighted by δ², and no arm needs a backward pass of
+its own. Gradients here are those of f/√m, the papers' g/√m.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nbreplay.policies.draws import Stream
+
+
+class Inputs(NamedTuple):
+    """[n, d] contexts, [n, K, e] arm features and [n, K] action indices."""
+
+    context: Tensor
+    arms: Tensor
+    actions: Tensor
+
+    def squared(self) -> "Inputs":
+        return Inputs(self.context.square(), self.arms.square(), self.actions)
+
+
+class Weights(NamedTuple):
+    """Views into one flat vector: the weights, or anything else with an entry per weight.
+
+    The first layer has a part for the context ([d, blocks·m]), one for the arm features
+    ([e, m]) and one for a one-hot action ([actions, m]); the last two may be empty.
+    """
+
+    flat: Tensor
+    context: Tensor
+    arms: Tensor
+    actions: Tensor
+    hidden: list[Tensor]
+    output: Tensor
+
+
+class Pass(NamedTuple):
+    """[n, K] outputs f, and each hidden layer's [n, K, m] activations and error signals."""
+
+    output: Tensor
+    activations: list[Tensor]
+    signals: list[Tensor]
+
+
+@dataclass(frozen=True)
+class Network:
+    """The shape of a network. `blocks` is the number of actions for the block encoding, else 1."""
+
+    context: int
+    blocks: int
+    arms: int
+    one_hot: int
+    width: int
+    layers: int
+
+    def _shapes(self) -> list[tuple[int, ...]]:
+        m = self.width
+        first = [(self.context, self.blocks * m), (self.arms, m), (self.one_hot, m)]
+        return [*first, *[(m, m)] * (self.layers - 1), (m,)]
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self._shapes()))
+
+    def filled(self, value: float) -> Weights:
+        flat, shapes = torch.full((self.size,), value, dtype=torch.float32), self._shapes()
+        parts = flat.split([math.prod(shape) for shape in shapes])
+        views = [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
+        return Weights(flat, views[0], views[1], views[2], views[3:-1], views[-1])
+
+    def initial(self, stream: Stream) -> Weights:
+        """The papers' mirrored start: two equal halves that cancel, so that f is 0 everywhere.
+
+        All actions start from the same first layer, so none is favoured before any reward.
+        """
+        weights, half = self.filled(0.0), self.width // 2
+
+        def draw(part: int, rows: int, variance: float) -> Tensor:
+            values = stream.normal(part, rows, half) * math.sqrt(variance / self.width)
+            return torch.from_numpy(values.astype(np.float32))
+
+        weights.context.copy_(draw(0, self.context, 2).repeat(1, 2 * self.blocks))
+        weights.arms.copy_(draw(1, self.arms, 2).repeat(1, 2))
+        output = draw(2, 1, 2)[0]
+        weights.output.copy_(torch.cat([output, -output]))
+        for number, layer in enumerate(weights.hidden):
+            layer[:half, :half] = layer[half:, half:] = draw(3 + number, half, 4)
+        return weights
+
+    def _first_layer(self, weights: Weights, inputs: Inputs) -> Tensor:
+        n, k = inputs.actions.shape
+        values = (inputs.context @ weights.context).view(n, self.blocks, self.width)
+        if self.blocks > 1 and not (k == self.blocks and _in_order(inputs.actions)):
+            values = values[torch.arange(n)[:, None], inputs.actions]
+        if self.arms:
+            values = values + inputs.arms @ weights.arms
+        if self.one_hot:
+            values = values + weights.actions[inputs.actions]
+        return values
+
+    def run(self, weights: Weights, inputs: Inputs) -> Pass:
+        activations = [self._first_layer(weights, inputs).relu_()]
+        for layer in weights.hidden:
+            activations.append((activations[-1] @ layer).relu_())
+        signals = [activations[-1].sign().mul_(weights.output)]
+        for layer, below in zip(weights.hidden[::-1], activations[-2::-1], strict=True):
+            signals.insert(0, (signals[0] @ layer.T).mul_(below.sign()))
+        output = (activations[-1] @ weights.output).mul_(math.sqrt(self.width))
+        return Pass(output, activations, signals)
+
+    def squared_norms(self, metric: Weights, inputs: Inputs, run: Pass) -> Tensor:
+        """[n, K] Σ metric·g² over all weights. It uses `run` up."""
+        squares = [values.square_() for values in run.activations]
+        through = [self._first_layer(metric, inputs.squared())]
+        through += [below @ layer for below, layer in zip(squares, metric.hidden, strict=False)]
+        total = squares[-1] @ metric.output
+        for values, signal in zip(through, run.signals, strict=True):
+            total += values.mul_(signal.square_()).sum(dim=-1)
+        return total
+
+    def add_gradients(self, out: Weights, inputs: Inputs, run: Pass, times: Tensor) -> None:
+        """out += Σ times·g over n played arms (K = 1). On squared arguments it adds Σ times·g²."""
+        played, n = inputs.actions[:, 0], len(times)
+        activations = [values[:, 0] for values in run.activations]
+        first, *deeper = (signal[:, 0] * times[:, None] for signal in run.signals)
+        spread = first
+        if self.blocks > 1:
+            spread = first.new_zeros(n, self.blocks, self.width)
+            spread[torch.arange(n), played] = first
+        out.context.addmm_(inputs.context.T, spread.view(n, -1))
+        if self.arms:
+            out.arms.addmm_(inputs.arms[:, 0].T, first)
+        if self.one_hot:
+            out.actions.index_add_(0, played, first)
+        for layer, below, signal in zip(out.hidden, activations, deeper, strict=False):
+            layer.addmm_(below.T, signal)
+        out.output.addmv_(activations[-1].T, times)
+
+    def add_squared_gradients(self, out: Weights, weights: Weights, inputs: Inputs) -> None:
+        """out += the diagonal of Σ ggᵀ over n played arms."""
+        run = self.run(weights, inputs)
+        for values in (*run.activations, *run.signals):
+            values.square_()
+        self.add_gradients(out, inputs.squared(), run, torch.ones(len(run.output)))
+
+
+def _in_order(actions: Tensor) -> bool:
+    return bool((actions == torch.arange(actions.shape[1])).all())

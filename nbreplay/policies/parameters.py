@@ -1,0 +1,11 @@
+"""Types for policies' parameters. A SPEC is checked against them, and `policies` prints them."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+_FINITE = 1e100
+Positive = Annotated[float, Meta(gt=0, lt=_FINITE)]
+NonNegative = Annotated[float, Meta(ge=0, lt=_FINITE)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=1, le=2**31)]

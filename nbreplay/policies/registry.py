@@ -1,0 +1,94 @@
+"""The built-in policies by name, and users' own classes by where they are."""
+
+import importlib
+import inspect
+import sys
+import types
+import typing
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Annotated, Any
+
+from nbreplay.errors import InputError, nearest, require, require_choice
+
+BUILT_IN = {
+    "uniform": "fixed:Uniform",
+    "logged": "fixed:Logged",
+    "constant": "fixed:Constant",
+    "column": "fixed:Column",
+    "epsilon-greedy": "linear.epsilon_greedy:EpsilonGreedy",
+    "linucb": "linear.linucb:LinUCB",
+    "lints": "linear.lints:LinTS",
+    "neural-epsilon-greedy": "neural.epsilon_greedy:NeuralEpsilonGreedy",
+    "neuralucb": "neural.neuralucb:NeuralUCB",
+    "neuralts": "neural.neuralts:NeuralTS",
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A keyword that a policy's class takes. `default` is `inspect.Parameter.empty` if required."""
+
+    name: str
+    type: Any
+    default: Any
+    help: str
+
+
+def find_class(name: str) -> type:
+    """The class for a built-in name, `module:Class` or `file.py:Class`."""
+    if ":" not in name:
+        require(not name.endswith(".py"), f"name the class too, as in {name}:MyPolicy.")
+        require_choice("policy", name.lower(), BUILT_IN)
+        name = f"nbreplay.policies.{BUILT_IN[name.lower()]}"
+    place, _, attribute = name.rpartition(":")
+    module = _run_file(Path(place)) if place.endswith(".py") else _import(place)
+    found = getattr(module, attribute, None)
+    if not isinstance(found, type):
+        classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+        raise InputError(f"{place} has no class {attribute!r}. {nearest(attribute, classes)}")
+    return found
+
+
+def parameters(policy: type) -> dict[str, Parameter]:
+    found = {}
+    for name, taken in inspect.signature(policy).parameters.items():
+        if taken.kind in (taken.POSITIONAL_OR_KEYWORD, taken.KEYWORD_ONLY):
+            notes = (
+                taken.annotation.__metadata__
+                if typing.get_origin(taken.annotation) is Annotated
+                else ()
+            )
+            text = " ".join(note for note in notes if isinstance(note, str))
+            found[name] = Parameter(name, taken.annotation, taken.default, text)
+    return found
+
+
+@contextmanager
+def _importable(folder: Path) -> Iterator[None]:
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+
+
+def _import(name: str) -> types.ModuleType:
+    with _importable(Path.cwd()):
+        return importlib.import_module(name)
+
+
+def _run_file(path: Path) -> types.ModuleType:
+    """Run a file as a module, which may import its neighbours as a script could."""
+    require(path.is_file(), f"{path}: no such file. Give the path from the current folder.")
+    name = f"nbreplay_user_{zlib.crc32(bytes(path.resolve())):08x}"
+    spec = spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = module_from_spec(spec)
+    with _importable(path.resolve().parent):
+        spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,266 @@
+"""The one sampler: it turns a policy's description of its choice into an action and probabilities.
+
+All policies read the same draws at the same row, so comparisons between them are paired.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nbreplay.data.arrays import Floats, Ints, Mask
+from nbreplay.jit import inlined, kernel, vectorised
+from nbreplay.policies.draws import normal_quantile, uniform
+from nbreplay.policies.slots import add_greedy_shares, race_share
+
+GREEDY, GAUSSIAN, PROBABILITIES = range(3)
+INVALID = -2
+_CORRELATED_DRAWS = 32
+# Each use of a row's draws has its own range of indices.
+_PICK, _EXPLORE, _OFFSET, _NOISE = (use << 48 for use in range(4))
+
+
+class Plan(NamedTuple):
+    """What the replay asks of a policy on a batch. Arrays have an entry per row.
+
+    Attributes:
+        key: the stream of the actions' draws.
+        weigh: whether probabilities are wanted, or only the drawn action.
+        scored: rows on which the policy chooses.
+        hurdle: u·p/c. A row is accepted when the policy matches it and this is under 1.
+        taught: rows that the policy learns from even if they are rejected.
+        due: the index of the row after which this row's reward is known.
+        draw_row: the row whose draws this row uses: the first of its impression.
+    """
+
+    key: int
+    weigh: bool
+    scored: Mask
+    hurdle: Floats
+    taught: Mask
+    due: Ints
+    draw_row: Ints
+    slot: Ints
+    count: Ints  # type: ignore[assignment]
+    logged: Ints
+
+
+class Decisions(NamedTuple):
+    """What a policy did on a batch.
+
+    Attributes:
+        chosen: [n] the drawn action's place among the candidates; -1 where there is none.
+        probability: [n] π of the logged action, or an unbiased estimate of it.
+        distribution: [n, K] π, or an unbiased estimate of it such as the drawn action alone.
+            A row sums to less than 1 where the policy wants an action that is not on offer.
+    """
+
+    chosen: Ints
+    accepted: Mask
+    probability: Floats
+    distribution: Floats
+
+    @classmethod
+    def empty(cls, rows: int, width: int) -> "Decisions":
+        chosen, accepted = np.full(rows, -1), np.zeros(rows, dtype=np.bool_)
+        return cls(chosen, accepted, np.zeros(rows), np.zeros((rows, width)))
+
+
+class Scores(NamedTuple):
+    """A choice in the sampler's form, for m rounds.
+
+    Attributes:
+        first: [m, K] estimates, means or probabilities.
+        second: [m, K] bonuses or standard deviations.
+        loadings: [m, K, D].
+        work: [3, max(K + 3, D)] scratch space.
+    """
+
+    kind: int
+    epsilon: float
+    first: Floats
+    second: Floats
+    loadings: Floats
+    work: Floats
+
+    @classmethod
+    def empty(cls, kind: int, epsilon: float, rounds: int, width: int, shared: int) -> "Scores":
+        first, second = np.zeros((2, rounds, width))
+        work = np.zeros((3, max(width + 3, shared)))
+        return cls(kind, float(epsilon), first, second, np.zeros((rounds, width, shared)), work)
+
+
+@vectorised
+def dot(left: Floats, right: Floats, length: int) -> float:
+    total = 0.0
+    for i in range(length):
+        total += left[i] * right[i]
+    return total
+
+
+@inlined
+def _draw_greedy(scores: Floats, count: int, slot: int, epsilon: float, key: int, row: int) -> int:
+    """Fill the slots down to `slot`. A placed action's score is overwritten with NaN."""
+    chosen = 0
+    for filled in range(slot + 1):
+        best, options = -math.inf, count - filled
+        if not (epsilon > 0 and uniform(key, row, _EXPLORE + filled) < epsilon):
+            for b in range(count):
+                best = scores[b] if scores[b] > best else best
+            options = 0
+            for b in range(count):
+                options += scores[b] == best
+        skip = int(uniform(key, row, _PICK + filled) * options) if options > 1 else 0
+        for b in range(count):
+            if scores[b] >= best:
+                chosen = b
+                if skip == 0:
+                    break
+                skip -= 1
+        scores[chosen] = math.nan
+    return chosen
+
+
+@kernel
+def _draw_weighted(odds: Floats, count: int, slot: int, key: int, row: int) -> int:
+    """Draw without replacement. Once the odds are used up, the rest are equally likely."""
+    chosen = 0
+    for filled in range(slot + 1):
+        total = 0.0
+        for b in range(count):
+            total += odds[b] if odds[b] > 0 else 0.0
+        if total == 0:
+            return _draw_greedy(odds, count, slot - filled, 0.0, key, row + (1 << 62))
+        point = uniform(key, row, _PICK + filled) * total
+        for b in range(count):
+            if odds[b] > 0 and point >= 0:
+                chosen, point = b, point - odds[b]
+        odds[chosen] = math.nan
+    return chosen
+
+
+@kernel
+def _add_noise(
+    mean: Floats,
+    sd: Floats,
+    loadings: Floats,
+    count: int,
+    key: int,
+    row: int,
+    draw: int,
+    work: Floats,
+) -> None:
+    """Write one draw of the Gaussian scores to work[0]."""
+    shared, start = loadings.shape[1], _NOISE + (draw << 32)
+    for j in range(shared):
+        work[1, j] = normal_quantile(uniform(key, row, start + j))
+    for b in range(count):
+        work[0, b] = mean[b] + dot(loadings[b], work[1], shared)
+        if sd[b] > 0:
+            work[0, b] += sd[b] * normal_quantile(uniform(key, row, start + shared + b))
+
+
+@kernel
+def _sample_gaussian(
+    mean: Floats,
+    sd: Floats,
+    loadings: Floats,
+    ask: tuple[int, int, int, int, int],
+    out: Floats,
+    work: Floats,
+) -> tuple[int, float]:
+    count, slot, logged, key, row = ask
+    alike, certain = True, True
+    for b in range(count):
+        if not (
+            math.isfinite(mean[b] + sd[b] + dot(loadings[b], loadings[b], loadings.shape[1]))
+            and sd[b] >= 0
+        ):
+            return INVALID, 0.0
+        alike &= mean[b] == mean[0] and sd[b] == sd[0]
+        certain &= sd[b] == 0
+    _add_noise(mean, sd, loadings, count, key, row, 0, work)
+    chosen = _draw_greedy(work[0], count, slot, 0.0, key, row)
+    if not len(out):
+        return chosen, 0.0
+    if loadings.shape[1]:
+        for draw in range(_CORRELATED_DRAWS):
+            _add_noise(mean, sd, loadings, count, key, row, draw, work)
+            add_greedy_shares(work[0], count, slot, 0.0, 1 / _CORRELATED_DRAWS, out, work[2])
+    elif alike or certain:
+        add_greedy_shares(mean, count, slot, 0.0, 1.0, out, work[2])
+    else:
+        out[chosen] = 1.0
+        offset = uniform(key, row, _OFFSET)
+        return chosen, race_share(True, mean, sd, count, slot, logged, offset, work[2])
+    return chosen, out[logged]
+
+
+@kernel
+def _sample_weighted(
+    odds: Floats, ask: tuple[int, int, int, int, int], out: Floats, work: Floats
+) -> tuple[int, float]:
+    count, slot, logged, key, row = ask
+    total, possible = 0.0, 0
+    for b in range(count):
+        total += odds[b] if odds[b] >= 0 else math.nan
+        possible += odds[b] > 0
+        work[0, b] = odds[b]
+    if not abs(total - 1) < 1e-4:
+        return INVALID, 0.0
+    chosen = _draw_weighted(work[0], count, slot, key, row)
+    if not len(out):
+        return chosen, 0.0
+    if slot == 0:
+        for b in range(count):
+            out[b] = odds[b] / total
+        return chosen, out[logged]
+    out[chosen] = 1.0
+    if odds[logged] == 0:
+        return chosen, 1 / (count - possible) if slot >= possible else 0.0
+    offset = uniform(key, row, _OFFSET)
+    return chosen, race_share(False, odds, odds, count, slot, logged, offset, work[2])
+
+
+@inlined
+def decide(scores: Scores, at: int, plan: Plan, out: Decisions, i: int) -> bool:
+    """Decide row i of the batch from row `at` of the scores. False if they are invalid."""
+    count, slot, logged, row = plan.count[i], plan.slot[i], plan.logged[i], plan.draw_row[i]
+    first, second, work = scores.first[at], scores.second[at], scores.work
+    ask, shares = (count, slot, logged, plan.key, row), out.distribution[i]
+    if scores.kind == GAUSSIAN:
+        chosen, share = _sample_gaussian(first, second, scores.loadings[at], ask, shares, work)
+    elif scores.kind == PROBABILITIES:
+        chosen, share = _sample_weighted(first, ask, shares, work)
+    else:
+        for b in range(count):
+            work[0, b] = first[b] + second[b]
+            if math.isnan(work[0, b]):
+                return False
+        share = 0.0
+        if plan.weigh:
+            add_greedy_shares(work[0], count, slot, scores.epsilon, 1.0, shares, work[2])
+            share = shares[logged]
+        chosen = _draw_greedy(work[0], count, slot, scores.epsilon, plan.key, row)
+    out.chosen[i], out.probability[i] = chosen, share
+    out.accepted[i] = chosen == logged and plan.hurdle[i] < 1
+    return chosen != INVALID
+
+
+@kernel
+def decide_block(
+    scores: Scores, shift: int, plan: Plan, out: Decisions, start: int, end: int, records: int
+) -> tuple[int, int]:
+    """Decide rows from `start` to `end`, or only until `records` rewards have come due.
+
+    Row i has row i + shift of the scores. Returns the first row left undecided and the number
+    of records still awaited, which is INVALID if that row's scores are.
+    """
+    for i in range(start, end):
+        if plan.scored[i] and not decide(scores, i + shift, plan, out, i):
+            return i, INVALID
+        if records > 0 and (out.accepted[i] or plan.taught[i]):
+            records -= 1
+        if records == 0 and plan.due[i] == i:
+            return i + 1, 0
+    return end, records

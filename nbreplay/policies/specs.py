@@ -1,0 +1,132 @@
+"""A policy as the user names it: `NAME[,key=value...]`, a class, or an object."""
+
+import copy
+import inspect
+import re
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from nbreplay.data.batch import Batch
+from nbreplay.errors import InputError, first_line, require, require_choice
+from nbreplay.policies.compiled import Breakdown
+from nbreplay.policies.fixed import FixedPolicy
+from nbreplay.policies.protocol import Learner, Ranker
+from nbreplay.policies.rankers import RankerPolicy
+from nbreplay.policies.registry import Parameter, find_class, parameters
+
+Policy = FixedPolicy | Learner
+_PLAIN = (str, int, float, bool, type(None))
+
+
+@dataclass(frozen=True)
+class Spec:
+    """`make` gives a new, unstarted policy each time."""
+
+    label: str
+    make: Callable[[], Policy]
+    learns: bool
+
+
+def parse_specs(policies: Any) -> list[Spec]:
+    """One policy, a list of them, or a dict by label. A repeated label is numbered."""
+    if isinstance(policies, Mapping):
+        return [parse_spec(policy, str(label)) for label, policy in policies.items()]
+    seen: Counter[str] = Counter()
+    specs = []
+    for policy in policies if isinstance(policies, list | tuple) else [policies]:
+        seen[label := _label(policy)] += 1
+        specs.append(parse_spec(policy, label if seen[label] == 1 else f"{label} #{seen[label]}"))
+    return specs
+
+
+def _label(policy: Any) -> str:
+    return policy if isinstance(policy, str) else getattr(policy, "__name__", type(policy).__name__)
+
+
+def parse_spec(policy: Any, label: str) -> Spec:
+    with blaming(label):
+        first = _build(policy) if isinstance(policy, str | type) else policy
+        if isinstance(first, Ranker) and not isinstance(first, Learner):
+            return Spec(label, lambda: RankerPolicy(first), learns=False)
+        require(
+            isinstance(first, Policy),
+            "it is neither a learner (methods start, choose and learn) nor a ranker (an attribute "
+            "`columns` and a method score).",
+        )
+        return Spec(label, lambda: copy.deepcopy(first), learns=isinstance(first, Learner))
+
+
+def settings(policy: Policy) -> dict[str, Any]:
+    """A started policy's parameters, with `auto` resolved."""
+    owner = policy.ranker if isinstance(policy, RankerPolicy) else policy
+    values = {name: getattr(owner, name, ...) for name in parameters(type(owner))}
+    return {name: value for name, value in values.items() if isinstance(value, _PLAIN)}
+
+
+@contextmanager
+def blaming(label: str, batch: Batch | None = None) -> Iterator[None]:
+    """Name the policy, and the row if it is known, in whatever goes wrong inside."""
+    try:
+        yield
+    except Breakdown as error:
+        place = f" at {batch.place(error.index)}" if batch else ""
+        raise InputError(f"policy {label!r} stopped{place}: {error}") from error
+    except InputError as error:
+        raise InputError(f"policy {label!r}: {error}") from error
+    except Exception as error:
+        ours = str(Path(__file__).parents[1])
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [
+            f
+            for f in frames
+            if not f.filename.startswith((ours, "<")) and "importlib" not in f.filename
+        ][1:]
+        line = f" in {theirs[0].filename}, line {theirs[0].lineno}" if theirs else ""
+        raise InputError(
+            f"policy {label!r} raised {type(error).__name__}{line}: {first_line(error)}."
+        ) from error
+
+
+def _build(policy: str | type) -> Any:
+    name, *pairs = re.split(r",\s*(?=[\w-]+\s*=)", policy) if isinstance(policy, str) else [""]
+    require(
+        "," not in name, "write parameters as NAME,key=value, and give --policy once per policy."
+    )
+    cls = policy if isinstance(policy, type) else find_class(name.strip())
+    known, values = parameters(cls), {}
+    for pair in pairs:
+        key, text = (part.strip() for part in pair.split("=", 1))
+        key = key.replace("-", "_")
+        require_choice("parameter", key, known)
+        require(key not in values, f"{key} is given twice. Keep one.")
+        values[key] = _convert(known[key], text)
+    for parameter in known.values():
+        needed = parameter.default is inspect.Parameter.empty and parameter.name not in values
+        require(not needed, f"it needs {parameter.name}. Add ,{parameter.name}=VALUE.")
+    return cls(**values)
+
+
+def _convert(parameter: Parameter, text: str) -> Any:
+    """Text as the annotated type; without one, as a number or JSON value if it is one."""
+    value: Any = text
+    for read in (msgspec.json.decode, float, int):
+        with suppress(ValueError):
+            value = read(text.lower() if text.lower() in ("true", "false") else text)
+    wanted = parameter.type
+    if wanted is inspect.Parameter.empty or isinstance(wanted, str):
+        return text if wanted == "str" else value
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(text, wanted)
+    try:
+        return msgspec.convert(value, wanted, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f"{parameter.name}={text} is invalid: {error}. {parameter.help}".strip()
+        ) from error

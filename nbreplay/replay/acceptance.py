@@ -1,0 +1,51 @@
+"""Rejection sampling: which rows a policy may keep, and which it learns from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nbreplay.data.arrays import Floats, Ints, frozen
+from nbreplay.data.batch import Batch
+from nbreplay.policies.draws import Stream
+from nbreplay.policies.sampler import Plan
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """A row is accepted when the policy draws the logged action and a coin u is under c/p.
+
+    Every action is then accepted with probability c·π(a), whatever the logger preferred, so the
+    accepted rows are distributed as the policy's own traffic would be. A down-sampled log is
+    first thinned by s / max s.
+
+    Attributes:
+        constant: c. It is exact when no propensity is smaller.
+        learn_from_all: whether rejected rows teach too.
+        weigh: whether every row must be scored, for the weighted estimators.
+    """
+
+    constant: float
+    largest_weight: float
+    learn_from_all: bool = False
+    weigh: bool = True
+
+    def plan(self, batch: Batch, seed: int) -> Plan:
+        coin = _thinning_coin(batch, seed, "acceptance", self.largest_weight)
+        hurdle = coin * np.maximum(batch.propensity / self.constant, 1)
+        arrays = (
+            (hurdle < 1) | self.weigh,
+            hurdle,
+            (coin < 1) & self.learn_from_all,
+            batch.last_row - batch.row[0],
+        )
+        asked = batch.first_row, batch.slot, batch.count, batch.logged
+        return Plan(Stream(seed, "actions").key, self.weigh, *map(frozen, arrays), *asked)  # type: ignore[arg-type, call-arg]
+
+
+def warm_rows(batch: Batch, seed: int, largest_weight: float) -> Ints:
+    """All rows, but for the thinning that undoes down-sampling."""
+    return np.flatnonzero(_thinning_coin(batch, seed, "warm-start", largest_weight) < 1)
+
+
+def _thinning_coin(batch: Batch, seed: int, stream: str, largest_weight: float) -> Floats:
+    return Stream(seed, stream).uniform(batch.row) * (largest_weight / batch.weight)

@@ -1,0 +1,110 @@
+"""A result as people read it."""
+
+import html
+import math
+import textwrap
+from collections.abc import Callable
+
+from nbreplay.estimators.intervals import Estimate
+from nbreplay.replay.result import PolicyResult, Result
+from nbreplay.tables import Table, markdown_text
+
+_NONE = "-"
+
+
+def as_text(result: Result, width: int = 100) -> str:
+    def wrap(text: str) -> str:
+        return textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
+
+    return "\n\n".join(_pieces(result, wrap, lambda table: table.text(width)))
+
+
+def as_markdown(result: Result) -> str:
+    return "\n\n".join(_pieces(result, markdown_text, Table.markdown))
+
+
+def as_html(result: Result) -> str:
+    def paragraph(text: str) -> str:
+        return f"<p>{html.escape(text)}</p>"
+
+    return "".join(
+        [*_pieces(result, paragraph, Table.html), *map(paragraph, warning_lines(result))]
+    )
+
+
+def as_csv(result: Result) -> str:
+    rows = [
+        (policy.policy, name, estimate.value, estimate.low, estimate.high, policy.accepted)
+        for policy in result.results
+        for name, estimate in policy.estimates.items()
+    ]
+    return Table(("policy", "estimator", "value", "low", "high", "accepted"), rows).csv()
+
+
+def warning_lines(result: Result) -> list[str]:
+    lines = [f"warning: {text}" for text in result.log.warnings]
+    return lines + [f"warning: {p.policy}: {text}" for p in result.results for text in p.warnings]
+
+
+def _pieces(result: Result, text: Callable[[str], str], table: Callable[[Table], str]) -> list[str]:
+    log = result.log
+    logger = Estimate(log.mean_reward, log.low, log.high)
+    number = _number_format([logger, *(policy.headline for policy in result.results)])
+
+    def interval(estimate: Estimate) -> str:
+        return (
+            _NONE if estimate.low is None else f"{number(estimate.low)} to {number(estimate.high)}"
+        )
+
+    users = f", {log.users:,} users" if log.users else ""
+    heading = (
+        f"{log.name}: {log.rows:,} rows, {log.actions:,} actions{users}. "
+        f"The logging policy earned {number(log.mean_reward)} ({interval(logger)})."
+    )
+    header = ("policy", "value", "95% interval", "by", "lift", "accepted")
+    rows = [
+        (
+            *(p.policy, number(p.headline.value), interval(p.headline), p.estimator or _NONE),
+            *(_lift(p, logger), f"{p.accepted:,}"),
+        )
+        for p in result.results
+    ]
+    pieces = [text(heading), table(Table(header, rows, right=(1, 2, 4, 5)))]
+    others = [
+        (p.policy, name, number(estimate.value), interval(estimate))
+        for p in result.results
+        for name, estimate in p.estimates.items()
+        if p.estimator not in (name, None)
+    ]
+    if others:
+        once = [
+            ("" if i and row[0] == others[i - 1][0] else row[0], *row[1:])
+            for i, row in enumerate(others)
+        ]
+        pieces.append(
+            table(Table(("policy", "other estimators", *header[1:3]), once, right=(2, 3)))
+        )
+    asked: dict[str, list[str]] = {}
+    for policy in result.results:
+        asked.setdefault(policy.question, []).append(policy.policy)
+    notes = [f"For {' and '.join(names)} the value is {what}." for what, names in asked.items()]
+    if any("unclear" in row[4] for row in rows):
+        notes.append("A lift is unclear while its interval overlaps the logging policy's.")
+    return [*pieces, *map(text, [" ".join(notes), *result.notes])]
+
+
+def _lift(policy: PolicyResult, logger: Estimate) -> str:
+    if policy.lift is None:
+        return _NONE
+    low, high = policy.headline.low, policy.headline.high
+    clear = low is not None and high is not None and (low > logger.high or high < logger.low)  # type: ignore[operator]
+    return f"{policy.lift:+.1%}" + ("" if clear else " (unclear)")
+
+
+def _number_format(estimates: list[Estimate]) -> Callable[[float | None], str]:
+    """One number of decimals for all: enough for two digits of the narrowest interval."""
+    widths = [e.high - e.low for e in estimates if e.low is not None and e.high is not None]
+    narrowest = min((width for width in widths if width > 0), default=0.01)
+    decimals = max(1 - math.floor(math.log10(narrowest / 2)), 0)
+    form = f",.{decimals}f" if decimals <= 10 and narrowest < 1e12 else ".4g"
+    return lambda value: _NONE if value is None else format(value, form)

@@ -1,0 +1,70 @@
+"""Rows of values as a table in each output format. Users' text stays text in all of them."""
+
+import csv
+import html
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+FORMATS = ("table", "json", "csv", "markdown")
+
+
+@dataclass(frozen=True)
+class Table:
+    """`right` holds the columns that are aligned to the right."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    right: Sequence[int] = ()
+
+    def text(self, width: int = 10_000) -> str:
+        from rich import box
+        from rich.console import Console
+        from rich.table import Table as RichTable
+        from rich.text import Text
+
+        table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for place, name in enumerate(self.header):
+            right = place in self.right
+            table.add_column(Text(name), justify="right" if right else "left", overflow="fold")
+        for row in self.rows:
+            table.add_row(*(Text(_printable(cell)) for cell in row))
+        console = Console(
+            file=(out := io.StringIO()), width=width, force_jupyter=False, color_system=None
+        )
+        console.print(table)
+        return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
+
+    def csv(self) -> str:
+        """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+        out = io.StringIO()
+        csv.writer(out, lineterminator="\n").writerows(
+            [f"'{c}" if isinstance(c, str) and c.startswith(tuple("=+-@\t\r")) else c for c in row]
+            for row in (self.header, *self.rows)
+        )
+        return out.getvalue().removesuffix("\n")
+
+    def markdown(self) -> str:
+        rule = ["--:" if place in self.right else "---" for place in range(len(self.header))]
+        header, *rows = ([markdown_text(c) for c in row] for row in (self.header, *self.rows))
+        return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
+    def html(self) -> str:
+        def line(tag: str, cells: Sequence[object]) -> str:
+            return (
+                "<tr>" + "".join(f"<{tag}>{html.escape(str(c))}</{tag}>" for c in cells) + "</tr>"
+            )
+
+        return (
+            f"<table>{line('th', self.header)}{''.join(line('td', r) for r in self.rows)}</table>"
+        )
+
+
+def markdown_text(cell: object) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", _printable(cell))
+
+
+def _printable(cell: object) -> str:
+    """Control characters are spelled out, so that no id can steer a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(cell))

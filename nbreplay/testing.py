@@ -1,0 +1,140 @@
+"""Checks for your own policies: the ones that every built-in policy passes."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nbreplay.data.batch import Batch
+from nbreplay.data.log import Log
+from nbreplay.data.schema import LogOptions
+from nbreplay.policies.protocol import State
+from nbreplay.policies.sampler import Decisions
+from nbreplay.policies.specs import Spec, parse_specs
+from nbreplay.replay.acceptance import Acceptance
+from nbreplay.replay.players import Player
+
+__all__ = ["check_policy"]
+
+_ROWS = 600
+_SEED = 0
+
+
+def check_policy(policy: Any, log: Any = None, **options: Any) -> None:
+    """Raise AssertionError, with the rule that was broken, unless the policy is fit for replay.
+
+    Args:
+        policy: a SPEC, class or object, as for `nbreplay.evaluate`.
+        log: whose first 600 rows to check on. The default has a context, users and varying
+            candidates among the actions 0 to 3; a policy that reads other columns needs its own.
+        options: `map`, `features`, `items` and the like, as for `nbreplay.evaluate`.
+    """
+    (spec,) = parse_specs(policy)
+    opened = Log(_example_log() if log is None else log, LogOptions(**options))
+    bench = _Bench(spec, opened)
+    first = bench.run(bench.rows)
+    _same(first, bench.run(bench.rows), "the same seed must give the same run")
+    pieces = bench.cut(1, 8, 45, 173, 400)
+    _same(first, bench.run(*pieces), "the run must not depend on the batch size")
+    _check_draws(bench, first)
+    _check_no_peeking(bench, first)
+    if spec.learns:
+        _check_state(bench, first)
+
+
+@dataclass
+class _Bench:
+    spec: Spec
+    log: Log
+
+    def __post_init__(self) -> None:
+        fixed = self.player().fixed
+        columns = fixed.reads if fixed else ()
+        self.rows = next(self.log.batches(features=self.spec.learns, columns=columns, size=_ROWS))
+
+    def player(self) -> Player:
+        return Player(self.spec, self.log, _SEED)
+
+    def cut(self, *at: int) -> list[Batch]:
+        piece = np.searchsorted(at, self.rows.first_row, side="right")
+        return [self.rows.filter(piece == number) for number in np.unique(piece)]
+
+    def run(self, *batches: Batch, player: Player | None = None, learn: bool = True) -> Decisions:
+        player = player or self.player()
+        constant = self.rows.propensity.min() if learn else 1e-300
+        acceptance = Acceptance(constant, self.log.survey.largest_weight)
+        parts = [player.play(batch, acceptance.plan(batch, _SEED)) for batch in batches]
+        return Decisions(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _check_draws(bench: _Bench, run: Decisions) -> None:
+    offered, drawn = bench.rows.offered, np.flatnonzero(run.chosen >= 0)
+    only_offered = offered[drawn, run.chosen[drawn]].all() and not run.distribution[~offered].any()
+    _hold(only_offered, "only offered actions may be chosen")
+    _hold(np.allclose(run.distribution[drawn].sum(axis=1), 1), "probabilities must sum to 1")
+    share = run.probability[drawn]
+    gap = abs((run.chosen == bench.rows.logged)[drawn].sum() - share.sum())
+    _hold(gap <= 5 * np.sqrt(np.sum(share * (1 - share))) + 3, "probabilities must match the draws")
+
+
+def _check_no_peeking(bench: _Bench, run: Decisions) -> None:
+    rows = bench.rows
+    later = rows.first_row >= rows.first_row[len(rows) // 2]
+    changed = np.where(later | ~run.accepted, rows.reward + 1 + rows.row % 3, rows.reward)
+    other = bench.run(replace(rows, reward=changed))
+    rule = "the rewards of rejected or later rows must change no earlier choice"
+    _same(run, other, rule, int(later.argmax()) + 1)
+
+
+def _check_state(bench: _Bench, run: Decisions) -> None:
+    before, after = bench.cut(len(bench.rows) // 2)
+    player, resumed = bench.player(), bench.player()
+    head = bench.run(before, player=player)
+    saved = _state(player)
+    bench.run(after, player=player, learn=False)
+    now = _state(player)
+    unchanged = saved.keys() == now.keys() and all(
+        np.array_equal(saved[name], now[name], equal_nan=True) for name in saved
+    )
+    _hold(unchanged, "choosing must not change the state")
+    resumed.policy.state = saved  # type: ignore[union-attr]
+    whole = Decisions(
+        *map(np.concatenate, zip(head, bench.run(after, player=resumed), strict=True))
+    )
+    _same(run, whole, "a policy that is given a saved `state` must go on as the original would")
+
+
+def _state(player: Player) -> State:
+    state = getattr(player.policy, "state", None)
+    arrays = isinstance(state, dict) and all(isinstance(v, np.ndarray) for v in state.values())
+    _hold(arrays, "a learner must keep what it learns in `state`, a dict of numpy arrays")
+    return copy.deepcopy(dict(state or {}))
+
+
+def _same(one: Decisions, other: Decisions, rule: str, rows: int | None = None) -> None:
+    differ = ((one.chosen != other.chosen) | (one.probability != other.probability))[:rows]
+    _hold(not differ.any(), f"{rule} (they part at row {differ.argmax()})")
+
+
+def _hold(condition: bool | np.bool_, rule: str) -> None:
+    if not condition:
+        raise AssertionError(rule)
+
+
+def _example_log() -> pl.DataFrame:
+    rng = np.random.default_rng(_SEED)
+    offers = [rng.permutation(4)[:count] for count in rng.choice([1, 2, 3, 4, 4, 4], _ROWS)]
+    action, context = np.array([offer[0] for offer in offers]), rng.normal(size=(_ROWS, 4))
+    reward = context[np.arange(_ROWS), action] + rng.normal(size=_ROWS) > 0
+    return pl.DataFrame(
+        {
+            "user": rng.integers(5, size=_ROWS),
+            "context": context,
+            "candidates": [rng.permutation(offer).tolist() for offer in offers],
+            "action": action,
+            "reward": reward,
+            "propensity": [1 / len(offer) for offer in offers],
+        }
+    )
