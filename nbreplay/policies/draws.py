@@ -32,6 +32,11 @@ _TAIL_BOTTOM = (
     *(2.445134137142996, 3.754408661907416, 1.0),
 )
 
+_CDF_REACH, _CDF_STEP = 8.0, 1 / 128
+_KNOTS = np.arange(-_CDF_REACH, _CDF_REACH + _CDF_STEP, _CDF_STEP)
+_CDF = np.array([math.erfc(-knot / math.sqrt(2)) / 2 for knot in _KNOTS])
+_CDF_SLOPE = _CDF_STEP * np.exp(-(_KNOTS**2) / 2) / math.sqrt(2 * math.pi)
+
 
 @kernel
 def _mix(state: np.uint64) -> np.uint64:
@@ -64,6 +69,18 @@ def normal_quantile(p: float) -> float:
     q = math.sqrt(-2 * math.log(tail))
     below = _polynomial(_TAIL_TOP, q) / _polynomial(_TAIL_BOTTOM, q)
     return below if p < 0.5 else -below
+
+
+@kernel
+def normal_cdf(x: float) -> float:
+    """Right to 1e-10, by cubic interpolation between knots; erfc takes several times as long."""
+    if not -_CDF_REACH < x < _CDF_REACH - _CDF_STEP:
+        return 1.0 if x > 0 else 0.0
+    place = (x + _CDF_REACH) / _CDF_STEP
+    knot = int(place)
+    t, rise = place - knot, _CDF[knot + 1] - _CDF[knot]
+    bend = (1 - t) * (_CDF_SLOPE[knot] - rise) - t * (_CDF_SLOPE[knot + 1] - rise)
+    return float(_CDF[knot] + t * (rise + (1 - t) * bend))
 
 
 @kernel

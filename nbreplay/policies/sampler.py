@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nbreplay.data.arrays import Floats, Ints, Mask
-from nbreplay.jit import inlined, kernel, vectorised
+from nbreplay.jit import inlined, kernel
+from nbreplay.policies.algebra import dot
 from nbreplay.policies.draws import normal_quantile, uniform
 from nbreplay.policies.slots import add_greedy_shares, race_share
 
@@ -88,14 +89,6 @@ class Scores(NamedTuple):
         first, second = np.zeros((2, rounds, width))
         work = np.zeros((3, max(width + 3, shared)))
         return cls(kind, float(epsilon), first, second, np.zeros((rounds, width, shared)), work)
-
-
-@vectorised
-def dot(left: Floats, right: Floats, length: int) -> float:
-    total = 0.0
-    for i in range(length):
-        total += left[i] * right[i]
-    return total
 
 
 @inlined

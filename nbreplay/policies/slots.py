@@ -7,7 +7,7 @@ import math
 
 from nbreplay.data.arrays import Floats
 from nbreplay.jit import kernel
-from nbreplay.policies.draws import normal_quantile
+from nbreplay.policies.draws import normal_cdf, normal_quantile
 
 # Bands of an action's own luck, as the chance of being luckier still. They narrow toward the
 # lucky end, where an action with a small probability collects all of it.
@@ -93,7 +93,7 @@ def race_share(
                 loses = math.exp(own * first[b] / first[action])
             elif sd[b] > 0:
                 lead = (first[action] - first[b] + own) / sd[b]
-                loses = 1.0 if lead > 8.3 else 0.5 * math.erfc(-lead * math.sqrt(0.5))
+                loses = normal_cdf(lead)
             else:
                 lead = first[action] - first[b] + own
                 loses = 1 - luckier if lead == 0 else 1.0 if lead > 0 else 0.0

@@ -34,8 +34,8 @@ def synthetic(
     """The context is 1 followed by a unit vector x, and each action has a unit vector θ.
 
     `linear` pays m·(1 + b + 0.85·θ·x), with an offset |b| ≤ 0.15 per action. `nonlinear` pays
-    2m·(1 − exp(−1.5·t²)) with t = θ·x scaled to variance 1: an even function, so no linear
-    model can tell the actions apart. Both average about m and stay within [0, 2m].
+    2m·exp(−1.5·t²) with t = θ·x scaled to variance 1: an action is best in a thin slab, which
+    no linear model can single out. Both average about m and stay within [0, 2m].
     """
     world, rng = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
     theta = _unit(world.standard_normal((actions, dim - 1)))
@@ -51,7 +51,7 @@ def synthetic(
         if kind == "linear":
             relative = 1 + offset + 0.85 * match
         else:
-            relative = -2 * np.expm1(-1.5 * (dim - 1) * match**2)
+            relative = 2 * np.exp(-1.5 * (dim - 1) * match**2)
         frame = pl.DataFrame(columns | {"context": as_lists(context)})
         yield Situations(frame, mean_reward * relative, relative)
 

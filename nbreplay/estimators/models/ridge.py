@@ -11,7 +11,7 @@ from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.models.base import FOLDS, Examples, Folds, RewardModel
 from nbreplay.estimators.models.shrinkage import fit_groups
 from nbreplay.jit import kernel
-from nbreplay.policies.sampler import dot
+from nbreplay.policies.algebra import dot
 
 
 class Coefficients(NamedTuple):

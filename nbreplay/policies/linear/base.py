@@ -8,6 +8,7 @@ import numpy as np
 
 from nbreplay.data.arrays import Floats, frozen
 from nbreplay.errors import require
+from nbreplay.policies.algebra import aligned_zeros
 from nbreplay.policies.compiled import Breakdown, CompiledPolicy, Seen
 from nbreplay.policies.linear.hybrid import Hybrid, replay_hybrid
 from nbreplay.policies.linear.rewards import Rewards
@@ -79,7 +80,7 @@ class LinearPolicy(CompiledPolicy):
         factored = self._kind == GAUSSIAN and not block
         self._loadings = width * factored
         ridges = self._ridges(setup, arms * (setup.users if per_user else 1), width, 2, factored)
-        scratch = np.zeros(width), np.zeros(ridges.matrix.shape[1]), np.zeros(2)
+        scratch = np.zeros(width), aligned_zeros(ridges.matrix.shape[1]), np.zeros(2)
         return Separate(ridges, rewards, encoding, arms * per_user, int(block), *scratch)
 
     def _hybrid(self, setup: Setup, rewards: Rewards) -> Hybrid:
@@ -88,7 +89,7 @@ class LinearPolicy(CompiledPolicy):
         self._loadings = width * (self._kind == GAUSSIAN)
         ridges = self._ridges(setup, len(setup.actions), setup.context_width, width + 2, False)
         shared = self._ridges(setup, 1, width, 2, True)
-        scratch = np.zeros(ridges.matrix.shape[1]), np.zeros(width + 2), np.zeros(width + 2)
+        scratch = aligned_zeros(ridges.matrix.shape[1]), np.zeros(width + 2), np.zeros(width + 2)
         return Hybrid(ridges, shared, rewards, encoding, *scratch)
 
     def _ridges(

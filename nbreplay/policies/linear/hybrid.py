@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from nbreplay.data.arrays import Floats
 from nbreplay.jit import inlined, kernel
+from nbreplay.policies.algebra import dot
 from nbreplay.policies.compiled import Seen, replay_rows
 from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
 from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer, solve_lower, variance
 from nbreplay.policies.linear.vectors import write_vector
-from nbreplay.policies.sampler import Decisions, Plan, Scores, dot
+from nbreplay.policies.sampler import Decisions, Plan, Scores
 
 
 class Hybrid(NamedTuple):

@@ -11,13 +11,18 @@ import numpy as np
 
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.jit import inlined, kernel, vectorised
+from nbreplay.policies.algebra import STRIDE, add_scaled, aligned_zeros, dot
 from nbreplay.policies.protocol import State
-from nbreplay.policies.sampler import dot
 
 _REBUILD_EVERY = 1024
 _SURPRISE = 1e4
 """Sherman-Morrison loses about as many digits as xᵀA⁻¹x has; above this, rebuild instead."""
 _SMALLEST_PIVOT = 1e-11
+
+
+def _packed(width: int) -> int:
+    """A triangle's entries, and zeros up to a whole number of strides."""
+    return -(-width * (width + 1) // (2 * STRIDE)) * STRIDE
 
 
 class Ridges(NamedTuple):
@@ -46,8 +51,8 @@ class Ridges(NamedTuple):
         cls, owners: int, learners: int, width: int, targets: int, ridge: float, factored: bool
     ) -> "Ridges":
         """Room for `learners` models. The system backs a page of zeros only once it is written."""
-        size, packed = learners + 1, width * (width + 1) // 2
-        matrix, gram = np.zeros((size, packed)), np.zeros((size, 0 if factored else packed))
+        size, packed = learners + 1, _packed(width)
+        matrix, gram = aligned_zeros(size, packed), np.zeros((size, 0 if factored else packed))
         diagonal = np.arange(1, width + 1).cumsum() - 1
         matrix[0, diagonal] = math.sqrt(ridge) if factored else 1 / ridge
         if not factored:
@@ -58,19 +63,13 @@ class Ridges(NamedTuple):
 
     @staticmethod
     def bytes_for(owners: int, learners: int, width: int, targets: int) -> int:
-        return 8 * (owners + (learners + 3) * width * (width + 1 + 2 * targets))
+        return 8 * (owners + (learners + 3) * 2 * (_packed(width) + width * targets))
 
     def arrays(self) -> State:
         """Views of all that has been learned."""
         used = self.updates[0] + 1
         names = ("updates", "matrix", "gram", "sums", "theta")
         return {"models": self.models} | {name: getattr(self, name)[:used] for name in names}
-
-
-@vectorised
-def _add_scaled(target: Floats, times: float, values: Floats, length: int) -> None:
-    for i in range(length):
-        target[i] += times * values[i]
 
 
 @vectorised
@@ -106,14 +105,14 @@ def _solve(factor: Floats, x: Floats, width: int, out: Floats) -> None:
     for i in range(width - 1, -1, -1):
         row = factor[i * (i + 1) // 2 :]
         out[i] /= row[i]
-        _add_scaled(out, -out[i], row, i)
+        add_scaled(out, -out[i], row, i)
 
 
 @kernel
 def _add_outer(matrix: Floats, times: float, x: Floats, width: int) -> None:
     start = 0
     for i in range(width):
-        _add_scaled(matrix[start:], times * x[i], x, i + 1)
+        add_scaled(matrix[start:], times * x[i], x, i + 1)
         start += i + 1
 
 
@@ -161,13 +160,13 @@ def observe(ridges: Ridges, owner: int, x: Floats, targets: Floats) -> bool:
     if model == 0:
         ridges.updates[0] += 1
         model = ridges.models[owner] = ridges.updates[0]
-        _add_scaled(ridges.matrix[model], 1.0, ridges.matrix[0], ridges.matrix.shape[1])
-        _add_scaled(ridges.gram[model], 1.0, ridges.gram[0], ridges.gram.shape[1])
+        add_scaled(ridges.matrix[model], 1.0, ridges.matrix[0], ridges.matrix.shape[1])
+        add_scaled(ridges.gram[model], 1.0, ridges.gram[0], ridges.gram.shape[1])
     matrix, sums, theta = ridges.matrix[model], ridges.sums[model], ridges.theta[model]
     factor, gain = ridges.work[0], ridges.work[1]
     ridges.updates[model] += 1
     for target in range(len(sums)):
-        _add_scaled(sums[target], targets[target], x, width)
+        add_scaled(sums[target], targets[target], x, width)
     if ridges.factored:
         _rotate_in(matrix, x, factor, gain)
         factor = matrix
@@ -176,14 +175,14 @@ def observe(ridges: Ridges, owner: int, x: Floats, targets: Floats) -> bool:
         start = 0
         for i in range(width):
             gain[i] = dot(matrix[start:], x, i + 1)
-            _add_scaled(gain, x[i], matrix[start:], i)
+            add_scaled(gain, x[i], matrix[start:], i)
             start += i + 1
         surprise = dot(gain, x, width)
         if 0 <= surprise < _SURPRISE and ridges.updates[model] % _REBUILD_EVERY:
             _add_outer(matrix, -1 / (1 + surprise), gain, width)
             for target in range(len(sums)):
                 error = targets[target] - dot(theta[target], x, width)
-                _add_scaled(theta[target], error / (1 + surprise), gain, width)
+                add_scaled(theta[target], error / (1 + surprise), gain, width)
             return True
         if not _rebuild(ridges.gram[model], width, matrix, factor, gain):
             return False

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from nbreplay.data.arrays import Floats
 from nbreplay.jit import inlined, kernel
+from nbreplay.policies.algebra import dot, two_dots
 from nbreplay.policies.compiled import Seen, replay_rows
 from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
 from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer, solve_lower, variance
 from nbreplay.policies.linear.vectors import write_vector
-from nbreplay.policies.sampler import Decisions, Plan, Scores, dot
+from nbreplay.policies.sampler import Decisions, Plan, Scores
 
 
 class Separate(NamedTuple):
@@ -26,25 +27,44 @@ class Separate(NamedTuple):
 
 
 @inlined
+def _model(m: Separate, seen: Seen, i: int, place: int) -> int:
+    return m.ridges.models[seen.user[i] * m.user_step + seen.candidates[i, place] * m.arm_step]
+
+
+@inlined
 def _score(m: Separate, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
     center, multiplier = center_and_multiplier(m.rewards)
-    ridges, x, width = m.ridges, m.x, len(m.x)
-    needs_variance = multiplier > 0 and not ridges.factored
-    for b in range(seen.offered[i]):
-        if b == 0 or seen.arms.shape[2]:
+    ridges, x, width, count = m.ridges, m.x, len(m.x), seen.offered[i]
+    x_varies = seen.arms.shape[2] > 0
+    for b in range(count):
+        if b == 0 or x_varies:
             write_vector(m.encoding, seen.context[i], seen.arms[i, b], x)
-            if needs_variance:
-                pack_outer(x, m.outer)
-        model = ridges.models[seen.user[i] * m.user_step + seen.candidates[i, b] * m.arm_step]
-        mean[b] = dot(ridges.theta[model, 0], x, width)
-        if center != 0:
-            mean[b] += center * (1 - dot(ridges.theta[model, 1], x, width))
-        if needs_variance:
-            spread[b] = multiplier * math.sqrt(variance(ridges, model, m.outer))
-        elif ridges.factored:
+        model = _model(m, seen, i, b)
+        if center == 0:
+            mean[b] = dot(ridges.theta[model, 0], x, width)
+        else:
+            reward, one = two_dots(ridges.theta[model, 0], ridges.theta[model, 1], x, width)
+            mean[b] = reward + center * (1 - one)
+        if ridges.factored:
             solve_lower(ridges.matrix[model], x, width, loadings[b])
             for j in range(width):
                 loadings[b, j] *= multiplier
+        elif x_varies and multiplier > 0:
+            pack_outer(x, m.outer)
+            spread[b] = multiplier * math.sqrt(variance(ridges, model, m.outer))
+    if multiplier > 0 and not x_varies:
+        pack_outer(x, m.outer)
+        for b in range(0, count, 2):
+            beside = min(b + 1, count - 1)
+            inverses = (
+                ridges.matrix[_model(m, seen, i, b)],
+                ridges.matrix[_model(m, seen, i, beside)],
+            )
+            first, second = two_dots(inverses[0], inverses[1], m.outer, len(m.outer))
+            spread[b], spread[beside] = (
+                multiplier * math.sqrt(first),
+                multiplier * math.sqrt(second),
+            )
 
 
 @inlined

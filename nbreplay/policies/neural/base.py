@@ -14,7 +14,7 @@ _GROWTH = 50
 """By default an update comes when the rewards have grown by one part in this many."""
 _LONGEST_WAIT = 4096
 _MOST_BLOCKS = 128
-_TILE_VALUES = 1 << 17
+_TILE_VALUES = 1 << 18
 
 
 @dataclass(kw_only=True)
@@ -27,8 +27,8 @@ class NeuralPolicy(ABC):
     width: Annotated[int, Meta(ge=2, le=8192, multiple_of=2), "Units per hidden layer, m."] = 100
     layers: Annotated[int, Meta(ge=1, le=16), "Hidden layers."] = 1
     ridge: Annotated[Positive, "λ: the pull toward the initial weights, and the start of Z."] = 1.0
-    learning_rate: Annotated[Positive, "Adam's, falling as 1/√t after 1,000 rewards."] = 0.002
-    minibatch: Annotated[int, Meta(ge=1, le=65536), "Records per step."] = 64
+    learning_rate: Annotated[Positive, "Adam's, falling as 1/√t after 250 rewards."] = 0.003
+    minibatch: Annotated[int, Meta(ge=1, le=65536), "Records per step."] = 128
     steps: Annotated[
         int, Meta(ge=1, le=10000), "Steps per update, plus one per minibatch of new rewards."
     ] = 10

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from nbreplay.data.arrays import Floats, Ints
+from nbreplay.data.arrays import Floats, Ints, Singles
 from nbreplay.policies.neural.network import Inputs
 from nbreplay.policies.protocol import State
 
@@ -28,12 +28,10 @@ class History:
     def rewards(self) -> Floats:
         return self._rewards[: self.total]
 
-    def add(self, inputs: Inputs, rewards: Floats) -> None:
+    def add(self, context: Singles, arms: Singles, actions: Ints, rewards: Floats) -> None:
         places = np.arange(self.total, self.total + len(rewards)) % self.capacity
-        self._context[places], self._arms[places], self._actions[places] = (
-            values.numpy() for values in inputs
-        )
-        self._rewards[places] = rewards
+        self._context[places], self._arms[places] = context, arms
+        self._actions[places], self._rewards[places] = actions, rewards
         self._total += len(rewards)
 
     def inputs(self, places: Ints) -> Inputs:

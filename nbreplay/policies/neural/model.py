@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from nbreplay.data.arrays import Floats, Ints
+from nbreplay.data.arrays import Floats, Singles
 from nbreplay.errors import require
 from nbreplay.policies.neural.history import History
 from nbreplay.policies.neural.network import Inputs, Network
@@ -20,7 +20,7 @@ _LARGEST_INPUT = 10.0
 """Standardised inputs are cut here, so that one outlier cannot undo the training."""
 _HISTORY_VALUES = 1 << 25
 _MAX_WEIGHTS = 50_000_000
-_STEADY_AFTER = 1000
+_STEADY_AFTER = 250
 """The learning rate falls as 1/√t after this many rewards, so that noise is averaged out."""
 
 
@@ -56,34 +56,39 @@ class OnlineNetwork:
     def reward_scale(self) -> float:
         return float(self._reward_moments[1])
 
-    def _inputs(self, context: Floats, arms: Floats, actions: Ints) -> Inputs:
-        """Scaled so that the squared length averages 1, as the papers assume."""
+    def _scaled(self, context: Floats, arms: Floats) -> tuple[Singles, Singles]:
+        """With a constant added, and a squared length that averages 1, as the papers assume."""
         for_context, for_arms = self._scalings
-        with_bias = np.ones((len(context), self._network.context))
-        with_bias[:, :-1] = for_context(context)
-        tensors = [
-            torch.from_numpy(values.clip(-_LARGEST_INPUT, _LARGEST_INPUT))
-            .mul_(self._shrink)
-            .float()
-            for values in (with_bias, for_arms(arms))
-        ]
-        return Inputs(tensors[0], tensors[1], torch.from_numpy(np.maximum(actions, 0)))
+        with_constant = np.ones((len(context), self._network.context))
+        with_constant[:, :-1] = for_context(context)
+        context32, arms32 = (
+            (values.clip(-_LARGEST_INPUT, _LARGEST_INPUT) * self._shrink).astype(np.float32)
+            for values in (with_constant, for_arms(arms))
+        )
+        return context32, arms32
+
+    def _inputs(self, rounds: Rounds) -> Inputs:
+        context, arms = map(torch.from_numpy, self._scaled(rounds.context, rounds.arm_features))
+        blocks, candidates = self._network.blocks, rounds.candidates
+        if blocks == candidates.shape[1] > 1 and (candidates == np.arange(blocks)).all():
+            return Inputs(context, arms, None)
+        return Inputs(context, arms, torch.from_numpy(np.maximum(candidates, 0)))
 
     def predict(self, rounds: Rounds, with_widths: bool) -> tuple[Floats, Floats]:
         """[n, K] predicted rewards, and √(gᵀZ⁻¹g/m)."""
-        inputs = self._inputs(rounds.context, rounds.arm_features, rounds.candidates)
-        run = self._network.run(self._weights, inputs)
-        mean = self._reward_moments[0] + self.reward_scale * run.output.double().numpy()
+        network, inputs = self._network, self._inputs(rounds)
+        output, activations = network.run(self._weights, inputs)
+        mean = self._reward_moments[0] + self.reward_scale * output.numpy().astype(np.float64)
         if not with_widths:
             return mean, np.zeros_like(mean)
-        widths = self._network.squared_norms(self._inverse_z, inputs, run).sqrt_()
-        return mean, widths.double().numpy()
+        squares = network.squared_norms(self._inverse_z, self._weights, inputs, activations)
+        return mean, np.sqrt(squares.numpy(), dtype=np.float64)
 
     def remember(self, feedback: Feedback, records: slice) -> None:
         rounds, rows = feedback.rounds, np.arange(len(feedback))[records]
         arms = rounds.arm_features[rows, feedback.played[rows], None]
-        inputs = self._inputs(rounds.context[rows], arms, feedback.action[rows, None])
-        self.history.add(inputs, feedback.reward[rows])
+        scaled = self._scaled(rounds.context[rows], arms)
+        self.history.add(*scaled, feedback.action[rows, None], feedback.reward[rows])
 
     def widen_z(self, newest: int) -> None:
         """Add the newest records' ggᵀ/m to Z, at the current weights."""
@@ -103,11 +108,9 @@ class OnlineNetwork:
             int
         )
         targets = torch.from_numpy((rewards[places] - center) / self.reward_scale).float()
-        inputs = self.history.inputs(places)
         rate = options.learning_rate * min(1.0, math.sqrt(_STEADY_AFTER / total))
         for step in range(steps):
-            minibatch = Inputs(*(values[step] for values in inputs))
-            self._trainer.step(minibatch, targets[step], len(rewards), rate)
+            self._trainer.step(self.history.inputs(places[step]), targets[step], len(rewards), rate)
 
     def arrays(self) -> State:
         """Views of everything that changes."""

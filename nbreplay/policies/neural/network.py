@@ -17,11 +17,14 @@ from nbreplay.policies.draws import Stream
 
 
 class Inputs(NamedTuple):
-    """[n, d] contexts, [n, K, e] arm features and [n, K] action indices."""
+    """[n, d] contexts, [n, K, e] arm features and [n, K] action indices.
+
+    `actions` may be None in the block encoding, for all actions in their order.
+    """
 
     context: Tensor
     arms: Tensor
-    actions: Tensor
+    actions: Tensor | None
 
     def squared(self) -> "Inputs":
         return Inputs(self.context.square(), self.arms.square(), self.actions)
@@ -40,14 +43,6 @@ class Weights(NamedTuple):
     actions: Tensor
     hidden: list[Tensor]
     output: Tensor
-
-
-class Pass(NamedTuple):
-    """[n, K] outputs f, and each hidden layer's [n, K, m] activations and error signals."""
-
-    output: Tensor
-    activations: list[Tensor]
-    signals: list[Tensor]
 
 
 @dataclass(frozen=True)
@@ -96,61 +91,75 @@ class Network:
         return weights
 
     def _first_layer(self, weights: Weights, inputs: Inputs) -> Tensor:
-        n, k = inputs.actions.shape
-        values = (inputs.context @ weights.context).view(n, self.blocks, self.width)
-        if self.blocks > 1 and not (k == self.blocks and _in_order(inputs.actions)):
-            values = values[torch.arange(n)[:, None], inputs.actions]
+        values = (inputs.context @ weights.context).view(-1, self.blocks, self.width)
+        if self.blocks > 1 and inputs.actions is not None:
+            values = values.gather(1, inputs.actions[:, :, None].expand(-1, -1, self.width))
         if self.arms:
             values = values + inputs.arms @ weights.arms
         if self.one_hot:
             values = values + weights.actions[inputs.actions]
         return values
 
-    def run(self, weights: Weights, inputs: Inputs) -> Pass:
+    def run(self, weights: Weights, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:
+        """[n, K] outputs f, and each hidden layer's [n, K, m] activations."""
         activations = [self._first_layer(weights, inputs).relu_()]
         for layer in weights.hidden:
             activations.append((activations[-1] @ layer).relu_())
+        return (activations[-1] @ weights.output).mul_(math.sqrt(self.width)), activations
+
+    def signals(self, weights: Weights, activations: list[Tensor]) -> list[Tensor]:
+        """Each hidden layer's δ."""
         signals = [activations[-1].sign().mul_(weights.output)]
         for layer, below in zip(weights.hidden[::-1], activations[-2::-1], strict=True):
             signals.insert(0, (signals[0] @ layer.T).mul_(below.sign()))
-        output = (activations[-1] @ weights.output).mul_(math.sqrt(self.width))
-        return Pass(output, activations, signals)
+        return signals
 
-    def squared_norms(self, metric: Weights, inputs: Inputs, run: Pass) -> Tensor:
-        """[n, K] Σ metric·g² over all weights. It uses `run` up."""
-        squares = [values.square_() for values in run.activations]
+    def squared_norms(
+        self, metric: Weights, weights: Weights, inputs: Inputs, activations: list[Tensor]
+    ) -> Tensor:
+        """[n, K] Σ metric·g² over all weights. It overwrites the activations."""
+        lower = self.signals(weights, activations)[:-1] if weights.hidden else []
+        *below, top = (values.square_() for values in activations)
         through = [self._first_layer(metric, inputs.squared())]
-        through += [below @ layer for below, layer in zip(squares, metric.hidden, strict=False)]
-        total = squares[-1] @ metric.output
-        for values, signal in zip(through, run.signals, strict=True):
+        through += [values @ layer for values, layer in zip(below, metric.hidden, strict=True)]
+        total = top @ metric.output
+        # The top layer's δ is the output weights where a unit is on, so it need not be formed.
+        total += through.pop().mul_(top.sign_()) @ weights.output.square()
+        for values, signal in zip(through, lower, strict=True):
             total += values.mul_(signal.square_()).sum(dim=-1)
         return total
 
-    def add_gradients(self, out: Weights, inputs: Inputs, run: Pass, times: Tensor) -> None:
+    def add_gradients(
+        self,
+        out: Weights,
+        inputs: Inputs,
+        activations: list[Tensor],
+        signals: list[Tensor],
+        times: Tensor,
+    ) -> None:
         """out += Σ times·g over n played arms (K = 1). On squared arguments it adds Σ times·g²."""
-        played, n = inputs.actions[:, 0], len(times)
-        activations = [values[:, 0] for values in run.activations]
-        first, *deeper = (signal[:, 0] * times[:, None] for signal in run.signals)
+        assert inputs.actions is not None
+        n, flat = len(times), [values[:, 0] for values in activations]
+        first, *deeper = (signal[:, 0] * times[:, None] for signal in signals)
         spread = first
         if self.blocks > 1:
-            spread = first.new_zeros(n, self.blocks, self.width)
-            spread[torch.arange(n), played] = first
+            block = inputs.actions[:, :, None].expand(-1, -1, self.width)
+            spread = first.new_zeros(n, self.blocks, self.width).scatter_(1, block, first[:, None])
         out.context.addmm_(inputs.context.T, spread.view(n, -1))
         if self.arms:
             out.arms.addmm_(inputs.arms[:, 0].T, first)
         if self.one_hot:
-            out.actions.index_add_(0, played, first)
-        for layer, below, signal in zip(out.hidden, activations, deeper, strict=False):
+            out.actions.index_add_(0, inputs.actions[:, 0], first)
+        for layer, below, signal in zip(out.hidden, flat, deeper, strict=False):
             layer.addmm_(below.T, signal)
-        out.output.addmv_(activations[-1].T, times)
+        out.output.addmv_(flat[-1].T, times)
 
     def add_squared_gradients(self, out: Weights, weights: Weights, inputs: Inputs) -> None:
         """out += the diagonal of Σ ggᵀ over n played arms."""
-        run = self.run(weights, inputs)
-        for values in (*run.activations, *run.signals):
+        output, activations = self.run(weights, inputs)
+        signals = self.signals(weights, activations)
+        for values in (*activations, *signals):
             values.square_()
-        self.add_gradients(out, inputs.squared(), run, torch.ones(len(run.output)))
-
-
-def _in_order(actions: Tensor) -> bool:
-    return bool((actions == torch.arange(actions.shape[1])).all())
+        self.add_gradients(
+            out, inputs.squared(), activations, signals, output.new_ones(len(output))
+        )

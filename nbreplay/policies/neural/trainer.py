@@ -25,9 +25,10 @@ class Trainer:
         """One step on a minibatch that stands for `records` observations."""
         network, theta, gradient = self._network, self._weights.flat, self._gradient.flat
         torch.sub(theta, self._initial, out=gradient).mul_(network.width * self._ridge / records)
-        run = network.run(self._weights, inputs)
-        errors = (run.output[:, 0] - targets).mul_(math.sqrt(network.width) / len(targets))
-        network.add_gradients(self._gradient, inputs, run, errors)
+        output, activations = network.run(self._weights, inputs)
+        errors = (output[:, 0] - targets).mul_(math.sqrt(network.width) / len(targets))
+        signals = network.signals(self._weights, activations)
+        network.add_gradients(self._gradient, inputs, activations, signals, errors)
         steps = int(self.steps.add_(1))
         self.mean.lerp_(gradient, 1 - _MOMENTUM)
         self.square.lerp_(gradient.square_(), 1 - _MEMORY)
