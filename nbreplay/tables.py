@@ -29,7 +29,7 @@ class Table:
             right = place in self.right
             table.add_column(Text(name), justify="right" if right else "left", overflow="fold")
         for row in self.rows:
-            table.add_row(*(Text(_printable(cell)) for cell in row))
+            table.add_row(*(Text(printable(cell)) for cell in row))
         console = Console(
             file=(out := io.StringIO()), width=width, force_jupyter=False, color_system=None
         )
@@ -62,9 +62,9 @@ class Table:
 
 
 def markdown_text(cell: object) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", _printable(cell))
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", printable(cell))
 
 
-def _printable(cell: object) -> str:
+def printable(cell: object) -> str:
     """Control characters are spelled out, so that no id can steer a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(cell))

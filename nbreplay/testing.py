@@ -66,7 +66,7 @@ class _Bench:
         constant = self.rows.propensity.min() if learn else 1e-300
         acceptance = Acceptance(constant, self.log.survey.largest_weight)
         parts = [player.play(batch, acceptance.plan(batch, _SEED)) for batch in batches]
-        return Decisions(*map(np.concatenate, zip(*parts, strict=True)))
+        return _joined(*parts)
 
 
 def _check_draws(bench: _Bench, run: Decisions) -> None:
@@ -100,9 +100,7 @@ def _check_state(bench: _Bench, run: Decisions) -> None:
     )
     _hold(unchanged, "choosing must not change the state")
     resumed.policy.state = saved  # type: ignore[union-attr]
-    whole = Decisions(
-        *map(np.concatenate, zip(head, bench.run(after, player=resumed), strict=True))
-    )
+    whole = _joined(head, bench.run(after, player=resumed))
     _same(run, whole, "a policy that is given a saved `state` must go on as the original would")
 
 
@@ -111,6 +109,10 @@ def _state(player: Player) -> State:
     arrays = isinstance(state, dict) and all(isinstance(v, np.ndarray) for v in state.values())
     _hold(arrays, "a learner must keep what it learns in `state`, a dict of numpy arrays")
     return copy.deepcopy(dict(state or {}))
+
+
+def _joined(*parts: Decisions) -> Decisions:
+    return Decisions._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _same(one: Decisions, other: Decisions, rule: str, rows: int | None = None) -> None:

@@ -5,9 +5,10 @@ These come from all rows, before any filter, since they say how each row is to b
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import flatten, is_list, usual_length
+from nbreplay.data.arrays import flatten, is_list, matrix, nonfinite_rows, usual_length
 from nbreplay.data.ids import Distinct, as_ids
 from nbreplay.data.schema import Layout
 from nbreplay.data.source import Source
@@ -26,12 +27,14 @@ class Catalog:
         most_candidates: K, the most actions that one row offers.
         first_position: the position of the top slot, 0 or 1.
         widths: for each feature column that holds lists, the length of a vector.
+        has_constant: whether the context has an entry, or a sum, that is constant and not 0.
     """
 
     actions: pl.Series
     most_candidates: int
     first_position: int
     widths: dict[str, int]
+    has_constant: bool
 
 
 def read_catalog(source: Source, layout: Layout) -> Catalog:
@@ -54,7 +57,8 @@ def read_catalog(source: Source, layout: Layout) -> Catalog:
     actions = ids.sorted()
     most = most if candidates else max(len(actions), 1)
     _check_candidates(source, layout, most)
-    return Catalog(actions, most, first_position, _list_widths(source, layout))
+    widths = _list_widths(source, layout)
+    return Catalog(actions, most, first_position, widths, _has_constant(source, layout, widths))
 
 
 def _check_candidates(source: Source, layout: Layout, count: int) -> None:
@@ -75,6 +79,16 @@ def _list_widths(source: Source, layout: Layout) -> dict[str, int]:
     widths = {name: usual_length(probe[name], 2 if name == nested else 1) for name in lists}
     check_width(source.name, sum(widths.values()))
     return widths
+
+
+def _has_constant(source: Source, layout: Layout, widths: dict[str, int]) -> bool:
+    column = layout.get("context")
+    if layout.features is not None or column not in widths:
+        return True
+    values, lengths = matrix(source.head([column], _PROBE_ROWS)[column], widths[column])
+    values = values[(lengths == widths[column]) & ~nonfinite_rows(values)]
+    values = np.column_stack([values, values.sum(axis=1)])
+    return bool(((values == values[:1]) & (values != 0)).all(axis=0).any())
 
 
 def check_width(name: str, width: int) -> None:

@@ -20,6 +20,11 @@ ENCODINGS = {"utf-8": "utf-8-sig", "utf-16": "utf-16", "latin-1": "latin-1"}
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 20
 _PIECE_CELLS = 1 << 19
+_READ = """
+    FROM read_csv($path, auto_detect = false, header = false, delim = $separator, skip = $skip,
+        quote = '"', escape = '"', columns = $columns, encoding = $encoding,
+        hive_partitioning = false, buffer_size = 4194304)
+"""
 
 
 class CsvFile:
@@ -54,19 +59,14 @@ class CsvFile:
     def cells(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Trimmed text, null where empty, under `names`. Rows without any text are left out."""
         with self._explained(), connect() as database:
-            rows = database.read_csv(
-                glob.escape(str(self.path.absolute())),
-                auto_detect=False,
-                header=False,
-                sep=self._separator,
-                skiprows=self._skip,
-                quotechar='"',
-                escapechar='"',
-                columns={f"c{place}": "VARCHAR" for place in range(len(names))},
-                encoding=self._encoding,
-                hive_partitioning=False,
-                buffer_size=1 << 22,
-            )
+            arguments = {
+                "path": glob.escape(str(self.path.absolute())),
+                "separator": self._separator,
+                "skip": self._skip,
+                "columns": {f"c{place}": "VARCHAR" for place in range(len(names))},
+                "encoding": self._encoding,
+            }
+            rows = database.sql(_READ, params=arguments)
             for piece in rows.to_arrow_reader(max(_PIECE_CELLS // len(names), 2048)):
                 frame = pl.DataFrame(piece).select(pl.all().str.strip_chars().replace("", None))
                 frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))

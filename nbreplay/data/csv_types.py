@@ -151,4 +151,6 @@ def _split(text: pl.Series) -> pl.Series:
 def _select(expression: str, text: pl.Series, **parameters: str) -> pl.Series:
     with connect() as database:
         database.register("cells", text.alias("x").to_frame().to_arrow())
-        return database.sql(f"SELECT {expression} FROM cells", params=parameters).pl().to_series()
+        return pl.DataFrame(
+            database.sql(f"SELECT {expression} FROM cells", params=parameters)
+        ).to_series()

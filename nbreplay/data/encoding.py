@@ -18,7 +18,7 @@ from nbreplay.data.arrays import (
     usual_length,
 )
 from nbreplay.data.ids import Vocabulary
-from nbreplay.jit import kernel
+from nbreplay.jit import entry
 
 HASH_WIDTH = 64
 """A column with more distinct strings than this is hashed into this many indicators."""
@@ -110,7 +110,7 @@ def _hashed(text: pl.Series) -> Ints:
     return out
 
 
-@kernel
+@entry
 def _fnv1a(data: Array, ends: Ints, out: Ints) -> None:
     for row in range(len(out)):
         state = np.uint64(0xCBF29CE484222325)

@@ -83,7 +83,7 @@ class Log:
         layout = resolve_layout(source, options)
         if like:
             layout = replace(layout, features=like.layout.features, items=like.layout.items)
-        self.layout = layout
+        self.layout: Layout = layout
         if need_propensities and not (layout.get("propensity") or layout.logging):
             raise InputError(
                 f"{source.name}: no column 'propensity'. Name the one that holds the logged "
@@ -92,7 +92,7 @@ class Log:
             )
         self.catalog = read_catalog(source, layout)
         own = self.catalog.actions
-        self.actions = like.actions.extended(own) if like else Vocabulary(own)
+        self.actions: Vocabulary = like.actions.extended(own) if like else Vocabulary(own)
         decoder = Decoder(layout, self.catalog, self.actions)
         self.scan = Scan(source, layout, decoder, options.where, options.on_invalid == "skip")
         self.survey = take_survey(self.scan, layout, len(self.actions), self._rows_for(0))

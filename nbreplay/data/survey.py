@@ -83,7 +83,7 @@ def take_survey(scan: Scan, layout: Layout, actions: int, size: int) -> Survey:
             impressions.add(batch, impression)
         if clock and survey.backwards is None:
             times = _comparable(batch.frame[clock])
-            earlier = (times < times.shift(1, fill_value=latest)).arg_true()  # type: ignore[arg-type]
+            earlier = (times < times.shift(1, fill_value=latest)).arg_true()
             survey.backwards = batch.place(earlier[0]) if len(earlier) else None
             latest = pl.lit(times.tail(1)).first()
     survey.users = users.sorted() if user else None

@@ -44,7 +44,7 @@ class Checks:
         if values.size and not -LARGEST < values.min() <= values.max() < LARGEST:
             cause = "is NaN or infinite" if values.ndim == 1 else "holds a null, NaN or infinity"
             self.flag(nonfinite_rows(values), column, cause, "Give a finite number")
-            huge = (np.abs(values) >= LARGEST).reshape(len(values), -1).any(axis=1)
+            huge = nonfinite_rows(np.where(np.abs(values) < LARGEST, 0, np.inf))
             self.flag(huge, column, f"is beyond {LARGEST:g}", "Rescale the column")
 
     def numbers(self, column: str) -> Floats:

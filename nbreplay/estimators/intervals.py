@@ -71,7 +71,9 @@ def combine(runs: Sequence[Spread | None], limits: Range, tail: float = 0.025) -
         from scipy.special import stdtrit
 
         between = (
-            stdtrit(len(values) - 1, 1 - tail) ** 2 * statistics.variance(values) / len(values)
+            float(stdtrit(len(values) - 1, 1 - tail)) ** 2
+            * statistics.variance(values)
+            / len(values)
         )
     below = math.sqrt(statistics.fmean((run.below or 0) ** 2 for run in known) + between)
     above = math.sqrt(statistics.fmean((run.above or 0) ** 2 for run in known) + between)

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from nbreplay.data.arrays import Floats, Ints, frozen
-from nbreplay.jit import kernel
+from nbreplay.jit import entry
 
 BUCKETS = 4096
 
 
-@kernel
+@entry
 def _accumulate(
     terms: Floats, units: Ints, totals: Floats, products: Floats, buckets: Floats
 ) -> None:

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from nbreplay.data.arrays import Floats, Ints, frozen
-from nbreplay.jit import kernel
+from nbreplay.jit import entry, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -83,7 +83,7 @@ def normal_cdf(x: float) -> float:
     return float(_CDF[knot] + t * (rise + (1 - t) * bend))
 
 
-@kernel
+@entry
 def _fill(key: int, rows: Ints, gaussian: bool, out: Floats) -> None:
     for i in range(len(rows)):
         for index in range(out.shape[1]):

@@ -39,6 +39,7 @@ class Setup:
     _most_candidates: int
     _item_width: int
     _has_context: bool
+    _has_constant: bool
     _scalings: Callable[[], tuple[Scaling, Scaling]] = field(repr=False)
 
     def stream(self, name: str) -> Stream:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbreplay.data.arrays import Floats, Ints, Mask
-from nbreplay.jit import inlined, kernel
+from nbreplay.jit import entry, inlined, kernel
 from nbreplay.policies.algebra import dot
 from nbreplay.policies.draws import normal_quantile, uniform
 from nbreplay.policies.slots import add_greedy_shares, race_share
@@ -240,7 +240,7 @@ def decide(scores: Scores, at: int, plan: Plan, out: Decisions, i: int) -> bool:
     return chosen != INVALID
 
 
-@kernel
+@entry
 def decide_block(
     scores: Scores, shift: int, plan: Plan, out: Decisions, start: int, end: int, records: int
 ) -> tuple[int, int]:

@@ -30,7 +30,7 @@ def _rank_share(rank: int, count: int, slot: int, epsilon: float, alive: Floats)
             worse_goes = each * max(count - filled - better - 1, 0)
             better_goes = 1 - epsilon + each * (better + 1)
             alive[better] = alive[better] * worse_goes + alive[better + 1] * better_goes
-    share = (1 - epsilon) * alive[0]
+    share: float = (1 - epsilon) * alive[0]
     for better in range(rank + 1):
         share += alive[better] * epsilon / (count - slot)
     return share

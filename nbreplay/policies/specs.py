@@ -1,6 +1,7 @@
 """A policy as the user names it: `NAME[,key=value...]`, a class, or an object."""
 
 import copy
+import importlib
 import inspect
 import re
 import traceback
@@ -23,6 +24,7 @@ from nbreplay.policies.registry import Parameter, find_class, parameters
 
 Policy = FixedPolicy | Learner
 _PLAIN = (str, int, float, bool, type(None))
+_MACHINERY = (str(Path(__file__).parents[1]), str(Path(importlib.__file__).parent), "<")
 
 
 @dataclass(frozen=True)
@@ -81,13 +83,8 @@ def blaming(label: str, batch: Batch | None = None) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"policy {label!r}: {error}") from error
     except Exception as error:
-        ours = str(Path(__file__).parents[1])
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [
-            f
-            for f in frames
-            if not f.filename.startswith((ours, "<")) and "importlib" not in f.filename
-        ][1:]
+        theirs = [frame for frame in frames if not frame.filename.startswith(_MACHINERY)]
         line = f" in {theirs[0].filename}, line {theirs[0].lineno}" if theirs else ""
         raise InputError(
             f"policy {label!r} raised {type(error).__name__}{line}: {first_line(error)}."

@@ -28,6 +28,7 @@ def make_setup(log: Log, seed: int, warm: Log | None = None) -> Setup:
         _most_candidates=log.catalog.most_candidates,
         _item_width=log.items.shape[1],
         _has_context=log.layout.has_context and log.layout.features != (),
+        _has_constant=log.catalog.has_constant,
         _scalings=lambda: log.scalings,
     )
 
@@ -43,6 +44,11 @@ class Player:
             self.policy = spec.make()
             self.policy.start(setup or log)  # type: ignore[arg-type]
         self.fixed = self.policy if isinstance(self.policy, FixedPolicy) else None
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """What the user should be told about how the policy reads this log."""
+        return self.fixed.remarks if self.fixed else getattr(self.policy, "_remarks", ())
 
     def play(self, batch: Batch, plan: Plan) -> Decisions:
         out = Decisions.empty(len(batch), batch.candidates.shape[1] if plan.weigh else 0)
@@ -64,14 +70,12 @@ class Player:
 
 def _teach(policy: Learner, batch: Batch, rows: Ints) -> None:
     # A policy that does not say how long it can wait is taught one impression at a time.
-    at_once = isinstance(policy, CompiledPolicy) or hasattr(policy, "_patience")
-    cuts = [] if at_once or len(rows) < 2 else np.flatnonzero(np.diff(batch.first_row[rows])) + 1
-    for some in np.split(rows, cuts) if len(cuts) else [rows] if len(rows) else []:
-        policy.learn(
-            Feedback(
-                Rounds._of(batch, some), frozen(batch.logged[some]), frozen(batch.reward[some])
-            )
-        )
+    lessons = [rows]
+    if len(rows) > 1 and not (isinstance(policy, CompiledPolicy) or hasattr(policy, "_patience")):
+        lessons = np.split(rows, np.flatnonzero(np.diff(batch.first_row[rows])) + 1)
+    for some in filter(len, lessons):
+        outcomes = frozen(batch.logged[some]), frozen(batch.reward[some])
+        policy.learn(Feedback(Rounds._of(batch, some), *outcomes))
 
 
 def _play_blocks(policy: Learner, batch: Batch, plan: Plan, out: Decisions) -> None:

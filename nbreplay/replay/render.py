@@ -7,14 +7,14 @@ from collections.abc import Callable
 
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.replay.result import PolicyResult, Result
-from nbreplay.tables import Table, markdown_text
+from nbreplay.tables import Table, markdown_text, printable
 
 _NONE = "-"
 
 
 def as_text(result: Result, width: int = 100) -> str:
     def wrap(text: str) -> str:
-        return textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
+        return textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False)
 
     return "\n\n".join(_pieces(result, wrap, lambda table: table.text(width)))
 

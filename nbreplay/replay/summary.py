@@ -59,7 +59,7 @@ def _policy(engine: Engine, runs: Sequence[Run]) -> PolicyResult:
     value = estimates[headline].value if headline else None
     accepted = round(fmean(tally.accepted for tally in tallies))
     found = [
-        *(player.fixed.remarks if player.fixed else ()),
+        *player.remarks,
         *warnings.about_support(tallies, rewards),
     ]
     if supported and not all(tally.never_matched for tally in tallies):

@@ -10,7 +10,7 @@ from nbreplay.data.log import Log
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.models.base import FOLDS, Examples, Folds, RewardModel
 from nbreplay.estimators.models.shrinkage import fit_groups
-from nbreplay.jit import kernel
+from nbreplay.jit import entry
 from nbreplay.policies.algebra import dot
 
 
@@ -92,7 +92,7 @@ class RidgeModel(RewardModel):
         return np.clip(values, *self._rewards, out=values)
 
 
-@kernel
+@entry
 def _predict(
     context: Floats,
     arm_lists: Floats,

@@ -1,7 +1,7 @@
 """What the linear policies share: choosing a model for the log, and holding its state."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -33,6 +33,11 @@ class LinearPolicy(CompiledPolicy):
         Literal["auto", "block", "arm", "product", "concat"],
         "How the context and an arm's features make one vector; for hybrid, its shared part.",
     ] = "auto"
+    intercept: Annotated[
+        bool | None,
+        "Whether to add a constant to the context of per-arm weights. Unset: if it has none and "
+        "the exploration is unset too.",
+    ] = None
     ridge: Annotated[Positive, "The penalty λ."] = 1.0
     memory_gb: Annotated[Positive, "Refuse a log on which the state could outgrow this."] = 8.0
 
@@ -45,6 +50,10 @@ class LinearPolicy(CompiledPolicy):
     def start(self, setup: Setup) -> None:
         self._resolve(setup)
         standardise, explore, self._epsilon = self._exploration()
+        lacks = not setup._has_constant and (self.encoding == "block" or self.model == "hybrid")
+        self._remarks = (_NO_CONSTANT,) * (lacks and self.intercept is None and not standardise)
+        self.intercept = lacks and standardise if self.intercept is None else self.intercept
+        setup = replace(setup, context_width=setup.context_width + self.intercept)
         rewards = Rewards(standardise, float(explore), np.zeros(3))
         build = self._hybrid if self.model == "hybrid" else self._separate
         self._model = build(setup, rewards)
@@ -52,7 +61,8 @@ class LinearPolicy(CompiledPolicy):
     def _resolve(self, setup: Setup) -> None:
         product = vector_width(PRODUCT, setup.context_width, setup.arm_width)
         too_wide = setup._has_context and product > _WIDEST_AUTOMATIC_PRODUCT
-        if self.model == "auto" and (self.encoding == "block" or not setup.arm_width):
+        plain = self.encoding == "auto" and not setup.arm_width
+        if self.model == "auto" and (self.encoding == "block" or plain):
             self.model = "per-arm"
         elif self.model == "auto":
             self.model = "hybrid" if too_wide and self.encoding == "auto" else "shared"
@@ -111,7 +121,10 @@ class LinearPolicy(CompiledPolicy):
         self, rounds: Rounds, reward: Floats, plan: Plan, scores: Scores, out: Decisions
     ) -> None:
         arms = rounds._arm_lists if self.encoding == "block" else rounds.arm_features
-        seen = Seen(rounds.context, frozen(arms), rounds.candidates, rounds._count, rounds.user)
+        context = rounds.context
+        if self.intercept:
+            context = frozen(np.column_stack([context, np.ones(len(context))]))
+        seen = Seen(context, frozen(arms), rounds.candidates, rounds._count, rounds.user)
         if isinstance(self._model, Hybrid):
             failed = replay_hybrid(self._model, seen, reward, plan, scores, out)
         else:
@@ -136,6 +149,10 @@ class LinearPolicy(CompiledPolicy):
                 getattr(getattr(self._model, pool), array)[: len(values)] = values
 
 
+_NO_CONSTANT = (
+    "The context has no constant, so this policy cannot learn that an action is better across the "
+    "board. Say intercept=true, or intercept=false to keep the paper's model."
+)
 _NO_USERS = "model=per-user needs users. Name their column with --map user=COLUMN."
 _NO_ARM_FEATURES = "this encoding needs arm features. Give an arm_features column or --items."
 _ILL_CONDITIONED = (

@@ -13,7 +13,7 @@ class EpsilonGreedy(LinearPolicy):
     """Plays the best arm of a ridge regression, or with probability ε any arm.
 
     Each of K arms gets ε/K, and the best ones share 1 − ε. The regression shrinks toward the
-    mean of the rewards seen so far, not toward 0.
+    mean of the rewards seen so far, not toward 0, and a context without a constant gains one.
     """
 
     epsilon: Annotated[Fraction, "The share of rounds that explore."] = 0.1

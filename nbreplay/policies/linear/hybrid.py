@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from nbreplay.data.arrays import Floats
-from nbreplay.jit import inlined, kernel
+from nbreplay.jit import entry, inlined, kernel
 from nbreplay.policies.algebra import dot
 from nbreplay.policies.compiled import Seen, replay_rows
 from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
@@ -72,7 +72,7 @@ def _update(m: Hybrid, seen: Seen, i: int, played: int, reward: float) -> bool:
     )
 
 
-@kernel
+@entry
 def replay_hybrid(
     model: Hybrid, seen: Seen, reward: Floats, plan: Plan, scores: Scores, out: Decisions
 ) -> int:

@@ -19,7 +19,7 @@ class LinTS(LinearPolicy):
 
     Departures: v is a constant, not the paper's function of the horizon. With `v` unset, the
     algorithm runs on rewards that are standardised by the mean and deviation of those seen
-    so far.
+    so far, and a context without a constant gains one.
     """
 
     v: Annotated[

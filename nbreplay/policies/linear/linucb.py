@@ -18,7 +18,8 @@ class LinUCB(LinearPolicy):
     Li, Chu, Langford and Schapire (2010), arXiv:1003.0146; their "disjoint" model is per-arm.
 
     Departures: ties are broken at random. With `alpha` unset, the algorithm runs on rewards
-    that are standardised by the mean and deviation of those seen so far.
+    that are standardised by the mean and deviation of those seen so far, and a context
+    without a constant gains one.
     """
 
     alpha: Annotated[

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from nbreplay.data.arrays import Floats
-from nbreplay.jit import inlined, kernel
+from nbreplay.jit import entry, inlined
 from nbreplay.policies.algebra import dot, two_dots
 from nbreplay.policies.compiled import Seen, replay_rows
 from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
@@ -28,7 +28,7 @@ class Separate(NamedTuple):
 
 @inlined
 def _model(m: Separate, seen: Seen, i: int, place: int) -> int:
-    return m.ridges.models[seen.user[i] * m.user_step + seen.candidates[i, place] * m.arm_step]
+    return int(m.ridges.models[seen.user[i] * m.user_step + seen.candidates[i, place] * m.arm_step])
 
 
 @inlined
@@ -76,7 +76,7 @@ def _update(m: Separate, seen: Seen, i: int, played: int, reward: float) -> bool
     return observe(m.ridges, owner, m.x, m.targets)
 
 
-@kernel
+@entry
 def replay_separate(
     model: Separate, seen: Seen, reward: Floats, plan: Plan, scores: Scores, out: Decisions
 ) -> int:

@@ -67,7 +67,7 @@ class Network:
 
     def filled(self, value: float) -> Weights:
         flat, shapes = torch.full((self.size,), value, dtype=torch.float32), self._shapes()
-        parts = flat.split([math.prod(shape) for shape in shapes])
+        parts = torch.split(flat, [math.prod(shape) for shape in shapes])
         views = [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
         return Weights(flat, views[0], views[1], views[2], views[3:-1], views[-1])
 

@@ -1,0 +1,32 @@
+import pytest
+from hypothesis import settings
+
+import nbreplay
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(frame, name="log.parquet", **options):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        frame.write_parquet(path, **options)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """`nbreplay.simulate`, once for each set of options."""
+    folder, made = tmp_path_factory.mktemp("simulated"), {}
+
+    def make(kind, **options):
+        key = repr((kind, options))
+        if key not in made:
+            made[key] = nbreplay.simulate(kind, folder / f"{len(made)}.parquet", **options).path
+        return made[key]
+
+    return make

@@ -1,0 +1,96 @@
+"""Small logs, and ways to look inside a run."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+import nbreplay
+from nbreplay.cli import main
+from nbreplay.data.log import Log
+from nbreplay.data.schema import LogOptions
+from nbreplay.policies.protocol import Rounds
+from nbreplay.policies.sampler import Decisions
+from nbreplay.policies.specs import parse_specs
+from nbreplay.replay.acceptance import Acceptance
+from nbreplay.replay.players import Player
+
+ROOT = Path(__file__).parents[1]
+
+
+def shared(path):
+    """A file of the public data or golden values that lie beside the checkout."""
+    file = ROOT.parent / "shared" / path
+    if not file.exists():
+        pytest.skip(f"{path} is not in ../shared, which is kept outside the repository")
+    return file
+
+
+def log_l(**columns):
+    """For "always action 0", IPS is 1/2 and SNIPS is 8/13."""
+    base = {"action": [0, 1, 0, 1], "propensity": [0.5, 0.25, 0.8, 0.5], "reward": [1, 0, 0, 1]}
+    return pl.DataFrame(base | columns)
+
+
+def random_log(rows=400, actions=3, dim=4, arm_dim=0, users=0, seed=0):
+    """A uniform log with a linear signal."""
+    rng = np.random.default_rng(seed)
+    context, action = rng.normal(size=(rows, dim)), rng.integers(actions, size=rows)
+    reward = context[np.arange(rows), action % dim] + rng.normal(size=rows)
+    columns = {"context": context, "action": action, "propensity": np.full(rows, 1 / actions)}
+    if arm_dim:
+        columns["arm_features"] = arms = rng.normal(size=(rows, actions, arm_dim))
+        reward += arms[np.arange(rows), action, 0]
+    if users:
+        columns["user"] = rng.integers(users, size=rows)
+    return pl.DataFrame(columns | {"reward": reward})
+
+
+def one(log, policy, **options):
+    return nbreplay.evaluate(log, policy, **options).results[0]
+
+
+def values(result):
+    return {name: estimate.value for name, estimate in result.estimates.items()}
+
+
+def warned(result, words):
+    return any(words in text for text in result.warnings)
+
+
+def cli(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def refusal(*arguments):
+    """The message of a command that must fail as bad input does."""
+    outcome = cli(*arguments)
+    assert (outcome.exit_code, outcome.stdout) == (2, ""), outcome.output
+    assert outcome.stderr.startswith("error: ")
+    assert outcome.stderr.count("\n") == 1
+    return outcome.stderr
+
+
+class Bench:
+    """One policy on one log that fits in a batch."""
+
+    def __init__(self, log, policy, seed=0, **options):
+        self.log, self.seed = Log(log, LogOptions(**options)), seed
+        self.player = Player(parse_specs(policy)[0], self.log, seed)
+        self.policy, fixed = self.player.policy, self.player.fixed
+        columns = [*(fixed.reads if fixed else ()), *self.log.layout.named(["expected_rewards"])]
+        self.rows = next(self.log.batches(features=True, columns=columns, size=10**6))
+
+    def play(self, start=0, end=None, learn_from_all=False):
+        rows = self.rows.filter((self.rows.row >= start) & (self.rows.row < (end or np.inf)))
+        survey = self.log.survey
+        acceptance = Acceptance(survey.smallest_propensity, survey.largest_weight, learn_from_all)
+        return Decisions(*self.player.play(rows, acceptance.plan(rows, self.seed)))
+
+    def teach(self, end):
+        self.player.teach(self.rows, np.arange(end))
+
+    def choose(self, start=0, end=None):
+        return self.policy.choose(Rounds._of(self.rows, slice(start, end)))

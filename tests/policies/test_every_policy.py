@@ -1,0 +1,83 @@
+"""What holds for every built-in policy, found from the registry so that new ones join in."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import nbreplay
+from nbreplay.testing import check_policy
+from tests.helpers import Bench, one, random_log
+
+LEARNERS = [policy["name"] for policy in nbreplay.list_policies() if policy["learns"]]
+QUICK = [f"{name},steps=2" if name.startswith("neural") else name for name in LEARNERS]
+VARIANTS = [
+    *("uniform", "logged", "constant,action=2"),
+    *("linucb,model=per-user", "lints,model=hybrid"),
+    *("neuralts,update_every=7,layers=2,steps=2", "neuralucb,encoding=concat,history=20,steps=2"),
+]
+
+
+@pytest.mark.parametrize("policy", QUICK + VARIANTS)
+def test_check_policy(policy):
+    check_policy(policy)
+
+
+@pytest.mark.parametrize("policy", [*QUICK, "neuralts,update_every=5,steps=2"])
+def test_check_policy_on_slates_with_arm_features(policy):
+    row = pl.int_range(pl.len())
+    log = random_log(600, actions=4, arm_dim=2).with_columns(impression=row // 3, position=row % 3)
+    check_policy(policy, log, items=pl.DataFrame({"action": range(4), "kind": list("abab")}))
+
+
+@pytest.mark.parametrize("policy", QUICK)
+def test_an_untrained_policy_has_no_favourite(policy):
+    out = Bench(random_log(actions=4), policy).play(0, 1)
+    np.testing.assert_allclose(out.distribution, 0.25)
+
+
+@pytest.mark.parametrize("policy", QUICK)
+@pytest.mark.parametrize(("good", "bad"), [(1, 0), (0, -1), (1001, 1000)])
+def test_higher_rewards_are_favoured(policy, good, bad):
+    log = random_log(1000, actions=2).with_columns(
+        reward=bad + (good - bad) * (pl.col("action") == 0)
+    )
+    assert np.mean(Bench(log, policy).play().chosen[500:] == 0) > 0.85
+
+
+@pytest.mark.parametrize("policy", QUICK)
+def test_defaults_do_not_care_about_the_rewards_unit(policy):
+    log = random_log()
+    cents = log.with_columns(pl.col("reward") * 4096)
+    runs = [Bench(each, policy) for each in (log, cents)]
+    for bench in runs:
+        bench.teach(2)
+    np.testing.assert_array_equal(runs[0].play(2).chosen, runs[1].play(2).chosen)
+
+
+@pytest.mark.parametrize("policy", ["linucb", "lints", "neuralts", "neuralucb"])
+@pytest.mark.parametrize(
+    "world",
+    [
+        {"rows": 500_000, "mean_reward": 0.004},
+        {"rows": 20_000, "mean_reward": 40, "rewards": "money"},
+    ],
+)
+def test_defaults_learn_on_rare_clicks_and_on_dollars(simulated, policy, world):
+    bench = Bench(simulated("linear", actions=4, dim=3, **world), policy)
+    means = bench.rows.expected_rewards
+    earned = (bench.play().distribution * means).sum(axis=1).mean()
+    assert earned - means.mean() > 0.4 * (means.max(axis=1).mean() - means.mean())
+
+
+@pytest.mark.parametrize("policy", [*QUICK, "uniform"])
+def test_actions_come_and_go(policy):
+    offers = [[0]] * 10 + [[1, 0]] * 490 + [[2, 0, 1]] * 500
+    rng = np.random.default_rng(0)
+    log = random_log(1000).with_columns(
+        candidates=pl.Series(offers), action=pl.Series([rng.choice(offer) for offer in offers])
+    )
+    out = Bench(log.drop("propensity"), policy, logging="uniform").play()
+    assert (out.probability[:10] == 1).all()
+    assert not out.distribution[:500, 2].any()
+    assert out.distribution[500:, 0].any()
+    assert one(log.drop("propensity"), policy, logging="uniform").unsupported == 0
