@@ -29,7 +29,7 @@ def obd(**given: Any) -> None:
 @options.text_option
 @click.option("--decimal-comma", is_flag=True, help="Numbers are written as 0,25.")
 @click.option("--time-format", metavar="FORM", help="The timestamps' form, as in '%d/%m/%Y %H:%M'.")
-@click.option("--encoding", type=click.Choice(["utf-8", "utf-16", "latin-1"]), default="utf-8")
+@click.option("--encoding", default="utf-8", help="Such as cp1252 or utf-16. Default: utf-8.")
 def table(**given: Any) -> None:
     """Import CSV files, plain or gzipped.
 

@@ -1,30 +1,24 @@
-"""One CSV file as text cells. DuckDB parses it strictly, and names the line that it rejects."""
+"""One CSV file as text cells, streamed by pyarrow."""
 
 import csv
-import glob
 import io
 import itertools
-import re
+import reprlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-import duckdb
 import polars as pl
 import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from nbreplay.data.source import PathLike
-from nbreplay.errors import InputError, first_line, require_choice
+from nbreplay.errors import InputError, first_line
 
-ENCODINGS = {"utf-8": "utf-8-sig", "utf-16": "utf-16", "latin-1": "latin-1"}
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 20
-_PIECE_CELLS = 1 << 19
-_READ = """
-    FROM read_csv($path, auto_detect = false, header = false, delim = $separator, skip = $skip,
-        quote = '"', escape = '"', columns = $columns, encoding = $encoding,
-        hive_partitioning = false, buffer_size = 4194304)
-"""
+_BLOCK_BYTES = 1 << 22
 
 
 class CsvFile:
@@ -36,21 +30,22 @@ class CsvFile:
 
     def __init__(self, path: PathLike, expected: Collection[str], encoding: str) -> None:
         self.path, self._encoding = Path(path), encoding
-        require_choice("encoding", encoding, ENCODINGS)
+        self._ragged: Any = None
         names = {name.strip().lower() for name in expected}
         with self._explained():
-            with io.TextIOWrapper(pa.input_stream(self.path), ENCODINGS[encoding]) as text:
-                lines = [text.readline(1 << 20) for _ in range(_HEADER_LINES)]
+            with io.TextIOWrapper(pa.input_stream(self.path), encoding) as text:
+                lines = [text.readline(_BLOCK_BYTES).lstrip("\ufeff") for _ in range(_HEADER_LINES)]
             readings = [
                 ([cell.strip() for cell in next(csv.reader([line], delimiter=mark))], number, mark)
                 for (number, line), mark in itertools.product(enumerate(lines, 1), _SEPARATORS)
-                if line.strip(_SEPARATORS + " \r\n")
+                if not _is_blank(line)
             ]
         if not readings:
             raise InputError(f"{path}: the file is empty. Export it again, with a header line.")
         cells, self._skip, self._separator = max(
             readings, key=lambda r: (len(names & {c.lower() for c in r[0]}), -r[1], len(r[0]))
         )
+        self._has_rows = not all(map(_is_blank, lines[self._skip :])) or bool(lines[-1])
         self.header = [cell or f"unnamed_{place}" for place, cell in enumerate(cells)]
         lowered = [name.lower() for name in self.header]
         if twice := [name for name in self.header if lowered.count(name.lower()) > 1]:
@@ -58,21 +53,45 @@ class CsvFile:
 
     def cells(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Trimmed text, null where empty, under `names`. Rows without any text are left out."""
-        with self._explained(), connect() as database:
-            arguments = {
-                "path": glob.escape(str(self.path.absolute())),
-                "separator": self._separator,
-                "skip": self._skip,
-                "columns": {f"c{place}": "VARCHAR" for place in range(len(names))},
-                "encoding": self._encoding,
-            }
-            rows = database.sql(_READ, params=arguments)
-            for piece in rows.to_arrow_reader(max(_PIECE_CELLS // len(names), 2048)):
+        last = ""
+        with self._explained():
+            for piece in self._open(names) if self._has_rows else ():
+                last = piece.column(len(names) - 1)[-1].as_py() if len(piece) else last
                 frame = pl.DataFrame(piece).select(pl.all().str.strip_chars().replace("", None))
                 frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
                 if frame.height:
-                    frame.columns = list(names)
                     yield frame
+        # The parser lets a quote that is never closed swallow the rest of the file.
+        if last.partition("\n")[2].count(self._separator) >= max(len(names) - 1, 1):
+            raise InputError(
+                f"{self.path}: the quote before {reprlib.repr(last)} in column {names[-1]!r} is "
+                "not closed. Close it, and double any quote inside a value."
+            )
+
+    def _open(self, names: Sequence[str]) -> Any:
+        return arrow_csv.open_csv(
+            self.path,
+            arrow_csv.ReadOptions(
+                column_names=names,
+                skip_rows=self._skip,
+                encoding=self._encoding,
+                block_size=_BLOCK_BYTES,
+                use_threads=False,
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self._separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=self._on_ragged,
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+
+    def _on_ragged(self, row: Any) -> str:
+        if _is_blank(row.text):
+            return "skip"
+        self._ragged = row
+        return "error"
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -80,32 +99,24 @@ class CsvFile:
             yield
         except FileNotFoundError as error:
             raise InputError(f"{self.path}: no such file. Check the name.") from error
-        except (OSError, UnicodeError, csv.Error, duckdb.Error, pa.ArrowException) as error:
+        except (OSError, UnicodeError, LookupError, csv.Error, pa.ArrowException) as error:
             raise InputError(f"{self.path}: {self._cause(error)}") from error
 
     def _cause(self, error: Exception) -> str:
-        said = str(error)
-        line = f"line {found[1]}" if (found := re.search(r"Line: (\d+)", said)) else "the file"
-        if isinstance(error, UnicodeError) or "Invalid unicode" in said:
-            return f"{line} is not {self._encoding} text. Save it as UTF-8 CSV, or give --encoding."
-        if "Expected Number of Columns" in said:
+        if row := self._ragged:
             return (
-                f"{line} does not have the header's {len(self.header)} fields. Fix or remove it, "
-                f"and quote values that hold {self._separator!r}."
+                f"line {row.number} has {row.actual_columns} fields, and the header "
+                f"{row.expected_columns}: {reprlib.repr(row.text)}. Fix or remove it, and quote "
+                f"values that hold {self._separator!r}."
             )
-        if "unterminated quote" in said:
-            return f"{line} has a quote that is not closed. Double a quote that is inside a value."
+        if isinstance(error, UnicodeError | LookupError) or "invalid UTF8" in str(error):
+            return f"this is not {self._encoding} text. Save it as UTF-8 CSV, or give --encoding."
+        if "straddl" in str(error):
+            return (
+                f"a row is over {_BLOCK_BYTES >> 20} MB long. Look for a quote that is not closed."
+            )
         return f"cannot be read as CSV ({first_line(error)}). Export or copy it again."
 
 
-def connect() -> duckdb.DuckDBPyConnection:
-    """A connection that downloads nothing and streams in little memory."""
-    config: dict[str, str | bool | int | float | list[str]] = {
-        "autoinstall_known_extensions": False,
-        "threads": 1,
-        "memory_limit": "256MB",
-        "temp_directory": "",
-    }
-    database = duckdb.connect(config=config)
-    database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    return database
+def _is_blank(line: str) -> bool:
+    return not line.strip(_SEPARATORS + " \r\n")

@@ -6,12 +6,11 @@ from enum import Enum, auto
 import duckdb
 import polars as pl
 
-from nbreplay.data.csv_file import connect
 from nbreplay.errors import InputError, first_line
 
 _MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "\\n"]
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
-_NUMBER = r"^(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_NUMBER = r"^(?i)[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
 _DRESSED_NUMBER = r"^[-+−('$€£\s]*[\d.,][\d.,'’\s]*[-%$€£)\s]*$"
 _CODE_DIGITS = 17
 _CODE = rf"^(0\d+|\d{{{_CODE_DIGITS},}})$"
@@ -149,7 +148,9 @@ def _split(text: pl.Series) -> pl.Series:
 
 
 def _select(expression: str, text: pl.Series, **parameters: str) -> pl.Series:
-    with connect() as database:
+    """DuckDB reads times and lists in the spellings of most languages, cell by cell."""
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        database.execute("SET TimeZone = 'UTC'")
         database.register("cells", text.alias("x").to_frame().to_arrow())
         return pl.DataFrame(
             database.sql(f"SELECT {expression} FROM cells", params=parameters)
