@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.data.batch import Batch
@@ -53,7 +54,9 @@ class RidgeModel(RewardModel):
         self._rewards, self._folds = rewards, Folds(log)
         self._shape = len(log.actions), log.survey.slots
         examples = Examples.of(log)
-        fits = [self._fit(examples.outside(fold)) for fold in range(FOLDS)]
+        # Hundreds of small decompositions gain nothing from threads, which would change digits.
+        with threadpool_limits(1, "blas"):
+            fits = [self._fit(examples.outside(fold)) for fold in range(FOLDS)]
         offset, slope, arms, self._slots = map(np.stack, zip(*fits, strict=True))
         # From here on the coefficients apply to raw features, and hold the item table's part.
         for_context, for_arms = log.scalings

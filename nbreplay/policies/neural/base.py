@@ -70,7 +70,8 @@ class NeuralPolicy(ABC):
             done = records.stop
             if self._patience() == 0:
                 newest = history.total - int(self._updated_at)
-                self._update(newest, self.steps + newest // self.minibatch)
+                with self._model.threads():
+                    self._update(newest, self.steps + newest // self.minibatch)
                 self._updated_at[...] = history.total
 
     @property

@@ -1,6 +1,7 @@
 """A network that learns rewards online, and knows how unfamiliar an arm is to it."""
 
 import math
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from nbreplay.data.arrays import Floats, Singles
 from nbreplay.errors import require
 from nbreplay.policies.neural.history import History
-from nbreplay.policies.neural.network import Inputs, Network
+from nbreplay.policies.neural.network import Inputs, Network, threads_for
 from nbreplay.policies.neural.trainer import Trainer
 from nbreplay.policies.protocol import Feedback, Rounds, Setup, State
 
@@ -56,6 +57,9 @@ class OnlineNetwork:
     def reward_scale(self) -> float:
         return float(self._reward_moments[1])
 
+    def threads(self) -> AbstractContextManager[None]:
+        return threads_for(self._network.size)
+
     def _scaled(self, context: Floats, arms: Floats) -> tuple[Singles, Singles]:
         """With a constant added, and a squared length that averages 1, as the papers assume."""
         for_context, for_arms = self._scalings
@@ -77,11 +81,12 @@ class OnlineNetwork:
     def predict(self, rounds: Rounds, with_widths: bool) -> tuple[Floats, Floats]:
         """[n, K] predicted rewards, and √(gᵀZ⁻¹g/m)."""
         network, inputs = self._network, self._inputs(rounds)
-        output, activations = network.run(self._weights, inputs)
-        mean = self._reward_moments[0] + self.reward_scale * output.numpy().astype(np.float64)
-        if not with_widths:
-            return mean, np.zeros_like(mean)
-        squares = network.squared_norms(self._inverse_z, self._weights, inputs, activations)
+        with self.threads():
+            output, activations = network.run(self._weights, inputs)
+            mean = self._reward_moments[0] + self.reward_scale * output.numpy().astype(np.float64)
+            if not with_widths:
+                return mean, np.zeros_like(mean)
+            squares = network.squared_norms(self._inverse_z, self._weights, inputs, activations)
         return mean, np.sqrt(squares.numpy(), dtype=np.float64)
 
     def remember(self, feedback: Feedback, records: slice) -> None:

@@ -6,7 +6,10 @@ its own. Gradients here are those of f/√m, the papers' g/√m.
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +17,20 @@ import torch
 from torch import Tensor
 
 from nbreplay.policies.draws import Stream
+
+_WORTH_THREADS = 500_000
+
+
+@contextmanager
+def threads_for(weights: int) -> Iterator[None]:
+    """One thread for a small network. More gain it little, and on a busy machine they spend
+    most of their time waiting for each other."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if weights >= _WORTH_THREADS else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 class Inputs(NamedTuple):
@@ -61,7 +78,7 @@ class Network:
         first = [(self.context, self.blocks * m), (self.arms, m), (self.one_hot, m)]
         return [*first, *[(m, m)] * (self.layers - 1), (m,)]
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(map(math.prod, self._shapes()))
 
