@@ -1,7 +1,7 @@
 """What would this bandit policy have earned on my logs, and how sure is that?
 
-The names in `__all__`, and `nbreplay.testing`, are the public interface. They load on first
-use, so that `nbreplay --help` imports no numerical library.
+The names in `__all__`, here and in `nbreplay.estimators` and `nbreplay.testing`, are the public
+interface. They load on first use, so that `nbreplay --help` imports no numerical library.
 """
 
 import importlib
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nbreplay.data.importers.table import import_table
     from nbreplay.data.simulators.simulate import simulate
     from nbreplay.errors import InputError
+    from nbreplay.estimators.doctor.inspect import inspect
     from nbreplay.policies.listing import list_policies
     from nbreplay.policies.protocol import Feedback, Gaussian, Greedy, Probabilities, Rounds, Setup
     from nbreplay.replay.evaluate import evaluate
@@ -29,11 +30,14 @@ __all__ = [
     "evaluate",
     "import_obd",
     "import_table",
+    "inspect",
     "list_policies",
     "simulate",
 ]
 
+_MODULES = ("estimators", "testing")
 _HOMES = {
+    "inspect": "estimators.doctor.inspect",
     "InputError": "errors",
     "Result": "replay.result",
     "evaluate": "replay.evaluate",
@@ -45,8 +49,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "testing":
-        return importlib.import_module("nbreplay.testing")
+    if name in _MODULES:
+        return importlib.import_module(f"nbreplay.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'nbreplay' has no attribute {name!r}")
     return getattr(
@@ -55,4 +59,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "testing"]
+    return [*__all__, *_MODULES]

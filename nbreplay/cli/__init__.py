@@ -7,6 +7,7 @@ import click
 
 from nbreplay.cli.evaluate import evaluate
 from nbreplay.cli.importing import importing
+from nbreplay.cli.inspect import inspect
 from nbreplay.cli.policies import policies
 from nbreplay.cli.simulate import simulate
 from nbreplay.errors import InputError
@@ -27,7 +28,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[evaluate, importing, policies, simulate],
+    commands=[evaluate, importing, inspect, policies, simulate],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="nbreplay")

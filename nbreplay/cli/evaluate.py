@@ -5,7 +5,7 @@ import click
 
 import nbreplay
 from nbreplay.cli import output
-from nbreplay.cli.options import format_option, log_options, split_commas
+from nbreplay.cli.options import format_option, log_options, parse_costs, split_commas
 
 
 @click.command(short_help="Estimate what policies would have earned on a log.")
@@ -20,23 +20,36 @@ from nbreplay.cli.options import format_option, log_options, split_commas
     help="NAME[,key=value...] or file.py:Class. Repeat it for several. See `nbreplay policies`.",
 )
 @click.option(
+    "--against", metavar="SPEC", help="The policy to compare the others with. Default: the first."
+)
+@click.option(
     "--estimator",
     "estimators",
     metavar="NAME",
     multiple=True,
     callback=split_commas,
-    help="The estimators, headline first. Default: dr,snips,ips,replay,dm.",
+    help="The estimators, headline first. Default: dr,snips,ips,replay,dm. Others: sndr, "
+    "clipped-ips, clipped-dr, switch-dr, dr-shrink, subgaussian-ips, subgaussian-dr, "
+    "empirical-likelihood, cressie-read, dr-replay.",
 )
 @click.option(
     "--reward-model",
     metavar="MODEL",
-    help="For dm and dr: ridge (the default), or column:COLUMN with a prediction per candidate.",
+    help="For dm and dr: ridge (the default), logistic, mlp, column:COLUMN with a prediction per "
+    "candidate, or module:Class with fit and predict.",
 )
 @click.option(
     "--reward-range",
     type=(float, float),
     metavar="LOW HIGH",
     help="The possible rewards, if the log may not show their extremes.",
+)
+@click.option(
+    "--action-cost",
+    metavar="ACTION=COST",
+    multiple=True,
+    callback=parse_costs,
+    help="Take this off the action's rewards. Repeat it; a bare COST is for all other actions.",
 )
 @click.option(
     "--learn-from",

@@ -24,6 +24,13 @@ def _mapping(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]
     return dict(pairs)
 
 
+def parse_costs(
+    ctx: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, float]:
+    pairs = (text.rpartition("=") for text in given)
+    return {action or "*": click.FLOAT(cost, option, ctx) for action, _, cost in pairs}
+
+
 format_option = click.option(
     "--format", "form", type=click.Choice(FORMATS), default="table", help="How to print the result."
 )
@@ -64,8 +71,8 @@ _LOG_OPTIONS = (
     items_option,
     click.option(
         "--logging",
-        type=click.Choice(["uniform"]),
-        help="For a log without propensities: how its actions were drawn.",
+        type=click.Choice(["uniform", "estimate"]),
+        help="Without propensities: say that actions were drawn uniformly, or estimate how.",
     ),
     click.option("--where", metavar="SQL", help="Use only the rows that meet this condition."),
     on_invalid_option,

@@ -21,6 +21,7 @@ class Batch:
         count: [n] how many are on offer.
         logged: [n] the logged action's place in `candidates`.
         action: [n] its index.
+        reward, gross_reward: [n] after and before the action's cost.
         propensity: [n] its probability; NaN in a log that has none.
         weight: [n] how many events the row stands for.
         slot: [n] the position, from 0.
@@ -42,6 +43,7 @@ class Batch:
     logged: Ints
     action: Ints
     reward: Floats
+    gross_reward: Floats
     propensity: Floats
     weight: Floats
     slot: Ints

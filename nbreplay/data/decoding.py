@@ -32,7 +32,7 @@ class Decoder:
         role = {r: name for r, name in self._layout.columns.items() if name in frame}
         action = self._actions.index(self._ids(checks, "action"))
         candidates, count, logged = self._offer(checks, action)
-        propensity = self._propensity(checks, count)
+        reward, propensity = checks.numbers(role["reward"]), self._propensity(checks, count)
         for name in ("user", "impression"):
             if name in role:
                 self._ids(checks, name)
@@ -55,7 +55,8 @@ class Decoder:
             count=count,
             logged=logged,
             action=action,
-            reward=checks.numbers(role["reward"]),
+            reward=reward,
+            gross_reward=reward,
             propensity=propensity,
             weight=self._weight(checks),
             slot=self._slot(checks, count),

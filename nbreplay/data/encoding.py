@@ -84,12 +84,13 @@ class Encoder:
     """Encodes some columns side by side, followed by a constant 1 if asked."""
 
     def __init__(self, sample: pl.DataFrame, columns: Sequence[str], constant: bool) -> None:
-        self._constant = constant
         self._parts: dict[str, _Numbers | _Categories] = {}
         for name in columns:
             numeric = is_number(sample.schema[name]) or is_list(sample.schema[name])
             self._parts[name] = _Numbers(sample[name]) if numeric else _Categories(sample[name])
-        self.width = sum(part.width for part in self._parts.values()) + constant
+        self.names = [name for name, part in self._parts.items() for _ in range(part.width)]
+        self.names += ["constant"] * constant
+        self.width = len(self.names)
 
     def __call__(self, frame: pl.DataFrame) -> Floats:
         out, start = np.zeros((frame.height, self.width)), 0

@@ -1,6 +1,6 @@
 """An open log: its layout resolved, its first pass made, ready to be streamed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ import polars as pl
 from nbreplay.data.arrays import Floats
 from nbreplay.data.batch import Batch
 from nbreplay.data.catalog import check_width, read_catalog
+from nbreplay.data.costs import action_costs
 from nbreplay.data.decoding import Decoder
 from nbreplay.data.encoding import Encoder, Scaling
 from nbreplay.data.ids import Vocabulary
@@ -54,6 +55,8 @@ def resolve_layout(source: Source, options: LogOptions) -> Layout:
     patterns = layout.features if options.features is None else options.features
     if patterns is not None:
         layout = replace(layout, features=resolve_features(source, layout, patterns))
+    if layout.logging == "estimate":
+        layout = replace(layout, columns={**columns, "propensity": "", "logging_probs": ""})
     if options.items is not None:
         layout = replace(layout, items=read_items(options.items, columns["action"]))
     return layout
@@ -88,7 +91,8 @@ class Log:
             raise InputError(
                 f"{source.name}: no column 'propensity'. Name the one that holds the logged "
                 "action's probability with --map propensity=COLUMN, or say --logging uniform if "
-                f"actions were drawn uniformly. The columns are {listing(source.schema)}."
+                "actions were drawn uniformly, or else --logging estimate. "
+                f"The columns are {listing(source.schema)}."
             )
         self.catalog = read_catalog(source, layout)
         own = self.catalog.actions
@@ -102,6 +106,8 @@ class Log:
                 f"{source.name}: no rows are left ({skipped or 'none matches --where'}). "
                 "Fix the rows or widen the filter."
             )
+        self.costs = action_costs(options.action_cost, self.actions)
+        self._estimate: Callable[[Batch], Batch] | None = None
         self.users = None
         if (users := self.survey.users) is not None:
             self.users = like.users.extended(users) if like and like.users else Vocabulary(users)
@@ -109,6 +115,19 @@ class Log:
     @property
     def name(self) -> str:
         return self.source.name
+
+    @property
+    def mean_reward(self) -> float:
+        """Net of the actions' costs."""
+        return self.survey.mean_reward - float(self.costs @ self.survey.plays) / self.survey.events
+
+    @property
+    def has_logging_probs(self) -> bool:
+        return self._estimate is not None or self.layout.get("logging_probs") is not None
+
+    def adopt_propensities(self, estimate: Callable[[Batch], Batch], smallest: float) -> None:
+        """From now on, `estimate` fills in each batch's propensities and `logging_probs`."""
+        self._estimate, self.survey.smallest_propensity = estimate, smallest
 
     @cached_property
     def items(self) -> Floats:
@@ -122,6 +141,13 @@ class Log:
         if self._encoder is not None:
             return self._encoder.width
         return max(self.catalog.widths.get(self.layout.get("context") or "", 1), 1)
+
+    @property
+    def context_names(self) -> list[str]:
+        """The column that each number of the context comes from."""
+        if self._encoder is not None:
+            return self._encoder.names
+        return [f"{self.layout.get('context')}[{place}]" for place in range(self.context_width)]
 
     @property
     def arm_width(self) -> int:
@@ -141,17 +167,17 @@ class Log:
             + could
         )
 
-    def warnings(self) -> list[str]:
-        """What the first pass found that a user should know."""
-        survey, found = self.survey, []
+    def warnings(self) -> dict[str, str]:
+        """What the first pass found that a user should know, by kind."""
+        survey, found = self.survey, {}
         if survey.skipped:
             causes = "; ".join(f"{count:,} where {why}" for why, count in survey.skipped.items())
-            found.append(
+            found["invalid"] = (
                 f"Skipped {survey.skipped.total():,} invalid rows of {self.name}: {causes}. "
                 "If they are not like the other rows, the estimates are biased: fix them."
             )
         if survey.backwards:
-            found.append(
+            found["time"] = (
                 f"Time runs backwards, first at {survey.backwards}. Rows are replayed as stored, "
                 "so a learner would see the future: sort the log by time."
             )
@@ -159,7 +185,7 @@ class Log:
         if used := [
             c for c in (self.scan.where.columns if self.scan.where else ()) if c in outcomes
         ]:
-            found.append(
+            found["propensities"] = (
                 f"--where selects rows by {listing(used)}, which is known only after the choice. "
                 "The propensities no longer describe these rows: filter on the context instead."
             )
@@ -174,6 +200,7 @@ class Log:
             features: whether to read and encode the context and the arm features.
             columns: further raw columns to keep in each batch's frame.
         """
+        features |= self._estimate is not None
         wanted = [*columns, *(self.layout.feature_columns if features else ())]
         width = (
             self.context_width + self.catalog.most_candidates * self.arm_width if features else 0
@@ -205,10 +232,16 @@ class Log:
         if self.users:
             user = self.users.index(batch.frame[self.layout.columns["user"]])
             batch = replace(batch, user=user, unit=user)
+        if self.costs.any():
+            batch = replace(batch, reward=batch.reward - self.costs[batch.action])
+            if batch.expected_rewards.size:
+                net = batch.expected_rewards - self.costs[batch.candidates]
+                batch = replace(batch, expected_rewards=net)
         if not features:
             return batch
         context = batch.context if self._encoder is None else self._encoder(batch.frame)
-        return replace(batch, context=context, items=self.items)
+        batch = replace(batch, context=context, items=self.items)
+        return self._estimate(batch) if self._estimate else batch
 
     @cached_property
     def _encoder(self) -> Encoder | None:

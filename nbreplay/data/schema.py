@@ -42,7 +42,7 @@ ROLES: dict[str, tuple[TypeTest, str]] = {
 }
 OUTCOMES = ("action", "reward", "propensity", "logging_probs", "expected_rewards", "weight")
 """Roles that are known only after the choice. No policy may read them."""
-LOGGING = ("uniform",)
+LOGGING = ("uniform", "estimate")
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class LogOptions:
     logging: str | None = None
     where: str | None = None
     on_invalid: str = "stop"
+    action_cost: Mapping[Any, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.logging is not None:

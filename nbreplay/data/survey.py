@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats, Ints
+from nbreplay.data.arrays import Floats
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Distinct, as_ids
 from nbreplay.data.scan import Scan
@@ -19,9 +19,10 @@ _WATCHED_IMPRESSIONS = 1 << 17
 
 @dataclass
 class Survey:
-    """
+    """Rewards here are before any cost.
+
     Attributes:
-        plays: [actions] how often each was logged.
+        plays: [actions] how many events each was logged for.
         even_plays: [actions] how often a uniform logger would have played each.
         events: the sum of the rows' weights.
         binary: whether every reward is 0 or 1.
@@ -30,7 +31,7 @@ class Survey:
         backwards: where time first runs backwards.
     """
 
-    plays: Ints
+    plays: Floats
     even_plays: Floats
     rows: int = 0
     events: float = 0.0
@@ -63,7 +64,7 @@ class Survey:
         self.uniform &= bool((np.abs(batch.propensity * batch.count - 1) < 1e-6).all())
         self.certain |= bool(batch.propensity.max() == 1)
         self.slots = max(self.slots, int(batch.slot.max()) + 1)
-        np.add.at(self.plays, batch.action, 1)
+        np.add.at(self.plays, batch.action, batch.weight)
         if has_candidates:
             shares = np.repeat(1 / batch.count, batch.count)
             np.add.at(self.even_plays, batch.candidates[batch.offered], shares)
@@ -72,7 +73,7 @@ class Survey:
 
 
 def take_survey(scan: Scan, layout: Layout, actions: int, size: int) -> Survey:
-    survey = Survey(np.zeros(actions, dtype=np.int64), np.zeros(actions))
+    survey = Survey(np.zeros(actions), np.zeros(actions))
     user, clock, impression = (layout.get(role) for role in ("user", "timestamp", "impression"))
     users, impressions, latest = Distinct(), _ImpressionWatch(), None
     for batch in scan.batches(size, layout.named(["timestamp"]), survey.skipped):

@@ -1,4 +1,4 @@
-"""The five default estimators. The notation is that of `Observations`, and n = Σs."""
+"""The estimators that have nothing to tune. The notation is that of `Observations`, and n = Σs."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar
@@ -10,8 +10,13 @@ from nbreplay.estimators.weights import Weights
 
 
 class Estimator(ABC):
-    """Takes rows in any number of batches, in bounded memory."""
+    """Takes rows in any number of batches, in bounded memory.
 
+    Attributes:
+        option: the name of the one number that a user may set.
+    """
+
+    option: ClassVar[str | None] = None
     needs_weights: ClassVar[bool] = True
     needs_model: ClassVar[bool] = False
 
@@ -24,6 +29,11 @@ class Estimator(ABC):
     @abstractmethod
     def result(self, weights: Weights) -> Spread | None:
         """`weights` has seen the same rows, and not all of its weights are 0."""
+
+    @property
+    def threshold(self) -> float | None:
+        """The λ in use, if there is one."""
+        return None
 
     def _padded(self, leverage: float) -> Spread:
         value, error = self._sums.ratio()
@@ -99,3 +109,25 @@ class DR(Estimator):
 
     def result(self, weights: Weights) -> Spread:
         return self._padded(weights.dr_leverage)
+
+
+class SNDR(Estimator):
+    """Σ d / n + Σ w·e / Σ w: DR whose correction does not grow with the mean weight."""
+
+    needs_model = True
+
+    def __init__(self, rewards: Range) -> None:
+        super().__init__(rewards)
+        self._sums = Sums(4)
+
+    def add(self, rows: Observations) -> None:
+        direct = rows.size * (rows.direct - self._origin)
+        self._sums.add(rows.units, direct, rows.size, rows.mass * rows.error, rows.mass)
+
+    def result(self, weights: Weights) -> Spread:
+        direct, events, errors, mass = self._sums.totals.tolist()
+        error = self._sums.standard_error(
+            1 / events, -direct / events**2, 1 / mass, -errors / mass**2
+        )
+        value = self._origin + direct / events + errors / mass
+        return padded(value, error, 1 / weights.effective_size, self._rewards)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from nbreplay.errors import require
+
 Z = 1.96
 
 
@@ -40,6 +42,30 @@ class Spread:
     value: float
     below: float | None = None
     above: float | None = None
+
+    def moved_to(self, value: float, limits: Range) -> "Spread":
+        """The same interval, stretched if need be, around another value."""
+        shift = limits.clip(value) - limits.clip(self.value)
+        return Spread(value, max((self.below or 0) + shift, 0), max((self.above or 0) - shift, 0))
+
+
+def reward_range(
+    lowest: float, highest: float, binary: bool, stated: tuple[float, float] | None
+) -> Range:
+    """As stated; else 0 to 1 for clicks, or the extremes that were seen."""
+    if stated is None and binary:
+        return Range(0.0, 1.0)
+    if stated is None:
+        return (
+            Range(lowest, highest) if lowest < highest else Range(min(lowest, 0), max(highest, 0))
+        )
+    low, high = map(float, stated)
+    require(
+        -math.inf < low <= lowest and highest <= high < math.inf and low < high,
+        f"the rewards run from {lowest:g} to {highest:g}, which the reward range {low:g} to "
+        f"{high:g} does not hold. Give finite limits around them.",
+    )
+    return Range(low, high)
 
 
 def pad(error: float, jump: float, z: float = Z) -> float:

@@ -1,6 +1,6 @@
 """What every estimator is fed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 from nbreplay.data.arrays import Floats, Ints, Mask
@@ -27,6 +27,10 @@ class Observations:
     predicted: Floats
     direct: Floats
     units: Ints | None
+
+    def filter(self, keep: Mask) -> "Observations":
+        arrays = (getattr(self, field.name) for field in fields(self))
+        return Observations(*(None if each is None else each[keep] for each in arrays))  # type: ignore[arg-type]
 
     @cached_property
     def error(self) -> Floats:

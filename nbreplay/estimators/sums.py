@@ -50,7 +50,11 @@ class Sums:
         """
         slope = np.array(gradient)
         used = np.count_nonzero(self._buckets.any(axis=1))
-        by_bucket = np.square(self._buckets @ slope).sum() * used / (used - 1) if used > 1 else 0.0
+        by_bucket = 0.0
+        if used > 1:
+            # Few buckets give an uncertain error: this is Student's t over z, to second order.
+            stretch = 1 + 1.21 / (used - 1) + 1.44 / (used - 1) ** 2
+            by_bucket = np.square(self._buckets @ slope).sum() * used / (used - 1) * stretch**2
         return math.sqrt(max(slope @ self.products @ slope, by_bucket, 0.0))
 
     def ratio(self) -> tuple[float, float]:

@@ -5,6 +5,7 @@ import numpy as np
 from nbreplay.data.arrays import Mask
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
+from nbreplay.estimators.intervals import Estimate, Range
 
 _TELLING_ABSENCE = 5
 """A uniform logger misses an action with this many expected plays under 1% of the time."""
@@ -20,13 +21,13 @@ class Support:
         telling = (survey.even_plays >= _TELLING_ABSENCE) | (log.layout.get("candidates") is None)
         self._never = (survey.plays == 0) & (survey.even_plays > 0) & telling & (not survey.uniform)
         self.may_be_missing = bool(self._never.any() or (survey.certain and not survey.uniform))
-        self.may_be_missing |= bool(self.reads)
+        self.may_be_missing |= log.has_logging_probs
 
     def missing(self, batch: Batch) -> Mask | None:
         """[n, K] the candidates without support, or None if there are none."""
         if not self.may_be_missing:
             return None
-        if self.reads:
+        if batch.logging_probs.size:
             missing = (batch.logging_probs == 0) & batch.offered
         else:
             missing = (
@@ -34,3 +35,11 @@ class Support:
             ) & batch.offered
         missing[np.arange(len(batch)), batch.logged] = False
         return missing if missing.any() else None
+
+
+def bounds(supported: Estimate, share: float, rewards: Range) -> Range:
+    """What a policy could be worth, if its unsupported share earned the least or the most."""
+    if supported.low is None or supported.high is None:
+        return rewards
+    low, high = (1 - share) * supported.low, (1 - share) * supported.high
+    return Range(low + share * rewards.low, high + share * rewards.high)

@@ -1,13 +1,13 @@
 """All that is kept of one run of one policy: its estimators' sums, and its diagnostics."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from nbreplay.data.arrays import Floats
+from nbreplay.estimators.basic import SNIPS, Estimator
 from nbreplay.estimators.intervals import Range, Spread
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.registry import ESTIMATORS
 from nbreplay.estimators.sums import Sums
 from nbreplay.estimators.weights import Weights
 
@@ -17,43 +17,53 @@ _MOST_UNSUPPORTED = 0.05
 
 class Tally:
     """
+    Args:
+        weighs: whether the rows come with weights.
+        cap: 1/c. Replay cannot accept a row as often as a larger weight asks.
+
     Attributes:
         rewarded: accepted rows with more than the lowest reward.
         rewarded_matches: such rows among those with any weight.
     """
 
     def __init__(
-        self, estimators: Sequence[str], rewards: Range, weighs: bool, cap: float = np.inf
+        self, estimators: Mapping[str, Estimator], rewards: Range, weighs: bool, cap: float
     ) -> None:
-        """`cap` is 1/c: replay cannot accept a row more often than a weight of this size asks."""
-        self._cap, self._over_cap = cap, Sums(2)
-        self._estimators = {name: ESTIMATORS[name](rewards) for name in estimators}
-        self._lowest, self.weighs = rewards.low, weighs
+        self.estimators, self.weighs, self._cap = estimators, weighs, cap
         self.weights = Weights()
         self.accepted = self.rewarded = self.rewarded_matches = 0
-        self.largest_weight = self._largest_gain = 0.0
-        self._gain, self._unsupported = Sums(1), Sums(2)
+        self._largest_gain = 0.0
+        self._gain, self._unsupported, self._over_cap = Sums(1), Sums(1), Sums(1)
+        self._events = Sums(1)
+        own = [each for each in estimators.values() if isinstance(each, SNIPS)]
+        self._snips = own[0] if own else SNIPS(rewards)
+        self._fed = [*estimators.values(), *([self._snips] if weighs and not own else [])]
 
-    def add(self, rows: Observations, unsupported: Floats) -> None:
-        """`unsupported` is the policy's probability of actions that the logger never plays."""
-        rewarded = rows.reward > self._lowest
+    def add(self, rows: Observations, gain: Floats, unsupported: Floats) -> None:
+        """
+        Args:
+            gain: how far each reward, before any cost, is above the lowest possible.
+            unsupported: the policy's probability of actions that the logger never plays.
+        """
         self.accepted += int(np.count_nonzero(rows.accepted))
-        self.rewarded += int(np.count_nonzero(rows.accepted & rewarded))
-        self._unsupported.add(None, rows.size * unsupported, rows.size)
+        self.rewarded += int(np.count_nonzero(gain[rows.accepted]))
+        self._events.add(None, rows.size)
+        if unsupported.any():
+            self._unsupported.add(None, rows.size * unsupported)
         if self.weighs:
             self.weights.add(rows)
-            self._over_cap.add(None, rows.size * np.maximum(rows.weight - self._cap, 0), rows.size)
-            self.rewarded_matches += int(np.count_nonzero(rewarded & (rows.weight > 0)))
-            self.largest_weight = max(self.largest_weight, float(rows.weight.max()))
-            gain = rows.mass * (rows.reward - self._lowest)
+            if self.weights.largest > self._cap:
+                self._over_cap.add(None, rows.size * np.maximum(rows.weight - self._cap, 0))
+            gain = gain * rows.mass
+            self.rewarded_matches += int(np.count_nonzero(gain))
             self._gain.add(None, gain)
             self._largest_gain = max(self._largest_gain, float(gain.max()))
-        for estimator in self._estimators.values():
+        for estimator in self._fed:
             estimator.add(rows)
 
     @property
     def unsupported_share(self) -> float:
-        return self._unsupported.ratio()[0]
+        return float(self._unsupported.totals[0] / self._events.totals[0])
 
     @property
     def supported(self) -> bool:
@@ -62,7 +72,7 @@ class Tally:
     @property
     def missing_mass(self) -> float:
         """The share of the policy's traffic that replay under-samples because c is too large."""
-        return self._over_cap.ratio()[0] if self.weighs else 0.0
+        return float(self._over_cap.totals[0] / self._events.totals[0])
 
     @property
     def largest_share(self) -> float:
@@ -74,6 +84,10 @@ class Tally:
         return self.weighs and self.weights.effective_size == 0
 
     def result(self, estimator: str) -> Spread | None:
-        if self.never_matched or estimator not in self._estimators:
+        if self.never_matched or estimator not in self.estimators:
             return None
-        return self._estimators[estimator].result(self.weights)
+        return self.estimators[estimator].result(self.weights)
+
+    def where_supported(self) -> Spread | None:
+        """The policy's mean reward over those of its choices that the log can speak for."""
+        return self._snips.result(self.weights) if self.weights.effective_size else None

@@ -7,29 +7,29 @@ from statistics import fmean
 from nbreplay.estimators.intervals import Estimate, Range
 from nbreplay.estimators.tally import Tally
 
+HEAVY_TAIL = 0.7
 _ENOUGH_ROWS = 100
 _ENOUGH_REWARDS = 10
 
 
-def about_support(runs: Sequence[Tally], rewards: Range) -> Iterator[str]:
+def about_support(runs: Sequence[Tally], bounds: Range | None) -> Iterator[str]:
+    if bounds is None:
+        if all(run.never_matched for run in runs):
+            yield (
+                "No support: the log cannot speak for this policy, which never chose a logged "
+                "action. Use a longer log, or one that explores more."
+            )
+        return
     share = fmean(run.unsupported_share for run in runs)
-    remedy = "Log some traffic that explores them, or limit the policy to the logger's candidates."
+    verdict = "Partial support: the intervals are widened"
     if not all(run.supported for run in runs):
-        yield (
-            f"No support: the log cannot speak for this policy. {share:.1%} of its choices are "
-            f"actions that were not on offer or that the logger never plays. {remedy}"
-        )
-    elif all(run.never_matched for run in runs):
-        yield (
-            "No support: the log cannot speak for this policy, which never chose a logged action. "
-            "Use a longer log, or one that explores more."
-        )
-    elif share > 1e-9:
-        yield (
-            f"Partial support: {share:.2%} of its choices are actions that were not on offer or "
-            "that the logger never plays. The intervals leave those out, and the value may be off "
-            f"by up to {share * (rewards.high - rewards.low):.3g}. {remedy}"
-        )
+        verdict = "No support: the log cannot speak for this policy"
+    yield (
+        f"{verdict}. {share:.2%} of its choices are actions that were not on offer or that the "
+        f"logger never plays, so its value may be anywhere from {bounds.low:.3g} to "
+        f"{bounds.high:.3g}. Log some traffic that explores them, or limit the policy to the "
+        "logger's candidates."
+    )
 
 
 def about_acceptance(runs: Sequence[Tally], rows: int, starved: bool) -> Iterator[str]:
@@ -56,12 +56,17 @@ def about_missing_mass(runs: Sequence[Tally], rewards: Range) -> Iterator[str]:
     )
 
 
+def weights_are_off(runs: Sequence[Tally]) -> bool:
+    off = sum(not run.never_matched and run.weights.mean_is_not_one() for run in runs)
+    return 2 * off >= len(runs)
+
+
 def about_weights(runs: Sequence[Tally]) -> Iterator[str]:
     runs = [run for run in runs if run.weighs and not run.never_matched]
     if not runs:
         return
     size = fmean(run.weights.effective_size for run in runs)
-    largest = max(run.largest_weight for run in runs)
+    largest = max(run.weights.largest for run in runs)
     facts = f"effective sample size {size:,.0f}, largest weight {largest:,.1f}"
     share, rewarded = (
         fmean(run.largest_share for run in runs),
@@ -74,7 +79,12 @@ def about_weights(runs: Sequence[Tally]) -> Iterator[str]:
         yield f"The weighted estimates rest on too few rows ({facts}). {remedy}"
     elif rewarded < _ENOUGH_REWARDS:
         yield f"Only {rewarded:,.0f} rewarded rows have any weight: too few to tell. {remedy}"
-    if 2 * sum(run.weights.mean_is_not_one() for run in runs) >= len(runs):
+    if (index := fmean(run.weights.tail_index for run in runs)) > HEAVY_TAIL:
+        yield (
+            f"The weights have a heavy tail (Pareto index {index:.2f}, {facts}), so the intervals "
+            "may miss. Have the logger give every action a floor, or compare with dr-shrink."
+        )
+    if weights_are_off(runs):
         mean = fmean(run.weights.total / run.weights.events for run in runs)
         yield (
             f"The mean weight is {mean:.3g}, and should be 1: the propensities are wrong, or the "
@@ -89,8 +99,8 @@ def about_estimates(estimates: Mapping[str, Estimate], rewards: Range) -> Iterat
         if (value := estimate.value) is not None and abs(rewards.clip(value) - value) > slack:
             yield (
                 f"{name} is {value:.3g}, outside the rewards' range of {rewards.low:g} to "
-                f"{rewards.high:g}. It is printed unclipped: it stays unbiased by letting weighted "
-                "rows overshoot. snips always stays in range."
+                f"{rewards.high:g}. It is printed unclipped: a weighted row can overshoot, and "
+                "cutting it would bias the estimate. snips always stays in range."
             )
     for (one, lower), (other, upper) in itertools.permutations(estimates.items(), 2):
         if lower.high is not None and upper.low is not None and lower.high < upper.low - slack:

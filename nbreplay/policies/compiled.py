@@ -103,4 +103,4 @@ def _plan(rounds: Rounds, played: Ints, learn: bool) -> Plan:
         *(np.full(n, not learn), np.ones(n), np.full(n, learn), np.arange(n)),
         *(rounds.row, np.zeros(n, dtype=np.int64), rounds._count, played),
     )
-    return Plan(0, False, *map(frozen, arrays))
+    return Plan(0, False, False, *map(frozen, arrays))

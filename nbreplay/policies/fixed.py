@@ -57,12 +57,12 @@ class Logged(FixedPolicy):
 
     def start(self, log: Log) -> None:
         self.reads = tuple(log.layout.named(["logging_probs"]))
-        self.knows_all_actions = bool(self.reads) or log.survey.uniform
+        self.knows_all_actions = log.has_logging_probs or log.survey.uniform
 
     def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None:
         _accept_by_probability(batch.propensity, plan, out)
         if plan.weigh and self.knows_all_actions:
-            odds = batch.logging_probs if self.reads else batch.offered
+            odds = batch.logging_probs if batch.logging_probs.size else batch.offered
             out.distribution[:] = odds / odds.sum(axis=1, keepdims=True)
 
 
@@ -146,7 +146,7 @@ def _play(action: Ints, batch: Batch, plan: Plan, out: Decisions) -> None:
     match = (batch.candidates == action[:, None]) & batch.offered
     out.chosen[:] = np.where(match.any(axis=1), match.argmax(axis=1), -1)
     out.probability[:] = action == batch.action
-    out.accepted[:] = (action == batch.action) & (plan.hurdle < 1)
+    out.accepted[:] = plan.hurdle < out.probability
     if plan.weigh:
         out.distribution[:] = match
 

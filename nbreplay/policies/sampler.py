@@ -27,6 +27,7 @@ class Plan(NamedTuple):
     Attributes:
         key: the stream of the actions' draws.
         weigh: whether probabilities are wanted, or only the drawn action.
+        by_probability: accept when the hurdle is under π(a), whatever action is drawn.
         scored: rows on which the policy chooses.
         hurdle: u·p/c. A row is accepted when the policy matches it and this is under 1.
         taught: rows that the policy learns from even if they are rejected.
@@ -36,6 +37,7 @@ class Plan(NamedTuple):
 
     key: int
     weigh: bool
+    by_probability: bool
     scored: Mask
     hurdle: Floats
     taught: Mask
@@ -236,7 +238,7 @@ def decide(scores: Scores, at: int, plan: Plan, out: Decisions, i: int) -> bool:
             share = shares[logged]
         chosen = _draw_greedy(work[0], count, slot, scores.epsilon, plan.key, row)
     out.chosen[i], out.probability[i] = chosen, share
-    out.accepted[i] = chosen == logged and plan.hurdle[i] < 1
+    out.accepted[i] = plan.hurdle[i] < (share if plan.by_probability else 1.0 * (chosen == logged))
     return chosen != INVALID
 
 

@@ -43,18 +43,18 @@ def parse_specs(policies: Any) -> list[Spec]:
     seen: Counter[str] = Counter()
     specs = []
     for policy in policies if isinstance(policies, list | tuple) else [policies]:
-        seen[label := _label(policy)] += 1
+        seen[label := label_of(policy)] += 1
         specs.append(parse_spec(policy, label if seen[label] == 1 else f"{label} #{seen[label]}"))
     return specs
 
 
-def _label(policy: Any) -> str:
+def label_of(policy: Any) -> str:
     return policy if isinstance(policy, str) else getattr(policy, "__name__", type(policy).__name__)
 
 
 def parse_spec(policy: Any, label: str) -> Spec:
     with blaming(label):
-        first = _build(policy) if isinstance(policy, str | type) else policy
+        first = build(policy) if isinstance(policy, str | type) else policy
         if isinstance(first, Ranker) and not isinstance(first, Learner):
             return Spec(label, lambda: RankerPolicy(first), learns=False)
         require(
@@ -73,25 +73,25 @@ def settings(policy: Policy) -> dict[str, Any]:
 
 
 @contextmanager
-def blaming(label: str, batch: Batch | None = None) -> Iterator[None]:
+def blaming(label: str, batch: Batch | None = None, kind: str = "policy") -> Iterator[None]:
     """Name the policy, and the row if it is known, in whatever goes wrong inside."""
     try:
         yield
     except Breakdown as error:
         place = f" at {batch.place(error.index)}" if batch else ""
-        raise InputError(f"policy {label!r} stopped{place}: {error}") from error
+        raise InputError(f"{kind} {label!r} stopped{place}: {error}") from error
     except InputError as error:
-        raise InputError(f"policy {label!r}: {error}") from error
+        raise InputError(f"{kind} {label!r}: {error}") from error
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if not frame.filename.startswith(_MACHINERY)]
         line = f" in {theirs[0].filename}, line {theirs[0].lineno}" if theirs else ""
         raise InputError(
-            f"policy {label!r} raised {type(error).__name__}{line}: {first_line(error)}."
+            f"{kind} {label!r} raised {type(error).__name__}{line}: {first_line(error)}."
         ) from error
 
 
-def _build(policy: str | type) -> Any:
+def build(policy: str | type) -> Any:
     name, *pairs = re.split(r",\s*(?=[\w-]+\s*=)", policy) if isinstance(policy, str) else [""]
     require(
         "," not in name, "write parameters as NAME,key=value, and give --policy once per policy."

@@ -22,24 +22,32 @@ class Acceptance:
         constant: c. It is exact when no propensity is smaller.
         learn_from_all: whether rejected rows teach too.
         weigh: whether every row must be scored, for the weighted estimators.
+        by_probability: accept when u < c·π(a)/p instead, as non-stationary DR replay does.
     """
 
     constant: float
     largest_weight: float
     learn_from_all: bool = False
     weigh: bool = True
+    by_probability: bool = False
 
     def plan(self, batch: Batch, seed: int) -> Plan:
         coin = _thinning_coin(batch, seed, "acceptance", self.largest_weight)
-        hurdle = coin * np.maximum(batch.propensity / self.constant, 1)
-        arrays = (
-            (hurdle < 1) | self.weigh,
-            hurdle,
-            (coin < 1) & self.learn_from_all,
-            batch.last_row - batch.row[0],
+        ratio = batch.propensity / self.constant
+        hurdle = coin * (ratio if self.by_probability else np.maximum(ratio, 1))
+        return Plan(
+            key=Stream(seed, "actions").key,
+            weigh=self.weigh,
+            by_probability=self.by_probability,
+            scored=frozen((hurdle < 1) | self.weigh),
+            hurdle=frozen(hurdle),
+            taught=frozen((coin < 1) & self.learn_from_all),
+            due=frozen(batch.last_row - batch.row[0]),
+            draw_row=batch.first_row,
+            slot=batch.slot,
+            count=batch.count,
+            logged=batch.logged,
         )
-        asked = batch.first_row, batch.slot, batch.count, batch.logged
-        return Plan(Stream(seed, "actions").key, self.weigh, *map(frozen, arrays), *asked)  # type: ignore[arg-type, call-arg]
 
 
 def warm_rows(batch: Batch, seed: int, largest_weight: float) -> Ints:

@@ -1,39 +1,34 @@
 """One pass over the log: each batch is read once, and every policy and seed goes through it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Mask
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
-from nbreplay.estimators.models.registry import fit_reward_model
+from nbreplay.estimators.differences import Difference
+from nbreplay.estimators.intervals import Range, reward_range
+from nbreplay.estimators.models.fit import FitTally
+from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.registry import ESTIMATORS
+from nbreplay.estimators.propensities import estimate_propensities
 from nbreplay.estimators.support import Support
 from nbreplay.estimators.tally import Tally
-from nbreplay.policies.sampler import Decisions
 from nbreplay.policies.specs import Spec
 from nbreplay.replay.acceptance import Acceptance, warm_rows
 from nbreplay.replay.players import Player
+from nbreplay.replay.runs import Run, Scene, SideRun
 from nbreplay.replay.settings import Settings
 
 Advance = Callable[[int], None]
 
 
-@dataclass(frozen=True)
-class Run:
-    """One policy under one seed."""
-
-    player: Player
-    tally: Tally
-
-
 class Engine:
     """
     Attributes:
+        rewards: their range, net of costs.
         runs: for each policy, a run per seed.
+        differences: by a policy's place, its difference from the reference under each seed.
         logger: the tally of the log's own rewards.
         user_events: [users] how much of the log each user is.
     """
@@ -41,88 +36,98 @@ class Engine:
     def __init__(
         self, log: Log, specs: Sequence[Spec], settings: Settings, warm: Log | None
     ) -> None:
-        self.log, self.settings, self.warm = log, settings, warm
-        self.rewards = settings.rewards(log)
-        kinds = [ESTIMATORS[name] for name in settings.estimators]
+        self.log, self.settings, self.warm, survey = log, settings, warm, log.survey
+        seen = survey.lowest_reward, survey.highest_reward, survey.binary
+        self._unrewarded = 0.0 if survey.binary else survey.lowest_reward
+        gross = reward_range(*seen, settings.reward_range)
+        self.rewards = Range(
+            gross.low - float(log.costs.max()), gross.high - float(log.costs.min())
+        )
+        self.calibration = estimate_propensities(log) if log.layout.logging == "estimate" else None
         self._support = Support(log)
+        self.acceptance = self._acceptance()
+        self.runs = [[self._start(spec, seed) for seed in settings.seeds] for spec in specs]
+        self.logger = Tally({}, self.rewards, weighs=True, cap=1.0)
+        self.user_events = np.zeros(len(log.users or ()))
+        modelled = any(recipe.kind.needs_model for recipe in settings.estimators)
+        self._model = settings.reward_model.fit(log, gross) if modelled else None
+        self.fit = FitTally(settings.reward_model.label, log.mean_reward) if modelled else None
+        self.differences = {
+            place: [Difference(self.rewards, log.mean_reward, modelled) for _ in settings.seeds]
+            for place in range(len(specs))
+            if settings.against not in (None, place)
+        }
+
+    def _acceptance(self) -> Acceptance:
+        settings, survey = self.settings, self.log.survey
+        constant = survey.smallest_propensity
+        if settings.accept_quantile:
+            sample = np.concatenate([batch.propensity for batch in self.log.sample()])
+            constant = float(np.quantile(sample, settings.accept_quantile))
         # Replay alone could skip the probabilities, but they are what shows its bias.
         at_risk = settings.accept_quantile > 0 or self._support.may_be_missing
-        weigh = at_risk or any(kind.needs_weights for kind in kinds)
-        learn_from_all = settings.learn_from == "all"
-        constant = _acceptance_constant(log, settings.accept_quantile)
-        self.acceptance = Acceptance(constant, log.survey.largest_weight, learn_from_all, weigh)
-        self.runs = [[self._start(spec, seed) for seed in settings.seeds] for spec in specs]
-        self.logger = Tally(["snips"], self.rewards, weighs=True)
-        self.user_events = np.zeros(len(log.users or ()))
-        self.model = None
-        if any(kind.needs_model for kind in kinds):
-            self.model = fit_reward_model(settings.reward_model, log, self.rewards)
+        weighted = any(recipe.kind.needs_weights for recipe in settings.estimators)
+        weigh = at_risk or weighted or settings.against is not None
+        return Acceptance(constant, survey.largest_weight, settings.learn_from == "all", weigh)
 
     def _start(self, spec: Spec, seed: int) -> Run:
-        player = Player(spec, self.log, seed, self.warm)
-        blind = player.fixed is not None and not player.fixed.knows_all_actions
-        names = [n for n in self.settings.estimators if not (blind and ESTIMATORS[n].needs_model)]
-        return Run(
-            player, Tally(names, self.rewards, self.acceptance.weigh, 1 / self.acceptance.constant)
-        )
+        player, estimators, side_runs = Player(spec, self.log, seed, self.warm), {}, {}
+        for recipe in self.settings.estimators:
+            if player.knows_all_actions or not recipe.kind.needs_model:
+                estimator = recipe.make(self.rewards, self.log.survey.smallest_propensity)
+                if isinstance(estimator, NonStationaryDR):
+                    side_runs[recipe.label] = SideRun(
+                        Player(spec, self.log, seed, self.warm), estimator
+                    )
+                else:
+                    estimators[recipe.label] = estimator
+        tally = Tally(estimators, self.rewards, self.acceptance.weigh, 1 / self.acceptance.constant)
+        return Run(player, tally, side_runs)
 
-    def run(self, advance: Advance, batch_size: int | None = None) -> None:
-        players = [run.player for repeats in self.runs for run in repeats]
+    def run(self, advance: Advance) -> None:
+        runs = [run for repeats in self.runs for run in repeats]
+        players = [each.player for run in runs for each in (run, *run.side_runs.values())]
         if self.warm:
-            for batch in self.warm.batches(features=True, size=batch_size):
+            for batch in self.warm.batches(features=True):
                 for player in players:
                     player.teach(
                         batch, warm_rows(batch, player.seed, self.warm.survey.largest_weight)
                     )
                 advance(len(batch))
-        readers = [self._support, self.model, *(player.fixed for player in players)]
+        readers = [self._support, self._model, *(player.fixed for player in players)]
         columns = [column for reader in readers if reader for column in reader.reads]
         learners = any(player.fixed is None for player in players)
-        features = learners or (self.model is not None and self.model.needs_features)
-        for batch in self.log.batches(features=features, columns=columns, size=batch_size):
-            self._step(batch)
+        features = learners or (self._model is not None and self._model.needs_features)
+        for batch in self.log.batches(features=features, columns=columns):
+            self._step(self._scene(batch))
             advance(len(batch))
 
-    def _step(self, batch: Batch) -> None:
-        predicted = self.model.predict(batch) if self.model else None
-        missing, nothing = self._support.missing(batch), np.zeros(len(batch))
-        at_logged = nothing if predicted is None else batch.at_logged(predicted)
+    def _scene(self, batch: Batch) -> Scene:
+        predicted, at_logged = None, (nothing := np.zeros(len(batch)))
+        if self._model:
+            predicted = self._model.predict(batch)
+            if self.log.costs.any():
+                predicted = predicted - self.log.costs[batch.candidates]
+            at_logged = batch.at_logged(predicted)
         units = batch.unit if self.log.layout.named(["user", "impression"]) else None
+        logger = Observations(
+            batch.reward, nothing + 1, batch.weight, nothing > 0, at_logged, nothing, units
+        )
+        gain = batch.gross_reward - self._unrewarded
+        return Scene(batch, predicted, self._support.missing(batch), logger, gain)
 
-        def observed(weight: Floats, accepted: Mask, direct: Floats) -> Observations:
-            return Observations(
-                batch.reward, weight, batch.weight, accepted, at_logged, direct, units
-            )
-
-        self.logger.add(observed(nothing + 1, nothing > 0, nothing), nothing)
+    def _step(self, scene: Scene) -> None:
+        batch, against = scene.batch, self.settings.against or 0
+        self.logger.add(scene.logger, scene.gain, np.zeros(len(batch)))
+        if self.fit:
+            self.fit.add(batch.reward, scene.logger.predicted, batch.weight)
         if self.log.users:
             np.add.at(self.user_events, batch.user, batch.weight)
         for repeat, seed in enumerate(self.settings.seeds):
             plan = self.acceptance.plan(batch, seed)
-            for run in (repeats[repeat] for repeats in self.runs):
-                out = run.player.play(batch, plan)
-                direct = (
-                    nothing
-                    if predicted is None
-                    else np.einsum("nk,nk->n", out.distribution, predicted)
-                )
-                rows = observed(out.probability / batch.propensity, out.accepted, direct)
-                run.tally.add(rows, _unsupported(run.player, out, missing))
-
-
-def _unsupported(player: Player, out: Decisions, missing: Mask | None) -> Floats:
-    """[n] the policy's probability of an action that is not on offer, or that is never logged."""
-    share = np.zeros(len(out.chosen))
-    if player.fixed and player.fixed.names_actions:
-        share += out.chosen < 0
-    if missing is not None:
-        share += np.einsum("nk,nk->n", out.distribution, missing)
-    return share
-
-
-def _acceptance_constant(log: Log, quantile: float) -> float:
-    if not quantile:
-        return log.survey.smallest_propensity
-    return float(
-        np.quantile(np.concatenate([batch.propensity for batch in log.sample()]), quantile)
-    )
+            reference = self.runs[against][repeat].step(scene, self.acceptance, plan)
+            for place, repeats in enumerate(self.runs):
+                if place != against:
+                    side = repeats[repeat].step(scene, self.acceptance, plan)
+                    if self.differences:
+                        self.differences[place][repeat].add(side, reference, batch.propensity)

@@ -46,6 +46,10 @@ class Player:
         self.fixed = self.policy if isinstance(self.policy, FixedPolicy) else None
 
     @property
+    def knows_all_actions(self) -> bool:
+        return self.fixed is None or self.fixed.knows_all_actions
+
+    @property
     def remarks(self) -> tuple[str, ...]:
         """What the user should be told about how the policy reads this log."""
         return self.fixed.remarks if self.fixed else getattr(self.policy, "_remarks", ())

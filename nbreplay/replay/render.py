@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable
 
 from nbreplay.estimators.intervals import Estimate
-from nbreplay.replay.result import PolicyResult, Result
+from nbreplay.replay.result import Comparison, PolicyResult, Result
 from nbreplay.tables import Table, markdown_text, printable
 
 _NONE = "-"
@@ -33,17 +33,27 @@ def as_html(result: Result) -> str:
 
 
 def as_csv(result: Result) -> str:
-    rows = [
-        (policy.policy, name, estimate.value, estimate.low, estimate.high, policy.accepted)
+    """A row per policy and estimator, then one per comparison."""
+    rows: list[tuple[object, ...]] = [
+        (policy.policy, name, estimate.value, estimate.low, estimate.high, policy.accepted, None)
         for policy in result.results
         for name, estimate in policy.estimates.items()
     ]
-    return Table(("policy", "estimator", "value", "low", "high", "accepted"), rows).csv()
+    rows += [
+        (c.policy, "difference", c.difference, c.low, c.high, None, c.against)
+        for c in result.comparisons
+    ]
+    return Table(("policy", "estimator", "value", "low", "high", "accepted", "against"), rows).csv()
 
 
 def warning_lines(result: Result) -> list[str]:
+    """A warning that several policies share is given once."""
+    about: dict[str, list[str]] = {}
+    for policy in result.results:
+        for text in policy.warnings:
+            about.setdefault(text, []).append(policy.policy)
     lines = [f"warning: {text}" for text in result.log.warnings]
-    return lines + [f"warning: {p.policy}: {text}" for p in result.results for text in p.warnings]
+    return lines + [f"warning: {' and '.join(names)}: {text}" for text, names in about.items()]
 
 
 def _pieces(result: Result, text: Callable[[str], str], table: Callable[[Table], str]) -> list[str]:
@@ -70,6 +80,8 @@ def _pieces(result: Result, text: Callable[[str], str], table: Callable[[Table],
         for p in result.results
     ]
     pieces = [text(heading), table(Table(header, rows, right=(1, 2, 4, 5)))]
+    if result.comparisons:
+        pieces.append(table(_comparisons(result.comparisons)))
     others = [
         (p.policy, name, number(estimate.value), interval(estimate))
         for p in result.results
@@ -84,6 +96,15 @@ def _pieces(result: Result, text: Callable[[str], str], table: Callable[[Table],
         pieces.append(
             table(Table(("policy", "other estimators", *header[1:3]), once, right=(2, 3)))
         )
+    if fit := result.reward_model:
+        explains = "" if fit.r2 is None else f"explains {fit.r2:.1%} of the rewards' variance, and "
+        on = "" if fit.name.startswith("column:") else " on rows that it never saw"
+        pieces.append(
+            text(
+                f"The reward model behind dm and dr ({fit.name}) {explains}"
+                f"is off by {fit.rmse:.3g} (RMSE){on}."
+            )
+        )
     asked: dict[str, list[str]] = {}
     for policy in result.results:
         asked.setdefault(policy.question, []).append(policy.policy)
@@ -91,6 +112,23 @@ def _pieces(result: Result, text: Callable[[str], str], table: Callable[[Table],
     if any("unclear" in row[4] for row in rows):
         notes.append("A lift is unclear while its interval overlaps the logging policy's.")
     return [*pieces, *map(text, [" ".join(notes), *result.notes])]
+
+
+def _comparisons(comparisons: list[Comparison]) -> Table:
+    number = _number_format([Estimate(c.difference, c.low, c.high) for c in comparisons])
+    rows = [
+        (
+            c.policy,
+            number(c.difference),
+            _NONE if c.low is None else f"{number(c.low)} to {number(c.high)}",
+            c.verdict,
+        )
+        for c in comparisons
+    ]
+    interval = "95% interval" if len(rows) == 1 else "joint 95% interval"
+    return Table(
+        (f"against {comparisons[0].against}", "difference", interval, "verdict"), rows, (1, 2)
+    )
 
 
 def _lift(policy: PolicyResult, logger: Estimate) -> str:

@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from nbreplay.estimators.intervals import Estimate
+from nbreplay.estimators.models.fit import ModelFit
+from nbreplay.estimators.propensities import Calibration
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,7 @@ class LogSummary:
         rows: those replayed, after `where` and without the skipped ones.
         mean_reward, low, high: the logging policy's value, and its interval.
         skipped: the invalid rows that were dropped, by cause.
+        calibration: the check of estimated propensities; None for logged ones.
     """
 
     name: str
@@ -24,6 +27,7 @@ class LogSummary:
     high: float | None
     reward_range: list[float]
     skipped: dict[str, int]
+    calibration: Calibration | None
     warnings: list[str]
 
 
@@ -36,6 +40,8 @@ class PolicyResult:
         estimator: the headline, which is the first estimator asked for that has a value.
         lift: the headline value over the logging policy's, less 1.
         unsupported: the share of its choices that the logger never makes.
+        bounds: what it could be worth given that share; None if there is none.
+        thresholds: the λ of each estimator that has one (the median repeat's); None for infinity.
     """
 
     policy: str
@@ -46,12 +52,30 @@ class PolicyResult:
     accepted: int
     effective_sample_size: float | None
     unsupported: float
+    bounds: list[float] | None
     estimates: dict[str, Estimate]
+    thresholds: dict[str, float | None]
     warnings: list[str]
 
     @property
     def headline(self) -> Estimate:
         return self.estimates[self.estimator] if self.estimator else Estimate()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A policy's value less that of the reference.
+
+    Attributes:
+        verdict: "better", "worse", "same" (on every row), "unclear", or "unknown" (no support).
+    """
+
+    policy: str
+    against: str
+    difference: float | None
+    low: float | None
+    high: float | None
+    verdict: str
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +84,8 @@ class Result:
 
     log: LogSummary
     results: list[PolicyResult]
+    comparisons: list[Comparison]
+    reward_model: ModelFit | None
     seed: int
     repeats: int
     notes: list[str]

@@ -1,13 +1,18 @@
 """From a finished pass to its result."""
 
-from collections.abc import Sequence
-from statistics import fmean
+import math
+from collections.abc import Iterator, Sequence
+from statistics import fmean, median_low
 
 from nbreplay.estimators import warnings
-from nbreplay.estimators.intervals import combine
+from nbreplay.estimators.intervals import Estimate, Range, combine
+from nbreplay.estimators.support import bounds
+from nbreplay.estimators.tally import Tally
 from nbreplay.policies.specs import settings
-from nbreplay.replay.engine import Engine, Run
+from nbreplay.replay.comparisons import compare
+from nbreplay.replay.engine import Engine
 from nbreplay.replay.result import LogSummary, PolicyResult, Result
+from nbreplay.replay.runs import Run
 
 _LARGEST_USER_SHARE = 0.05
 
@@ -19,57 +24,54 @@ def summarise(engine: Engine) -> Result:
             "With one repeat, an interval covers this run's path and leaves out the learner's "
             "luck; --repeats 5 takes that in."
         )
+    if engine.log.costs.any():
+        notes.append("All rewards are net of what the actions cost.")
     results = [_policy(engine, repeats) for repeats in engine.runs]
-    return Result(_log(engine), results, options.seed, options.repeats, notes)
+    fit = engine.fit.result() if engine.fit else None
+    return Result(_log(engine), results, compare(engine), fit, options.seed, options.repeats, notes)
 
 
 def _log(engine: Engine) -> LogSummary:
     log, survey = engine.log, engine.log.survey
-    found = log.warnings() + (engine.warm.warnings() if engine.warm else [])
+    found = [text for each in (log, engine.warm) if each for text in each.warnings().values()]
     if log.users and (share := engine.user_events.max() / survey.events) > _LARGEST_USER_SHARE:
         found.append(
             f"The user {log.users.ids[int(engine.user_events.argmax())]!r} has {share:.0%} of the "
             "rows, so the intervals may be too narrow. Use a log with more users, or leave out "
             "bots and shared ids with --where."
         )
-    logger = combine([engine.logger.result("snips")], engine.rewards)
+    logger = combine([engine.logger.where_supported()], engine.rewards)
     return LogSummary(
         name=log.name,
         rows=survey.rows,
         actions=len(log.catalog.actions),
         users=len(log.users) if log.users else None,
-        mean_reward=survey.mean_reward,
+        mean_reward=log.mean_reward,
         low=logger.low,
         high=logger.high,
         reward_range=list(engine.rewards),
         skipped=dict(survey.skipped),
+        calibration=engine.calibration,
         warnings=found,
     )
 
 
 def _policy(engine: Engine, runs: Sequence[Run]) -> PolicyResult:
-    options, rewards, survey = engine.settings, engine.rewards, engine.log.survey
     player, tallies = runs[0].player, [run.tally for run in runs]
-    supported = all(tally.supported for tally in tallies)
-    estimates = {
-        name: combine([tally.result(name) for tally in tallies if supported], rewards)
-        for name in options.estimators
-    }
+    share, limits = fmean(tally.unsupported_share for tally in tallies), None
+    if share > 1e-9:
+        supported = combine([tally.where_supported() for tally in tallies], engine.rewards)
+        limits = bounds(supported, share, engine.rewards)
+    labels = [recipe.label for recipe in engine.settings.estimators]
+    estimates = {label: _estimate(runs, label, engine.rewards, limits) for label in labels}
     headline = next((name for name, e in estimates.items() if e.value is not None), None)
-    value = estimates[headline].value if headline else None
+    value, base = estimates[headline].value if headline else None, engine.log.mean_reward
     accepted = round(fmean(tally.accepted for tally in tallies))
-    found = [
-        *player.remarks,
-        *warnings.about_support(tallies, rewards),
-    ]
-    if supported and not all(tally.never_matched for tally in tallies):
-        starved = player.fixed is None and options.learn_from == "accepted"
-        if starved or "replay" in estimates:
-            found += warnings.about_acceptance(tallies, survey.rows, starved)
-        if engine.acceptance.constant > survey.smallest_propensity:
-            found += warnings.about_missing_mass(tallies, rewards)
-        found += [*warnings.about_weights(tallies), *warnings.about_estimates(estimates, rewards)]
-    base = survey.mean_reward
+    found = [*player.remarks, *warnings.about_support(tallies, limits)]
+    if engine.calibration:
+        found.insert(0, engine.calibration.warning)
+    if all(tally.supported for tally in tallies) and not all(t.never_matched for t in tallies):
+        found += _doubts(engine, runs, estimates)
     return PolicyResult(
         policy=player.label,
         parameters=settings(player.policy),
@@ -80,10 +82,49 @@ def _policy(engine: Engine, runs: Sequence[Run]) -> PolicyResult:
         effective_sample_size=(
             fmean(tally.weights.effective_size for tally in tallies) if tallies[0].weighs else None
         ),
-        unsupported=fmean(tally.unsupported_share for tally in tallies),
+        unsupported=share,
+        bounds=list(limits) if limits else None,
         estimates=estimates,
+        thresholds=_thresholds(tallies),
         warnings=found,
     )
+
+
+def _estimate(runs: Sequence[Run], label: str, rewards: Range, limits: Range | None) -> Estimate:
+    if not all(run.tally.supported for run in runs):
+        return Estimate()
+    found = combine([run.result(label) for run in runs], rewards)
+    if limits is None or found.low is None or found.high is None:
+        return found
+    return Estimate(found.value, min(found.low, limits.low), max(found.high, limits.high))
+
+
+def _thresholds(tallies: Sequence[Tally]) -> dict[str, float | None]:
+    found: dict[str, float | None] = {}
+    for label in tallies[0].estimators:
+        each = [t for tally in tallies if (t := tally.estimators[label].threshold) is not None]
+        if each:
+            found[label] = middle if (middle := median_low(each)) < math.inf else None
+    return found
+
+
+def _doubts(engine: Engine, runs: Sequence[Run], estimates: dict[str, Estimate]) -> Iterator[str]:
+    tallies, survey = [run.tally for run in runs], engine.log.survey
+    starved = runs[0].player.fixed is None and engine.settings.learn_from == "accepted"
+    if starved or "replay" in estimates:
+        yield from warnings.about_acceptance(tallies, survey.rows, starved)
+    if engine.acceptance.constant > survey.smallest_propensity:
+        yield from warnings.about_missing_mass(tallies, engine.rewards)
+    yield from warnings.about_weights(tallies)
+    apart = runs[0].side_runs if starved else {}
+    for label in apart:
+        accepted = fmean(run.side_runs[label].accepted for run in runs)
+        yield (
+            f"{label} taught its own copy of the policy {accepted:,.0f} rows, so it is the mean "
+            "over that many rounds. They lean a little toward the logger; quantile=0 leans least."
+        )
+    alike = {label: estimate for label, estimate in estimates.items() if label not in apart}
+    yield from warnings.about_estimates(alike, engine.rewards)
 
 
 def _question(engine: Engine, learns: bool, accepted: int) -> str:

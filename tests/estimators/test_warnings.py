@@ -68,3 +68,29 @@ def test_floats_that_look_like_ids_are_pointed_out():
     log = log_l(mine=np.zeros(4))
     assert warned(one(log, "column,name=mine"), "holds=action")
     assert values(one(log, "column,name=mine,holds=action"))["ips"] == 0.5
+
+
+@pytest.mark.parametrize("share", [0.02, 0.4])
+def test_bounds_hold_whatever_the_unsupported_share_earns(share):
+    away = pl.int_range(20_000) < share * 20_000
+    log = random_log(20_000).with_columns(reward=pl.col("reward") > 0, mine=9 * away)
+    result = one(log, "column,name=mine")
+    assert result.bounds == pytest.approx([(1 - share) / 2, (1 + share) / 2], abs=0.025)
+    assert result.bounds[0] < (1 - share) / 2 < (1 + share) / 2 < result.bounds[1]
+    if share < 0.05:
+        assert result.headline.low <= result.bounds[0] < result.bounds[1] <= result.headline.high
+    assert one(log, ZERO).bounds is None
+
+
+def test_a_heavy_tail_is_told_from_weights_that_are_merely_large():
+    rng, n = np.random.default_rng(0), 20_000
+    odds = rng.random(n)
+    action = rng.random(n) > odds
+    columns = {"action": 1 * action, "propensity": np.where(action, 1 - odds, odds)}
+    log = pl.DataFrame(columns | {"reward": rng.random(n)})
+    assert not warned(one(log, ZERO), "heavy tail")
+    odds = odds**3
+    action = rng.random(n) > odds
+    log = log.with_columns(action=1 * action, propensity=np.where(action, 1 - odds, odds))
+    assert warned(one(log, ZERO), "heavy tail")
+    assert not warned(one(random_log(n, actions=80), "epsilon-greedy"), "heavy tail")

@@ -56,11 +56,11 @@ def import_table(
         layout = replace(layout, actions=log.catalog.actions.to_list())
     frames = (batch.frame[columns] for batch in log.batches(features=False, columns=columns))
     rows = write_log(output, frames, layout)
-    warnings = log.warnings()
+    warnings = list(log.warnings().values())
     if not (layout.get("propensity") or layout.logging):
         warnings.append(
             "The log has no propensities. To evaluate on it, add --map propensity=COLUMN, or "
-            "--logging uniform if actions were drawn uniformly."
+            "--logging uniform if actions were drawn uniformly, or else --logging estimate."
         )
     return Written(str(output), rows, len(log.actions), warnings)
 

@@ -1,9 +1,11 @@
 """What a reward model is, and the sample and folds that fitted ones share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from nbreplay.data.arrays import Floats, Ints, is_number
 from nbreplay.data.batch import Batch
@@ -11,6 +13,7 @@ from nbreplay.data.log import Log, logged_arm_features
 from nbreplay.data.schema import list_of, require_column
 from nbreplay.data.validation import Checks
 from nbreplay.errors import require
+from nbreplay.estimators.intervals import Range
 
 FOLDS = 5
 
@@ -21,7 +24,7 @@ class RewardModel(ABC):
 
     @abstractmethod
     def predict(self, batch: Batch) -> Floats:
-        """[n, K], finite in the padding too."""
+        """[n, K] rewards before any cost, finite in the padding too."""
 
 
 class ColumnModel(RewardModel):
@@ -61,9 +64,15 @@ class Folds:
         return (scrambled * np.uint64(FOLDS) >> np.uint64(32)).astype(np.int64)
 
 
+def one_thread() -> AbstractContextManager[object]:
+    """Hundreds of small decompositions gain nothing from threads, which would change digits."""
+    limit: AbstractContextManager[object] = threadpool_limits(1, "blas")
+    return limit
+
+
 @dataclass(frozen=True)
 class Examples:
-    """The log's sample, with standardised features of the logged action."""
+    """The log's sample, sorted by action: standardised features, and rewards before any cost."""
 
     context: Floats
     arms: Floats
@@ -74,17 +83,24 @@ class Examples:
     fold: Ints
 
     @classmethod
-    def of(cls, log: Log) -> "Examples":
+    def of(cls, log: Log, rewards: Range) -> "Examples":
         (for_context, for_arms), folds = log.scalings, Folds(log)
         pieces = [
             (
                 *(for_context(batch.context), for_arms(logged_arm_features(batch))),
-                *(batch.slot, batch.action, batch.reward, batch.weight, folds(batch)),
+                *(batch.slot, batch.action, batch.gross_reward, batch.weight, folds(batch)),
             )
             for batch in log.sample()
         ]
-        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
+        rows = cls(*map(np.concatenate, zip(*pieces, strict=True)))
+        if len(np.unique(rows.fold)) == 1:
+            # Leaving that fold out would leave nothing, so it is predicted by the range's middle.
+            middle = np.full(len(rows.reward), (rewards.low + rewards.high) / 2)
+            rows = replace(rows, reward=middle, fold=rows.fold * 0 - 1)
+        return rows._take(np.argsort(rows.action, kind="stable"))
 
     def outside(self, fold: int) -> "Examples":
-        keep = self.fold != fold
-        return Examples(*(values[keep] for values in vars(self).values()))
+        return self._take(np.flatnonzero(self.fold != fold))
+
+    def _take(self, rows: Ints) -> "Examples":
+        return Examples(*(values[rows] for values in vars(self).values()))

@@ -1,20 +1,47 @@
 """The reward models by name."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from nbreplay.data.log import Log
-from nbreplay.errors import require_choice
+from nbreplay.errors import require, require_choice
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.models.base import ColumnModel, RewardModel
-from nbreplay.estimators.models.ridge import RidgeModel
+from nbreplay.estimators.models.ridge import LogisticModel, RidgeModel
+from nbreplay.estimators.models.tabular import TabularModel
+from nbreplay.policies.specs import blaming, build, label_of
 
 
-def check_reward_model(model: Any) -> None:
-    if not str(model).startswith("column:"):
-        require_choice("reward model", model, ("ridge", "column:COLUMN"))
+@dataclass(frozen=True)
+class ModelRecipe:
+    label: str
+    fit: Callable[[Log, Range], RewardModel]
 
 
-def fit_reward_model(model: Any, log: Log, rewards: Range) -> RewardModel:
-    if model == "ridge":
-        return RidgeModel(log, rewards)
-    return ColumnModel(log, model.removeprefix("column:"))
+def _mlp(log: Log, rewards: Range) -> RewardModel:
+    from nbreplay.estimators.models.mlp import MLP
+
+    return TabularModel(log, rewards, MLP(), "mlp")
+
+
+_BUILT_IN: dict[str, Callable[[Log, Range], RewardModel]] = {
+    "ridge": RidgeModel,
+    "logistic": LogisticModel,
+    "mlp": _mlp,
+}
+
+
+def parse_reward_model(model: Any) -> ModelRecipe:
+    """A name, `column:NAME`, `module:Class[,key=value...]`, or a class or object."""
+    label = label_of(model)
+    if isinstance(model, str) and model.startswith("column:"):
+        return ModelRecipe(label, lambda log, _: ColumnModel(log, model.removeprefix("column:")))
+    if isinstance(model, str) and ":" not in model:
+        require_choice("reward model", model, [*_BUILT_IN, "column:COLUMN", "module:Class"])
+        return ModelRecipe(label, _BUILT_IN[model])
+    with blaming(label, kind="reward model"):
+        regressor = build(model) if isinstance(model, str | type) else model
+        fits = hasattr(regressor, "fit") and hasattr(regressor, "predict")
+        require(fits, "it needs the methods fit(X, y) and predict(X).")
+    return ModelRecipe(label, lambda log, rewards: TabularModel(log, rewards, regressor, label))

@@ -1,0 +1,62 @@
+"""The difference between two policies, paired row by row on the same log and coins."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nbreplay.data.arrays import Floats
+from nbreplay.estimators.intervals import Range, Spread, pad
+from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.sums import Sums
+
+
+@dataclass(frozen=True)
+class Side:
+    """One policy's rows. `distribution` is None where only π of the logged action is known."""
+
+    rows: Observations
+    distribution: Floats | None
+
+
+class Difference:
+    """The mean difference of the two policies' DR scores.
+
+    Without a reward model, or without all of a policy's probabilities, the model is the
+    constant `baseline`, which keeps the estimate unbiased.
+    """
+
+    def __init__(self, rewards: Range, baseline: float, has_model: bool) -> None:
+        self._span, self._baseline, self._has_model = (
+            rewards.high - rewards.low,
+            baseline,
+            has_model,
+        )
+        self._scores, self._apart, self._reach = Sums(2), Sums(2), Sums(2)
+        self._bounded = True
+
+    def add(self, one: Side, other: Side, propensity: Floats) -> None:
+        rows, gap = one.rows, one.rows.weight - other.rows.weight
+        scores, apart = gap * (rows.reward - self._baseline), np.abs(gap) * propensity
+        if one.distribution is None or other.distribution is None:
+            self._bounded = False
+        else:
+            apart = np.maximum(apart, np.abs(one.distribution - other.distribution).sum(axis=1) / 2)
+            if self._has_model:
+                scores = rows.direct - other.rows.direct + gap * rows.error
+        self._scores.add(rows.units, rows.size * scores, rows.size)
+        self._apart.add(rows.units, rows.size * apart, rows.size)
+        self._reach.add(None, rows.size * apart**2 / propensity, apart)
+
+    def result(self, z: float) -> Spread:
+        """Padded on both sides by what one row on which they differ could add."""
+        if not self._reach.totals[1]:
+            return Spread(0.0, 0.0, 0.0)
+        (value, error), events = self._scores.ratio(), float(self._scores.totals[1])
+        reach = pad(error, self._span * self._reach.ratio()[0] / events, z)
+        return Spread(value, reach, reach)
+
+    def limit(self, z: float) -> float:
+        """They differ by at most the rewards' range times the share of differing choices."""
+        share, error = self._apart.ratio()
+        leverage = float(self._apart.products[1, 1] / self._apart.totals[1] ** 2)
+        return self._span * (min(share + pad(error, leverage, z), 1.0) if self._bounded else 1.0)

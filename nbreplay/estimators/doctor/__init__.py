@@ -1,0 +1,1 @@
+"""`inspect`: what a log holds, and what would make an evaluation on it wrong."""

@@ -1,0 +1,28 @@
+"""Sums per bin of a positive number, in bounded memory."""
+
+import numpy as np
+
+from nbreplay.data.arrays import Floats, Ints
+
+_LOWEST, _HIGHEST = 2.0**-24, 2.0**40
+
+
+class LogHistogram:
+    """A bin is a float's exponent and its first few bits, so all have the same relative width."""
+
+    def __init__(self, bits: int, terms: int) -> None:
+        self._dropped = 52 - bits
+        self._sums = np.zeros((terms, (64 << bits) + 1))
+
+    def _bin(self, values: Floats) -> Ints:
+        raw = values.clip(_LOWEST, _HIGHEST).view(np.int64) - np.float64(_LOWEST).view(np.int64)
+        return np.asarray(raw >> self._dropped)
+
+    def add(self, values: Floats, *terms: Floats) -> None:
+        bins = self._bin(values)
+        for sums, term in zip(self._sums, terms, strict=True):
+            np.add.at(sums, bins, term)
+
+    def filled(self) -> Floats:
+        """[terms, bins] in rising order, for the bins whose first term is not 0."""
+        return self._sums[:, self._sums[0] != 0]

@@ -1,0 +1,58 @@
+"""A small multilayer perceptron with `fit` and `predict`."""
+
+import copy
+import math
+
+import numpy as np
+import torch
+from torch import nn
+
+from nbreplay.data.arrays import Floats
+from nbreplay.policies.neural.network import threads_for
+
+_WIDTH, _MINIBATCH, _RATE = 64, 256, 0.005
+_STEPS_PER_CHECK, _MOST_CHECKS, _PATIENCE = 50, 60, 6
+_LARGEST_INPUT = 10.0
+
+
+class MLP:
+    """Two hidden layers on squared loss. It starts from the mean reward, and keeps the weights
+    that did best on a tenth of its rows, so that it stays there if there is nothing to learn."""
+
+    def fit(self, table: Floats, reward: Floats, sample_weight: Floats | None = None) -> None:
+        weight = np.ones(len(reward)) if sample_weight is None else sample_weight
+        self._center, self._scale = np.average(reward, weights=weight), reward.std()
+        x = torch.from_numpy(table).clamp(-_LARGEST_INPUT, _LARGEST_INPUT)
+        y, s = (
+            torch.from_numpy(v).float()
+            for v in ((reward - self._center) / self._scale, weight / weight.mean())
+        )
+        with torch.random.fork_rng(devices=[]), threads_for(_WIDTH * x.shape[1]):
+            torch.manual_seed(0)
+            hidden = nn.Linear(x.shape[1], _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH), nn.ReLU()
+            network = nn.Sequential(*hidden, last := nn.Linear(_WIDTH, 1))
+            nn.init.zeros_(last.weight)
+            nn.init.zeros_(last.bias)
+            order, cut = torch.randperm(len(y)), min(-(-len(y) // 10), 5000)
+            held_out, training = order[:cut], order[cut:]
+            adam, least, stale = torch.optim.AdamW(network.parameters(), _RATE), math.inf, 0
+
+            def loss(rows: torch.Tensor) -> torch.Tensor:
+                errors: torch.Tensor = network(x[rows])[:, 0] - y[rows]
+                return (s[rows] * errors.square()).mean()
+
+            for _ in range(_MOST_CHECKS):
+                stale += 1
+                if (error := loss(held_out).item()) < least:
+                    least, stale, self._network = error, 0, copy.deepcopy(network)
+                if stale == _PATIENCE:
+                    break
+                for rows in training[torch.randint(len(training), (_STEPS_PER_CHECK, _MINIBATCH))]:
+                    adam.zero_grad()
+                    torch.autograd.backward(loss(rows))
+                    adam.step()
+
+    def predict(self, table: Floats) -> Floats:
+        with torch.no_grad(), threads_for(_WIDTH * table.shape[1]):
+            output = self._network(torch.from_numpy(table).clamp(-_LARGEST_INPUT, _LARGEST_INPUT))
+        return np.asarray(self._center + self._scale * output[:, 0].double().numpy())

@@ -1,0 +1,47 @@
+"""Each policy against the reference, with intervals that hold all together."""
+
+from collections.abc import Sequence
+from statistics import NormalDist, fmean
+
+from nbreplay.estimators.differences import Difference
+from nbreplay.estimators.intervals import Range, combine
+from nbreplay.estimators.warnings import weights_are_off
+from nbreplay.replay.engine import Engine
+from nbreplay.replay.result import Comparison
+from nbreplay.replay.runs import Run
+
+
+def compare(engine: Engine) -> list[Comparison]:
+    """Bonferroni's correction shares the 5% out among the comparisons."""
+    reference = engine.runs[engine.settings.against or 0]
+    tail = 0.025 / max(len(engine.differences), 1)
+    return [
+        _comparison(engine.runs[place], reference, differences, engine.rewards, tail)
+        for place, differences in engine.differences.items()
+    ]
+
+
+def _comparison(
+    runs: Sequence[Run],
+    reference: Sequence[Run],
+    differences: Sequence[Difference],
+    rewards: Range,
+    tail: float,
+) -> Comparison:
+    labels, z = (runs[0].player.label, reference[0].player.label), NormalDist().inv_cdf(1 - tail)
+    sides = [[run.tally for run in side] for side in (runs, reference)]
+    if not all(tally.supported and not tally.never_matched for side in sides for tally in side):
+        return Comparison(*labels, None, None, None, "unknown")
+    limit = max(difference.limit(z) for difference in differences)
+    limits = Range(-limit, limit)
+    found = combine([difference.result(z) for difference in differences], limits, tail)
+    assert found.value is not None and found.low is not None and found.high is not None
+    unsupported = sum(fmean(tally.unsupported_share for tally in side) for side in sides)
+    slack = unsupported * (max(rewards.high, 0) - min(rewards.low, 0))
+    low, high = found.low - slack, found.high + slack
+    verdict = (
+        "same" if low == high == 0 else "better" if low > 0 else "worse" if high < 0 else "unclear"
+    )
+    if verdict != "same" and any(map(weights_are_off, sides)):
+        verdict = "unclear"
+    return Comparison(*labels, limits.clip(found.value), low, high, verdict)

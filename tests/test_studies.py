@@ -1,0 +1,32 @@
+"""Quick, seeded slices of the studies in benchmarks/."""
+
+import polars as pl
+import pytest
+
+from benchmarks import accuracy, intervals, open_bandit
+from tests.helpers import shared
+
+
+@pytest.mark.parametrize("case", intervals.CASES)
+def test_default_intervals_cover(case):
+    found = intervals.study(case, 60)
+    assert min(found[name][0] for name in ("dr", "snips", "ips", "replay", "difference")) >= 0.88
+    if case.startswith("30%"):
+        assert found["snips"][1] < 1.15 * found["normal"][1]
+    elif case.startswith(("0.4%", "200 users")):
+        assert found["normal"][0] < 0.8
+
+
+def test_dr_survives_a_wrong_model_or_wrong_propensities():
+    world = accuracy.World(
+        pl.read_csv(shared("data/classification/magic.csv.gz"), infer_schema_length=None)
+    )
+    for case, errors in accuracy.robustness(world, 30).items():
+        assert (abs(errors.mean()) < 3 * errors.std() / 30**0.5) == case.endswith("dr"), case
+
+
+def test_the_random_log_foretells_what_thompson_sampling_earned():
+    found = open_bandit.experiment(shared("data/obd"), "men")
+    earned = found["its own log"].value
+    assert earned == 0.0069
+    assert all(found[name].low < earned < found[name].high for name in ("dr", "snips", "ips"))
