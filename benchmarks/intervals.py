@@ -54,6 +54,13 @@ def money(rng: np.random.Generator) -> tuple[pl.DataFrame, float]:
     return log.with_columns(reward=(rng.random(len(log)) < means) * amounts), 1.0
 
 
+def wild_money(rng: np.random.Generator) -> tuple[pl.DataFrame, float]:
+    """Amounts with a Pareto tail of shape 1.1: most of their mean is in rows that no log holds."""
+    log, means = log_of(rng, 10_000, 2, 0.2)
+    amounts = (1 + rng.pareto(1.1, len(log))) / 11
+    return log.with_columns(reward=(rng.random(len(log)) < means) * amounts), 0.2
+
+
 def repeated_users(rng: np.random.Generator) -> tuple[pl.DataFrame, float]:
     """200 users of 50 rows, each with a click rate of their own."""
     log, means = log_of(rng, 10_000, 4, 0.3)
@@ -70,6 +77,7 @@ CASES: dict[str, Case] = {
     ),
     "skewed money, 10,000 rows": money,
     "200 users of 50 rows": repeated_users,
+    "money without a finite variance": wild_money,
 }
 
 
@@ -88,7 +96,7 @@ def rivals(log: pl.DataFrame, rng: np.random.Generator) -> list[tuple[float, flo
 
 def trial(case: str, seed: int) -> list[tuple[bool, float]]:
     """Whether each interval covers, and its width; then the same for the difference from the
-    uniform policy, and whether the result carried a warning."""
+    uniform policy, and whether the result carried a warning, or lacked one that it needed."""
     rng = np.random.default_rng([seed, list(CASES).index(case)])
     log, truth = CASES[case](rng)
     found = nbreplay.evaluate(log, ["uniform", "column,name=mine"], estimators=OURS, seed=seed)
@@ -98,13 +106,14 @@ def trial(case: str, seed: int) -> list[tuple[bool, float]]:
     scores = [(low <= truth <= high, high - low) for low, high in (*ours, *rivals(log, rng))]
     gain = truth / 3 * (1 - 1 / found.log.actions)
     difference = (paired.low <= gain <= paired.high, paired.high - paired.low)
-    return [*scores, difference, (bool(result.warnings), 0.0)]
+    warned = bool(result.warnings)
+    return [*scores, difference, (warned, 0.0), (not (scores[0][0] or warned), 0.0)]
 
 
 def study(case: str, logs: int, mapper: Callable = map) -> dict[str, tuple[float, float]]:
     """Each method's coverage and mean width."""
     means = np.mean(list(mapper(partial(trial, case), range(logs))), axis=0)
-    names = (*OURS, "normal", "bootstrap", "difference", "warned")
+    names = (*OURS, "normal", "bootstrap", "difference", "warned", "dr missed, unwarned")
     return dict(zip(names, map(tuple, means), strict=True))
 
 

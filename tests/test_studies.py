@@ -8,8 +8,12 @@ from tests.helpers import shared
 
 
 @pytest.mark.parametrize("case", intervals.CASES)
-def test_default_intervals_cover(case):
+def test_default_intervals_cover_or_warn(case):
     found = intervals.study(case, 60)
+    if "finite variance" in case:
+        assert found["dr"][0] < 0.9
+        assert found["dr missed, unwarned"][0] == 0
+        return
     assert min(found[name][0] for name in ("dr", "snips", "ips", "replay", "difference")) >= 0.88
     if case.startswith("30%"):
         assert found["snips"][1] < 1.15 * found["normal"][1]

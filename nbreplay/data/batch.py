@@ -71,6 +71,16 @@ class Batch:
         """The logged action's entry of each row of [n, K]."""
         return values[np.arange(len(self)), self.logged]
 
+    @property
+    def logged_arm_features(self) -> Floats:
+        """[n, e] the logged action's own features, then its item's."""
+        return np.hstack([self.at_logged(self.arm_lists), self.items[self.action]])
+
+    def evenly(self, share: float) -> "Batch":
+        """This share of the impressions. Multiples of the golden ratio spread evenly, and fall in
+        step with no pattern of slots."""
+        return self if share >= 1 else self.filter(self.first_row * 0.6180339887498949 % 1 < share)
+
     def filter(self, keep: Mask) -> "Batch":
         names = [field.name for field in fields(self)]
         per_row = [name for name in names if name not in ("source", "frame", "items")]

@@ -40,7 +40,7 @@ class Catalog:
 def read_catalog(source: Source, layout: Layout) -> Catalog:
     action, candidates = layout.columns["action"], layout.get("candidates")
     position = layout.get("position")
-    ids, most, first_position = Distinct(), 1, 1
+    ids, most, first_position = Distinct(), 1, layout.first_position
     if layout.actions is not None:
         ids.add(pl.Series(layout.actions))
     for frame in source.read(

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-import duckdb
 import polars as pl
 
 from nbreplay.errors import InputError, first_line
@@ -132,10 +131,7 @@ class ColumnType:
         """Without a stated form, only dates that start with the year: 01/02 is ambiguous."""
         form = self._options.time_format
         parse = "try_strptime(x, $form)" if form else "if(regexp_matches(x, $form), x, NULL)"
-        try:
-            times = _select(f"TRY_CAST({parse} AS TIMESTAMPTZ)", text, form=form or r"^\d{4}\D")
-        except duckdb.Error as error:
-            raise InputError(f"--time-format {form!r}: {first_line(error)}.") from error
+        times = _select(f"TRY_CAST({parse} AS TIMESTAMPTZ)", text, form=form or r"^\d{4}\D")
         return times.alias(text.name)
 
 
@@ -149,9 +145,13 @@ def _split(text: pl.Series) -> pl.Series:
 
 def _select(expression: str, text: pl.Series, **parameters: str) -> pl.Series:
     """DuckDB reads times and lists in the spellings of most languages, cell by cell."""
+    import duckdb
+
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
         database.execute("SET TimeZone = 'UTC'")
         database.register("cells", text.alias("x").to_frame().to_arrow())
-        return pl.DataFrame(
-            database.sql(f"SELECT {expression} FROM cells", params=parameters)
-        ).to_series()
+        try:
+            result = database.sql(f"SELECT {expression} FROM cells", params=parameters)
+            return pl.DataFrame(result).to_series()
+        except duckdb.Error as error:
+            raise InputError(f"column {text.name!r}: {first_line(error)}.") from error

@@ -8,6 +8,8 @@ import polars as pl
 
 from nbreplay.data.arrays import Floats, is_list, is_number, usual_length
 from nbreplay.data.catalog import check_width
+from nbreplay.data.csv_source import CsvSource
+from nbreplay.data.csv_types import CsvOptions, Use
 from nbreplay.data.encoding import Encoder
 from nbreplay.data.ids import Vocabulary, as_ids, can_be_id
 from nbreplay.data.schema import can_be_feature, find_column
@@ -19,7 +21,9 @@ UNNAMED_INDEX = "unnamed_0"
 """What the row numbers that pandas writes before the first column are called."""
 
 
-def open_table(table: Any, keys: Sequence[str], text: Sequence[str] = ()) -> Source:
+def open_table(
+    table: Any, keys: Sequence[str], text: Sequence[str] = (), dialect: CsvOptions | None = None
+) -> Source:
     """A small table of features: in memory, in a Parquet file, or in any other file as CSV.
 
     Args:
@@ -28,11 +32,8 @@ def open_table(table: Any, keys: Sequence[str], text: Sequence[str] = ()) -> Sou
     """
     if not isinstance(table, str | os.PathLike) or str(table).lower().endswith(".parquet"):
         return open_source(table)
-    from nbreplay.data.csv_source import CsvSource
-    from nbreplay.data.csv_types import CsvOptions, Use
-
     uses = dict.fromkeys(keys, Use.ID) | dict.fromkeys(text, Use.TEXT)
-    source = CsvSource([table], uses, CsvOptions())
+    source = CsvSource([table], uses, dialect or CsvOptions())
     source.check(features=source.schema)
     return source
 

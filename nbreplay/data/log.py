@@ -15,7 +15,9 @@ from nbreplay.data.costs import action_costs
 from nbreplay.data.decoding import Decoder
 from nbreplay.data.encoding import Encoder, Scaling
 from nbreplay.data.ids import Vocabulary
-from nbreplay.data.items import encode_items, read_items
+from nbreplay.data.items import encode_items
+from nbreplay.data.layout import resolve_layout
+from nbreplay.data.sample import take_sample, thinned
 from nbreplay.data.scan import Scan
 from nbreplay.data.schema import (
     OUTCOMES,
@@ -23,43 +25,13 @@ from nbreplay.data.schema import (
     Layout,
     LogOptions,
     can_be_feature,
-    check_role_types,
-    resolve_features,
-    resolve_roles,
 )
-from nbreplay.data.source import Source, open_source
-from nbreplay.data.stored import stored_layout
+from nbreplay.data.source import open_source
 from nbreplay.data.survey import take_survey
 from nbreplay.errors import InputError, listing
 
 _BATCH_VALUES = 1 << 20
 _BATCH_ROWS = 1 << 15
-_SAMPLE_VALUES = 1 << 23
-_SAMPLE_ROWS = 200_000
-_SAMPLE_RUNS = 50
-
-
-def resolve_layout(source: Source, options: LogOptions) -> Layout:
-    """The stored layout, with the user's options laid over it."""
-    stored = stored_layout(source)
-    mapped = {role.strip().lower(): name for role, name in options.map.items()}
-    columns = resolve_roles(source, {**stored.columns, **mapped})
-    layout = replace(stored, columns=columns, logging=options.logging or stored.logging)
-    if columns["action"] != stored.columns.get("action"):
-        layout = replace(layout, actions=None, items=None, logging=options.logging)
-    if mapped.get("propensity"):
-        layout = replace(layout, logging=options.logging)
-    if mapped.get("context"):
-        layout = replace(layout, features=None)
-    check_role_types(source, layout)
-    patterns = layout.features if options.features is None else options.features
-    if patterns is not None:
-        layout = replace(layout, features=resolve_features(source, layout, patterns))
-    if layout.logging == "estimate":
-        layout = replace(layout, columns={**columns, "propensity": "", "logging_probs": ""})
-    if options.items is not None:
-        layout = replace(layout, items=read_items(options.items, columns["action"]))
-    return layout
 
 
 class Log:
@@ -210,12 +182,8 @@ class Log:
 
     def sample(self) -> Iterator[Batch]:
         """All of a small log; else a bounded number of rows in evenly spaced runs."""
-        values = self.survey.rows if self._whole_sample else self._sample_rows
-        thinning = -(-values * self.context_width // (2 * _SAMPLE_VALUES))
-        for batch in self._raw_sample:
-            kept = batch if thinning <= 1 else batch.filter(batch.first_row % thinning == 0)
-            if len(kept):
-                yield self._finished(kept, features=True)
+        for batch in thinned(self._raw_sample, self.context_width):
+            yield self._finished(batch, features=True)
 
     @cached_property
     def scalings(self) -> tuple[Scaling, Scaling]:
@@ -225,7 +193,7 @@ class Log:
         contexts, arms = [], []
         for batch in self.sample():
             contexts.append(batch.context)
-            arms.append(logged_arm_features(batch))
+            arms.append(batch.logged_arm_features)
         return Scaling.fit(np.concatenate(contexts)), Scaling.fit(np.concatenate(arms))
 
     def _finished(self, batch: Batch, features: bool) -> Batch:
@@ -267,32 +235,8 @@ class Log:
         return sum(widths.get(c, 1) * per_arm.get(c, 1) for c in self.layout.feature_columns)
 
     @cached_property
-    def _sample_rows(self) -> int:
-        values = self._raw_values + self.catalog.most_candidates
-        return min(max(_SAMPLE_VALUES // values, _SAMPLE_RUNS), _SAMPLE_ROWS)
-
-    @property
-    def _whole_sample(self) -> bool:
-        return self.survey.rows <= self._sample_rows
-
-    @cached_property
     def _raw_sample(self) -> list[Batch]:
-        rows, size, columns = self.survey.rows, self._rows_for(0), self.layout.feature_columns
-        if self._whole_sample:
-            return list(self.scan.batches(size, columns))
-        stride, run = -(-rows // _SAMPLE_RUNS), self._sample_rows // _SAMPLE_RUNS
-
-        def touches_run(start: int, end: int) -> bool:
-            return start % stride < run or start // stride != (end - 1) // stride
-
-        can_jump = rows == self.source.rows and not self.layout.get("impression")
-        pieces = []
-        for batch in self.scan.batches(size, columns, wanted=touches_run if can_jump else None):
-            if (in_run := batch.first_row % stride < run).any():
-                pieces.append(batch.filter(in_run))
-        return pieces
-
-
-def logged_arm_features(batch: Batch) -> Floats:
-    """[n, e] the logged action's own features, then its item's."""
-    return np.hstack([batch.at_logged(batch.arm_lists), batch.items[batch.action]])
+        width = self._raw_values + self.catalog.most_candidates
+        every_row = self.survey.rows == self.source.rows and not self.layout.get("impression")
+        columns, size = self.layout.feature_columns, self._rows_for(0)
+        return take_sample(self.scan, columns, size, self.survey.rows, width, can_jump=every_row)

@@ -58,6 +58,8 @@ class LogOptions:
     action_cost: Mapping[Any, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        roles = {role.strip().lower(): name for role, name in self.map.items()}
+        object.__setattr__(self, "map", roles)
         if self.logging is not None:
             require_choice("logging", self.logging, LOGGING)
         require_choice("on_invalid", self.on_invalid, ("stop", "skip"))
@@ -73,13 +75,15 @@ class Layout:
             and None to use the `context` role.
         items: a row per action: its id, then its features.
         actions: every action on offer, where the rows might not show them all.
+        first_position: the position of the top slot, where the rows might not show it.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
     features: tuple[str, ...] | None = None
     items: pl.DataFrame | None = None
     logging: str | None = None
-    actions: Sequence[int] | Sequence[str] | None = None
+    actions: Sequence[int | str] | None = None
+    first_position: int = 1
 
     def get(self, role: str) -> str | None:
         return self.columns.get(role) or None

@@ -40,6 +40,7 @@ class _Footer(_Version):
     features: tuple[str, ...] | None
     logging: str | None
     actions: list[int | str] | None
+    first_position: int
     items: str | None
 
 
@@ -56,7 +57,14 @@ def stored_layout(source: Source) -> Layout:
         raise InputError(
             f"{source.name}: the stored layout is damaged ({first_line(error)}). Import it again."
         ) from error
-    return Layout(footer.columns, footer.features, items, footer.logging, footer.actions)  # type: ignore[arg-type]
+    return Layout(
+        footer.columns,
+        footer.features,
+        items,
+        footer.logging,
+        footer.actions,
+        footer.first_position,
+    )
 
 
 def _footer(layout: Layout) -> bytes:
@@ -64,10 +72,18 @@ def _footer(layout: Layout) -> bytes:
     if layout.items is not None:
         layout.items.write_parquet(buffer := io.BytesIO())
         items = base64.b85encode(buffer.getvalue()).decode()
-    actions: list[int | str] | None = None if layout.actions is None else list(layout.actions)
+    actions = None if layout.actions is None else list(layout.actions)
     columns = dict(layout.columns)
     return msgspec.json.encode(
-        _Footer(LOG_FORMAT, columns, layout.features, layout.logging, actions, items)
+        _Footer(
+            LOG_FORMAT,
+            columns,
+            layout.features,
+            layout.logging,
+            actions,
+            layout.first_position,
+            items,
+        )
     )
 
 

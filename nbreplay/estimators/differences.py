@@ -32,7 +32,7 @@ class Difference:
             has_model,
         )
         self._scores, self._apart, self._reach = Sums(2), Sums(2), Sums(2)
-        self._bounded = True
+        self._gaps, self._bounded = Sums(2), True
 
     def add(self, one: Side, other: Side, propensity: Floats) -> None:
         rows, gap = one.rows, one.rows.weight - other.rows.weight
@@ -46,13 +46,17 @@ class Difference:
         self._scores.add(rows.units, rows.size * scores, rows.size)
         self._apart.add(rows.units, rows.size * apart, rows.size)
         self._reach.add(None, rows.size * apart**2 / propensity, apart)
+        self._gaps.add(None, np.square(rows.size * gap), rows.size * np.abs(gap))
 
     def result(self, z: float) -> Spread:
         """Padded on both sides by what one row on which they differ could add."""
         if not self._reach.totals[1]:
             return Spread(0.0, 0.0, 0.0)
         (value, error), events = self._scores.ratio(), float(self._scores.totals[1])
-        reach = pad(error, self._span * self._reach.ratio()[0] / events, z)
+        # The mean 1/p of those rows is too little where weights are heavy: there the rows that
+        # matter are the heavy ones, which the second mean is taken over.
+        weight = max(sums.ratio()[0] for sums in (self._reach, self._gaps) if sums.totals[1])
+        reach = pad(error, self._span * weight / events, z)
         return Spread(value, reach, reach)
 
     def limit(self, z: float) -> float:

@@ -9,6 +9,7 @@ from nbreplay.estimators.basic import SNIPS, Estimator
 from nbreplay.estimators.intervals import Range, Spread
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.sums import Sums
+from nbreplay.estimators.tails import Tail
 from nbreplay.estimators.weights import Weights
 
 _MOST_UNSUPPORTED = 0.05
@@ -23,7 +24,7 @@ class Tally:
 
     Attributes:
         rewarded: accepted rows with more than the lowest reward.
-        rewarded_matches: such rows among those with any weight.
+        gains: the weighted rewards, above the lowest.
     """
 
     def __init__(
@@ -31,8 +32,8 @@ class Tally:
     ) -> None:
         self.estimators, self.weighs, self._cap = estimators, weighs, cap
         self.weights = Weights()
-        self.accepted = self.rewarded = self.rewarded_matches = 0
-        self._largest_gain = 0.0
+        self.accepted = self.rewarded = 0
+        self.gains = Tail()
         self._gain, self._unsupported, self._over_cap = Sums(1), Sums(1), Sums(1)
         self._events = Sums(1)
         own = [each for each in estimators.values() if isinstance(each, SNIPS)]
@@ -52,12 +53,11 @@ class Tally:
             self._unsupported.add(None, rows.size * unsupported)
         if self.weighs:
             self.weights.add(rows)
-            if self.weights.largest > self._cap:
+            if self.weights.tail.largest > self._cap:
                 self._over_cap.add(None, rows.size * np.maximum(rows.weight - self._cap, 0))
             gain = gain * rows.mass
-            self.rewarded_matches += int(np.count_nonzero(gain))
             self._gain.add(None, gain)
-            self._largest_gain = max(self._largest_gain, float(gain.max()))
+            self.gains.add(gain)
         for estimator in self._fed:
             estimator.add(rows)
 
@@ -77,7 +77,7 @@ class Tally:
     @property
     def largest_share(self) -> float:
         """How much of the weighted reward, above the lowest, comes from a single row."""
-        return self._largest_gain / float(self._gain.totals[0]) if self._largest_gain else 0.0
+        return self.gains.largest / float(self._gain.totals[0]) if self.gains.positive else 0.0
 
     @property
     def never_matched(self) -> bool:

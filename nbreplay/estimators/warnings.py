@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from nbreplay.estimators.intervals import Estimate, Range
+from nbreplay.estimators.tails import HEAVY_TAIL
 from nbreplay.estimators.tally import Tally
 
-HEAVY_TAIL = 0.7
 _ENOUGH_ROWS = 100
 _ENOUGH_REWARDS = 10
 
@@ -66,11 +66,11 @@ def about_weights(runs: Sequence[Tally]) -> Iterator[str]:
     if not runs:
         return
     size = fmean(run.weights.effective_size for run in runs)
-    largest = max(run.weights.largest for run in runs)
+    largest = max(run.weights.tail.largest for run in runs)
     facts = f"effective sample size {size:,.0f}, largest weight {largest:,.1f}"
     share, rewarded = (
         fmean(run.largest_share for run in runs),
-        fmean(run.rewarded_matches for run in runs),
+        fmean(run.gains.positive for run in runs),
     )
     remedy = "Use a longer log, or one closer to this policy."
     if share > 0.1:
@@ -79,10 +79,16 @@ def about_weights(runs: Sequence[Tally]) -> Iterator[str]:
         yield f"The weighted estimates rest on too few rows ({facts}). {remedy}"
     elif rewarded < _ENOUGH_REWARDS:
         yield f"Only {rewarded:,.0f} rewarded rows have any weight: too few to tell. {remedy}"
-    if (index := fmean(run.weights.tail_index for run in runs)) > HEAVY_TAIL:
+    if (index := fmean(run.weights.tail.index for run in runs)) > HEAVY_TAIL:
         yield (
             f"The weights have a heavy tail (Pareto index {index:.2f}, {facts}), so the intervals "
             "may miss. Have the logger give every action a floor, or compare with dr-shrink."
+        )
+    elif (index := fmean(run.gains.index for run in runs)) > HEAVY_TAIL:
+        yield (
+            f"The weighted rewards have a heavy tail (Pareto index {index:.2f}). Larger ones than "
+            "the log shows are likely, so the value may be above the intervals. Cap the reward, or "
+            "state its limits with --reward-range."
         )
     if weights_are_off(runs):
         mean = fmean(run.weights.total / run.weights.events for run in runs)

@@ -5,8 +5,7 @@ import numpy as np
 from nbreplay.estimators.intervals import pad
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.sums import Sums
-
-_TAIL = 1000
+from nbreplay.estimators.tails import Tail
 
 
 class Weights:
@@ -14,28 +13,12 @@ class Weights:
 
     def __init__(self) -> None:
         self._mean, self._powers = Sums(2), Sums(2)
-        self._largest, self._positive = np.zeros(0), 0
+        self.tail = Tail()
 
     def add(self, rows: Observations) -> None:
         self._mean.add(rows.units, rows.mass, rows.size)
         self._powers.add(None, rows.mass, np.square(rows.mass))
-        self._positive += int(np.count_nonzero(rows.weight))
-        cutoff = self._largest[0] if len(self._largest) > _TAIL else 0.0
-        if len(new := rows.weight[rows.weight > cutoff]):
-            self._largest = np.sort(np.concatenate([self._largest, new]))[-_TAIL - 1 :]
-
-    @property
-    def largest(self) -> float:
-        return float(self._largest.max(initial=0.0))
-
-    @property
-    def tail_index(self) -> float:
-        """Hill's estimate of the weights' Pareto shape. Above 0.7, means of them settle too
-        slowly to trust. It is 0 where the largest weights are level, and so have no tail."""
-        count = int(min(self._positive / 5, 3 * self._positive**0.5, _TAIL))
-        if count < 20 or self._largest[-1] < 2 * self._largest[-10]:
-            return 0.0
-        return float(np.log(self._largest[-count:] / self._largest[-count - 1]).mean())
+        self.tail.add(rows.weight)
 
     @property
     def total(self) -> float:

@@ -86,7 +86,8 @@ class Engine:
 
     def run(self, advance: Advance) -> None:
         runs = [run for repeats in self.runs for run in repeats]
-        players = [each.player for run in runs for each in (run, *run.side_runs.values())]
+        players = [run.player for run in runs]
+        players += [side.player for run in runs for side in run.side_runs.values()]
         if self.warm:
             for batch in self.warm.batches(features=True):
                 for player in players:

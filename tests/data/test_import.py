@@ -9,7 +9,7 @@ import pytest
 import nbreplay
 from nbreplay.data.log import Log
 from nbreplay.data.schema import LogOptions
-from tests.helpers import cli, one, refusal, shared, values
+from tests.helpers import ROOT, Bench, cli, one, refusal, shared, values
 
 CLEAN = """timestamp,action,reward,propensity,age
 2024-03-01 10:00:00,007,1,0.5,31
@@ -108,6 +108,29 @@ def test_skipped_rows_are_counted(tmp_path):
     written = nbreplay.import_table(tmp_path / "log.csv", tmp_path / "out", on_invalid="skip")
     assert written.rows == 3
     assert "1 where propensity is outside" in written.warnings[0]
+
+
+def test_a_filtered_import_remembers_its_actions_and_slots(imported, tmp_path):
+    imported(
+        "action,reward,position\na,1,0\nb,0,1\n", "--where", "position = 1", "--logging", "uniform"
+    )
+    rows = Bench(tmp_path / "log.parquet", "uniform").rows
+    assert (rows.slot.tolist(), rows.propensity.tolist()) == ([1], [0.5])
+
+
+def test_the_item_table_is_read_in_the_logs_dialect(imported, tmp_path):
+    (items := tmp_path / "items.csv").write_text("Action;price;size\n007;1,5;1\n7;2,5;2\n")
+    text = CLEAN.replace(",", ";").replace(".", ",")
+    imported(text, "--decimal-comma", "--items", items, "--text", "size")
+    assert Log(tmp_path / "log.parquet", LogOptions()).items.tolist() == [[-1, 1, 0], [1, 0, 1]]
+
+
+def test_a_log_of_format_1_opens_whole():
+    rows = Bench(ROOT / "tests/data/stored/log-format-1.parquet", "uniform").rows
+    assert (rows.action.tolist(), rows.reward.tolist()) == ([0, 1, 0, 1], [1, 0, 0, 1])
+    assert (rows.slot.tolist(), rows.propensity.tolist()) == ([1] * 4, [1 / 3] * 4)
+    assert rows.context[:, 0].tolist() == [-1, -1, 1, 1]
+    assert rows.items.tolist() == [[1, 0], [0, 1], [1, 0]]
 
 
 def test_the_input_is_never_overwritten(tmp_path):

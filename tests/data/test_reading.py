@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import nbreplay
 from nbreplay.data import log as log_module
+from nbreplay.data import sample
 from nbreplay.data.ids import Vocabulary
 from nbreplay.data.log import Log
 from nbreplay.data.schema import LogOptions
@@ -20,7 +21,7 @@ def results(log, **options):
 
 @pytest.mark.parametrize("sample_rows", [200_000, 300])
 def test_no_digit_depends_on_how_the_log_is_stored(save, tmp_path, monkeypatch, sample_rows):
-    monkeypatch.setattr(log_module, "_SAMPLE_ROWS", sample_rows)
+    monkeypatch.setattr(sample, "_MOST_ROWS", sample_rows)
     monkeypatch.setattr(log_module, "_BATCH_ROWS", 256)
     frame = random_log(1500, users=30)
     for number, piece in enumerate(frame.iter_slices(130)):
@@ -126,6 +127,6 @@ def test_batches_shrink_as_actions_grow():
 
 
 def test_the_sample_is_bounded_and_spans_the_log(monkeypatch):
-    monkeypatch.setattr(log_module, "_SAMPLE_ROWS", 500)
+    monkeypatch.setattr(sample, "_MOST_ROWS", 500)
     rows = np.concatenate([batch.row for batch in Log(random_log(10_000), LogOptions()).sample()])
     assert np.histogram(rows, 10, (0, 10_000))[0].tolist() == [50] * 10

@@ -7,9 +7,10 @@ from typing import Any
 
 from nbreplay.data.csv_source import CsvSource
 from nbreplay.data.csv_types import CsvOptions, Use
-from nbreplay.data.items import item_rows
-from nbreplay.data.log import Log, resolve_layout
-from nbreplay.data.schema import LogOptions, require_column
+from nbreplay.data.items import item_rows, open_table
+from nbreplay.data.layout import resolve_layout
+from nbreplay.data.log import Log
+from nbreplay.data.schema import LogOptions, find_column, require_column, resolve_roles
 from nbreplay.data.source import PathLike
 from nbreplay.data.stored import Written, refuse_overwrite, write_log
 
@@ -42,18 +43,22 @@ def import_table(
     paths = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     refuse_overwrite(output, [*paths, items])
     options = LogOptions(map or {}, features, items, logging, where, on_invalid)
-    source = CsvSource(
-        paths, _uses(options.map, text), CsvOptions(decimal_comma, time_format, encoding)
-    )
+    uses, dialect = _uses(options.map, text), CsvOptions(decimal_comma, time_format, encoding)
+    source = CsvSource(paths, uses, dialect)
+    if items is not None:
+        key = resolve_roles(source, options.map)["action"]
+        options = replace(options, items=open_table(items, [key, "action"], text, dialect))
     for name in text:
-        require_column(source, name, "--text")
+        if items is None or not find_column(name, options.items.schema):
+            require_column(source, name, "--text")
     source.check(resolve_layout(source, options).features or ())
     log = Log(source, options, need_propensities=False)
     layout, columns = log.layout, list(source.schema)
     if layout.items is not None:
         item_rows(layout.items, log.actions, log.name)
     if log.survey.rows < source.rows:
-        layout = replace(layout, actions=log.catalog.actions.to_list())
+        actions, first = log.catalog.actions.to_list(), log.catalog.first_position
+        layout = replace(layout, actions=actions, first_position=first)
     frames = (batch.frame[columns] for batch in log.batches(features=False, columns=columns))
     rows = write_log(output, frames, layout)
     warnings = list(log.warnings().values())
@@ -65,8 +70,7 @@ def import_table(
     return Written(str(output), rows, len(log.actions), warnings)
 
 
-def _uses(mapping: Mapping[str, str], text: Sequence[str]) -> dict[str, Use]:
-    mapped = {role.strip().lower(): name for role, name in mapping.items()}
+def _uses(mapped: Mapping[str, str], text: Sequence[str]) -> dict[str, Use]:
     by_default = {role: use for role, use in _USES.items() if role not in (*mapped, "weight")}
     stated = {name: _USES[role] for role, name in mapped.items() if name and role in _USES}
     return by_default | stated | dict.fromkeys(text, Use.TEXT)

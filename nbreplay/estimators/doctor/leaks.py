@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from nbreplay.data.arrays import Floats
-from nbreplay.data.log import Log, logged_arm_features
+from nbreplay.data.log import Log
 from nbreplay.estimators.doctor.check import Finding, surprise
 
 _BINS = 32
@@ -19,7 +19,7 @@ def leaks(log: Log) -> Iterator[Finding]:
     """Each feature is judged alone, on the log's sample, without knowing the action."""
     own = log.arm_width - log.items.shape[1]
     pieces = [
-        (np.hstack([batch.context, logged_arm_features(batch)[:, :own]]), batch.gross_reward)
+        (np.hstack([batch.context, batch.logged_arm_features[:, :own]]), batch.gross_reward)
         for batch in log.sample()
     ]
     features, reward = map(np.concatenate, zip(*pieces, strict=True))

@@ -12,7 +12,7 @@ from nbreplay.estimators.doctor.check import Check, Finding
 from nbreplay.estimators.intervals import Z, pad, reward_range
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.support import Support
-from nbreplay.estimators.warnings import HEAVY_TAIL
+from nbreplay.estimators.tails import HEAVY_TAIL
 from nbreplay.estimators.weights import Weights
 
 _LEAST_EFFICIENCY = 0.1
@@ -49,12 +49,13 @@ class Overlap(Check):
                 "A policy that picks them gets no value. Explore them, or drop them as candidates.",
             )
         efficiency = weights.effective_size / rows
-        if efficiency < _LEAST_EFFICIENCY or weights.tail_index > HEAVY_TAIL:
+        if efficiency < _LEAST_EFFICIENCY or weights.tail.index > HEAVY_TAIL:
             yield Finding(
                 "weights",
-                f"The weights are heavy: for the uniform policy they reach {weights.largest:,.0f}, "
-                f"and the rows are worth {efficiency:.1%} of their number. Policies unlike the "
-                "logger get wide intervals. Have the logger give every action a floor.",
+                f"The weights are heavy: for the uniform policy they reach "
+                f"{weights.tail.largest:,.0f}, and the rows are worth {efficiency:.1%} of their "
+                "number. Policies unlike the logger get wide intervals. Have the logger give every "
+                "action a floor.",
             )
 
     def rows_to_detect(self, lift: float) -> int | None:
@@ -69,7 +70,7 @@ class Overlap(Check):
         variance = (
             self._noise / survey.rows / size**2 * max(self._second_moment / survey.events - 1, 0)
         )
-        jump = (high - low) * self._inverse / survey.events
+        jump = (high - low) * max(self._inverse, self._second_moment) / survey.events
         fewest, most = 1.0, 1e30
         for _ in range(100):
             rows = math.sqrt(fewest * most)

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from nbreplay.data.arrays import Floats, Ints, is_number
 from nbreplay.data.batch import Batch
-from nbreplay.data.log import Log, logged_arm_features
+from nbreplay.data.log import Log
 from nbreplay.data.schema import list_of, require_column
 from nbreplay.data.validation import Checks
 from nbreplay.errors import require
@@ -87,7 +87,7 @@ class Examples:
         (for_context, for_arms), folds = log.scalings, Folds(log)
         pieces = [
             (
-                *(for_context(batch.context), for_arms(logged_arm_features(batch))),
+                *(for_context(batch.context), for_arms(batch.logged_arm_features)),
                 *(batch.slot, batch.action, batch.gross_reward, batch.weight, folds(batch)),
             )
             for batch in log.sample()

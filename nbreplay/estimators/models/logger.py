@@ -53,10 +53,9 @@ class _Sample:
         self._item_width = log.items.shape[1]
         work = log.catalog.most_candidates * (log.context_width + own)
         room = min(max(_MOST_WORK // work, 1000), _MOST_ROWS)
-        step, pieces = -(-sum(map(len, log.sample())) // room), []
+        share, pieces = room / sum(map(len, log.sample())), []
         for batch in log.sample():
-            # Multiples of the golden ratio thin evenly, without falling in step with the slots.
-            rows = batch.filter(batch.row * (math.sqrt(5) - 1) / 2 % 1 < 1 / step)
+            rows = batch.evenly(share)
             arms = (rows.arm_lists - for_arms.center[:own]) / for_arms.scale[:own]
             shown = for_context(rows.context), arms, rows.candidates, rows.slot
             pieces.append((*shown, rows.logged, rows.weight, folds(rows)))
@@ -73,13 +72,15 @@ class _Sample:
 
     def _loss(self, rows: Mask) -> Callable[[Floats], tuple[float, Floats]]:
         """These rows' negative log-likelihood, with its gradient."""
-        *shown, logged, weight = (frozen(column[rows]) for column in self._columns)
-        at, offered = (np.arange(len(logged)), logged), shown[2] >= 0
+        context, arms, candidates, slot, logged, weight = (frozen(c[rows]) for c in self._columns)
+        shown = context, arms, candidates, slot
+        at, offered = (np.arange(len(logged)), logged), candidates >= 0
         weight, one_fold = weight / self._columns[-1].mean(), frozen(np.zeros_like(logged))
 
         def loss(flat: Floats) -> tuple[float, Floats]:
             logits, gradient = np.zeros(offered.shape), np.zeros_like(flat)
-            linear_scores(*shown, one_fold, *(part[None] for part in self._split(flat)), logits)
+            offset, slope, shared = self._split(flat)
+            linear_scores(*shown, one_fold, offset[None], slope[None], shared[None], logits)
             errors = _softmax(logits, offered)
             misfit = -float(weight @ np.log(errors[at] + 1e-300))
             errors[at] -= 1

@@ -8,7 +8,7 @@ from nbreplay.data.log import Log
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.models.base import FOLDS, Examples, RewardModel, one_thread
 from nbreplay.estimators.models.linear import Coefficients, LinearScores
-from nbreplay.estimators.models.shrinkage import fit_groups
+from nbreplay.estimators.models.shrinkage import fit_groups, fit_offsets
 
 _NEWTON_STEPS = 6
 _LARGEST_LOGIT = 15.0
@@ -34,7 +34,7 @@ class RidgeModel(RewardModel):
         common -= center
         shared = fit_groups(common, y - mean, weight, np.zeros_like(rows.action), 1)[0]
         left = y - mean - common @ shared
-        offset = fit_groups(context[:, d:], left, weight, rows.action, self._actions)[:, 0]
+        offset = fit_offsets(left, weight, rows.action, self._actions)
         own = fit_groups(context, left - offset[rows.action], weight, rows.action, self._actions)
         offset += own[:, d] + mean - center @ shared
         return Coefficients(

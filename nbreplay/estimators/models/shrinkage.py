@@ -2,35 +2,41 @@
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints
+from nbreplay.data.arrays import Array, Floats, Ints
 
 _PENALTIES = np.logspace(-2, 9, 23)
 
 
-def fit_groups(x: Floats, y: Floats, weight: Floats, group: Ints, groups: int) -> Floats:
-    """[groups, D] coefficients, for rows that are sorted by group.
+def fit_offsets(y: Floats, weight: Floats, group: Ints, groups: int) -> Floats:
+    """[groups] means, shrunk toward 0."""
+    weight = weight / weight.mean()
+    sizes, sums = np.bincount(group, weight, groups), np.bincount(group, weight * y, groups)
+    return np.asarray(sums / (sizes + _penalty(sizes, sums, float(weight @ y**2), len(y))))
 
-    The penalty maximises the marginal likelihood of a Gaussian prior. Where there is no signal,
-    as with a few clicks spread over many actions, it is large and the coefficients vanish.
-    """
+
+def fit_groups(x: Floats, y: Floats, weight: Floats, group: Ints, groups: int) -> Floats:
+    """[groups, D] coefficients, for rows that are sorted by group."""
     coefficients, root = np.zeros((groups, x.shape[1])), np.sqrt(weight / weight.mean())
-    squares = float(np.square(root * y).sum())
-    if not squares or not x.shape[1]:
-        return coefficients
     ends, fits = np.searchsorted(group, np.arange(groups + 1)), {}
     for member in np.flatnonzero(np.diff(ends)):
         rows = slice(ends[member], ends[member + 1])
         fits[member] = _spectrum(x[rows] * root[rows, None], y[rows] * root[rows])
     values, projections = (np.concatenate([fit[part] for fit in fits.values()]) for part in (0, 1))
-
-    def misfit(penalty: float) -> float:
-        left = max(squares - np.sum(projections**2 / (values + penalty)), 1e-12 * squares)
-        return float(len(y) * np.log(left) + np.log1p(values / penalty).sum())
-
-    penalty = min(_PENALTIES[::-1], key=misfit)
+    penalty = _penalty(values, projections, float(np.square(root * y).sum()), len(y))
     for member, (value, projection, basis) in fits.items():
         coefficients[member] = basis @ (projection / (value + penalty))
     return coefficients
+
+
+def _penalty(values: Array, projections: Array, squares: float, rows: int) -> float:
+    """The one that maximises the marginal likelihood of a Gaussian prior. Where there is no
+    signal, as with a few clicks spread over many actions, it is large."""
+
+    def misfit(penalty: float) -> float:
+        left = max(squares - np.sum(projections**2 / (values + penalty)), 1e-12 * squares, 1e-300)
+        return float(rows * np.log(left) + np.log1p(values / penalty).sum())
+
+    return float(min(_PENALTIES[::-1], key=misfit))
 
 
 def _spectrum(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:

@@ -54,7 +54,7 @@ class NeuralPolicy(ABC):
         self._model = OnlineNetwork(self, setup)
         self._updated_at = np.zeros((), dtype=np.int64)
         arms = len(setup.actions) if self.encoding == "block" else setup._most_candidates
-        self._tile = int(np.clip(_TILE_VALUES // (arms * self.width), 16, 256))
+        self._tile = int(np.clip(_TILE_VALUES // (arms * self.width), 2, 256))
 
     def _patience(self) -> int:
         """How many more rewards it takes before its choices can change."""

@@ -112,9 +112,9 @@ class Network:
         if self.blocks > 1 and inputs.actions is not None:
             values = values.gather(1, inputs.actions[:, :, None].expand(-1, -1, self.width))
         if self.arms:
-            values = values + inputs.arms @ weights.arms
-        if self.one_hot:
-            values = values + weights.actions[inputs.actions]
+            values = (inputs.arms @ weights.arms).add_(values)
+        if self.one_hot and inputs.actions is not None:
+            values = torch.embedding(weights.actions, inputs.actions).add_(values)
         return values
 
     def run(self, weights: Weights, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:

@@ -1,0 +1,34 @@
+"""The largest values of a stream, and how heavy a tail they make."""
+
+import numpy as np
+
+from nbreplay.data.arrays import Floats
+
+HEAVY_TAIL = 0.7
+"""Above this Pareto index a mean settles too slowly to trust."""
+_KEPT = 1000
+
+
+class Tail:
+    def __init__(self) -> None:
+        self._top, self.positive = np.zeros(0), 0
+
+    def add(self, values: Floats) -> None:
+        """Values that are not negative."""
+        self.positive += int(np.count_nonzero(values))
+        cutoff = self._top[0] if len(self._top) > _KEPT else 0.0
+        if len(new := values[values > cutoff]):
+            self._top = np.sort(np.concatenate([self._top, new]))[-_KEPT - 1 :]
+
+    @property
+    def largest(self) -> float:
+        return float(self._top.max(initial=0.0))
+
+    @property
+    def index(self) -> float:
+        """Hill's estimate of the Pareto index. It is 0 where there are too few values to tell,
+        or the largest are level and so have no tail."""
+        count = int(min(self.positive / 5, 3 * self.positive**0.5, _KEPT))
+        if count < 20 or self._top[-1] < 2 * self._top[-10]:
+            return 0.0
+        return float(np.log(self._top[-count:] / self._top[-count - 1]).mean())
