@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nbreplay.data.arrays import Floats
 from nbreplay.jit import entry, inlined
-from nbreplay.policies.algebra import dot, two_dots
+from nbreplay.policies.algebra import two_dots
 from nbreplay.policies.compiled import Seen, replay_rows
 from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
 from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer, solve_lower, variance
@@ -32,39 +32,44 @@ def _model(m: Separate, seen: Seen, i: int, place: int) -> int:
 
 
 @inlined
-def _score(m: Separate, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
+def _score_one_vector(m: Separate, seen: Seen, i: int, mean: Floats, spread: Floats) -> None:
+    """All arms have the context as their vector, so it is packed once, and they go in pairs."""
     center, multiplier = center_and_multiplier(m.rewards)
-    ridges, x, width, count = m.ridges, m.x, len(m.x), seen.offered[i]
-    x_varies = seen.arms.shape[2] > 0
-    for b in range(count):
-        if b == 0 or x_varies:
-            write_vector(m.encoding, seen.context[i], seen.arms[i, b], x)
+    x, count, theta, inverse = seen.context[i], seen.offered[i], m.ridges.theta, m.ridges.matrix
+    if multiplier > 0:
+        pack_outer(x, m.outer)
+    for b in range(0, count, 2):
+        c = min(b + 1, count - 1)
+        one, other = _model(m, seen, i, b), _model(m, seen, i, c)
+        first, second = two_dots(theta[one, 0], theta[other, 0], x, len(x))
+        if center != 0:
+            ones = two_dots(theta[one, 1], theta[other, 1], x, len(x))
+            first, second = first + center * (1 - ones[0]), second + center * (1 - ones[1])
+        mean[b], mean[c] = first, second
+        if multiplier > 0:
+            first, second = two_dots(inverse[one], inverse[other], m.outer, len(m.outer))
+            spread[b], spread[c] = multiplier * math.sqrt(first), multiplier * math.sqrt(second)
+
+
+@inlined
+def _score(m: Separate, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
+    if not seen.arms.shape[2]:
+        _score_one_vector(m, seen, i, mean, spread)
+        return
+    center, multiplier = center_and_multiplier(m.rewards)
+    ridges, x, width = m.ridges, m.x, len(m.x)
+    for b in range(seen.offered[i]):
+        write_vector(m.encoding, seen.context[i], seen.arms[i, b], x)
         model = _model(m, seen, i, b)
-        if center == 0:
-            mean[b] = dot(ridges.theta[model, 0], x, width)
-        else:
-            reward, one = two_dots(ridges.theta[model, 0], ridges.theta[model, 1], x, width)
-            mean[b] = reward + center * (1 - one)
+        reward, one = two_dots(ridges.theta[model, 0], ridges.theta[model, 1], x, width)
+        mean[b] = reward + center * (1 - one)
         if ridges.factored:
             solve_lower(ridges.matrix[model], x, width, loadings[b])
             for j in range(width):
                 loadings[b, j] *= multiplier
-        elif x_varies and multiplier > 0:
+        elif multiplier > 0:
             pack_outer(x, m.outer)
             spread[b] = multiplier * math.sqrt(variance(ridges, model, m.outer))
-    if multiplier > 0 and not x_varies:
-        pack_outer(x, m.outer)
-        for b in range(0, count, 2):
-            beside = min(b + 1, count - 1)
-            inverses = (
-                ridges.matrix[_model(m, seen, i, b)],
-                ridges.matrix[_model(m, seen, i, beside)],
-            )
-            first, second = two_dots(inverses[0], inverses[1], m.outer, len(m.outer))
-            spread[b], spread[beside] = (
-                multiplier * math.sqrt(first),
-                multiplier * math.sqrt(second),
-            )
 
 
 @inlined
