@@ -97,7 +97,8 @@ def _pieces(result: Result, text: Callable[[str], str], table: Callable[[Table],
             table(Table(("policy", "other estimators", *header[1:3]), once, right=(2, 3)))
         )
     if fit := result.reward_model:
-        explains = "" if fit.r2 is None else f"explains {fit.r2:.1%} of the rewards' variance, and "
+        share = f"{fit.r2:.1%}" if fit.r2 and fit.r2 >= 0.0005 else "none"
+        explains = "" if fit.r2 is None else f"explains {share} of the rewards' variance, and "
         on = "" if fit.name.startswith("column:") else " on rows that it never saw"
         pieces.append(
             text(
