@@ -57,8 +57,11 @@ def read_catalog(source: Source, layout: Layout) -> Catalog:
     actions = ids.sorted()
     most = most if candidates else max(len(actions), 1)
     _check_candidates(source, layout, most)
-    widths = _list_widths(source, layout)
-    return Catalog(actions, most, first_position, widths, _has_constant(source, layout, widths))
+    lists = [name for name in layout.feature_columns if is_list(source.schema[name])]
+    probe = source.head(lists, _PROBE_ROWS)[lists] if lists else pl.DataFrame()
+    widths = _list_widths(probe, layout)
+    check_width(source.name, sum(widths.values()))
+    return Catalog(actions, most, first_position, widths, _has_constant(probe, layout, widths))
 
 
 def _check_candidates(source: Source, layout: Layout, count: int) -> None:
@@ -70,22 +73,16 @@ def _check_candidates(source: Source, layout: Layout, count: int) -> None:
         )
 
 
-def _list_widths(source: Source, layout: Layout) -> dict[str, int]:
-    lists = [name for name in layout.feature_columns if is_list(source.schema[name])]
-    if not lists:
-        return {}
-    probe = source.head(lists, _PROBE_ROWS)
+def _list_widths(probe: pl.DataFrame, layout: Layout) -> dict[str, int]:
     nested = layout.get("arm_features")
-    widths = {name: usual_length(probe[name], 2 if name == nested else 1) for name in lists}
-    check_width(source.name, sum(widths.values()))
-    return widths
+    return {lists.name: usual_length(lists, 2 if lists.name == nested else 1) for lists in probe}
 
 
-def _has_constant(source: Source, layout: Layout, widths: dict[str, int]) -> bool:
+def _has_constant(probe: pl.DataFrame, layout: Layout, widths: dict[str, int]) -> bool:
     column = layout.get("context")
     if layout.features is not None or column not in widths:
         return True
-    values, lengths = matrix(source.head([column], _PROBE_ROWS)[column], widths[column])
+    values, lengths = matrix(probe[column], widths[column])
     values = values[(lengths == widths[column]) & ~nonfinite_rows(values)]
     values = np.column_stack([values, values.sum(axis=1)])
     return bool(((values == values[:1]) & (values != 0)).all(axis=0).any())

@@ -59,7 +59,7 @@ class Log:
         if like:
             layout = replace(layout, features=like.layout.features, items=like.layout.items)
         self.layout: Layout = layout
-        if need_propensities and not (layout.get("propensity") or layout.logging):
+        if need_propensities and not layout.has_propensities:
             raise InputError(
                 f"{source.name}: no column 'propensity'. Name the one that holds the logged "
                 "action's probability with --map propensity=COLUMN, or say --logging uniform if "
@@ -122,9 +122,13 @@ class Log:
         return [f"{self.layout.get('context')}[{place}]" for place in range(self.context_width)]
 
     @property
+    def own_arm_width(self) -> int:
+        """The arm features that the log's rows hold, without the item table's."""
+        return self.catalog.widths.get(self.layout.get("arm_features") or "", 0)
+
+    @property
     def arm_width(self) -> int:
-        own = self.catalog.widths.get(self.layout.get("arm_features") or "", 0)
-        return own + int(self.items.shape[1])
+        return self.own_arm_width + int(self.items.shape[1])
 
     def require_features(self, who: str) -> None:
         if self.layout.has_context or self.layout.has_arm_features:

@@ -92,6 +92,11 @@ class Layout:
         return [column for role in roles if (column := self.get(role))]
 
     @property
+    def has_propensities(self) -> bool:
+        """In a column, or from what the user says about the logger."""
+        return bool(self.get("propensity") or self.logging)
+
+    @property
     def has_context(self) -> bool:
         return self.features is not None or self.get("context") is not None
 

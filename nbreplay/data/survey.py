@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats
+from nbreplay.data.arrays import Floats, Ints
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Distinct, as_ids
 from nbreplay.data.scan import Scan
@@ -51,6 +51,9 @@ class Survey:
     @property
     def mean_reward(self) -> float:
         return self.reward_sum / self.events
+
+    def most_played(self, count: int) -> Ints:
+        return np.argsort(-self.plays, kind="stable")[:count]
 
     def add(self, batch: Batch, has_candidates: bool) -> None:
         self.rows += len(batch)

@@ -4,6 +4,7 @@ import html
 import math
 import textwrap
 from collections.abc import Callable
+from functools import partial
 
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.replay.result import Comparison, PolicyResult, Result
@@ -60,12 +61,7 @@ def _pieces(result: Result, text: Callable[[str], str], table: Callable[[Table],
     log = result.log
     logger = Estimate(log.mean_reward, log.low, log.high)
     number = _number_format([logger, *(policy.headline for policy in result.results)])
-
-    def interval(estimate: Estimate) -> str:
-        return (
-            _NONE if estimate.low is None else f"{number(estimate.low)} to {number(estimate.high)}"
-        )
-
+    interval = partial(_interval, number)
     users = f", {log.users:,} users" if log.users else ""
     heading = (
         f"{log.name}: {log.rows:,} rows, {log.actions:,} actions{users}. "
@@ -121,7 +117,7 @@ def _comparisons(comparisons: list[Comparison]) -> Table:
         (
             c.policy,
             number(c.difference),
-            _NONE if c.low is None else f"{number(c.low)} to {number(c.high)}",
+            _interval(number, c),
             c.verdict,
         )
         for c in comparisons
@@ -130,6 +126,10 @@ def _comparisons(comparisons: list[Comparison]) -> Table:
     return Table(
         (f"against {comparisons[0].against}", "difference", interval, "verdict"), rows, (1, 2)
     )
+
+
+def _interval(number: Callable[[float | None], str], of: Estimate | Comparison) -> str:
+    return _NONE if of.low is None else f"{number(of.low)} to {number(of.high)}"
 
 
 def _lift(policy: PolicyResult, logger: Estimate) -> str:

@@ -51,7 +51,7 @@ def import_table(
     for name in text:
         if items is None or not find_column(name, options.items.schema):
             require_column(source, name, "--text")
-    source.check(resolve_layout(source, options).features or ())
+    source.check(resolve_layout(source, replace(options, items=None)).features or ())
     log = Log(source, options, need_propensities=False)
     layout, columns = log.layout, list(source.schema)
     if layout.items is not None:
@@ -62,7 +62,7 @@ def import_table(
     frames = (batch.frame[columns] for batch in log.batches(features=False, columns=columns))
     rows = write_log(output, frames, layout)
     warnings = list(log.warnings().values())
-    if not (layout.get("propensity") or layout.logging):
+    if not layout.has_propensities:
         warnings.append(
             "The log has no propensities. To evaluate on it, add --map propensity=COLUMN, or "
             "--logging uniform if actions were drawn uniformly, or else --logging estimate."

@@ -24,7 +24,7 @@ class Drift(Check):
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._actions = np.argsort(-log.survey.plays, kind="stable")[:_WATCHED_ACTIONS]
+        self._actions = log.survey.most_played(_WATCHED_ACTIONS)
         self._place = np.full(len(log.actions), len(self._actions))
         self._place[self._actions] = np.arange(len(self._actions))
         blocks = _PERIODS * _BLOCKS_EACH

@@ -41,7 +41,7 @@ def inspect(
     layout, survey = opened.layout, opened.survey
     found = [Finding(check, text) for check, text in opened.warnings().items()]
     found += _where_propensities_come_from(opened)
-    known = not math.isinf(survey.smallest_propensity)
+    known = layout.has_propensities
     overlap, duplicates = Overlap(opened), Duplicates(opened)
     checks: list[Check] = [overlap] if known else []
     if layout.logging != "estimate":
@@ -78,7 +78,7 @@ def inspect(
 def _where_propensities_come_from(log: Log) -> Iterator[Finding]:
     if log.layout.logging == "estimate":
         yield Finding("propensities", estimate_propensities(log).warning)
-    elif math.isinf(log.survey.smallest_propensity):
+    elif not log.layout.has_propensities:
         yield Finding(
             "propensities",
             "The log has no propensities. Name their column with --map propensity=COLUMN, or say "

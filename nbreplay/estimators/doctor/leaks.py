@@ -17,20 +17,20 @@ _MOST_SURPRISE = 30
 
 def leaks(log: Log) -> Iterator[Finding]:
     """Each feature is judged alone, on the log's sample, without knowing the action."""
-    own = log.arm_width - log.items.shape[1]
     pieces = [
-        (np.hstack([batch.context, batch.logged_arm_features[:, :own]]), batch.gross_reward)
+        (np.hstack([batch.context, batch.at_logged(batch.arm_lists)]), batch.gross_reward)
         for batch in log.sample()
     ]
     features, reward = map(np.concatenate, zip(*pieces, strict=True))
     if len(reward) < _LEAST_ROWS or reward.min() == reward.max():
         return
-    names = [*log.context_names, *(f"{log.layout.get('arm_features')}[{j}]" for j in range(own))]
-    rank, rewarded = pl.Series(reward).rank().to_numpy(), reward > reward.min()
-    found: dict[str, str] = {}
+    arms = [f"{log.layout.get('arm_features')}[{j}]" for j in range(log.own_arm_width)]
+    names, rank = [*log.context_names, *arms], pl.Series(reward).rank().to_numpy()
+    centred, rewarded = rank - rank.mean(), 1.0 * (reward > reward.min())
+    found: set[str] = set()
     for name, values in zip(names, features.T, strict=True):
-        if name not in found and (how := _giveaway(values, rank - rank.mean(), rewarded * 1.0)):
-            found[name] = how
+        if name not in found and (how := _giveaway(values, centred, rewarded)):
+            found.add(name)
             yield Finding(
                 "leak",
                 f"The feature {name!r} gives the reward away: {how}. If it is recorded after the "

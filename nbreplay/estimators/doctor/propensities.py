@@ -9,6 +9,7 @@ import numpy as np
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.estimators.doctor.check import FALSE_ALARM, Check, Finding
+from nbreplay.estimators.intervals import pad
 from nbreplay.estimators.models.logger import LoggerModel
 
 _SMALLEST_MISMATCH = 0.02
@@ -33,11 +34,9 @@ class Frequencies(Check):
         offers, (total, squares, cubes) = self._offers[played], self._sums[:, played]
         z = NormalDist().inv_cdf(1 - FALSE_ALARM / 2 / len(played))
         # A shortfall may be a heavy row that did not occur; an excess, a row that is very heavy.
-        lean = z * z * cubes / squares / 2
+        reach = np.vectorize(pad)(np.sqrt(squares), cubes / squares, z)
         gap = np.abs(total - offers)
-        wrong = (gap > lean + np.sqrt(z * z * squares + lean**2)) & (
-            gap > _SMALLEST_MISMATCH * offers
-        )
+        wrong = (gap > reach) & (gap > _SMALLEST_MISMATCH * offers)
         if wrong.any():
             worst = np.argmax(wrong * np.abs(np.log(total / offers)))
             yield Finding(
@@ -58,7 +57,7 @@ class Predictability(Check):
 
     def __init__(self, log: Log) -> None:
         self._model, self._gain, self._rows = LoggerModel(log), 0.0, log.survey.rows
-        self._stated = not math.isinf(log.survey.smallest_propensity)
+        self._stated = log.layout.has_propensities
         self._largest_weight = log.survey.largest_weight
 
     def add(self, batch: Batch) -> None:

@@ -29,7 +29,7 @@ class LinearScores:
         # From here on the coefficients apply to raw features, and hold the item table's part.
         (for_context, for_arms), self._folds = log.scalings, Folds(log)
         self._slope, arms = slope / for_context.scale, arms / for_arms.scale
-        own = log.arm_width - log.items.shape[1]
+        own = log.own_arm_width
         self._arms = np.ascontiguousarray(arms[:, :own])
         moved = arms[:, own:] @ log.items.T - (arms @ for_arms.center)[:, None]
         self._offset = offset + (moved - self._slope @ for_context.center)[:, None]

@@ -48,13 +48,14 @@ def _softmax(logits: Floats, offered: Mask) -> Floats:
 class _Sample:
     def __init__(self, log: Log) -> None:
         (for_context, for_arms), folds = log.scalings, Folds(log)
-        own, actions = log.arm_width - log.items.shape[1], len(log.actions)
+        own, actions = log.own_arm_width, len(log.actions)
         self._shapes = (log.survey.slots, actions), (actions, log.context_width), (own,)
         self._item_width = log.items.shape[1]
         work = log.catalog.most_candidates * (log.context_width + own)
         room = min(max(_MOST_WORK // work, 1000), _MOST_ROWS)
-        share, pieces = room / sum(map(len, log.sample())), []
-        for batch in log.sample():
+        sample = list(log.sample())
+        share, pieces = room / sum(map(len, sample)), []
+        for batch in sample:
             rows = batch.evenly(share)
             arms = (rows.arm_lists - for_arms.center[:own]) / for_arms.scale[:own]
             shown = for_context(rows.context), arms, rows.candidates, rows.slot

@@ -31,7 +31,7 @@ class TabularModel(RewardModel):
             log.scalings,
             label,
         )
-        named = np.sort(np.argsort(-log.survey.plays, kind="stable")[:_NAMED_ACTIONS])
+        named = np.sort(log.survey.most_played(_NAMED_ACTIONS))
         self._indicators = (np.arange(len(log.actions))[:, None] == named).astype(np.float32)
         self._width = log.context_width + log.arm_width + 1 + len(named)
         self._classifies = hasattr(regressor, "predict_proba")

@@ -27,8 +27,13 @@ class Separate(NamedTuple):
 
 
 @inlined
+def _owner(m: Separate, seen: Seen, i: int, place: int) -> int:
+    return int(seen.user[i] * m.user_step + seen.candidates[i, place] * m.arm_step)
+
+
+@inlined
 def _model(m: Separate, seen: Seen, i: int, place: int) -> int:
-    return int(m.ridges.models[seen.user[i] * m.user_step + seen.candidates[i, place] * m.arm_step])
+    return int(m.ridges.models[_owner(m, seen, i, place)])
 
 
 @inlined
@@ -77,8 +82,7 @@ def _update(m: Separate, seen: Seen, i: int, played: int, reward: float) -> bool
     record(m.rewards, reward)
     write_vector(m.encoding, seen.context[i], seen.arms[i, played], m.x)
     m.targets[0], m.targets[1] = reward, 1.0
-    owner = seen.user[i] * m.user_step + seen.candidates[i, played] * m.arm_step
-    return observe(m.ridges, owner, m.x, m.targets)
+    return observe(m.ridges, _owner(m, seen, i, played), m.x, m.targets)
 
 
 @entry
