@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from nbreplay.policies.protocol import Feedback, Gaussian, Greedy, Probabilities, Rounds, Setup
     from nbreplay.replay.evaluate import evaluate
     from nbreplay.replay.result import Result
+    from nbreplay.reports.database import connect, export, query
+    from nbreplay.reports.demo import demo
+    from nbreplay.reports.explanation import explain
+    from nbreplay.reports.page.build import report_html
+    from nbreplay.reports.regret import Report, report
 
 __all__ = [
     "Feedback",
@@ -24,19 +29,35 @@ __all__ = [
     "Greedy",
     "InputError",
     "Probabilities",
+    "Report",
     "Result",
     "Rounds",
     "Setup",
+    "connect",
+    "demo",
     "evaluate",
+    "explain",
+    "export",
     "import_obd",
     "import_table",
     "inspect",
     "list_policies",
+    "query",
+    "report",
+    "report_html",
     "simulate",
 ]
 
 _MODULES = ("estimators", "testing")
 _HOMES = {
+    "connect": "reports.database",
+    "query": "reports.database",
+    "export": "reports.database",
+    "report": "reports.regret",
+    "Report": "reports.regret",
+    "report_html": "reports.page.build",
+    "explain": "reports.explanation",
+    "demo": "reports.demo",
     "inspect": "estimators.doctor.inspect",
     "InputError": "errors",
     "Result": "replay.result",

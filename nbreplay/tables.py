@@ -4,10 +4,13 @@ import csv
 import html
 import io
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 FORMATS = ("table", "json", "csv", "markdown")
+FORMULA = r"^([=+\-@\t\r])"
+"""How a cell starts that a spreadsheet would run."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,9 @@ class Table:
         table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for place, name in enumerate(self.header):
             right = place in self.right
-            table.add_column(Text(name), justify="right" if right else "left", overflow="fold")
+            table.add_column(
+                Text(printable(name)), justify="right" if right else "left", overflow="fold"
+            )
         for row in self.rows:
             table.add_row(*(Text(printable(cell)) for cell in row))
         console = Console(
@@ -40,7 +45,7 @@ class Table:
         """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
         out = io.StringIO()
         csv.writer(out, lineterminator="\n").writerows(
-            [f"'{c}" if isinstance(c, str) and c.startswith(tuple("=+-@\t\r")) else c for c in row]
+            [re.sub(FORMULA, r"'\1", c) if isinstance(c, str) else c for c in row]
             for row in (self.header, *self.rows)
         )
         return out.getvalue().removesuffix("\n")
@@ -59,6 +64,36 @@ class Table:
         return (
             f"<table>{line('th', self.header)}{''.join(line('td', r) for r in self.rows)}</table>"
         )
+
+
+Piece = str | Table
+"""A paragraph or a table."""
+
+
+def render_pieces(pieces: Sequence[Piece], form: str, width: int = 10_000) -> str:
+    """As a "table" for a terminal, as "markdown", or as "html"."""
+
+    def render(piece: Piece) -> str:
+        if isinstance(piece, Table):
+            return piece.text(width) if form == "table" else str(getattr(piece, form)())
+        if form == "table":
+            text = printable(piece)
+            return textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
+        return markdown_text(piece) if form == "markdown" else f"<p>{html.escape(piece)}</p>"
+
+    return ("" if form == "html" else "\n\n").join(map(render, pieces))
+
+
+def distinct_names(names: Sequence[str], taken: Sequence[str]) -> dict[str, str]:
+    """Names that SQL can tell apart, which ignores letter case. A clash gains an underscore."""
+    used, found = {"", *taken}, {}
+    for name in names:
+        new = printable(name)
+        while new.lower() in used:
+            new += "_"
+        used.add(new.lower())
+        found[name] = new
+    return found
 
 
 def markdown_text(cell: object) -> str:

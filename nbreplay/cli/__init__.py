@@ -5,10 +5,15 @@ from typing import Any
 
 import click
 
+from nbreplay.cli.demo import demo
 from nbreplay.cli.evaluate import evaluate
+from nbreplay.cli.explain import explain
+from nbreplay.cli.export import export
 from nbreplay.cli.importing import importing
 from nbreplay.cli.inspect import inspect
 from nbreplay.cli.policies import policies
+from nbreplay.cli.query import query
+from nbreplay.cli.report import report
 from nbreplay.cli.simulate import simulate
 from nbreplay.errors import InputError
 
@@ -28,15 +33,28 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[evaluate, importing, inspect, policies, simulate],
+    commands=[
+        demo,
+        evaluate,
+        explain,
+        export,
+        importing,
+        inspect,
+        policies,
+        query,
+        report,
+        simulate,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="nbreplay")
 def main() -> None:
-    """What would this bandit policy have earned on my logs, and how sure is that?
+    """What would this bandit policy have earned on my logs, how sure is that, and for whom is it
+    worse?
 
     \b
     Try it:
+      nbreplay demo
       nbreplay simulate nonlinear -o logs.parquet
       nbreplay evaluate --policy neuralts --policy linucb logs.parquet
     """

@@ -5,7 +5,13 @@ import click
 
 import nbreplay
 from nbreplay.cli import output
-from nbreplay.cli.options import format_option, log_options, parse_costs, split_commas
+from nbreplay.cli.options import (
+    format_option,
+    log_options,
+    parse_costs,
+    split_commas,
+    user_key_option,
+)
 
 
 @click.command(short_help="Estimate what policies would have earned on a log.")
@@ -65,7 +71,24 @@ from nbreplay.cli.options import format_option, log_options, parse_costs, split_
 )
 @click.option("--seed", type=int, help="Default: 0.")
 @click.option("--repeats", type=int, help="Run under this many seeds, and take in their spread.")
+@click.option(
+    "--out", metavar="RUN", help="Write the run to this folder, for `report` and `query`."
+)
+@click.option("--force", is_flag=True, help="Replace the run that is already there.")
+@click.option(
+    "--clusters",
+    type=int,
+    metavar="K",
+    help="Group the run's users by k-means. Default: the log's cluster column, or else 8.",
+)
+@click.option(
+    "--explain-actions",
+    type=int,
+    metavar="N",
+    help="Keep the scores of only each row's N best candidates in the run, to save space.",
+)
 @log_options
+@user_key_option
 @format_option
 def evaluate(log: tuple[str, ...], policies: tuple[str, ...], form: str, **options: Any) -> None:
     """Estimate what each policy would have earned on LOG: Parquet files, folders or globs."""
@@ -75,8 +98,8 @@ def evaluate(log: tuple[str, ...], policies: tuple[str, ...], form: str, **optio
     result = nbreplay.evaluate(log, policies, progress=sys.stderr.isatty(), **given)
     if form == "json":
         output.print_json(result.to_dict())
-    elif form == "table":
-        click.echo(render.as_text(result, output.width()))
+    elif form == "csv":
+        click.echo(render.as_csv(result))
     else:
-        click.echo(render.as_csv(result) if form == "csv" else render.as_markdown(result))
+        output.print_pieces(render.result_pieces(result), form)
     output.print_warnings(render.warning_lines(result))

@@ -53,6 +53,13 @@ text_option = click.option(
     callback=lambda *given: split_commas(*given) or (),
     help="CSV columns that are categories, though they look like numbers.",
 )
+user_key_option = click.option(
+    "--user-key",
+    metavar="COLUMNS",
+    multiple=True,
+    callback=split_commas,
+    help="For a log without users: the columns that together identify one, as in 'user_*'.",
+)
 _LOG_OPTIONS = (
     click.option(
         "--map",
@@ -77,6 +84,19 @@ _LOG_OPTIONS = (
     click.option("--where", metavar="SQL", help="Use only the rows that meet this condition."),
     on_invalid_option,
 )
+
+
+def database_options(command: C) -> C:
+    """How to open a run."""
+    users = click.option(
+        "--users",
+        metavar="FILE",
+        help="A CSV or Parquet table with a row per user. Its column `cluster` gives the clusters.",
+    )
+    memory = click.option(
+        "--memory-limit", metavar="SIZE", help="Such as 2GB. Beyond it, DuckDB works on disk."
+    )
+    return users(memory(command))
 
 
 def log_options(command: C) -> C:

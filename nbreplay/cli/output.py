@@ -4,10 +4,12 @@ import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from nbreplay.tables import Piece, printable, render_pieces
 
 if TYPE_CHECKING:
     from nbreplay.data.stored import Written
@@ -22,9 +24,15 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2, allow_nan=False))
 
 
+def print_pieces(pieces: Sequence[Piece], form: str) -> None:
+    click.echo(render_pieces(pieces, form, width()))
+
+
 def print_warnings(lines: Iterable[str]) -> None:
     for line in lines:
-        wrapped = textwrap.fill(line, width(), subsequent_indent="  ", break_on_hyphens=False)
+        wrapped = textwrap.fill(
+            printable(line), width(), subsequent_indent="  ", break_on_hyphens=False
+        )
         click.secho(wrapped, err=True, fg="yellow")
 
 

@@ -53,10 +53,16 @@ class Scaling:
         return (values - self.center) / self.scale
 
 
+def low_and_high(name: str) -> tuple[str, str]:
+    return f"low {name}", f"high {name}"
+
+
 class _Numbers:
     def __init__(self, sample: pl.Series) -> None:
         self.width = usual_length(sample) if is_list(sample.dtype) else 1
         self._scaling = Scaling.fit(self._raw(sample))
+        places = [f"[{at}]" for at in range(self.width)] if is_list(sample.dtype) else [""]
+        self.labels = [low_and_high(sample.name + place) for place in places]
 
     def _raw(self, column: pl.Series) -> Floats:
         return matrix(column, self.width)[0] if is_list(column.dtype) else numbers(column)[:, None]
@@ -72,6 +78,8 @@ class _Categories:
         values = sample.cast(pl.String).unique().sort()
         self._known = Vocabulary(values) if len(values) <= HASH_WIDTH else None
         self.width = min(len(values), HASH_WIDTH)
+        shown = values if self._known else ["a certain value"] * HASH_WIDTH
+        self.labels = [(f"{sample.name} ≠ {value}", f"{sample.name} = {value}") for value in shown]
 
     def write(self, column: pl.Series, out: Floats) -> None:
         text = column.cast(pl.String)
@@ -90,6 +98,8 @@ class Encoder:
             self._parts[name] = _Numbers(sample[name]) if numeric else _Categories(sample[name])
         self.names = [name for name, part in self._parts.items() for _ in range(part.width)]
         self.names += ["constant"] * constant
+        self.labels = [label for part in self._parts.values() for label in part.labels]
+        self.labels += [low_and_high("constant")] * constant
         self.width = len(self.names)
 
     def __call__(self, frame: pl.DataFrame) -> Floats:

@@ -13,7 +13,7 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.catalog import check_width, read_catalog
 from nbreplay.data.costs import action_costs
 from nbreplay.data.decoding import Decoder
-from nbreplay.data.encoding import Encoder, Scaling
+from nbreplay.data.encoding import Encoder, Scaling, low_and_high
 from nbreplay.data.ids import Vocabulary
 from nbreplay.data.items import encode_items
 from nbreplay.data.layout import resolve_layout
@@ -28,6 +28,7 @@ from nbreplay.data.schema import (
 )
 from nbreplay.data.source import open_source
 from nbreplay.data.survey import take_survey
+from nbreplay.data.user_key import with_keyed_users
 from nbreplay.errors import InputError, listing
 
 _BATCH_VALUES = 1 << 20
@@ -41,6 +42,9 @@ class Log:
         like: another log whose indices and encoding this one must share. Actions and users
             that only this one has come after that log's.
         need_propensities: false for a log that is only learned from or copied.
+
+    Attributes:
+        stored, source: its rows as they are stored, and with the columns that options add.
     """
 
     def __init__(
@@ -51,13 +55,16 @@ class Log:
         like: "Log | None" = None,
         need_propensities: bool = True,
     ) -> None:
-        self.source = source = open_source(log)
+        self.stored = source = open_source(log)
         self.options, self._like = options, like
         if not source.rows:
             raise InputError(f"{source.name}: the log has no rows. Write or export it again.")
         layout = resolve_layout(source, options)
         if like:
             layout = replace(layout, features=like.layout.features, items=like.layout.items)
+        if options.user_key:
+            source, layout = with_keyed_users(source, layout, options.user_key)
+        self.source = source
         self.layout: Layout = layout
         if need_propensities and not layout.has_propensities:
             raise InputError(
@@ -120,6 +127,13 @@ class Log:
         if self._encoder is not None:
             return self._encoder.names
         return [f"{self.layout.get('context')}[{place}]" for place in range(self.context_width)]
+
+    @property
+    def context_labels(self) -> list[tuple[str, str]]:
+        """What it means, in words, that each number of the context is low or high."""
+        if self._encoder is not None:
+            return self._encoder.labels
+        return [low_and_high(name) for name in self.context_names]
 
     @property
     def own_arm_width(self) -> int:

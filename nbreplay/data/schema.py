@@ -56,6 +56,7 @@ class LogOptions:
     where: str | None = None
     on_invalid: str = "stop"
     action_cost: Mapping[Any, float] = field(default_factory=dict)
+    user_key: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         roles = {role.strip().lower(): name for role, name in self.map.items()}
@@ -165,19 +166,22 @@ def can_be_feature(dtype: pl.DataType) -> bool:
     return list_of(is_number)(dtype) if is_list(dtype) else can_be_id(dtype)
 
 
-def resolve_features(source: Source, layout: Layout, patterns: Sequence[str]) -> tuple[str, ...]:
+def match_columns(source: Source, layout: Layout, patterns: Sequence[str], flag: str) -> list[str]:
     """The columns that names and wildcards stand for. A wildcard passes over columns with roles."""
-    if isinstance(patterns, str):
-        patterns = patterns.split(",")
-    if [pattern.lower() for pattern in patterns] == ["none"]:
-        return ()
     spare = [name for name in source.schema if name not in layout.named(ROLES)]
-    features: list[str] = []
-    for pattern in patterns:
+    columns: list[str] = []
+    for pattern in patterns.split(",") if isinstance(patterns, str) else patterns:
         matches = [name for name in spare if fnmatch.fnmatchcase(name.lower(), pattern.lower())]
         if find_column(pattern, source.schema) or not matches:
-            matches = [require_column(source, pattern, "--features")]
-        features += matches
+            matches = [require_column(source, pattern, flag)]
+        columns += matches
+    return list(dict.fromkeys(columns))
+
+
+def resolve_features(source: Source, layout: Layout, patterns: Sequence[str]) -> tuple[str, ...]:
+    if "".join(patterns).lower() == "none":
+        return ()
+    features = match_columns(source, layout, patterns, "--features")
     for name in features:
         refuse_outcome(source, layout, name, "a feature")
         if not can_be_feature(source.schema[name]):
@@ -185,7 +189,7 @@ def resolve_features(source: Source, layout: Layout, patterns: Sequence[str]) ->
                 f"{source.name}: column {name!r} is of type {source.schema[name]}, but a feature "
                 "must hold numbers, categories or lists of numbers. Convert it or leave it out."
             )
-    return tuple(dict.fromkeys(features))
+    return tuple(features)
 
 
 def refuse_outcome(source: Source, layout: Layout, column: str, use: str) -> None:

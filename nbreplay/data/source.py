@@ -32,12 +32,19 @@ class Source(ABC):
     Attributes:
         parts: each file's name and number of rows.
         stored_layout: what an importer or simulator left in the file.
+        partial: the columns that only some of the files have.
     """
 
     name: str
     schema: pl.Schema
     parts: list[tuple[str, int]]
+    files: Sequence[Path] = ()
     stored_layout: bytes | None = None
+    partial: frozenset[str] = frozenset()
+
+    @property
+    def whole_columns(self) -> list[str]:
+        return [name for name in self.schema if name not in self.partial]
 
     @property
     def rows(self) -> int:
@@ -126,6 +133,8 @@ class ParquetSource(Source):
                 f"{self.name}: the files disagree on a column's type ({first_line(error)}). "
                 "Write them with one schema."
             ) from error
+        lacking = (set(self.schema) - set(empty.columns) for empty in empties.values())
+        self.partial = frozenset().union(*lacking) - set(self._partitions.columns)
         self.schema = pl.Schema({**self._partitions.schema, **self.schema})
         if len(layouts) > 1:
             raise InputError(

@@ -2,18 +2,16 @@
 
 import base64
 import io
-import os
-import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 import msgspec
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nbreplay.data.outputs import whole_or_absent
 from nbreplay.data.schema import Layout
 from nbreplay.data.source import LAYOUT_KEY, PathLike, Source
 from nbreplay.errors import InputError, first_line
@@ -85,32 +83,6 @@ def _footer(layout: Layout) -> bytes:
             items,
         )
     )
-
-
-def refuse_overwrite(output: PathLike, inputs: Iterable[object]) -> None:
-    """Inputs are never changed."""
-    paths = (path for path in inputs if isinstance(path, str | os.PathLike))
-    if Path(output).exists() and any(Path(p).exists() and Path(p).samefile(output) for p in paths):
-        raise InputError(f"{output} is also an input. Write to another name.")
-
-
-@contextmanager
-def whole_or_absent(path: PathLike) -> Iterator[Path]:
-    """A hidden name beside `path` to write to. It becomes `path` if the block succeeds."""
-    target = Path(path)
-    if target.is_dir():
-        raise InputError(f"{path} is a folder. Name a file to write.")
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else first_line(error)
-        raise InputError(f"{path}: cannot write ({cause}). Fix that or write elsewhere.") from error
 
 
 def write_log(path: PathLike, frames: Iterable[pl.DataFrame], layout: Layout) -> int:

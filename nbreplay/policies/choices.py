@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbreplay.data.arrays import Floats
+from nbreplay.data.arrays import Floats, Ints
 from nbreplay.errors import InputError, require
 from nbreplay.policies.compiled import Breakdown
 from nbreplay.policies.protocol import Choice, Gaussian, Greedy, Probabilities
@@ -47,6 +47,15 @@ def to_scores(choice: Choice, rounds: int, width: int) -> Scores:
     arrays = _shaped(first, (rounds, width)), _shaped(second, (rounds, width))
     work = Scores.empty(kind, epsilon, 0, width, loadings.shape[2]).work
     return Scores(kind, float(epsilon), *arrays, loadings, work)
+
+
+def to_clusters(clusters: ArrayLike, rounds: int) -> Ints:
+    array = np.asarray(clusters)
+    require(
+        array.shape == (rounds,) and array.dtype.kind in "iub",
+        f"its clusters are {array.dtype} of shape {array.shape}. Give a whole number per round.",
+    )
+    return array.astype(np.int64)
 
 
 def _shaped(values: ArrayLike, shape: tuple[int, ...]) -> Floats:

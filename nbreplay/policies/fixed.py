@@ -25,12 +25,14 @@ class FixedPolicy(ABC):
         reads: the raw columns that it needs in each batch.
         knows_all_actions: false where only the logged action's probability is known.
         names_actions: whether it says an action's id, which may then not be on offer.
+        has_scores: whether it chooses by estimates, which can explain the choice.
         remarks: what the user should be told about how it reads this log.
     """
 
     reads: tuple[str, ...] = ()
     knows_all_actions = True
     names_actions = False
+    has_scores = False
     remarks: tuple[str, ...] = ()
 
     def start(self, log: Log) -> None:  # noqa: B027

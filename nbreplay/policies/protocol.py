@@ -159,7 +159,8 @@ Choice = Greedy | Gaussian | Probabilities
 class Learner(Protocol):
     """A policy that learns. It draws no random numbers, and only `learn` changes it.
 
-    It keeps all that it has learned in an attribute `state`, a dict of arrays by name.
+    It keeps all that it has learned in an attribute `state`, a dict of arrays by name. One that
+    groups its users may have a method `cluster(rounds)`, which gives a number for each round.
     """
 
     def start(self, setup: Setup) -> None: ...

@@ -18,6 +18,8 @@ from nbreplay.policies.sampler import Decisions, Plan
 
 
 class RankerPolicy(FixedPolicy):
+    has_scores = True
+
     def __init__(self, ranker: Ranker) -> None:
         self.ranker = ranker
 

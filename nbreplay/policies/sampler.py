@@ -14,7 +14,7 @@ from nbreplay.policies.algebra import dot
 from nbreplay.policies.draws import normal_quantile, uniform
 from nbreplay.policies.slots import add_greedy_shares, race_share
 
-GREEDY, GAUSSIAN, PROBABILITIES = range(3)
+GREEDY, GAUSSIAN, PROBABILITIES, CORRELATED = range(4)
 INVALID = -2
 _CORRELATED_DRAWS = 32
 # Each use of a row's draws has its own range of indices.
@@ -56,17 +56,28 @@ class Decisions(NamedTuple):
         probability: [n] π of the logged action, or an unbiased estimate of it.
         distribution: [n, K] π, or an unbiased estimate of it such as the drawn action alone.
             A row sums to less than 1 where the policy wants an action that is not on offer.
+        cluster: [n] the user's cluster as the policy saw it before the row; -1 for none.
+        form: [n] the kind of choice, if it is to be explained.
+        estimates, bonuses: [n, K] the scores' two parts, with K = 0 unless they are to be
+            explained. A random score's bonus is its standard deviation.
     """
 
     chosen: Ints
     accepted: Mask
     probability: Floats
     distribution: Floats
+    cluster: Ints
+    form: Ints
+    estimates: Floats
+    bonuses: Floats
 
     @classmethod
-    def empty(cls, rows: int, width: int) -> "Decisions":
-        chosen, accepted = np.full(rows, -1), np.zeros(rows, dtype=np.bool_)
-        return cls(chosen, accepted, np.zeros(rows), np.zeros((rows, width)))
+    def empty(cls, rows: int, width: int, explained: bool = False) -> "Decisions":
+        chosen, cluster = np.full((2, rows), -1)
+        accepted, form = np.zeros(rows, dtype=np.bool_), np.zeros(rows, dtype=np.int64)
+        estimates, bonuses = np.zeros((2, rows, width * explained))
+        shares = np.zeros(rows), np.zeros((rows, width))
+        return cls(chosen, accepted, *shares, cluster, form, estimates, bonuses)
 
 
 class Scores(NamedTuple):
@@ -217,12 +228,26 @@ def _sample_weighted(
     return chosen, race_share(False, odds, odds, count, slot, logged, offset, work[2])
 
 
+@kernel
+def _explain(
+    first: Floats, second: Floats, loadings: Floats, count: int, estimates: Floats, bonuses: Floats
+) -> None:
+    shared = loadings.shape[1]
+    for b in range(count):
+        estimates[b], bonuses[b] = first[b], second[b]
+        if shared:
+            bonuses[b] = math.sqrt(second[b] ** 2 + dot(loadings[b], loadings[b], shared))
+
+
 @inlined
 def decide(scores: Scores, at: int, plan: Plan, out: Decisions, i: int) -> bool:
     """Decide row i of the batch from row `at` of the scores. False if they are invalid."""
     count, slot, logged, row = plan.count[i], plan.slot[i], plan.logged[i], plan.draw_row[i]
     first, second, work = scores.first[at], scores.second[at], scores.work
     ask, shares = (count, slot, logged, plan.key, row), out.distribution[i]
+    if out.estimates.shape[1]:
+        out.form[i] = CORRELATED if scores.loadings.shape[2] else scores.kind
+        _explain(first, second, scores.loadings[at], count, out.estimates[i], out.bonuses[i])
     if scores.kind == GAUSSIAN:
         chosen, share = _sample_gaussian(first, second, scores.loadings[at], ask, shares, work)
     elif scores.kind == PROBABILITIES:

@@ -1,26 +1,44 @@
 """One pass over the log: each batch is read once, and every policy and seed goes through it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
+from nbreplay.data.arrays import Floats
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.estimators.differences import Difference
 from nbreplay.estimators.intervals import Range, reward_range
+from nbreplay.estimators.models.base import RewardModel
 from nbreplay.estimators.models.fit import FitTally
 from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.propensities import estimate_propensities
 from nbreplay.estimators.support import Support
 from nbreplay.estimators.tally import Tally
+from nbreplay.policies.sampler import Plan
 from nbreplay.policies.specs import Spec
 from nbreplay.replay.acceptance import Acceptance, warm_rows
 from nbreplay.replay.players import Player
-from nbreplay.replay.runs import Run, Scene, SideRun
+from nbreplay.replay.progress import Begin
+from nbreplay.replay.runs import Run, Scene, SideRun, Step
 from nbreplay.replay.settings import Settings
 
-Advance = Callable[[int], None]
+
+class Watcher(Protocol):
+    """Is shown all that the policies do. `reads` names the raw columns that it needs."""
+
+    reads: tuple[str, ...]
+
+    def meet(self, batch: Batch) -> None:
+        """Rows of the warm-start log."""
+
+    def begin(self, scene: Scene, plan: Plan) -> None:
+        """A new batch, with the first repeat's plan."""
+
+    def see(self, scene: Scene, repeat: int, steps: Sequence[Step]) -> None:
+        """Each policy's step under one seed."""
 
 
 class Engine:
@@ -39,7 +57,7 @@ class Engine:
         self.log, self.settings, self.warm, survey = log, settings, warm, log.survey
         seen = survey.lowest_reward, survey.highest_reward, survey.binary
         self._unrewarded = 0.0 if survey.binary else survey.lowest_reward
-        gross = reward_range(*seen, settings.reward_range)
+        self._gross = gross = reward_range(*seen, settings.reward_range)
         self.rewards = Range(
             gross.low - float(log.costs.max()), gross.high - float(log.costs.min())
         )
@@ -50,13 +68,21 @@ class Engine:
         self.logger = Tally({}, self.rewards, weighs=True, cap=1.0)
         self.user_events = np.zeros(len(log.users or ()))
         modelled = any(recipe.kind.needs_model for recipe in settings.estimators)
-        self._model = settings.reward_model.fit(log, gross) if modelled else None
+        self._model = self.fit_model() if modelled else None
         self.fit = FitTally(settings.reward_model.label, log.mean_reward) if modelled else None
         self.differences = {
             place: [Difference(self.rewards, log.mean_reward, modelled) for _ in settings.seeds]
             for place in range(len(specs))
             if settings.against not in (None, place)
         }
+
+    def fit_model(self) -> RewardModel:
+        return self.settings.reward_model.fit(self.log, self._gross)
+
+    def predict(self, model: RewardModel, batch: Batch) -> Floats:
+        """[n, K] net of costs."""
+        costs, predicted = self.log.costs, model.predict(batch)
+        return predicted - costs[batch.candidates] if costs.any() else predicted
 
     def _acceptance(self) -> Acceptance:
         settings, survey = self.settings, self.log.survey
@@ -67,7 +93,7 @@ class Engine:
         # Replay alone could skip the probabilities, but they are what shows its bias.
         at_risk = settings.accept_quantile > 0 or self._support.may_be_missing
         weighted = any(recipe.kind.needs_weights for recipe in settings.estimators)
-        weigh = at_risk or weighted or settings.against is not None
+        weigh = at_risk or weighted or settings.against is not None or settings.detailed
         return Acceptance(constant, survey.largest_weight, settings.learn_from == "all", weigh)
 
     def _start(self, spec: Spec, seed: int) -> Run:
@@ -84,7 +110,8 @@ class Engine:
         tally = Tally(estimators, self.rewards, self.acceptance.weigh, 1 / self.acceptance.constant)
         return Run(player, tally, side_runs)
 
-    def run(self, advance: Advance) -> None:
+    def run(self, begin: Begin, watcher: Watcher | None = None) -> None:
+        advance = begin(self.log.survey.rows + (self.warm.survey.rows if self.warm else 0))
         runs = [run for repeats in self.runs for run in repeats]
         players = [run.player for run in runs]
         players += [side.player for run in runs for side in run.side_runs.values()]
@@ -94,21 +121,21 @@ class Engine:
                     player.teach(
                         batch, warm_rows(batch, player.seed, self.warm.survey.largest_weight)
                     )
+                if watcher:
+                    watcher.meet(batch)
                 advance(len(batch))
-        readers = [self._support, self._model, *(player.fixed for player in players)]
+        readers = [self._support, self._model, watcher, *(player.fixed for player in players)]
         columns = [column for reader in readers if reader for column in reader.reads]
-        learners = any(player.fixed is None for player in players)
+        learners = watcher is not None or any(player.fixed is None for player in players)
         features = learners or (self._model is not None and self._model.needs_features)
         for batch in self.log.batches(features=features, columns=columns):
-            self._step(self._scene(batch))
+            self._step(self._scene(batch), watcher)
             advance(len(batch))
 
     def _scene(self, batch: Batch) -> Scene:
         predicted, at_logged = None, (nothing := np.zeros(len(batch)))
         if self._model:
-            predicted = self._model.predict(batch)
-            if self.log.costs.any():
-                predicted = predicted - self.log.costs[batch.candidates]
+            predicted = self.predict(self._model, batch)
             at_logged = batch.at_logged(predicted)
         units = batch.unit if self.log.layout.named(["user", "impression"]) else None
         logger = Observations(
@@ -117,7 +144,7 @@ class Engine:
         gain = batch.gross_reward - self._unrewarded
         return Scene(batch, predicted, self._support.missing(batch), logger, gain)
 
-    def _step(self, scene: Scene) -> None:
+    def _step(self, scene: Scene, watcher: Watcher | None) -> None:
         batch, against = scene.batch, self.settings.against or 0
         self.logger.add(scene.logger, scene.gain, np.zeros(len(batch)))
         if self.fit:
@@ -126,9 +153,15 @@ class Engine:
             np.add.at(self.user_events, batch.user, batch.weight)
         for repeat, seed in enumerate(self.settings.seeds):
             plan = self.acceptance.plan(batch, seed)
-            reference = self.runs[against][repeat].step(scene, self.acceptance, plan)
+            if watcher and repeat == 0:
+                watcher.begin(scene, plan)
+            ask = scene, self.acceptance, plan, watcher is not None
+            reference, steps = self.runs[against][repeat].step(*ask), []
             for place, repeats in enumerate(self.runs):
-                if place != against:
-                    side = repeats[repeat].step(scene, self.acceptance, plan)
-                    if self.differences:
-                        self.differences[place][repeat].add(side, reference, batch.propensity)
+                step = reference if place == against else repeats[repeat].step(*ask)
+                if differences := self.differences.get(place):
+                    differences[repeat].add(step.side, reference.side, batch.propensity)
+                if watcher:
+                    steps.append(step)
+            if watcher:
+                watcher.see(scene, repeat, steps)

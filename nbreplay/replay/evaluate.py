@@ -1,20 +1,18 @@
 """`evaluate`: what would these policies have earned on this log?"""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
-from nbreplay.data.log import Log
-from nbreplay.data.schema import LogOptions
+from nbreplay.data.source import PathLike
 from nbreplay.errors import require
-from nbreplay.estimators.models.registry import parse_reward_model
-from nbreplay.estimators.registry import DEFAULT_ESTIMATORS, parse_estimators
-from nbreplay.policies.specs import label_of, parse_specs
-from nbreplay.replay.engine import Advance, Engine
+from nbreplay.estimators.registry import DEFAULT_ESTIMATORS
+from nbreplay.policies.specs import parse_specs
+from nbreplay.replay.options import Options, start_engine
+from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.result import Result
-from nbreplay.replay.settings import Settings
 from nbreplay.replay.summary import summarise
-from nbreplay.replay.warm_start import open_warm_start
+from nbreplay.replay.trace.writing import claim_folder, write_run
 
 
 def evaluate(
@@ -37,6 +35,11 @@ def evaluate(
     logging: str | None = None,
     where: str | None = None,
     on_invalid: str = "stop",
+    user_key: Sequence[str] | None = None,
+    out: PathLike | None = None,
+    force: bool = False,
+    clusters: int | None = None,
+    explain_actions: int | None = None,
     progress: bool = False,
 ) -> Result:
     """Estimate each policy's mean reward on a log, in one pass over it.
@@ -66,52 +69,29 @@ def evaluate(
             "estimate" to fit them from the features.
         where: a SQL condition that selects rows.
         on_invalid: "stop" at the first invalid row, or "skip" and count them.
+        user_key: for a log without users, the columns that together identify one.
+        out: a folder to write the run to, for `report`, `query` and `explain`.
+        force: replace a run that is already there.
+        clusters: group the run's users into this many by k-means. By default the log's `cluster`
+            column is used, and without one there are 8.
+        explain_actions: keep the scores of this many of each row's candidates in the run.
+            By default all are kept, up to 50 million a policy.
         progress: show a bar on stderr.
 
     Raises:
         InputError: with the cause and a remedy.
     """
-    specs, recipes = parse_specs(policies), parse_estimators(estimators)
-    require(bool(specs), "name at least one policy. `nbreplay policies` lists them.")
-    weighted = any(recipe.kind.needs_weights for recipe in recipes)
-    reference = 0 if weighted and len(specs) > 1 else None
-    if against is not None:
-        if label_of(against) not in [spec.label for spec in specs]:
-            specs += parse_specs(against)
-        reference = [spec.label for spec in specs].index(label_of(against))
-    settings = Settings(
-        estimators=recipes,
-        reward_model=parse_reward_model(reward_model),
-        reward_range=reward_range,
-        against=reference,
-        learn_from=learn_from,
-        accept_quantile=accept_quantile,
-        seed=seed,
-        repeats=repeats,
-    )
-    options = LogOptions(map or {}, features, items, logging, where, on_invalid, action_cost or {})
-    with _progress_bar(progress) as begin:
-        opened = Log(log, options)
-        warm = None if warm_start is None else open_warm_start(warm_start, opened)
-        engine = Engine(opened, specs, settings, warm)
-        engine.run(begin(opened.survey.rows + (warm.survey.rows if warm else 0)))
+    given = locals()
+    options = Options(**{field.name: given[field.name] for field in fields(Options)})
+    specs = parse_specs(policies)
+    if out is None:
+        unused = clusters is not None or explain_actions is not None or force
+        require(not unused, "--clusters, --explain-actions and --force need --out RUN.")
+    else:
+        claim_folder(out, force, log, options)
+    with progress_bar(progress) as begin:
+        engine = start_engine(log, specs, options, detailed=out is not None)
+        if out is not None:
+            return write_run(engine, begin, out, log, policies, options)
+        engine.run(begin)
     return summarise(engine)
-
-
-@contextmanager
-def _progress_bar(shown: bool) -> Iterator[Any]:
-    """Yields a function that takes the number of rows, and gives the one that counts them off."""
-    if not shown:
-        yield lambda total: lambda rows: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("Reading the log", total=None)
-
-        def begin(total: int) -> Advance:
-            bar.update(task, description=f"Replaying {total:,} rows", total=total)
-            return lambda rows: bar.advance(task, rows)
-
-        yield begin

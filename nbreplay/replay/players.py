@@ -5,7 +5,7 @@ import numpy as np
 from nbreplay.data.arrays import Ints, frozen
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
-from nbreplay.policies.choices import sample, to_scores
+from nbreplay.policies.choices import sample, to_clusters, to_scores
 from nbreplay.policies.compiled import CompiledPolicy
 from nbreplay.policies.fixed import FixedPolicy
 from nbreplay.policies.protocol import Feedback, Learner, Rounds, Setup
@@ -54,8 +54,13 @@ class Player:
         """What the user should be told about how the policy reads this log."""
         return self.fixed.remarks if self.fixed else getattr(self.policy, "_remarks", ())
 
-    def play(self, batch: Batch, plan: Plan) -> Decisions:
-        out = Decisions.empty(len(batch), batch.candidates.shape[1] if plan.weigh else 0)
+    @property
+    def has_clusters(self) -> bool:
+        return callable(getattr(self.policy, "cluster", None))
+
+    def play(self, batch: Batch, plan: Plan, explained: bool = False) -> Decisions:
+        explained &= self.fixed is None or self.fixed.has_scores
+        out = Decisions.empty(len(batch), batch.candidates.shape[1] * plan.weigh, explained)
         with blaming(self.label, batch):
             if isinstance(self.policy, FixedPolicy):
                 self.policy.decide(batch, plan, out)
@@ -102,8 +107,11 @@ def _play_blocks(policy: Learner, batch: Batch, plan: Plan, out: Decisions) -> N
         rows = (
             slice(first, first + tile) if whole else np.arange(first, first + tile).clip(0, n - 1)
         )
-        scores = to_scores(policy.choose(Rounds._of(batch, rows)), tile, width)
-        row, awaited = sample(scores, -first, plan, out, row, min(first + tile, n), awaited)
+        rounds, end = Rounds._of(batch, rows), min(first + tile, n)
+        scores = to_scores(policy.choose(rounds), tile, width)
+        if out.estimates.shape[1] and callable(cluster := getattr(policy, "cluster", None)):
+            out.cluster[row:end] = to_clusters(cluster(rounds), tile)[row - first : end - first]
+        row, awaited = sample(scores, -first, plan, out, row, end, awaited)
         if not awaited and plan.due[row - 1] < row:
             _teach(policy, batch, _taught(plan, out, waiting, row))
             waiting, awaited = row, patience()

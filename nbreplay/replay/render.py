@@ -1,36 +1,14 @@
 """A result as people read it."""
 
-import html
 import math
-import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.replay.result import Comparison, PolicyResult, Result
-from nbreplay.tables import Table, markdown_text, printable
+from nbreplay.tables import Piece, Table
 
 _NONE = "-"
-
-
-def as_text(result: Result, width: int = 100) -> str:
-    def wrap(text: str) -> str:
-        return textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False)
-
-    return "\n\n".join(_pieces(result, wrap, lambda table: table.text(width)))
-
-
-def as_markdown(result: Result) -> str:
-    return "\n\n".join(_pieces(result, markdown_text, Table.markdown))
-
-
-def as_html(result: Result) -> str:
-    def paragraph(text: str) -> str:
-        return f"<p>{html.escape(text)}</p>"
-
-    return "".join(
-        [*_pieces(result, paragraph, Table.html), *map(paragraph, warning_lines(result))]
-    )
 
 
 def as_csv(result: Result) -> str:
@@ -57,10 +35,10 @@ def warning_lines(result: Result) -> list[str]:
     return lines + [f"warning: {' and '.join(names)}: {text}" for text, names in about.items()]
 
 
-def _pieces(result: Result, text: Callable[[str], str], table: Callable[[Table], str]) -> list[str]:
+def result_pieces(result: Result) -> list[Piece]:
     log = result.log
     logger = Estimate(log.mean_reward, log.low, log.high)
-    number = _number_format([logger, *(policy.headline for policy in result.results)])
+    number = number_format(widths([logger, *(policy.headline for policy in result.results)]))
     interval = partial(_interval, number)
     users = f", {log.users:,} users" if log.users else ""
     heading = (
@@ -75,9 +53,9 @@ def _pieces(result: Result, text: Callable[[str], str], table: Callable[[Table],
         )
         for p in result.results
     ]
-    pieces = [text(heading), table(Table(header, rows, right=(1, 2, 4, 5)))]
+    pieces: list[Piece] = [heading, Table(header, rows, right=(1, 2, 4, 5))]
     if result.comparisons:
-        pieces.append(table(_comparisons(result.comparisons)))
+        pieces.append(_comparisons(result.comparisons))
     others = [
         (p.policy, name, number(estimate.value), interval(estimate))
         for p in result.results
@@ -89,18 +67,14 @@ def _pieces(result: Result, text: Callable[[str], str], table: Callable[[Table],
             ("" if i and row[0] == others[i - 1][0] else row[0], *row[1:])
             for i, row in enumerate(others)
         ]
-        pieces.append(
-            table(Table(("policy", "other estimators", *header[1:3]), once, right=(2, 3)))
-        )
+        pieces.append(Table(("policy", "other estimators", *header[1:3]), once, right=(2, 3)))
     if fit := result.reward_model:
         share = f"{fit.r2:.1%}" if fit.r2 and fit.r2 >= 0.0005 else "none"
         explains = "" if fit.r2 is None else f"explains {share} of the rewards' variance, and "
         on = "" if fit.name.startswith("column:") else " on rows that it never saw"
         pieces.append(
-            text(
-                f"The reward model behind dm and dr ({fit.name}) {explains}"
-                f"is off by {fit.rmse:.3g} (RMSE){on}."
-            )
+            f"The reward model behind dm and dr ({fit.name}) {explains}"
+            f"is off by {fit.rmse:.3g} (RMSE){on}."
         )
     asked: dict[str, list[str]] = {}
     for policy in result.results:
@@ -108,11 +82,11 @@ def _pieces(result: Result, text: Callable[[str], str], table: Callable[[Table],
     notes = [f"For {' and '.join(names)} the value is {what}." for what, names in asked.items()]
     if any("unclear" in row[4] for row in rows):
         notes.append("A lift is unclear while its interval overlaps the logging policy's.")
-    return [*pieces, *map(text, [" ".join(notes), *result.notes])]
+    return [*pieces, " ".join(notes), *result.notes]
 
 
 def _comparisons(comparisons: list[Comparison]) -> Table:
-    number = _number_format([Estimate(c.difference, c.low, c.high) for c in comparisons])
+    number = number_format(widths(comparisons))
     rows = [
         (
             c.policy,
@@ -140,9 +114,12 @@ def _lift(policy: PolicyResult, logger: Estimate) -> str:
     return f"{policy.lift:+.1%}" + ("" if clear else " (unclear)")
 
 
-def _number_format(estimates: list[Estimate]) -> Callable[[float | None], str]:
+def widths(intervals: Iterable[Estimate | Comparison]) -> list[float]:
+    return [e.high - e.low for e in intervals if e.low is not None and e.high is not None]
+
+
+def number_format(widths: Iterable[float]) -> Callable[[float | None], str]:
     """One number of decimals for all: enough for two digits of the narrowest interval."""
-    widths = [e.high - e.low for e in estimates if e.low is not None and e.high is not None]
     narrowest = min((width for width in widths if width > 0), default=0.01)
     decimals = max(1 - math.floor(math.log10(narrowest / 2)), 0)
     form = f",.{decimals}f" if decimals <= 10 and narrowest < 1e12 else ".4g"

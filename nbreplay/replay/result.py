@@ -6,6 +6,7 @@ from typing import Any
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.estimators.models.fit import ModelFit
 from nbreplay.estimators.propensities import Calibration
+from nbreplay.tables import render_pieces
 
 
 @dataclass(frozen=True)
@@ -94,11 +95,12 @@ class Result:
         return asdict(self)
 
     def __repr__(self) -> str:
-        from nbreplay.replay.render import as_text, warning_lines
+        from nbreplay.replay.render import result_pieces, warning_lines
 
-        return "\n\n".join(filter(None, [as_text(self), "\n".join(warning_lines(self))]))
+        text = render_pieces(result_pieces(self), "table", 100)
+        return "\n\n".join(filter(None, [text, "\n".join(warning_lines(self))]))
 
     def _repr_html_(self) -> str:
-        from nbreplay.replay.render import as_html
+        from nbreplay.replay.render import result_pieces, warning_lines
 
-        return as_html(self)
+        return render_pieces([*result_pieces(self), *warning_lines(self)], "html")

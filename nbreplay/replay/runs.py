@@ -17,6 +17,19 @@ from nbreplay.replay.players import Player
 
 
 @dataclass(frozen=True)
+class Step:
+    """What one run did on a batch.
+
+    Attributes:
+        unsupported: [n] the probability of an action that is not on offer, or is never logged.
+    """
+
+    decisions: Decisions
+    side: Side
+    unsupported: Floats
+
+
+@dataclass(frozen=True)
 class Scene:
     """A batch, with what is worked out once for all policies.
 
@@ -39,6 +52,16 @@ class Scene:
             direct = np.einsum("nk,nk->n", out.distribution, self.predicted)
         weight = out.probability / self.batch.propensity
         return replace(self.logger, weight=weight, accepted=out.accepted, direct=direct)
+
+    def step(self, player: Player, plan: Plan, explained: bool = False) -> Step:
+        out = player.play(self.batch, plan, explained)
+        unsupported = np.zeros(len(out.chosen))
+        if player.fixed and player.fixed.names_actions:
+            unsupported += out.chosen < 0
+        if self.missing is not None:
+            unsupported += np.einsum("nk,nk->n", out.distribution, self.missing)
+        side = Side(self.observe(out), out.distribution if player.knows_all_actions else None)
+        return Step(out, side, unsupported)
 
     def filter(self, keep: Mask) -> "Scene":
         predicted = None if self.predicted is None else self.predicted[keep]
@@ -70,24 +93,14 @@ class Run:
     tally: Tally
     side_runs: dict[str, SideRun] = field(default_factory=dict)
 
-    def step(self, scene: Scene, acceptance: Acceptance, plan: Plan) -> Side:
+    def step(self, scene: Scene, acceptance: Acceptance, plan: Plan, explained: bool) -> Step:
         for side_run in self.side_runs.values():
             side_run.step(scene, acceptance)
-        out = self.player.play(scene.batch, plan)
-        rows = scene.observe(out)
-        self.tally.add(rows, scene.gain, self._unsupported(out, scene.missing))
-        return Side(rows, out.distribution if self.player.knows_all_actions else None)
+        step = scene.step(self.player, plan, explained)
+        self.tally.add(step.side.rows, scene.gain, step.unsupported)
+        return step
 
     def result(self, estimator: str) -> Spread | None:
         if side_run := self.side_runs.get(estimator):
             return side_run.estimator.result(self.tally.weights)
         return self.tally.result(estimator)
-
-    def _unsupported(self, out: Decisions, missing: Mask | None) -> Floats:
-        """[n] the probability of an action that is not on offer, or that is never logged."""
-        share = np.zeros(len(out.chosen))
-        if self.player.fixed and self.player.fixed.names_actions:
-            share += out.chosen < 0
-        if missing is not None:
-            share += np.einsum("nk,nk->n", out.distribution, missing)
-        return share

@@ -15,6 +15,7 @@ class Settings:
 
     Attributes:
         against: the place of the policy that the others are compared with, if they are.
+        detailed: whether every row is scored and explained, for a watcher.
     """
 
     estimators: tuple[Recipe, ...]
@@ -25,6 +26,7 @@ class Settings:
     accept_quantile: float
     seed: int
     repeats: int
+    detailed: bool
 
     def __post_init__(self) -> None:
         require_choice("learn_from", self.learn_from, ("accepted", "all"))

@@ -7,7 +7,7 @@ import numpy as np
 
 from nbreplay.data.log import Log
 from nbreplay.data.schema import ROLES, find_column
-from nbreplay.data.source import ParquetSource, open_source
+from nbreplay.data.source import open_source
 from nbreplay.errors import require
 
 _NEEDED = ("action", "reward", "context", "user", "arm_features")
@@ -16,14 +16,15 @@ _NEEDED = ("action", "reward", "context", "user", "arm_features")
 def open_warm_start(warm: Any, log: Log) -> Log:
     """It is read with the evaluated log's roles, features, items and encoding, and no filter."""
     source, layout = open_source(warm), log.layout
-    if isinstance(source, ParquetSource) and isinstance(log.source, ParquetSource):
-        shared = {file.resolve() for file in source.files} & {f.resolve() for f in log.source.files}
-        require(not shared, f"{source.name}: {_OWN_ROWS}")
+    shared = {file.resolve() for file in source.files} & {f.resolve() for f in log.source.files}
+    require(not shared, f"{source.name}: {_OWN_ROWS}")
     roles = {role: layout.get(role) or "" for role in ROLES}
     roles = {
         r: c if r in _NEEDED or find_column(c, source.schema) else "" for r, c in roles.items()
     }
     roles |= dict.fromkeys(("propensity", "logging_probs", "expected_rewards"), "")
+    if log.options.user_key:
+        roles["user"] = ""
     options = replace(log.options, map=roles, features=layout.features, items=None, where=None)
     opened = Log(source, options, like=log, need_propensities=False)
     require(

@@ -10,9 +10,10 @@ from nbreplay.data.csv_types import CsvOptions, Use
 from nbreplay.data.items import item_rows, open_table
 from nbreplay.data.layout import resolve_layout
 from nbreplay.data.log import Log
+from nbreplay.data.outputs import refuse_overwrite
 from nbreplay.data.schema import LogOptions, find_column, require_column, resolve_roles
 from nbreplay.data.source import PathLike
-from nbreplay.data.stored import Written, refuse_overwrite, write_log
+from nbreplay.data.stored import Written, write_log
 
 _USES = {
     **dict.fromkeys(("action", "user", "impression", "event_id", "cluster"), Use.ID),

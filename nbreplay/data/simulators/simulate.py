@@ -8,11 +8,12 @@ import polars as pl
 
 from nbreplay.data.arrays import Floats
 from nbreplay.data.catalog import MAX_CANDIDATES, MAX_FEATURES
+from nbreplay.data.outputs import refuse_overwrite
 from nbreplay.data.schema import Layout
 from nbreplay.data.simulators.classification import LabelledExamples
 from nbreplay.data.simulators.worlds import Situations, as_lists, synthetic
 from nbreplay.data.source import PathLike
-from nbreplay.data.stored import Written, refuse_overwrite, write_log
+from nbreplay.data.stored import Written, write_log
 from nbreplay.errors import InputError, require, require_choice
 
 _PIECE_VALUES = 1 << 21

@@ -1,0 +1,24 @@
+import sys
+from pathlib import Path
+
+import click
+
+import nbreplay
+from nbreplay.cli import output
+
+
+@click.command(short_help="Simulate a log, compare policies on it, and write the report.")
+@click.option("--out", metavar="DIR", default="nbreplay-demo", help="Default: nbreplay-demo.")
+def demo(out: str) -> None:
+    """Simulate five kinds of viewer, compare policies on their log, and write the page.
+
+    It needs no input and no network.
+    """
+    from nbreplay.replay.render import result_pieces
+    from nbreplay.reports.demo import PAGE, RUN
+    from nbreplay.reports.render import report_pieces
+
+    result = nbreplay.demo(out, progress=sys.stderr.isatty())
+    harm = report_pieces(nbreplay.report(Path(out, RUN), against="logged", top=2))
+    ending = f"The whole report is {Path(out, PAGE)}. Try `nbreplay report {Path(out, RUN)}` too."
+    output.print_pieces([*result_pieces(result)[:2], harm[0], harm[2], ending], "table")

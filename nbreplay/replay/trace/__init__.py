@@ -1,0 +1,1 @@
+"""A run on disk: a manifest, and Parquet tables with what happened on each row."""

@@ -1,0 +1,92 @@
+"""A run's manifest.json, and the layout of its folder."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from nbreplay.data.source import PathLike
+from nbreplay.errors import InputError, first_line
+from nbreplay.replay.result import Result
+
+RUN_FORMAT = 1
+MANIFEST = "manifest.json"
+ENTRIES = (MANIFEST, "log.parquet", "actions.parquet", "trace", "scores")
+
+
+class LogRecord(msgspec.Struct):
+    """
+    Attributes:
+        paths: as they were given; empty for a table in memory.
+        roles: each role's column.
+        columns: the log's columns of single values, each with its name in log.parquet.
+    """
+
+    paths: list[str]
+    fingerprint: str
+    roles: dict[str, str]
+    features: list[str] | None
+    columns: dict[str, str]
+
+
+class Measure(msgspec.Struct):
+    """How regret was measured.
+
+    Attributes:
+        exact: from ground truth, and not by doubly robust scores.
+        span: the most that one reward can change a row's regret by, before it is weighted.
+        slates: whether the log has positions. A slot's exact regret can then be negative.
+        weighted: whether a row may stand for several events.
+    """
+
+    exact: bool
+    span: float
+    slates: bool
+    weighted: bool
+
+
+class ClusterRecord(msgspec.Struct):
+    """`own` names the policies whose rows carry the clusters that they found themselves."""
+
+    origin: str
+    traits: dict[str, str]
+    own: list[str]
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class Manifest(_Version):
+    """`options` are the keywords of `evaluate`, and `command` the line that repeats the run."""
+
+    versions: dict[str, str]
+    command: str | None
+    options: dict[str, Any]
+    log: LogRecord
+    measure: Measure
+    clusters: ClusterRecord
+    result: Result
+
+    @property
+    def policies(self) -> list[str]:
+        return [each.policy for each in self.result.results]
+
+    def write(self, folder: Path) -> None:
+        (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+
+
+def read_manifest(run: PathLike) -> Manifest:
+    path = Path(run) / MANIFEST
+    if not path.is_file():
+        cause = f"it has no {MANIFEST}" if Path(run).exists() else "no such folder"
+        raise InputError(f"{run} is not a run: {cause}. Write one with `evaluate --out RUN`.")
+    try:
+        text = path.read_bytes()
+        if msgspec.json.decode(text, type=_Version).format > RUN_FORMAT:
+            raise InputError(f"{run}: a newer nbreplay wrote this run. Upgrade nbreplay.")
+        return msgspec.json.decode(text, type=Manifest)
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} cannot be read ({first_line(error)}). Copy the run again, or repeat it."
+        ) from error

@@ -1,0 +1,98 @@
+"""Each row's regret: exact where the log has ground truth, else against the reward model's best."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nbreplay.data.arrays import Floats, Ints, Mask
+from nbreplay.replay.runs import Scene, Step
+
+
+@dataclass(frozen=True)
+class Regrets:
+    """A policy's rows.
+
+    Attributes:
+        value: its expected reward, or its doubly robust score.
+        regret: the comparator's value less that.
+        choice_regret: the same for the action that it drew; NaN where that cannot be told.
+        gap: its importance weight less the comparator's.
+        reach: the weight that one unseen reward would get.
+        unsupported: the share of its choice that `value` cannot speak for.
+    """
+
+    value: Floats
+    regret: Floats
+    choice_regret: Floats
+    gap: Floats
+    reach: Floats
+    unsupported: Floats
+
+
+def ranked(values: Floats, allowed: Mask, slot: Ints) -> Floats:
+    """[n] the greatest allowed value, or for a lower slot the next greatest."""
+    masked = np.where(allowed, values, -np.inf)
+    if not slot.any():
+        return np.asarray(masked.max(axis=1))
+    place = np.minimum(slot, allowed.sum(axis=1) - 1)
+    return -np.sort(-masked, axis=1)[np.arange(len(slot)), place]
+
+
+def at_chosen(values: Floats, chosen: Ints) -> Floats:
+    return np.where(chosen >= 0, values[np.arange(len(chosen)), chosen], np.nan)
+
+
+class ExactRegret:
+    """Against the offered action with the greatest expected reward."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._batch = batch = scene.batch
+        best = ranked(batch.expected_rewards, batch.offered, batch.slot)
+        self._best, self._gaps = best, (best[:, None] - batch.expected_rewards) * batch.offered
+        self.span = float(np.ptp(self._gaps, axis=1).max())
+
+    def __call__(self, step: Step, chosen: Ints) -> Regrets:
+        batch, distribution, zeros = self._batch, step.side.distribution, np.zeros(len(chosen))
+        reach, unplayable = zeros + 1, zeros
+        if distribution is None:
+            weight = step.side.rows.weight
+            regret, reach = weight * batch.at_logged(self._gaps), np.maximum(weight, 1)
+        else:
+            regret = np.einsum("nk,nk->n", distribution, self._gaps)
+            unplayable = (distribution.sum(axis=1) < 0.5).astype(np.float64)
+        choice = at_chosen(self._gaps, chosen)
+        return Regrets(self._best - regret, regret, choice, zeros, reach, unplayable)
+
+
+class EstimatedRegret:
+    """Doubly robust scores, against the greedy policy of the out-of-fold reward model.
+
+    That comparator keeps to the actions that the logger plays, and shares ties equally.
+
+    Args:
+        baseline: stands in for the model where only π of the logged action is known.
+    """
+
+    def __init__(self, scene: Scene, predicted: Floats, baseline: float) -> None:
+        self._batch, self._predicted, self._baseline = (batch := scene.batch), predicted, baseline
+        allowed = batch.offered if scene.missing is None else batch.offered & ~scene.missing
+        best = ranked(predicted, allowed, batch.slot)
+        greedy = allowed & (predicted == best[:, None])
+        self._error = batch.reward - batch.at_logged(predicted)
+        self._weight = batch.at_logged(greedy) / greedy.sum(axis=1) / batch.propensity  # type: ignore[arg-type]
+        self._score = best + self._weight * self._error
+
+    def __call__(self, step: Step, chosen: Ints) -> Regrets:
+        batch, distribution, weight = self._batch, step.side.distribution, step.side.rows.weight
+        if distribution is None:
+            value = self._baseline + weight * (batch.reward - self._baseline)
+        else:
+            value = np.einsum("nk,nk->n", distribution, self._predicted) + weight * self._error
+        # Only an action that was drawn apart from the logged one can be judged by it.
+        drawn = step.decisions.chosen
+        choice = at_chosen(self._predicted, drawn)
+        choice += (drawn == batch.logged) / batch.propensity * self._error
+        return Regrets(
+            *(value, self._score - value, self._score - choice),
+            *(weight - self._weight, 1 / batch.propensity, step.unsupported),
+        )

@@ -1,0 +1,249 @@
+"""A DuckDB connection with the reports' views over one run, or over several together."""
+
+import glob
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars as pl
+
+from nbreplay.data.outputs import refuse_overwrite, whole_or_absent
+from nbreplay.data.schema import find_column
+from nbreplay.data.source import PathLike
+from nbreplay.data.users import read_users
+from nbreplay.errors import InputError, first_line, require
+from nbreplay.replay.trace.manifest import ENTRIES, Manifest, read_manifest
+from nbreplay.tables import distinct_names
+
+Runs = PathLike | Sequence[PathLike]
+Connection = duckdb.DuckDBPyConnection
+
+VIEWS = (
+    *("runs", "estimates", "trace", "log", "scores", "policy_regret", "user_regret"),
+    *("cluster_regret", "cluster_loss", "cluster_gap", "action_regret", "cold_start_regret"),
+    *("regret_curve", "exposure", "exposure_summary"),
+)
+_SCRIPTS = (
+    *("statistics", "measured", "groups", "policy_regret", "user_regret", "cluster_regret"),
+    *("gap", "action_regret", "cold_start_regret", "regret_curve", "column_regret", "exposure"),
+    "page",
+)
+
+
+def connect(runs: Runs, *, users: Any = None, memory_limit: str | None = None) -> Connection:
+    """A DuckDB connection with the views of docs/sql.md. Each has a first column `run`.
+
+    Args:
+        runs: a folder that `evaluate` wrote, or a list of them.
+        users: a table, or its file, with a row per user. It becomes the view `users`, and its
+            column `cluster`, if it has one, gives the clusters.
+        memory_limit: such as "2GB". Beyond it DuckDB works on disk.
+    """
+    paths = _paths(runs)
+    names = [path.resolve().name for path in paths]
+    names = names if len(set(names)) == len(names) else list(map(str, paths))
+    require(len(set(names)) == len(names), "the same run is given twice. Name each run once.")
+    connection = _blank(memory_limit)
+    for number, path in enumerate(paths):
+        connection.execute(f"CREATE SCHEMA run_{number}; USE run_{number}")
+        _define(connection, path, read_manifest(path), users)
+    connection.execute("USE main")
+    for view in (*VIEWS, *["users"] * (users is not None)):
+        parts = (
+            f"SELECT {literal(n)} AS run, * FROM run_{at}.{view}" for at, n in enumerate(names)
+        )
+        connection.execute(f"CREATE VIEW {view} AS {' UNION ALL BY NAME '.join(parts)}")
+    return connection
+
+
+def query(
+    runs: Runs, sql: str, *, users: Any = None, memory_limit: str | None = None
+) -> pl.DataFrame:
+    """The result of a query on the views of `connect`."""
+    with connect(runs, users=users, memory_limit=memory_limit) as connection, refusing(_YOUR_SQL):
+        return pl.DataFrame(select(connection, sql))
+
+
+def export(
+    runs: Runs, file: PathLike, *, users: Any = None, memory_limit: str | None = None
+) -> None:
+    """Write every view as a table of one DuckDB file, which needs neither the runs nor nbreplay."""
+    protect(file, runs, users)
+    connection = connect(runs, users=users, memory_limit=memory_limit)
+    with whole_or_absent(file) as draft, connection, refusing(f"{file} cannot be written: {{}}."):
+        connection.execute(f"ATTACH {literal(str(draft))} AS export (STORAGE_VERSION 'v1.0.0')")
+        for view in (*VIEWS, *["users"] * (users is not None)):
+            connection.execute(f"CREATE TABLE export.{view} AS SELECT * FROM {view}")
+        connection.execute("DETACH export")
+
+
+@contextmanager
+def opened(
+    run: PathLike, users: Any, memory_limit: str | None
+) -> Iterator[tuple[Connection, Manifest]]:
+    """One run's own views and macros, without the column `run`."""
+    manifest = read_manifest(run)
+    with _blank(memory_limit) as connection, refusing(f"{run} cannot be read: {{}}."):
+        _define(connection, Path(run), manifest, users)
+        yield connection, manifest
+
+
+def protect(output: PathLike, runs: Runs, users: Any) -> None:
+    """An output may lie in a run's folder, but not in place of a part of the run."""
+    refuse_overwrite(output, [users, *(run / entry for run in _paths(runs) for entry in ENTRIES)])
+
+
+def select(connection: Connection, sql: str) -> duckdb.DuckDBPyRelation:
+    """A user's query, with distinct column names and with sums of integers as integers."""
+    relation = connection.sql(sql)
+    require(relation is not None, "the SQL returns no rows. End it with a SELECT.")
+    relation = relation.project("*")
+    wide = {"hugeint": "::BIGINT", "uhugeint": "::BIGINT", "interval": "::VARCHAR"}
+    columns = zip(relation.columns, relation.types, strict=True)
+    return relation.project(
+        ", ".join(f"{quoted(c)}{wide.get(kind.id, '')} AS {quoted(c)}" for c, kind in columns)
+    )
+
+
+_YOUR_SQL = "the query failed: {}. docs/sql.md lists the views; `DESCRIBE view` gives the columns."
+
+
+@contextmanager
+def refusing(message: str = _YOUR_SQL) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.InterruptException as error:
+        raise KeyboardInterrupt from error
+    except (duckdb.Error, pl.exceptions.PolarsError) as error:
+        told = str(error).split("\n\n")[0].split("\nLINE")[0]
+        raise InputError(message.format(" ".join(told.split()).rstrip(".?!"))) from error
+
+
+def literal(value: str | None) -> str:
+    """Text as a SQL string. A view cannot take parameters."""
+    if value is None:
+        return "NULL"
+    return " || chr(0) || ".join("'" + part.replace("'", "''") + "'" for part in value.split("\0"))
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def comparator(manifest: Manifest) -> str:
+    return "the best action" if manifest.measure.exact else "the reward model's best action"
+
+
+def _paths(runs: Runs) -> list[Path]:
+    paths = [Path(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    require(bool(paths), "name at least one run.")
+    return paths
+
+
+def _blank(memory_limit: str | None) -> Connection:
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "temp_directory": str(Path(tempfile.gettempdir(), f"nbreplay-{uuid.uuid4().hex}")),
+    }
+    connection = duckdb.connect(config=config)
+    connection.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
+    if memory_limit is not None:
+        with refusing("--memory-limit cannot be used: {}. Write it as 2GB."):
+            connection.execute(f"SET memory_limit = {literal(memory_limit)}")
+    return connection
+
+
+def _define(connection: Connection, run: Path, manifest: Manifest, users: Any) -> None:
+    def parquet(*names: str) -> str:
+        paths = (literal(glob.escape(str(run.resolve() / f"{name}.parquet"))) for name in names)
+        return f"read_parquet([{', '.join(paths)}], hive_partitioning = false)"
+
+    places = range(len(manifest.policies))
+    stored = {name: parquet(name) for name in ("log", "actions")}
+    stored |= {name: parquet(*(f"{name}/{at}" for at in places)) for name in ("trace", "scores")}
+    try:
+        if users is not None and (cluster := _add_users(connection, run, manifest, users)):
+            own = f"users.{quoted(cluster)}::VARCHAR"
+            stored["trace"] = (
+                f"(SELECT stored.* REPLACE ({own} AS cluster, {own} AS log_cluster) "
+                f"FROM {stored['trace']} AS stored "
+                'LEFT JOIN users ON stored."user"::VARCHAR = users."user")'
+            )
+            manifest.clusters.origin = "the table of users"
+            manifest.clusters.traits, manifest.clusters.own = {}, []
+        for name, table in stored.items():
+            connection.execute(f"CREATE VIEW {name} AS SELECT * FROM {table}")
+        _add_facts(connection, manifest)
+        for script in _SCRIPTS:
+            connection.execute((files(__package__) / "sql" / f"{script}.sql").read_text("utf-8"))
+    except duckdb.Error as error:
+        raise InputError(
+            f"{run} is incomplete or damaged ({first_line(error)}). Copy it again, or repeat it."
+        ) from error
+
+
+def _add_users(connection: Connection, run: Path, manifest: Manifest, users: Any) -> str | None:
+    """Returns the name of the table's column of clusters, if it has one."""
+    table = read_users(users, manifest.log.roles.get("user"))
+    names = distinct_names(table.columns[1:], taken=("run", "user"))
+    _add_table(connection, "users", table.rename({table.columns[0]: "user"} | names))
+    known = connection.sql(
+        'SELECT count(*) FROM (SELECT 1 FROM read_parquet($1) WHERE "user"::VARCHAR IN '
+        '(SELECT "user" FROM users) LIMIT 1)',
+        params=[glob.escape(str(run / "trace" / "0.parquet"))],
+    ).fetchall()
+    require(known != [(0,)], f"the table of users has none of the users of {run}. Check its ids.")
+    return find_column("cluster", names.values())
+
+
+def _add_facts(connection: Connection, manifest: Manifest) -> None:
+    measure, result = manifest.measure, manifest.result
+
+    def texts(values: Sequence[str]) -> str:
+        return f"[{', '.join(map(literal, values))}]::VARCHAR[]"
+
+    macros = {
+        "span()": f"'{measure.span!r}'::DOUBLE",
+        "exact()": measure.exact,
+        "slates()": measure.slates,
+        "comparator()": literal(comparator(manifest)),
+        "log_rows()": result.log.rows,
+        "repeats()": result.repeats,
+        "policies()": texts(manifest.policies),
+        "own_clusters()": texts(manifest.clusters.own),
+        "weigh(x, events)": "x * events" if measure.weighted else "x",
+    }
+    for name, body in macros.items():
+        connection.execute(f"CREATE MACRO {name} AS {body}")
+    about = {
+        "log": result.log.name,
+        "fingerprint": manifest.log.fingerprint,
+        "rows": result.log.rows,
+        "mean_reward": result.log.mean_reward,
+        "seed": result.seed,
+        "repeats": result.repeats,
+        "exact": measure.exact,
+        "against": comparator(manifest),
+        "clusters": manifest.clusters.origin,
+    }
+    _add_table(connection, "runs", pl.DataFrame([about]))
+    estimates = [
+        (each.policy, name, found.value, found.low, found.high, each.accepted)
+        for each in result.results
+        for name, found in each.estimates.items()
+    ]
+    schema = {"policy": str, "estimator": str, "value": float, "low": float, "high": float}
+    table = pl.DataFrame(estimates, schema | {"accepted": int}, orient="row")
+    _add_table(connection, "estimates", table)
+
+
+def _add_table(connection: Connection, name: str, table: pl.DataFrame) -> None:
+    connection.register("incoming", table.to_arrow())
+    connection.execute(f"CREATE TABLE {name} AS SELECT * FROM incoming")
+    connection.unregister("incoming")

@@ -1,0 +1,99 @@
+"""From `--by` to the SQL that groups a run's rows that way."""
+
+from dataclasses import dataclass
+
+from nbreplay.data.schema import OUTCOMES, find_column
+from nbreplay.errors import InputError, nearest, require
+from nbreplay.replay.trace.manifest import Manifest
+from nbreplay.reports.database import Connection, literal, quoted
+
+_MACROS = {
+    "cluster": ("by_cluster", "cluster"),
+    "user": ("by_user", "user"),
+    "action": ("by_action", "action"),
+    "time": ("by_time", "period"),
+    "cold-start": ("by_visit", "visit"),
+}
+_BINS = 10
+_MOST_VALUES = 20
+_CONTINUOUS = ("FLOAT", "DOUBLE", "DECIMAL", "TIME")
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """`sql` gives a row per policy and group, whose name is in the column `label`.
+
+    Attributes:
+        kind: a built-in grouping, or "column".
+        name: what that column is called in the report.
+    """
+
+    kind: str
+    name: str
+    sql: str
+
+
+def find_grouping(
+    connection: Connection,
+    manifest: Manifest,
+    by: str,
+    versus: str | None,
+    test: str,
+    bins: int | None,
+) -> Grouping:
+    require(bins is None or 1 <= bins <= 10_000, "--bins must be from 1 to 10,000.")
+    arguments, kind = f"{literal(versus)}, {literal(test)}", by.lower().replace("_", "-")
+    if kind in _MACROS:
+        require(bins is None or kind == "time", "--bins is for --by time or a column.")
+        require(
+            kind not in ("user", "cold-start") or "user" in manifest.log.roles,
+            "the run's log has no users. Evaluate again with --map user=COLUMN, or name the "
+            "columns that identify one with --user-key.",
+        )
+        macro, name = _MACROS[kind]
+        arguments += f", {bins or _BINS}" if kind == "time" else ""
+        return Grouping(
+            kind, name, f"SELECT * RENAME ({quoted(name)} AS label) FROM {macro}({arguments})"
+        )
+    name, values = _column(connection, manifest, by)
+    if bins is None and _is_continuous(connection, values):
+        bins = _BINS
+    labels = f"in_ranges('raw', {bins})" if bins else "raw"
+    sql = f"WITH raw AS ({values}), named AS (FROM {labels}) FROM by_label('named', {arguments})"
+    return Grouping("column", name, sql)
+
+
+def _column(connection: Connection, manifest: Manifest, by: str) -> tuple[str, str]:
+    """The column's name, and a query for each row's value. `log.NAME` passes over the others."""
+    of_log, of_users = manifest.log.columns, _user_columns(connection)
+    if column := find_column(by, of_users):
+        return column, (
+            f"SELECT row, users.{quoted(column)} AS label FROM trace LEFT JOIN users "
+            'ON trace."user"::VARCHAR = users."user" WHERE policy = policies()[1] AND repeat = 0'
+        )
+    column = find_column(by, of_log) or find_column(by.removeprefix("log."), of_log)
+    if column is None:
+        valid = [*_MACROS, *of_users, *of_log]
+        raise InputError(f"--by {by!r} is no column of single values. {nearest(by, valid)}")
+    for role in OUTCOMES:
+        require(
+            manifest.measure.exact or role == "weight" or manifest.log.roles.get(role) != column,
+            f"column {column!r} is the log's {role}, which is known only after the choice, so "
+            "grouping by it would bias every group. Use --by action, or a column of the context.",
+        )
+    return column, f"SELECT row, {quoted(of_log[column])} AS label FROM log"
+
+
+def _user_columns(connection: Connection) -> list[str]:
+    found = connection.sql(
+        "SELECT column_name FROM duckdb_columns() WHERE table_name = 'users' AND column_index > 1"
+    )
+    return [name for (name,) in found.fetchall()]
+
+
+def _is_continuous(connection: Connection, values: str) -> bool:
+    """Integers may be ids, and dates are few, so only fractions and times are cut into ranges."""
+    labels = connection.sql(values).project("label")
+    if not str(labels.types[0]).startswith(_CONTINUOUS):
+        return False
+    return len(labels.distinct().limit(_MOST_VALUES + 1)) > _MOST_VALUES

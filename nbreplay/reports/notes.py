@@ -1,0 +1,82 @@
+"""What a reader must know to take a report rightly, in words."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from nbreplay.replay.trace.manifest import Manifest
+from nbreplay.reports.groupings import Grouping
+
+_LEAST_TRUST = 0.25
+
+
+def about_measure(manifest: Manifest, versus: str | None, harm: bool) -> Iterator[str]:
+    exact = manifest.measure.exact
+    how = "from the log's expected rewards" if exact else "estimated by doubly robust scores"
+    if versus is not None:
+        yield (
+            f"{'Loss' if harm else 'Regret'} is what {versus} earns per row, less what the policy "
+            f"earns on the same rows, {how}. Below 0, the policy earns more."
+        )
+    elif exact:
+        yield f"Regret is what the best offered action earns per row, less the policy's, {how}."
+    else:
+        yield (
+            "The log has no ground truth, so true regret cannot be known. Regret here is what the "
+            f"reward model's best action earns per row, less the policy's, {how}. Below 0, the "
+            "policy beats that model."
+        )
+    warned = [each.policy for each in manifest.result.results if each.warnings]
+    if (warned and not exact) or manifest.result.log.warnings:
+        whose = f" about {_names(warned)}" if warned and not exact else ""
+        yield f"The evaluation gave warnings{whose}, which hold here too; the manifest has them."
+
+
+def about_groups(
+    manifest: Manifest, grouping: Grouping, summary: pl.DataFrame, groups: pl.DataFrame, harm: bool
+) -> Iterator[str]:
+    if harm:
+        yield (
+            "A group is flagged when its loss is significant (Benjamini-Hochberg at 5%). One that "
+            "is not may still lose up to about what is detectable."
+        )
+    else:
+        yield (
+            "A group is flagged when it has significantly more regret than the rest "
+            "(Benjamini-Hochberg at 5%)."
+        )
+    if grouping.kind in ("cluster", "user"):
+        own = manifest.clusters.own
+        found = f" For {_names(own)} they are the policy's own, as it held them before each row."
+        yield f"The clusters come from {manifest.clusters.origin}." + found * bool(own)
+    if grouping.kind == "user" and (thin := too_thin(groups)):
+        yield (
+            f"For {_names(thin)} the evidence is too thin to rank users: their own rows say "
+            "little beyond their cluster's mean. Go by cluster, or use a log with more rows a user."
+        )
+    if grouping.kind == "action":
+        missing = [name for name in manifest.policies if name not in summary["policy"]]
+        if missing and not harm:
+            yield f"Regret cannot be split by action for {_names(missing)}, which draws none."
+    if names := summary.filter(pl.col("unsupported") > 0)["policy"].to_list():
+        yield (
+            f"Some groups have no figure for {_names(names)}: over 5% of the choices there are "
+            "actions that were not on offer or that the logger never plays."
+        )
+    if names := summary.filter(pl.col("biased") > 0)["policy"].to_list():
+        yield (
+            f"In some groups the importance weights of {_names(names)} do not average 1, so those "
+            "are marked as biased and never flagged. Either the grouping depends on the logged "
+            "action, or the propensities are wrong there."
+        )
+
+
+def too_thin(users: pl.DataFrame) -> list[str]:
+    """The policies whose users do not differ significantly, or whose worst are mostly noise."""
+    trusted = pl.col("rankable").all() & (pl.col("trust").head(20).median() >= _LEAST_TRUST)
+    ranked = users.group_by("policy", maintain_order=True).agg(trusted.alias("ranked"))
+    return ranked.filter(~pl.col("ranked"))["policy"].to_list()
+
+
+def _names(policies: list[str]) -> str:
+    return " and ".join(policies)

@@ -1,0 +1,106 @@
+"""The page's curves, as SVG. They are Vega-Lite charts that are drawn once, here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+import vl_convert
+from markupsafe import Markup
+
+Spec = dict[str, Any]
+LOGGER = "#8a919c"
+_PALETTE = ("#2563c9", "#d9730d", "#14876b", "#9b45b8", "#c23b5a", "#6b7a15", "#0d8aa8", "#7a5236")
+_STYLE = {
+    "font": "Helvetica, Arial, sans-serif",
+    "view": {"stroke": None},
+    "axis": {
+        **{"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal", "tickCount": 5},
+        **{"labelColor": "#5b6470", "titleColor": "#5b6470", "gridColor": "#e9ecf0"},
+        **{"domainColor": "#c9ced6", "tickColor": "#c9ced6", "titlePadding": 8},
+    },
+    "axisX": {"grid": False},
+    "axisY": {"domain": False, "ticks": False, "labelPadding": 6},
+}
+
+
+def colours(policies: list[str]) -> dict[str, str]:
+    return {name: _PALETTE[place % len(_PALETTE)] for place, name in enumerate(policies)}
+
+
+def curves(
+    frame: pl.DataFrame,
+    palette: Mapping[str, str],
+    x: tuple[str, str],
+    y: tuple[str, str],
+    *,
+    band: tuple[str, str] | None = None,
+    level: float | None = None,
+    shares: str = "",
+) -> Markup | None:
+    """A line per policy. `x` and `y` are a column and its title, and `shares` names the axes
+    that are percentages. The logger is a dashed line: at `level`, or the rows without a policy."""
+    rows = frame.filter(pl.col(y[0]).is_finite())
+    if rows.is_empty():
+        return None
+    across = _axis(*x, "%" if "x" in shares else ",.0f") | {"scale": {"nice": False}}
+    up = _axis(*y, "%" if "y" in shares else ",.6~r") | {"scale": {"zero": level is None}}
+    dashed = {
+        "condition": {"test": f"datum.colour == '{LOGGER}'", "value": [4, 3]},
+        "value": [1, 0],
+    }
+    line = {"type": "line", "strokeWidth": 2, "strokeJoin": "round"}
+    layers = [{"mark": line, "encoding": {"x": across, "y": up, "strokeDash": dashed}}]
+    if band:
+        ends = {"x": across, "y": up | {"field": band[0]}, "y2": {"field": band[1]}}
+        layers.insert(0, {"mark": {"type": "area", "opacity": 0.13}, "encoding": ends})
+    if level is not None:
+        layers.append(
+            {
+                "data": {"values": [{"colour": LOGGER, "series": 0, y[0]: level}]},
+                "mark": {"type": "rule", "strokeDash": [4, 3], "strokeWidth": 1.5},
+                "encoding": {"y": up},
+            }
+        )
+    return _draw(rows.select("policy", x[0], y[0], *(band or ())), palette, layers)
+
+
+def histogram(frame: pl.DataFrame, palette: Mapping[str, str], title: str) -> Markup | None:
+    if frame.is_empty():
+        return None
+    # The policies' bars stand side by side, on a scale that keeps a small tail in sight.
+    place = pl.col("policy").replace_strict(list(palette), range(len(palette)))
+    start, step = pl.col("start"), (pl.col("stop") - pl.col("start")) / (len(palette) + 0.5)
+    frame = frame.with_columns(start=start + place * step, stop=start + (place + 1) * step)
+    ticks = {"format": ",.0f", "values": [0, *(10**power for power in range(1, 10))]}
+    encoding = {
+        "x": _axis("start", title, ",.6~r") | {"scale": {"zero": False}},
+        "x2": {"field": "stop"},
+        "y": _axis("users", "users", "") | {"scale": {"type": "symlog"}, "axis": ticks},
+        "y2": {"datum": 0},
+    }
+    return _draw(frame, palette, [{"mark": "rect", "encoding": encoding}])
+
+
+def _axis(field: str, title: str, form: str) -> Spec:
+    return {"field": field, "type": "quantitative", "title": title, "axis": {"format": form}}
+
+
+def _draw(frame: pl.DataFrame, palette: Mapping[str, str], layers: list[Spec]) -> Markup:
+    """No text of the user's goes into the chart: a policy is only its place and its colour."""
+    policy, places = pl.col("policy"), {name: place for place, name in enumerate(palette)}
+    values = frame.select(
+        pl.exclude("policy").cast(pl.Float64),
+        colour=policy.replace_strict(dict(palette), default=LOGGER),
+        series=policy.replace_strict(places, default=-1),
+    )
+    chart = {
+        "data": {"values": values.to_dicts()},
+        "encoding": {
+            "color": {"field": "colour", "type": "nominal", "scale": None},
+            "detail": {"field": "series", "type": "nominal"},
+        },
+        "layer": layers,
+        **{"width": 400, "height": 260, "autosize": {"type": "fit", "contains": "padding"}},
+        **{"background": None, "config": _STYLE | {"aria": False}},
+    }
+    return Markup(vl_convert.vegalite_to_svg(chart, allowed_base_urls=[]))

@@ -1,0 +1,187 @@
+"""`report`: for whom is a policy worse?"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from nbreplay.data.source import PathLike
+from nbreplay.errors import require, require_choice
+from nbreplay.replay.trace.manifest import Manifest
+from nbreplay.reports.database import Connection, comparator, literal, opened, quoted
+from nbreplay.reports.groupings import Grouping, find_grouping
+from nbreplay.reports.notes import about_groups, about_measure
+from nbreplay.tables import distinct_names, render_pieces
+
+_WORST_FIRST = "flagged DESC, regret DESC NULLS LAST, label"
+_ORDERS = {
+    "user": "flagged DESC, shrunk DESC NULLS LAST, regret DESC, label",
+    "time": "label",
+    "cold-start": "label",
+}
+_COUNTS = """
+    SELECT policy, count(*) AS groups, count_if(flagged)::BIGINT AS flagged,
+           count_if(regret IS NULL)::BIGINT AS unsupported, {} AS biased
+    FROM grouped GROUP BY policy
+"""
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Prints as tables in a terminal and in a notebook. docs/sql.md explains the columns.
+
+    Attributes:
+        by: the name of the groups' column.
+        against: what the regret, or the loss, is measured against.
+        measure: the name of its column: "regret", or "loss" for the harm that a switch would do.
+        groups: a row per policy and group, the worst first.
+        summary: a row per policy, with its number of groups and of flagged ones, and the gap.
+    """
+
+    by: str
+    against: str
+    measure: str
+    exact: bool
+    groups: pl.DataFrame
+    summary: pl.DataFrame
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in ("by", "against", "measure", "exact")}
+        tables = {
+            name: msgspec.json.decode(getattr(self, name).write_json())
+            for name in ("summary", "groups")
+        }
+        return plain | tables | {"notes": self.notes}
+
+    def __repr__(self) -> str:
+        from nbreplay.reports.render import report_pieces
+
+        return render_pieces(report_pieces(self), "table", 120)
+
+    def _repr_html_(self) -> str:
+        from nbreplay.reports.render import report_pieces
+
+        return render_pieces(report_pieces(self), "html")
+
+
+def report(
+    run: PathLike,
+    by: str = "cluster",
+    *,
+    against: str | None = None,
+    comparator: str | None = None,
+    top: int | None = None,
+    bins: int | None = None,
+    users: Any = None,
+    memory_limit: str | None = None,
+) -> Report:
+    """Each policy's regret in each group of a run's rows.
+
+    Args:
+        by: "cluster", "user", "action", "time", "cold-start", or a column of the log or of `users`.
+        against: "logged" or a policy of the run. The report then gives what each group would
+            lose by a switch from it, and flags those that would lose anything.
+        comparator: such a policy to measure regret against. Groups are flagged where they have
+            more than the rest, as they are by default.
+        top: keep only this many of each policy's worst groups.
+        bins: cut time, or the column, into this many ranges.
+        users, memory_limit: as for `connect`.
+    """
+    require(against is None or comparator is None, "give --against or --comparator, not both.")
+    require(top is None or top >= 1, "--top must be at least 1.")
+    with opened(run, users, memory_limit) as (connection, manifest):
+        question = Question(comparator if against is None else against, against is not None)
+        return make_report(connection, manifest, by, question, top, bins)
+
+
+@dataclass(frozen=True)
+class Question:
+    """`versus` is None for the run's own comparator. `harm` asks who loses, not who lags."""
+
+    versus: str | None = None
+    harm: bool = False
+
+    @property
+    def test(self) -> str:
+        return "zero" if self.harm else "rest"
+
+
+def make_report(
+    connection: Connection,
+    manifest: Manifest,
+    by: str,
+    question: Question,
+    top: int | None = None,
+    bins: int | None = None,
+    totals: bool = True,
+) -> Report:
+    if (versus := question.versus) is not None:
+        require_choice("policy", versus, [*manifest.policies, "logged"])
+        require(manifest.policies != [versus], f"the run has no other policy than {versus!r}.")
+    grouping = find_grouping(connection, manifest, by, versus, question.test, bins)
+    connection.execute(f"CREATE OR REPLACE TEMP TABLE grouped AS {grouping.sql}")
+    summary = _in_order(_summary(connection, grouping, versus, totals), manifest)
+    groups = _in_order(_groups(connection, manifest, grouping, top), manifest)
+    notes = [
+        *about_measure(manifest, versus, question.harm),
+        *about_groups(manifest, grouping, summary, groups, question.harm),
+    ]
+    measure = "loss" if question.harm else "regret"
+    name = distinct_names([grouping.name], [*groups.columns, "loss"])[grouping.name]
+    return Report(
+        *(name, versus or comparator(manifest), measure, manifest.measure.exact),
+        groups.rename({"label": name, "regret": measure}),
+        summary.drop("unsupported", "biased").rename({"regret": measure}, strict=False),
+        notes,
+    )
+
+
+def _summary(
+    connection: Connection, grouping: Grouping, versus: str | None, totals: bool
+) -> pl.DataFrame:
+    of_users = grouping.kind == "user"
+    tables = [f"({_COUNTS.format('0' if of_users else 'count_if(weights_off)::BIGINT')})"]
+    if not of_users:
+        tables.append(
+            "(SELECT policy, worst, best, gap, low AS gap_low, high AS gap_high "
+            "FROM gap_between('grouped'))"
+        )
+    if totals and not of_users:
+        tables.append(
+            "(SELECT policy, rows, regret, low, high, explored "
+            f"FROM by_policy({literal(versus)}, 'zero'))"
+        )
+    if grouping.kind == "action":
+        tables.append("(SELECT * EXCLUDE (rows) FROM exposure_summary)")
+    joins = "".join(f" LEFT JOIN {table} USING (policy)" for table in tables[1:])
+    return pl.DataFrame(connection.sql(f"SELECT * FROM {tables[0]}{joins}"))
+
+
+def _groups(
+    connection: Connection, manifest: Manifest, grouping: Grouping, top: int | None
+) -> pl.DataFrame:
+    order = _ORDERS.get(grouping.kind, _WORST_FIRST)
+    limit = f"LIMIT {top}" if top and grouping.kind != "time" else ""
+    each = "FROM grouped WHERE policy = {} ORDER BY {} {}"
+    frames = (
+        pl.DataFrame(connection.sql(each.format(literal(policy), order, limit)))
+        for policy in manifest.policies
+    )
+    groups = pl.concat(frames).drop("variance", "jump", strict=False)
+    if grouping.kind == "action":
+        shares = connection.sql("SELECT policy, action AS label, share, logged_share FROM exposure")
+        return groups.join(pl.DataFrame(shares), ["policy", "label"], "left", maintain_order="left")
+    clock = manifest.log.columns.get(manifest.log.roles.get("timestamp", ""))
+    if grouping.kind == "time" and clock:
+        times = connection.sql(
+            f"SELECT row AS first_row, {quoted(clock)} AS start FROM log "
+            "WHERE row IN (SELECT first_row FROM grouped)"
+        )
+        return groups.join(pl.DataFrame(times), "first_row", "left", maintain_order="left")
+    return groups
+
+
+def _in_order(table: pl.DataFrame, manifest: Manifest) -> pl.DataFrame:
+    return table.sort(pl.col("policy").cast(pl.Enum(manifest.policies)), maintain_order=True)

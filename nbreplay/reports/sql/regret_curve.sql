@@ -1,0 +1,41 @@
+-- Regret over time, in periods of equally many rows.
+--
+-- The cumulative regret runs over the accepted rounds, as in the papers. With ground truth it is
+-- their own sum. A doubly robust score is biased on accepted rows, so without it each round
+-- counts as its period's mean.
+CREATE MACRO by_time(versus, test, periods) AS TABLE
+    WITH timed AS NOT MATERIALIZED (
+        SELECT *, row * least(periods, log_rows()) // log_rows() + 1 AS label FROM measured(versus)
+    ),
+    accepted AS (
+        SELECT
+            policy, label,
+            min(row) AS first_row,
+            max(row) AS last_row,
+            count_if(accepted) / repeats() AS new_rounds,
+            sum(if(accepted, regret, 0)) / repeats() AS new_regret
+        FROM timed
+        GROUP BY policy, label
+    ),
+    cumulated AS (
+        SELECT
+            *,
+            sum(new_rounds) OVER so_far AS rounds,
+            if(bool_and(regret IS NOT NULL) OVER so_far,
+               sum(if(exact(), new_regret, new_rounds * regret)) OVER so_far, NULL) AS cumulative,
+            pad(sum(new_rounds * new_rounds * variance) OVER so_far,
+                max(new_rounds * jump) OVER so_far)
+                + sum(new_rounds * unsupported) OVER so_far * span() AS reach
+        FROM group_regret('timed', versus, test)
+        JOIN accepted USING (policy, label)
+        WINDOW so_far AS (PARTITION BY policy ORDER BY label)
+    )
+    SELECT
+        policy, label AS period, first_row, last_row,
+        * EXCLUDE (policy, label, first_row, last_row, new_rounds, new_regret, reach),
+        cumulative - reach AS cumulative_low,
+        cumulative + reach AS cumulative_high
+    FROM cumulated;
+
+CREATE VIEW regret_curve AS
+    SELECT * EXCLUDE (variance, jump) FROM by_time(NULL, 'rest', 40) ORDER BY policy, period;
