@@ -48,7 +48,7 @@ def main(folder: Path) -> None:
         "bare GROUP BY": lambda: bare(run),
         "report --by user": lambda: nbreplay.report(run, "user", top=15, memory_limit=MEMORY),
     }
-    turns = [{name: seconds(work) for name, work in contenders.items()} for _ in range(5)]
+    turns = [{name: seconds(work) for name, work in contenders.items()} for _ in range(4)]
     best = {name: min(turn[name] for turn in turns) for name in contenders}
     rows = [(name, f"{t:.2f}", f"{t / best['bare GROUP BY']:.2f}") for name, t in best.items()]
     print(Table(("", "seconds", "ratio"), rows, (1, 2)).markdown())

@@ -49,6 +49,18 @@ class Distinct:
         return self._merged().sort().rechunk() if self._parts else pl.Series("id", [], pl.Int64)
 
 
+def _dense_table(ids: pl.Series) -> Ints | None:
+    """Each id's place, at that id, where they are small integers. The last entry is no id's."""
+    if ids.dtype != pl.Int64 or ids.is_empty():
+        return None
+    numbers = ids.to_numpy()
+    if numbers.min() < 0 or numbers.max() > 4 * len(numbers) + 1024:
+        return None
+    table = np.full(numbers.max() + 2, -1)
+    table[numbers] = np.arange(len(numbers))
+    return table
+
+
 class Vocabulary:
     """Gives each id its place in `ids`."""
 
@@ -57,7 +69,7 @@ class Vocabulary:
         order = ids.arg_sort()
         self._sorted = ids.gather(order)
         self._order = order.cast(pl.Int64).to_numpy()
-        self._is_range = ids.dtype == pl.Int64 and np.array_equal(ids, np.arange(len(ids)))
+        self._table = _dense_table(ids)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -67,9 +79,8 @@ class Vocabulary:
         ids = as_ids(values).cast(self.ids.dtype, strict=False)
         if not len(self):
             return np.full(len(ids), -1)
-        if self._is_range:
-            found = ids.fill_null(-1).to_numpy()
-            return np.where((found >= 0) & (found < len(self)), found, -1)
+        if self._table is not None:
+            return self._table.take(ids.fill_null(-1).to_numpy().clip(-1, len(self._table) - 1))
         place = self._sorted.search_sorted(ids, side="left").clip(upper_bound=len(self) - 1)
         known = (self._sorted.gather(place) == ids).fill_null(False)
         return np.where(known.to_numpy(), self._order[place.to_numpy()], -1)

@@ -25,8 +25,10 @@ def refuse_overwrite(output: PathLike, inputs: Iterable[object]) -> None:
 def whole_or_absent(path: PathLike) -> Iterator[Path]:
     """A hidden name beside `path` to write to. It becomes `path` if the block succeeds."""
     target = Path(path)
-    if target.is_dir():
-        raise InputError(f"{path} is a folder. Name a file to write.")
+    if target.exists() and not target.is_file():
+        kind = "a folder" if target.is_dir() else "a device or a pipe"
+        raise InputError(f"{path} is {kind}. Name a file to write.")
+    target = target.resolve()
     with _writing(path):
         draft = _hidden_beside(target)
         try:

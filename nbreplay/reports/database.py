@@ -53,6 +53,7 @@ def connect(runs: Runs, *, users: Any = None, memory_limit: str | None = None) -
     for number, path in enumerate(paths):
         connection.execute(f"CREATE SCHEMA run_{number}; USE run_{number}")
         _define(connection, path, read_manifest(path), users)
+        connection.execute(_script("views"))
     connection.execute("USE main")
     for view in (*VIEWS, *["users"] * (users is not None)):
         parts = (
@@ -87,7 +88,7 @@ def export(
 def opened(
     run: PathLike, users: Any, memory_limit: str | None
 ) -> Iterator[tuple[Connection, Manifest]]:
-    """One run's own views and macros, without the column `run`."""
+    """One run's tables and the reports' macros, without the column `run`."""
     manifest = read_manifest(run)
     with _blank(memory_limit) as connection, refusing(f"{run} cannot be read: {{}}."):
         _define(connection, Path(run), manifest, users)
@@ -102,7 +103,7 @@ def protect(output: PathLike, runs: Runs, users: Any) -> None:
 def select(connection: Connection, sql: str) -> duckdb.DuckDBPyRelation:
     """A user's query, with distinct column names and with sums of integers as integers."""
     relation = connection.sql(sql)
-    require(relation is not None, "the SQL returns no rows. End it with a SELECT.")
+    require(relation is not None, "the SQL is empty. Give a query, such as 'FROM policy_regret'.")
     relation = relation.project("*")
     wide = {"hugeint": "::BIGINT", "uhugeint": "::BIGINT", "interval": "::VARCHAR"}
     columns = zip(relation.columns, relation.types, strict=True)
@@ -146,6 +147,10 @@ def _paths(runs: Runs) -> list[Path]:
     return paths
 
 
+def _script(name: str) -> str:
+    return (files(__package__) / "sql" / f"{name}.sql").read_text("utf-8")
+
+
 def _blank(memory_limit: str | None) -> Connection:
     config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
@@ -153,6 +158,7 @@ def _blank(memory_limit: str | None) -> Connection:
     }
     connection = duckdb.connect(config=config)
     connection.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
+    connection.execute("SET parquet_metadata_cache = true")
     if memory_limit is not None:
         with refusing("--memory-limit cannot be used: {}. Write it as 2GB."):
             connection.execute(f"SET memory_limit = {literal(memory_limit)}")
@@ -181,7 +187,7 @@ def _define(connection: Connection, run: Path, manifest: Manifest, users: Any) -
             connection.execute(f"CREATE VIEW {name} AS SELECT * FROM {table}")
         _add_facts(connection, manifest)
         for script in _SCRIPTS:
-            connection.execute((files(__package__) / "sql" / f"{script}.sql").read_text("utf-8"))
+            connection.execute(_script(script))
     except duckdb.Error as error:
         raise InputError(
             f"{run} is incomplete or damaged ({first_line(error)}). Copy it again, or repeat it."
@@ -217,7 +223,8 @@ def _add_facts(connection: Connection, manifest: Manifest) -> None:
         "repeats()": result.repeats,
         "policies()": texts(manifest.policies),
         "own_clusters()": texts(manifest.clusters.own),
-        "weigh(x, events)": "x * events" if measure.weighted else "x",
+        "weighted()": measure.weighted,
+        "all_supported()": not any(each.unsupported for each in result.results),
     }
     for name, body in macros.items():
         connection.execute(f"CREATE MACRO {name} AS {body}")

@@ -100,8 +100,8 @@ def explain(run: PathLike, row: int, *, policy: str | None = None) -> Explanatio
         _decision(facts[name], scores.filter(policy=name).drop("policy", "row"))
         for name in ([policy] if policy else manifest.policies)
     ]
-    shared = trace[0, ["user", "action", "reward", "propensity"]].row(0)
-    return Explanation(row, stored.item(), *shared, decisions)
+    shared = trace.select("user", "action", "reward", "propensity").row(0, named=True)
+    return Explanation(row, stored.item(), decisions=decisions, **shared)
 
 
 def _decision(facts: dict[str, Any], scores: pl.DataFrame) -> Decision:
@@ -126,9 +126,9 @@ def _decision(facts: dict[str, Any], scores: pl.DataFrame) -> Decision:
     digits = pl.exclude("action").cast(pl.Float64).round_sig_figs(7)
     finite = pl.when(digits.is_finite()).then(digits)
     return Decision(
-        *(facts[name] for name in ("policy", "chosen", "accepted", "explored", "regret")),
-        scores.with_columns(finite).to_dicts(),
-        notes,
+        **{name: facts[name] for name in ("policy", "chosen", "accepted", "explored", "regret")},
+        actions=scores.with_columns(finite).to_dicts(),
+        notes=notes,
     )
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from nbreplay.data.importers.table import import_table
 from nbreplay.data.items import read_items
+from nbreplay.data.outputs import refuse_overwrite
 from nbreplay.data.source import PathLike
-from nbreplay.data.stored import Written, refuse_overwrite
+from nbreplay.data.stored import Written
 from nbreplay.errors import InputError
 
 _ROLES = {

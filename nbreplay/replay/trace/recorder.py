@@ -70,11 +70,12 @@ class Recorder:
     def _visit(self, batch: Batch) -> Ints:
         """How many impressions each row's user had before this one."""
         starts = batch.row == batch.first_row
-        users = pl.Series("user", batch.user[starts]).to_frame()
-        earlier = users.select(pl.int_range(pl.len()).over("user")).to_series().to_numpy()
-        visit = (self._visits[batch.user[starts]] + earlier)[starts.cumsum() - 1]
-        np.add.at(self._visits, batch.user[starts], 1)
-        return np.asarray(visit)
+        users = batch.user[starts]
+        order = np.argsort(users, kind="stable")
+        visit, grouped = self._visits[users], users[order]
+        visit[order] += np.arange(len(users)) - grouped.searchsorted(grouped)
+        np.add.at(self._visits, users, 1)
+        return np.asarray(visit[starts.cumsum() - 1])
 
     def begin(self, scene: Scene, plan: Plan) -> None:
         batch, log = scene.batch, self._engine.log
@@ -83,8 +84,7 @@ class Recorder:
             self._measure = ExactRegret(scene)
             self.span = max(self.span, self._measure.span)
         else:
-            own = self._model and self._engine.predict(self._model, batch)
-            predicted = scene.predicted if own is None else own
+            predicted = self._engine.predict(self._model, batch) if self._model else scene.predicted
             assert predicted is not None
             self._measure = EstimatedRegret(scene, predicted, log.mean_reward)
         logger = scene.step(self._logger, plan)

@@ -35,7 +35,7 @@ def ranked(values: Floats, allowed: Mask, slot: Ints) -> Floats:
     if not slot.any():
         return np.asarray(masked.max(axis=1))
     place = np.minimum(slot, allowed.sum(axis=1) - 1)
-    return -np.sort(-masked, axis=1)[np.arange(len(slot)), place]
+    return np.asarray(-np.sort(-masked, axis=1)[np.arange(len(slot)), place])
 
 
 def at_chosen(values: Floats, chosen: Ints) -> Floats:
@@ -79,7 +79,7 @@ class EstimatedRegret:
         best = ranked(predicted, allowed, batch.slot)
         greedy = allowed & (predicted == best[:, None])
         self._error = batch.reward - batch.at_logged(predicted)
-        self._weight = batch.at_logged(greedy) / greedy.sum(axis=1) / batch.propensity  # type: ignore[arg-type]
+        self._weight = batch.at_logged(greedy) / greedy.sum(axis=1) / batch.propensity
         self._score = best + self._weight * self._error
 
     def __call__(self, step: Step, chosen: Ints) -> Regrets:

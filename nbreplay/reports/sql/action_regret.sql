@@ -14,5 +14,3 @@ CREATE MACRO by_action(versus, test) AS TABLE
         WHERE choice_regret IS NOT NULL
     )
     SELECT * RENAME (label AS action) FROM group_regret('choices', versus, test);
-
-CREATE VIEW action_regret AS SELECT * EXCLUDE (variance, jump) FROM by_action(NULL, 'rest');

@@ -6,5 +6,3 @@ CREATE MACRO by_visit(versus, test) AS TABLE
         WHERE visit IS NOT NULL
     )
     SELECT * RENAME (label AS visit) FROM group_regret('visits', versus, test);
-
-CREATE VIEW cold_start_regret AS SELECT * EXCLUDE (variance, jump) FROM by_visit(NULL, 'rest');

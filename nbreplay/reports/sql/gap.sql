@@ -21,7 +21,3 @@ CREATE MACRO gap_between(grouped) AS TABLE
     FROM joint
     GROUP BY policy
     HAVING count(*) > 1;
-
-CREATE VIEW cluster_gap AS
-    WITH each_cluster AS (SELECT * RENAME (cluster AS label) FROM by_cluster(NULL, 'rest'))
-    SELECT * FROM gap_between('each_cluster');

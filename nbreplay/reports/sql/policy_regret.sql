@@ -2,6 +2,3 @@
 CREATE MACRO by_policy(versus, test) AS TABLE
     WITH everyone AS (SELECT *, 0 AS label FROM measured(versus))
     SELECT * EXCLUDE (label) FROM group_regret('everyone', versus, test);
-
-CREATE VIEW policy_regret AS
-    SELECT * EXCLUDE (flagged, detectable, variance, jump) FROM by_policy(NULL, 'zero');

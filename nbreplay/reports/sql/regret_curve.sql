@@ -1,8 +1,8 @@
 -- Regret over time, in periods of equally many rows.
 --
 -- The cumulative regret runs over the accepted rounds, as in the papers. With ground truth it is
--- their own sum. A doubly robust score is biased on accepted rows, so without it each round
--- counts as its period's mean.
+-- the sum for the actions played. A weighted score is biased on accepted rows, so otherwise each
+-- round counts as its period's mean.
 CREATE MACRO by_time(versus, test, periods) AS TABLE
     WITH timed AS NOT MATERIALIZED (
         SELECT *, row * least(periods, log_rows()) // log_rows() + 1 AS label FROM measured(versus)
@@ -13,7 +13,7 @@ CREATE MACRO by_time(versus, test, periods) AS TABLE
             min(row) AS first_row,
             max(row) AS last_row,
             count_if(accepted) / repeats() AS new_rounds,
-            sum(if(accepted, regret, 0)) / repeats() AS new_regret
+            if(exact(), sum(choice_regret * accepted::INTEGER) / repeats(), NULL) AS new_regret
         FROM timed
         GROUP BY policy, label
     ),
@@ -22,7 +22,7 @@ CREATE MACRO by_time(versus, test, periods) AS TABLE
             *,
             sum(new_rounds) OVER so_far AS rounds,
             if(bool_and(regret IS NOT NULL) OVER so_far,
-               sum(if(exact(), new_regret, new_rounds * regret)) OVER so_far, NULL) AS cumulative,
+               sum(coalesce(new_regret, new_rounds * regret)) OVER so_far, NULL) AS cumulative,
             pad(sum(new_rounds * new_rounds * variance) OVER so_far,
                 max(new_rounds * jump) OVER so_far)
                 + sum(new_rounds * unsupported) OVER so_far * span() AS reach
@@ -36,6 +36,3 @@ CREATE MACRO by_time(versus, test, periods) AS TABLE
         cumulative - reach AS cumulative_low,
         cumulative + reach AS cumulative_high
     FROM cumulated;
-
-CREATE VIEW regret_curve AS
-    SELECT * EXCLUDE (variance, jump) FROM by_time(NULL, 'rest', 40) ORDER BY policy, period;

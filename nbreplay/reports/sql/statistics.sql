@@ -4,8 +4,9 @@
 --   span()              the most that one reward can change a row's regret by
 --   exact(), slates()   whether the log has ground truth, and positions
 --   comparator()        what regret is measured against, in words
---   log_rows(), repeats(), policies(), own_clusters()
---   weigh(x, events)    x times the events that its row stands for
+--   log_rows(), repeats(), policies(), own_clusters(), weighted(), all_supported()
+
+CREATE MACRO weigh(x, events) AS if(weighted(), x * events, x);
 
 -- A 95% half-width that allows for rows not yet seen, each of which would move the mean by `jump`.
 CREATE MACRO pad(variance, jump, z := 1.96) AS

@@ -4,20 +4,32 @@
 -- empirical Bayes. Users' true means vary around that by τ². Two different rows of one user share
 -- nothing else, so the mean product of such pairs estimates τ², however noisy each row is.
 CREATE MACRO by_user(versus, test) AS TABLE
-    WITH sums AS MATERIALIZED (
+    -- The pass over the trace takes most of the time, so it keeps no sum that this run does not need.
+    WITH stays AS (
         SELECT
-            policy, "user",
-            arg_max(cluster, if(repeat = 0, row, -1)) AS cluster,
-            count(*) // repeats() AS rows,
-            sum(weigh(1, events))::DOUBLE / repeats() AS n,
-            sum(weigh(regret, events)) / repeats() AS total,
-            sum(weigh(weigh(1, events), events))::DOUBLE / repeats() AS squared_n,
-            sum(weigh(weigh(regret, events), events)) / repeats() AS squared_total,
-            sum(weigh(weigh(regret * regret, events), events)) / repeats() AS squares,
-            sum(weigh(reach, events)) / count(*) AS reach,
-            sum(weigh(unsupported, events)) / repeats() / n AS unsupported
+            policy, "user", cluster,
+            max(if(repeat = 0, row, -1)) AS last_row,
+            count(*) AS rows,
+            if(weighted(), sum(events), count(*)) AS n,
+            if(weighted(), sum(events * events), count(*)) AS squared_n,
+            sum(weigh(regret, events)) AS total,
+            sum(weigh(weigh(regret, events), events)) AS squared_total,
+            sum(weigh(weigh(regret * regret, events), events)) AS squares,
+            sum(weigh(reach, events)) AS reaches,
+            if(all_supported(), 0, sum(events * unsupported)) AS unsupported_n
         FROM measured(versus)
         WHERE "user" IS NOT NULL
+        GROUP BY policy, "user", cluster
+    ),
+    sums AS MATERIALIZED (
+        SELECT
+            policy, "user",
+            arg_max(cluster, last_row) AS cluster,
+            sum(rows)::BIGINT // repeats() AS rows,
+            sum(COLUMNS('^(n|squared_n|total|squared_total|squares)$')) / repeats(),
+            sum(reaches) / sum(rows) AS reach,
+            sum(unsupported_n) / sum(n) AS unsupported
+        FROM stays
         GROUP BY policy, "user"
     ),
     clusters AS (
@@ -87,5 +99,3 @@ CREATE MACRO by_user(versus, test) AS TABLE
         coalesce(versus, comparator()) AS against
     FROM tests
     LEFT JOIN benjamini_hochberg('tests') USING (policy);
-
-CREATE VIEW user_regret AS SELECT * FROM by_user(NULL, 'rest');
