@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from nbreplay.reports.database import connect, export, query
     from nbreplay.reports.demo import demo
     from nbreplay.reports.explanation import explain
+    from nbreplay.reports.gate.check import check
+    from nbreplay.reports.gate.sample import sample
     from nbreplay.reports.page.build import report_html
     from nbreplay.reports.regret import Report, report
 
@@ -33,6 +35,7 @@ __all__ = [
     "Result",
     "Rounds",
     "Setup",
+    "check",
     "connect",
     "demo",
     "evaluate",
@@ -45,11 +48,14 @@ __all__ = [
     "query",
     "report",
     "report_html",
+    "sample",
     "simulate",
 ]
 
 _MODULES = ("estimators", "testing")
 _HOMES = {
+    "check": "reports.gate.check",
+    "sample": "reports.gate.sample",
     "connect": "reports.database",
     "query": "reports.database",
     "export": "reports.database",

@@ -1,7 +1,8 @@
-"""Checks for your own policies: the ones that every built-in policy passes."""
+"""For your own tests: the checks that every built-in policy passes, and the regression gate."""
 
 import copy
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,53 @@ import polars as pl
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.data.schema import LogOptions
+from nbreplay.data.source import PathLike
+from nbreplay.errors import require
 from nbreplay.policies.protocol import State
 from nbreplay.policies.sampler import Decisions
 from nbreplay.policies.specs import Spec, parse_specs
 from nbreplay.replay.acceptance import Acceptance
 from nbreplay.replay.players import Player
 
-__all__ = ["check_policy"]
+__all__ = ["assert_no_regression", "check_policy"]
 
 _ROWS = 600
 _SEED = 0
+
+
+def assert_no_regression(
+    log: Any = None,
+    policy: Any = None,
+    baseline: PathLike | None = None,
+    *,
+    config: PathLike | None = None,
+    update: bool = False,
+    **keys: Any,
+) -> None:
+    """Raise AssertionError, with the gate's report, unless it would exit with 0.
+
+    Either describe one check, with a `baseline` and any other keys of docs/gate.md; the log may
+    be a table, and the policy a class or object. Or give nothing but perhaps a `config` and a
+    check's `name`, to run what `nbreplay check` would.
+
+    Args:
+        update: record the baseline. A missing one is an InputError, never a pass.
+    """
+    __tracebackhide__ = True
+    from nbreplay.reports.gate.check import check, run_checks
+    from nbreplay.reports.gate.config import make_check
+
+    if baseline is None:
+        alone = log is None and policy is None and keys.keys() <= {"name"}
+        require(alone, "give a baseline too: the folder that holds it.")
+        found = check(config, names=keys.get("name", ()), update=update)
+    else:
+        require(config is None and log is not None, "give a log and a baseline, or else a config.")
+        given = {"name": Path(baseline).name, "log": log, "baseline": baseline} | keys
+        given |= {} if policy is None else {"policy": policy}
+        found = run_checks([make_check(given, typed=False)], update)
+    if found.exit_code:
+        raise AssertionError(f"the regression gate did not pass\n\n{found!r}")
 
 
 def check_policy(policy: Any, log: Any = None, **options: Any) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from nbreplay.cli.check import check
 from nbreplay.cli.demo import demo
 from nbreplay.cli.evaluate import evaluate
 from nbreplay.cli.explain import explain
@@ -14,6 +15,7 @@ from nbreplay.cli.inspect import inspect
 from nbreplay.cli.policies import policies
 from nbreplay.cli.query import query
 from nbreplay.cli.report import report
+from nbreplay.cli.sample import sample
 from nbreplay.cli.simulate import simulate
 from nbreplay.errors import InputError
 
@@ -34,16 +36,8 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        demo,
-        evaluate,
-        explain,
-        export,
-        importing,
-        inspect,
-        policies,
-        query,
-        report,
-        simulate,
+        *(check, demo, evaluate, explain, export, importing, inspect, policies, query),
+        *(report, sample, simulate),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -22,8 +22,13 @@ from nbreplay.cli.options import (
     "policies",
     metavar="SPEC",
     multiple=True,
-    required=True,
     help="NAME[,key=value...] or file.py:Class. Repeat it for several. See `nbreplay policies`.",
+)
+@click.option(
+    "--decisions",
+    metavar="FILE",
+    multiple=True,
+    help="One more policy: the scores or choices of a model that runs elsewhere, by event id.",
 )
 @click.option(
     "--against", metavar="SPEC", help="The policy to compare the others with. Default: the first."

@@ -5,20 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from nbreplay.data.arrays import (
-    Array,
     Floats,
-    Ints,
     is_list,
     is_number,
     matrix,
     numbers,
     usual_length,
 )
+from nbreplay.data.hashing import hash_text
 from nbreplay.data.ids import Vocabulary
-from nbreplay.jit import entry
 
 HASH_WIDTH = 64
 """A column with more distinct strings than this is hashed into this many indicators."""
@@ -83,7 +80,7 @@ class _Categories:
 
     def write(self, column: pl.Series, out: Floats) -> None:
         text = column.cast(pl.String)
-        place = _hashed(text) if self._known is None else self._known.index(text)
+        place = hash_text(text) % HASH_WIDTH if self._known is None else self._known.index(text)
         rows = np.flatnonzero(place >= 0)
         out[rows, place[rows]] = 1
 
@@ -109,22 +106,3 @@ class Encoder:
             start += part.width
         out[:, start:] = 1
         return out
-
-
-def _hashed(text: pl.Series) -> Ints:
-    """FNV-1a of each string. polars' own hash may change between its versions."""
-    array = text.rechunk().to_arrow().cast(pa.large_string())
-    _, offsets, data = array.buffers()
-    ends = np.frombuffer(offsets, np.int64)[array.offset :][: len(array) + 1]
-    out = np.empty(len(array), dtype=np.int64)
-    _fnv1a(np.frombuffer(data, np.uint8), ends, out)
-    return out
-
-
-@entry
-def _fnv1a(data: Array, ends: Ints, out: Ints) -> None:
-    for row in range(len(out)):
-        state = np.uint64(0xCBF29CE484222325)
-        for place in range(ends[row], ends[row + 1]):
-            state = (state ^ np.uint64(data[place])) * np.uint64(0x100000001B3)
-        out[row] = (state ^ (state >> np.uint64(32))) % np.uint64(HASH_WIDTH)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from nbreplay.data.arrays import Array, flatten, is_list
+from nbreplay.data.hashing import text_bytes
 from nbreplay.data.source import Source
 
 _DIGITS = 32
@@ -55,9 +55,6 @@ def _streams(values: pl.Series, name: str) -> Iterator[tuple[str, Array]]:
     elif isinstance(dtype, pl.Duration):
         yield f"{name}/duration", values.dt.total_microseconds().to_numpy()
     elif dtype != pl.Null:
-        text = values if dtype == pl.Binary else values.cast(pl.String).cast(pl.Binary)
-        array = text.rechunk().to_arrow().cast(pa.large_binary())
-        _, offsets, data = array.buffers()
-        ends = np.frombuffer(offsets, np.int64)[array.offset :][: len(array) + 1]
+        data, ends = text_bytes(values if dtype == pl.Binary else values.cast(pl.String))
         yield f"{name}/length", np.diff(ends)
-        yield f"{name}/text", np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]]
+        yield f"{name}/text", data[ends[0] : ends[-1]]

@@ -1,5 +1,6 @@
 """One pass over a log: filter, re-cut, check and number its rows."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -19,15 +20,18 @@ _ALWAYS_READ = (
     *("action", "reward", "propensity", "candidates"),
     *("user", "impression", "position", "weight"),
 )
+_BARE_USER = re.compile(r"""('[^']*'|"[^"]*"|`[^`]*`)|(?<![\w.])user\b""", re.IGNORECASE)
+"""Outside quotes, SQL would take the name of this role for a function."""
 
 
 class Where:
     """A SQL condition on single rows."""
 
     def __init__(self, source: Source, sql: str) -> None:
-        self._sql = sql
+        self._given = sql
+        self._sql = _BARE_USER.sub(lambda found: found[1] or '"user"', sql)
         try:
-            condition = pl.sql_expr(sql)
+            condition = pl.sql_expr(self._sql)
         except pl.exceptions.PolarsError as error:
             raise self._refusal(first_line(error)) from error
         if not condition.meta.is_row_separable():
@@ -46,7 +50,7 @@ class Where:
 
     def _refusal(self, cause: str) -> InputError:
         return InputError(
-            f"--where {self._sql!r} cannot be used: {cause}. Give a SQL condition on one row, "
+            f"--where {self._given!r} cannot be used: {cause}. Give a SQL condition on one row, "
             """such as "country = 'FR' AND age > 30"."""
         )
 

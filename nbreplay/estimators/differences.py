@@ -1,11 +1,13 @@
 """The difference between two policies, paired row by row on the same log and coins."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats
-from nbreplay.estimators.intervals import Range, Spread, pad
+from nbreplay.data.arrays import Floats, Ints
+from nbreplay.estimators.intervals import Range, Spread, combine, pad
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.sums import Sums
 
@@ -16,6 +18,10 @@ class Side:
 
     rows: Observations
     distribution: Floats | None
+
+    def take(self, rows: Ints) -> "Side":
+        shares = None if self.distribution is None else self.distribution[rows]
+        return Side(self.rows.filter(rows), shares)
 
 
 class Difference:
@@ -48,19 +54,29 @@ class Difference:
         self._reach.add(None, rows.size * apart**2 / propensity, apart)
         self._gaps.add(None, np.square(rows.size * gap), rows.size * np.abs(gap))
 
-    def result(self, z: float) -> Spread:
-        """Padded on both sides by what one row on which they differ could add."""
+    def spread(self) -> tuple[float, float, float]:
+        """The mean, its standard error, and what one more row on which they differ could add."""
         if not self._reach.totals[1]:
-            return Spread(0.0, 0.0, 0.0)
+            return 0.0, 0.0, 0.0
         (value, error), events = self._scores.ratio(), float(self._scores.totals[1])
         # The mean 1/p of those rows is too little where weights are heavy: there the rows that
         # matter are the heavy ones, which the second mean is taken over.
         weight = max(sums.ratio()[0] for sums in (self._reach, self._gaps) if sums.totals[1])
-        reach = pad(error, self._span * weight / events, z)
-        return Spread(value, reach, reach)
+        return value, error, self._span * weight / events
 
     def limit(self, z: float) -> float:
         """They differ by at most the rewards' range times the share of differing choices."""
         share, error = self._apart.ratio()
         leverage = float(self._apart.products[1, 1] / self._apart.totals[1] ** 2)
         return self._span * (min(share + pad(error, leverage, z), 1.0) if self._bounded else 1.0)
+
+
+def pooled(repeats: Sequence[Difference], tail: float = 0.025) -> tuple[float, float, float]:
+    """The mean difference over the repeats, and the ends of its padded interval."""
+    z, runs = NormalDist().inv_cdf(1 - tail), []
+    for value, error, jump in (each.spread() for each in repeats):
+        runs.append(Spread(value, pad(error, jump, z), pad(error, jump, z)))
+    limit = max(each.limit(z) for each in repeats)
+    found = combine(runs, limits := Range(-limit, limit), tail)
+    assert found.value is not None and found.low is not None and found.high is not None
+    return limits.clip(found.value), found.low, found.high

@@ -81,6 +81,16 @@ def padded(value: float, error: float, leverage: float, rewards: Range) -> Sprea
     return Spread(value, pad(error, below), pad(error, above))
 
 
+def variance_between(values: Sequence[float], tail: float = 0.025) -> float:
+    """The squared half-width that the spread between repeated runs gives their mean."""
+    if min(values) == max(values):
+        return 0.0
+    from scipy.special import stdtrit
+
+    t = float(stdtrit(len(values) - 1, 1 - tail))
+    return t**2 * statistics.variance(values) / len(values)
+
+
 def combine(runs: Sequence[Spread | None], limits: Range, tail: float = 0.025) -> Estimate:
     """The mean of repeated runs. Its interval holds their own error and the spread between them.
 
@@ -90,17 +100,9 @@ def combine(runs: Sequence[Spread | None], limits: Range, tail: float = 0.025) -
     if not known:
         return Estimate()
     values = [run.value for run in known]
-    value, between = statistics.mean(values), 0.0
+    value, between = statistics.mean(values), variance_between(values, tail)
     if known[0].below is None:
         return Estimate(value)
-    if min(values) < max(values):
-        from scipy.special import stdtrit
-
-        between = (
-            float(stdtrit(len(values) - 1, 1 - tail)) ** 2
-            * statistics.variance(values)
-            / len(values)
-        )
     below = math.sqrt(statistics.fmean((run.below or 0) ** 2 for run in known) + between)
     above = math.sqrt(statistics.fmean((run.above or 0) ** 2 for run in known) + between)
     inside = limits.clip(value)

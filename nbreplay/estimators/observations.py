@@ -28,7 +28,7 @@ class Observations:
     direct: Floats
     units: Ints | None
 
-    def filter(self, keep: Mask) -> "Observations":
+    def filter(self, keep: Mask | Ints) -> "Observations":
         arrays = (getattr(self, field.name) for field in fields(self))
         return Observations(*(None if each is None else each[keep] for each in arrays))  # type: ignore[arg-type]
 

@@ -92,13 +92,13 @@ class Column(FixedPolicy):
 
     name: Annotated[str, "The column."]
     holds: Annotated[
-        Literal["auto", "action", "probabilities", "logged-probability"],
-        "An action id, a probability per candidate, or the logged action's probability. auto goes "
-        "by type: integers and strings, lists, and floats.",
+        Literal["auto", "action", "probabilities", "scores", "logged-probability"],
+        "An action id, a probability or a score per candidate, or the logged action's probability. "
+        "auto goes by type: ids are integers and strings, and lists are probabilities.",
     ] = "auto"
 
     def start(self, log: Log) -> None:
-        self.name, self._actions = require_column(log.source, self.name, "decisions"), log.actions
+        self.name = require_column(log.source, self.name, "decisions")
         if self.name not in log.layout.named(["propensity", "logging_probs"]):
             refuse_outcome(log.source, log.layout, self.name, "a policy's decision")
         dtype = log.source.schema[self.name]
@@ -116,12 +116,18 @@ class Column(FixedPolicy):
                 )
         elif self.holds == "auto":
             self.holds = "probabilities" if is_list(dtype) else "action"
-        fits = {"action": can_be_id, "probabilities": list_of(is_number)}.get(self.holds, is_number)
+        single = {"action": can_be_id, "logged-probability": is_number}
+        fits = single.get(self.holds, list_of(is_number))
         require(
             fits(dtype), f"column {self.name!r}, of type {dtype}, does not fit holds={self.holds}."
         )
+        self.bind(log)
+
+    def bind(self, log: Log) -> None:
+        """Take `name` and `holds` as settled."""
         self.reads, self.knows_all_actions = (self.name,), self.holds != "logged-probability"
-        self.names_actions = self.holds == "action"
+        self.names_actions, self.has_scores = self.holds == "action", self.holds == "scores"
+        self._actions = log.actions
 
     def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None:
         checks, width = Checks(batch.source, batch.frame), batch.candidates.shape[1]
@@ -129,6 +135,10 @@ class Column(FixedPolicy):
             wanted = self._actions.index(checks.present(self.name))
             checks.stop()
             _play(wanted, batch, plan, out)
+        elif self.holds == "scores":
+            scores = checks.per_candidate(self.name, batch.count, width)
+            checks.stop()
+            sample_all(Greedy(scores), width, plan, out)
         elif self.holds == "probabilities":
             odds = checks.probabilities(self.name, batch.count, width)
             checks.stop()

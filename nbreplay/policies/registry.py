@@ -87,8 +87,9 @@ def _run_file(path: Path) -> types.ModuleType:
     require(path.is_file(), f"{path}: no such file. Give the path from the current folder.")
     name = f"nbreplay_user_{zlib.crc32(bytes(path.resolve())):08x}"
     spec = spec_from_file_location(name, path)
-    assert spec is not None and spec.loader is not None
+    assert spec is not None
     module = sys.modules[name] = module_from_spec(spec)
     with _importable(path.resolve().parent):
-        spec.loader.exec_module(module)
+        # Python's cached bytecode misses an edit that keeps the file's size and its second.
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     return module

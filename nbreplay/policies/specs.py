@@ -8,7 +8,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,11 +40,16 @@ def parse_specs(policies: Any) -> list[Spec]:
     """One policy, a list of them, or a dict by label. A repeated label is numbered."""
     if isinstance(policies, Mapping):
         return [parse_spec(policy, str(label)) for label, policy in policies.items()]
+    listed = policies if isinstance(policies, list | tuple) else [policies]
+    return numbered([parse_spec(policy, label_of(policy)) for policy in listed])
+
+
+def numbered(specs: list[Spec]) -> list[Spec]:
     seen: Counter[str] = Counter()
-    specs = []
-    for policy in policies if isinstance(policies, list | tuple) else [policies]:
-        seen[label := label_of(policy)] += 1
-        specs.append(parse_spec(policy, label if seen[label] == 1 else f"{label} #{seen[label]}"))
+    for place, spec in enumerate(specs):
+        seen[spec.label] += 1
+        if seen[spec.label] > 1:
+            specs[place] = replace(spec, label=f"{spec.label} #{seen[spec.label]}")
     return specs
 
 

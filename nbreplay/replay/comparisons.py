@@ -1,10 +1,10 @@
 """Each policy against the reference, with intervals that hold all together."""
 
 from collections.abc import Sequence
-from statistics import NormalDist, fmean
+from statistics import fmean
 
-from nbreplay.estimators.differences import Difference
-from nbreplay.estimators.intervals import Range, combine
+from nbreplay.estimators.differences import Difference, pooled
+from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.warnings import weights_are_off
 from nbreplay.replay.engine import Engine
 from nbreplay.replay.result import Comparison
@@ -28,20 +28,17 @@ def _comparison(
     rewards: Range,
     tail: float,
 ) -> Comparison:
-    labels, z = (runs[0].player.label, reference[0].player.label), NormalDist().inv_cdf(1 - tail)
+    labels = runs[0].player.label, reference[0].player.label
     sides = [[run.tally for run in side] for side in (runs, reference)]
     if not all(tally.supported and not tally.never_matched for side in sides for tally in side):
         return Comparison(*labels, None, None, None, "unknown")
-    limit = max(difference.limit(z) for difference in differences)
-    limits = Range(-limit, limit)
-    found = combine([difference.result(z) for difference in differences], limits, tail)
-    assert found.value is not None and found.low is not None and found.high is not None
+    value, low, high = pooled(differences, tail)
     unsupported = sum(fmean(tally.unsupported_share for tally in side) for side in sides)
     slack = unsupported * (max(rewards.high, 0) - min(rewards.low, 0))
-    low, high = found.low - slack, found.high + slack
+    low, high = low - slack, high + slack
     verdict = (
         "same" if low == high == 0 else "better" if low > 0 else "worse" if high < 0 else "unclear"
     )
     if verdict != "same" and any(map(weights_are_off, sides)):
         verdict = "unclear"
-    return Comparison(*labels, limits.clip(found.value), low, high, verdict)
+    return Comparison(*labels, value, low, high, verdict)

@@ -110,7 +110,7 @@ class Engine:
         tally = Tally(estimators, self.rewards, self.acceptance.weigh, 1 / self.acceptance.constant)
         return Run(player, tally, side_runs)
 
-    def run(self, begin: Begin, watcher: Watcher | None = None) -> None:
+    def run(self, begin: Begin, *watchers: Watcher) -> None:
         advance = begin(self.log.survey.rows + (self.warm.survey.rows if self.warm else 0))
         runs = [run for repeats in self.runs for run in repeats]
         players = [run.player for run in runs]
@@ -121,15 +121,15 @@ class Engine:
                     player.teach(
                         batch, warm_rows(batch, player.seed, self.warm.survey.largest_weight)
                     )
-                if watcher:
+                for watcher in watchers:
                     watcher.meet(batch)
                 advance(len(batch))
-        readers = [self._support, self._model, watcher, *(player.fixed for player in players)]
+        readers = [self._support, self._model, *watchers, *(player.fixed for player in players)]
         columns = [column for reader in readers if reader for column in reader.reads]
-        learners = watcher is not None or any(player.fixed is None for player in players)
+        learners = bool(watchers) or any(player.fixed is None for player in players)
         features = learners or (self._model is not None and self._model.needs_features)
         for batch in self.log.batches(features=features, columns=columns):
-            self._step(self._scene(batch), watcher)
+            self._step(self._scene(batch), watchers)
             advance(len(batch))
 
     def _scene(self, batch: Batch) -> Scene:
@@ -144,7 +144,7 @@ class Engine:
         gain = batch.gross_reward - self._unrewarded
         return Scene(batch, predicted, self._support.missing(batch), logger, gain)
 
-    def _step(self, scene: Scene, watcher: Watcher | None) -> None:
+    def _step(self, scene: Scene, watchers: Sequence[Watcher]) -> None:
         batch, against = scene.batch, self.settings.against or 0
         self.logger.add(scene.logger, scene.gain, np.zeros(len(batch)))
         if self.fit:
@@ -153,15 +153,15 @@ class Engine:
             np.add.at(self.user_events, batch.user, batch.weight)
         for repeat, seed in enumerate(self.settings.seeds):
             plan = self.acceptance.plan(batch, seed)
-            if watcher and repeat == 0:
+            for watcher in watchers if repeat == 0 else ():
                 watcher.begin(scene, plan)
-            ask = scene, self.acceptance, plan, watcher is not None
+            ask = scene, self.acceptance, plan, bool(watchers)
             reference, steps = self.runs[against][repeat].step(*ask), []
             for place, repeats in enumerate(self.runs):
                 step = reference if place == against else repeats[repeat].step(*ask)
                 if differences := self.differences.get(place):
                     differences[repeat].add(step.side, reference.side, batch.propensity)
-                if watcher:
+                if watchers:
                     steps.append(step)
-            if watcher:
+            for watcher in watchers:
                 watcher.see(scene, repeat, steps)

@@ -17,8 +17,9 @@ from nbreplay.replay.trace.writing import claim_folder, write_run
 
 def evaluate(
     log: Any,
-    policies: Any,
+    policies: Any = (),
     *,
+    decisions: Any = None,
     against: Any = None,
     estimators: Sequence[str] = DEFAULT_ESTIMATORS,
     reward_model: Any = "ridge",
@@ -48,6 +49,8 @@ def evaluate(
         log: a Parquet file, folder or glob, a list of them, or a polars, pandas or Arrow table.
         policies: a SPEC such as "linucb,alpha=0.5", a policy class or object, a list of these,
             or a dict of them by label. Objects are copied, so yours learn nothing.
+        decisions: a file or table with the scores or choices of a model that runs elsewhere, or a
+            list of them. Each is joined by event id, and is one more policy.
         against: the policy that the others are compared with; by default the first. It is
             added if it is not among them.
         estimators: their names, as in "dr" or "switch-dr,lambda=10".
@@ -81,6 +84,8 @@ def evaluate(
     Raises:
         InputError: with the cause and a remedy.
     """
+    if decisions is not None:
+        decisions = list(decisions) or None if isinstance(decisions, list | tuple) else [decisions]
     given = locals()
     options = Options(**{field.name: given[field.name] for field in fields(Options)})
     specs = parse_specs(policies)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from nbreplay.data.log import Log
@@ -9,7 +10,8 @@ from nbreplay.data.schema import LogOptions
 from nbreplay.errors import require
 from nbreplay.estimators.models.registry import parse_reward_model
 from nbreplay.estimators.registry import DEFAULT_ESTIMATORS, parse_estimators
-from nbreplay.policies.specs import Spec, label_of, parse_specs
+from nbreplay.policies.decided import decisions_spec
+from nbreplay.policies.specs import Spec, label_of, numbered, parse_specs
 from nbreplay.replay.engine import Engine
 from nbreplay.replay.settings import Settings
 from nbreplay.replay.warm_start import open_warm_start
@@ -19,6 +21,7 @@ from nbreplay.replay.warm_start import open_warm_start
 class Options:
     """`nbreplay.evaluate` explains each field."""
 
+    decisions: Sequence[Any] | None = None
     against: Any = None
     estimators: Sequence[str] = DEFAULT_ESTIMATORS
     reward_model: Any = "ridge"
@@ -49,14 +52,18 @@ class Options:
 
 def start_engine(log: Any, specs: Sequence[Spec], options: Options, detailed: bool) -> Engine:
     """Everything that can be refused without the log is refused before the log is read."""
-    specs, recipes = list(specs), parse_estimators(options.estimators)
-    require(bool(specs), "name at least one policy. `nbreplay policies` lists them.")
+    specs = numbered([*specs, *map(decisions_spec, options.decisions or ())])
+    recipes = parse_estimators(options.estimators)
+    require(bool(specs), "name at least one --policy. `nbreplay policies` lists them.")
     weighted = any(recipe.kind.needs_weights for recipe in recipes)
     reference = 0 if weighted and len(specs) > 1 else None
     if (against := options.against) is not None:
-        if label_of(against) not in [spec.label for spec in specs]:
+        files = [str(each) for each in options.decisions or () if isinstance(each, str | Path)]
+        is_file = isinstance(against, str | Path) and str(against) in files
+        label = Path(against).name if is_file else label_of(against)
+        if label not in [spec.label for spec in specs]:
             specs += parse_specs(against)
-        reference = [spec.label for spec in specs].index(label_of(against))
+        reference = [spec.label for spec in specs].index(label)
     settings = Settings(
         estimators=recipes,
         reward_model=parse_reward_model(options.reward_model),
@@ -68,6 +75,6 @@ def start_engine(log: Any, specs: Sequence[Spec], options: Options, detailed: bo
         repeats=options.repeats,
         detailed=detailed,
     )
-    opened = log if isinstance(log, Log) else Log(log, options.log_options)
+    opened = Log(log, options.log_options)
     warm = None if options.warm_start is None else open_warm_start(options.warm_start, opened)
     return Engine(opened, specs, settings, warm)

@@ -11,7 +11,7 @@ from nbreplay.data.fingerprint import column_digests, digest
 from nbreplay.data.outputs import refuse_overwrite, whole_folder
 from nbreplay.data.source import PathLike
 from nbreplay.errors import require
-from nbreplay.replay.engine import Engine
+from nbreplay.replay.engine import Engine, Watcher
 from nbreplay.replay.options import Options
 from nbreplay.replay.progress import Begin
 from nbreplay.replay.result import Result
@@ -34,7 +34,11 @@ _LIBRARIES = ("nbreplay", "numpy", "numba", "polars", "pyarrow", "scipy", "torch
 
 def claim_folder(out: PathLike, force: bool, log: Any, options: Options) -> None:
     """Refuse, before any work is done, a place where something would be lost."""
-    inputs = [path for each in (log, options.items, options.warm_start) for path in paths_of(each)]
+    inputs = [
+        path
+        for each in (log, options.items, options.warm_start, *(options.decisions or ()))
+        for path in paths_of(each)
+    ]
     folder = Path(out)
     refuse_overwrite(out, inputs)
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
@@ -48,7 +52,13 @@ def claim_folder(out: PathLike, force: bool, log: Any, options: Options) -> None
 
 
 def write_run(
-    engine: Engine, begin: Begin, out: PathLike, log: Any, policies: Any, options: Options
+    engine: Engine,
+    begin: Begin,
+    out: PathLike,
+    log: Any,
+    policies: Any,
+    options: Options,
+    *watchers: Watcher,
 ) -> Result:
     opened, kept = engine.log, options.explain_actions
     require(kept is None or kept >= 0, "--explain-actions must not be negative.")
@@ -58,7 +68,7 @@ def write_run(
     with whole_folder(out, ENTRIES) as folder:
         with ExitStack() as files:
             recorder = Recorder(engine, folder, files, clusters, kept)
-            engine.run(begin, recorder)
+            engine.run(begin, recorder, *watchers)
         result, players = summarise(engine), [runs[0].player for runs in engine.runs]
         Manifest(
             format=RUN_FORMAT,

@@ -1,0 +1,44 @@
+import sys
+from typing import Any
+
+import click
+
+import nbreplay
+from nbreplay.cli import output
+from nbreplay.cli.options import format_option
+
+
+@click.command(short_help="Fail when a policy has become worse than its baseline.")
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option(
+    "--config",
+    metavar="FILE",
+    help="Default: the nearest nbreplay.toml, or pyproject.toml with [tool.nbreplay].",
+)
+@click.option("--update", is_flag=True, help="Record the baselines.")
+@click.option("--exact", is_flag=True, help="Fail on any changed decision, as for a refactoring.")
+@click.option(
+    "--decisions",
+    metavar="FILE",
+    help="Judge this output of a model in place of the check's policy.",
+)
+@click.option("--junit", metavar="FILE", help="Also write the outcome as JUnit XML.")
+@click.option("--markdown", metavar="FILE", help="Also write it for a pull request or job summary.")
+@format_option
+def check(form: str, **options: Any) -> None:
+    """Run the configured checks, or those that are named.
+
+    It exits with 0 if all pass, 1 if one fails, 3 if the log cannot decide, and 2 on an error such
+    as a changed log or a missing baseline.
+    """
+    from nbreplay.reports.gate import render
+
+    found = nbreplay.check(progress=sys.stderr.isatty(), **options)
+    if form == "json":
+        output.print_json(found.to_dict())
+    elif form == "csv":
+        click.echo(render.as_csv(found))
+    else:
+        output.print_pieces(render.gate_pieces(found), form)
+    output.print_warnings(render.warning_lines(found))
+    sys.exit(found.exit_code)

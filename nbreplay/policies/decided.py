@@ -1,0 +1,50 @@
+"""`--decisions`: the policy that plays what a file says."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from nbreplay.data.batch import Batch
+from nbreplay.data.decisions import DecisionFile
+from nbreplay.data.log import Log
+from nbreplay.policies.choices import sample_all
+from nbreplay.policies.fixed import Column, FixedPolicy
+from nbreplay.policies.protocol import Greedy
+from nbreplay.policies.sampler import Decisions, Plan
+from nbreplay.policies.specs import Spec
+
+
+def decisions_spec(table: Any) -> Spec:
+    """It is labelled by the file's name. All repeats share one reading of the file."""
+    label = Path(table).name if isinstance(table, str | os.PathLike) else "decisions"
+    opened = cache(lambda log: DecisionFile(table, log))
+    return Spec(label, lambda: Decided(opened), learns=False)
+
+
+class Decided(FixedPolicy):
+    def __init__(self, opened: Callable[[Log], DecisionFile]) -> None:
+        self._opened = opened
+
+    def start(self, log: Log) -> None:
+        self._file = file = self._opened(log)
+        holds: Any = file.holds.removeprefix("candidate-")
+        self._column = column = Column(name=file.column, holds=holds)
+        column.bind(log)
+        self.reads, self.has_scores = (file.event,), column.has_scores
+        self.knows_all_actions, self.names_actions = column.knows_all_actions, column.names_actions
+        if file.unused:
+            self.remarks = (
+                f"{file.unused:,} events of {file.source.name} are not among the replayed rows. "
+                "That is as it should be if the log is a sample or is filtered.",
+            )
+
+    def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None:
+        if self._file.holds == "candidate-scores":
+            scores = self._file.candidate_scores(batch)
+            sample_all(Greedy(scores), scores.shape[1], plan, out)
+        else:
+            joined = replace(batch, source=self._file.source, frame=self._file.rows(batch))
+            self._column.decide(joined, plan, out)

@@ -1,0 +1,1 @@
+"""The regression gate: is this policy worse than its stored baseline?"""
