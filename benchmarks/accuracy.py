@@ -26,7 +26,7 @@ class World:
 
     def __init__(self, table: pl.DataFrame) -> None:
         table = table.sample(fraction=1, shuffle=True, seed=0)
-        x = Encoder(table, table.columns[:-1], constant=False)(table)
+        x = Encoder.fit(table, table.columns[:-1], constant=False)(table)
         x -= x.mean(axis=0)
         x = x @ np.linalg.eigh(x.T @ x)[1][:, -COMPONENTS:]
         x, label = np.c_[x / x.std(), np.ones(len(x))], table["label"].rank("dense").to_numpy() - 1

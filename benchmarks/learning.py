@@ -34,7 +34,7 @@ def one_pass(log: Path, rounds: int) -> pl.DataFrame:
     classes = rows["action"].unique().sort().to_list()
     once = rows.head(rounds).drop("action", "reward").with_row_index("impression")
     every = once.with_columns(action=pl.lit(classes), reward="expected_rewards")
-    return every.explode("action", "reward").drop("expected_rewards")
+    return every.explode("action", "reward")
 
 
 def main(data: Path) -> None:

@@ -27,7 +27,7 @@ import nbreplay
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.data.schema import LogOptions
-from nbreplay.policies.neural.network import Weights
+from nbreplay.policies.neural.net import Weights
 from nbreplay.policies.protocol import Rounds
 from nbreplay.policies.specs import parse_spec
 from nbreplay.replay.acceptance import Acceptance
@@ -94,16 +94,15 @@ def linear(path: Path, log: Log) -> list[tuple[str, float, float, str]]:
 
 def autograd_scores(player: Player, batch: Batch) -> np.ndarray:
     """NeuralTS's means and deviations, as the papers' code gets them: a backward pass per arm."""
-    model, rounds = player.policy._model, Rounds._of(batch)
-    contexts = model._inputs(rounds).context
-    width = len(model._weights.output)
+    policy = player.policy
+    contexts, width = policy._shown(Rounds._of(batch)).context, policy.width
 
     def for_block_vectors(values: Weights) -> list[torch.Tensor]:
         first = values.context.view(-1, ACTIONS, width).transpose(0, 1).reshape(-1, width)
         return [first, values.output.clone()]
 
-    weights = [part.requires_grad_() for part in for_block_vectors(model._weights)]
-    inverse_z = torch.cat([part.flatten() for part in for_block_vectors(model._inverse_z)])
+    weights = [part.requires_grad_() for part in for_block_vectors(policy._f.weights)]
+    inverse_z = torch.cat([part.flatten() for part in for_block_vectors(policy._z._inverse)])
     scores = np.zeros((2, len(batch), ACTIONS))
     for row, context in enumerate(contexts):
         for arm, x in enumerate(torch.block_diag(*[context] * ACTIONS)):
@@ -119,7 +118,7 @@ def neural(log: Log) -> list[tuple[str, float, float, str]]:
     player, few = Player(parse_spec("neuralts", "neuralts"), log, 0), batches[1]
     replay(player, batches[:1], 0.1, weigh=False)
     few = few.filter(few.row < few.row[200])
-    widths = player.policy._model.predict(Rounds._of(few), with_widths=True)[1]
+    widths = player.policy._mean_and_width(player.policy._shown(Rounds._of(few)))[1]
     np.testing.assert_allclose(widths, autograd_scores(player, few)[1], rtol=1e-4)
 
     def scoring(weigh: bool) -> int:

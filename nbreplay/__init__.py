@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     from nbreplay.data.simulators.simulate import simulate
     from nbreplay.errors import InputError
     from nbreplay.estimators.doctor.inspect import inspect
+    from nbreplay.estimators.doctor.ntk import neural_tangent_kernel
     from nbreplay.policies.listing import list_policies
     from nbreplay.policies.protocol import Feedback, Gaussian, Greedy, Probabilities, Rounds, Setup
+    from nbreplay.policies.serving import Decision, SavedPolicy, load_policy
+    from nbreplay.policies.specs import make_policy
     from nbreplay.replay.evaluate import evaluate
     from nbreplay.replay.result import Result
     from nbreplay.reports.database import connect, export, query
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from nbreplay.reports.regret import Report, report
 
 __all__ = [
+    "Decision",
     "Feedback",
     "Gaussian",
     "Greedy",
@@ -34,6 +38,7 @@ __all__ = [
     "Report",
     "Result",
     "Rounds",
+    "SavedPolicy",
     "Setup",
     "check",
     "connect",
@@ -45,6 +50,9 @@ __all__ = [
     "import_table",
     "inspect",
     "list_policies",
+    "load_policy",
+    "make_policy",
+    "neural_tangent_kernel",
     "query",
     "report",
     "report_html",
@@ -54,6 +62,11 @@ __all__ = [
 
 _MODULES = ("estimators", "testing")
 _HOMES = {
+    "neural_tangent_kernel": "estimators.doctor.ntk",
+    "Decision": "policies.serving",
+    "SavedPolicy": "policies.serving",
+    "load_policy": "policies.serving",
+    "make_policy": "policies.specs",
     "check": "reports.gate.check",
     "sample": "reports.gate.sample",
     "connect": "reports.database",

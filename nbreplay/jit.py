@@ -1,7 +1,9 @@
 """How this package calls numba."""
 
+import re
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -15,12 +17,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
 
 
-def _kernel_sources_checksum() -> int:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return zlib.crc32(b"".join(text for text in sources if b"from nbreplay.jit import" in text))
-
-
-_CHECKSUM = _kernel_sources_checksum()
+@cache
+def _kernel_files(module: str) -> dict[str, bytes]:
+    """A module's source if it holds kernels, with those of the kernels that it imports."""
+    path = Path(__file__).parents[1].joinpath(*module.split(".")).with_suffix(".py")
+    text = path.read_bytes() if path.is_file() else b""
+    if b"\nfrom nbreplay.jit import" not in text:
+        return {}
+    imported = re.findall(r"^from (nbreplay\.[\w.]+) import", text.decode(), re.MULTILINE)
+    return {module: text} | {k: v for each in imported for k, v in _kernel_files(each).items()}
 
 
 def entry(function: F) -> F:
@@ -28,9 +33,10 @@ def entry(function: F) -> F:
 
     numba notices edits only in a function's own file, and would go on running the old code
     of a callee. Its cache files are named after the function, so the name carries a
-    checksum of every file that holds kernels.
+    checksum of every file whose kernels it may call.
     """
-    function.__qualname__ += f"_{_CHECKSUM:08x}"
+    sources = b"".join(_kernel_files(function.__module__).values())
+    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
     return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
 
 

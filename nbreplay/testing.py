@@ -23,6 +23,16 @@ __all__ = ["assert_no_regression", "check_policy"]
 
 _ROWS = 600
 _SEED = 0
+_EXAMPLE_TABLES: dict[str, Any] = {
+    "user_graph": pl.DataFrame({"user": [0, 1, 3], "friend": [1, 2, 4]}),
+    "items": pl.DataFrame(
+        {
+            "action": range(4),
+            "nodes": [[[1.0, node - action] for node in range(3)] for action in range(4)],
+            "edges": [[[0, 1]]] * 4,
+        }
+    ),
+}
 
 
 def assert_no_regression(
@@ -65,12 +75,15 @@ def check_policy(policy: Any, log: Any = None, **options: Any) -> None:
 
     Args:
         policy: a SPEC, class or object, as for `nbreplay.evaluate`.
-        log: whose first 600 rows to check on. The default has a context, users and varying
-            candidates among the actions 0 to 3; a policy that reads other columns needs its own.
+        log: whose first 600 rows to check on. The default has a context, users, their graph,
+            side rewards, and varying candidates among the actions 0 to 3, which are graphs. A
+            policy that reads other columns needs its own.
         options: `map`, `features`, `items` and the like, as for `nbreplay.evaluate`.
     """
     (spec,) = parse_specs(policy)
-    opened = Log(_example_log() if log is None else log, LogOptions(**options))
+    if log is None:
+        log, options = _example_log(), _EXAMPLE_TABLES | options
+    opened = Log(log, LogOptions(**options))
     bench = _Bench(spec, opened)
     first = bench.run(bench.rows)
     _same(first, bench.run(bench.rows), "the same seed must give the same run")
@@ -88,8 +101,7 @@ class _Bench:
     log: Log
 
     def __post_init__(self) -> None:
-        fixed = self.player().fixed
-        columns = fixed.reads if fixed else ()
+        columns = self.player().reads
         self.rows = next(self.log.batches(features=self.spec.learns, columns=columns, size=_ROWS))
 
     def player(self) -> Player:
@@ -121,7 +133,9 @@ def _check_no_peeking(bench: _Bench, run: Decisions) -> None:
     rows = bench.rows
     later = rows.first_row >= rows.first_row[len(rows) // 2]
     changed = np.where(later | ~run.accepted, rows.reward + 1 + rows.row % 3, rows.reward)
-    other = bench.run(replace(rows, reward=changed))
+    hidden = (later | ~run.accepted)[:, None]
+    side, facets = rows.side_rewards + hidden, rows.facet_rewards + hidden
+    other = bench.run(replace(rows, reward=changed, side_rewards=side, facet_rewards=facets))
     rule = "the rewards of rejected or later rows must change no earlier choice"
     _same(run, other, rule, int(later.argmax()) + 1)
 
@@ -175,6 +189,7 @@ def _example_log() -> pl.DataFrame:
             "candidates": [rng.permutation(offer).tolist() for offer in offers],
             "action": action,
             "reward": reward,
+            "side_rewards": [[float(rng.random()), *[None] * (len(o) - 1)] for o in offers],
             "propensity": [1 / len(offer) for offer in offers],
         }
     )

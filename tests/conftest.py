@@ -1,8 +1,10 @@
 import pytest
+import torch
 from hypothesis import settings
 
 import nbreplay
 
+torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -18,6 +18,11 @@ from nbreplay.replay.acceptance import Acceptance
 from nbreplay.replay.players import Player
 
 ROOT = Path(__file__).parents[1]
+EVERY_LEARNER = [
+    policy["name"] + ",steps=2" * any(each["name"] == "steps" for each in policy["parameters"])
+    for policy in nbreplay.list_policies()
+    if policy["learns"]
+]
 
 
 def shared(path):
@@ -46,6 +51,18 @@ def random_log(rows=400, actions=3, dim=4, arm_dim=0, users=0, seed=0):
     if users:
         columns["user"] = rng.integers(users, size=rows)
     return pl.DataFrame(columns | {"reward": reward})
+
+
+def rich_log(rows, seed=0):
+    """A log with all that any policy needs, and the tables that go with it."""
+    rng, log = np.random.default_rng(seed), random_log(rows, users=4, seed=seed)
+    side = [[None, float(reward), None] for reward in rng.normal(size=rows)]
+    nodes = [[[1.0, node * action - 1.0] for node in range(3)] for action in range(3)]
+    tables = {
+        "items": pl.DataFrame({"action": range(3), "nodes": nodes, "edges": [[[0, 1]]] * 3}),
+        "user_graph": pl.DataFrame({"user": [0, 2], "friend": [1, 3]}),
+    }
+    return log.with_columns(side_rewards=pl.Series(side)), tables
 
 
 def one(log, policy, **options):
@@ -79,8 +96,8 @@ class Bench:
     def __init__(self, log, policy, seed=0, **options):
         self.log, self.seed = Log(log, LogOptions(**options)), seed
         self.player = Player(parse_specs(policy)[0], self.log, seed)
-        self.policy, fixed = self.player.policy, self.player.fixed
-        columns = [*(fixed.reads if fixed else ()), *self.log.layout.named(["expected_rewards"])]
+        self.policy = self.player.policy
+        columns = [*self.player.reads, *self.log.layout.named(["expected_rewards"])]
         self.rows = next(self.log.batches(features=True, columns=columns, size=10**6))
 
     def play(self, start=0, end=None, learn_from_all=False):
@@ -93,4 +110,4 @@ class Bench:
         self.player.teach(self.rows, np.arange(end))
 
     def choose(self, start=0, end=None):
-        return self.policy.choose(Rounds._of(self.rows, slice(start, end)))
+        return self.policy.choose(Rounds._of(self.rows)._take(slice(start, end)))

@@ -68,6 +68,25 @@ from nbreplay.cli.options import (
     help="Learn from accepted rows, as online (the default), or from each row once it is scored.",
 )
 @click.option("--warm-start", metavar="LOG", help="Train learners on this earlier log first.")
+@click.option("--save-policy", metavar="FILE", help="Write the trained policies to this file.")
+@click.option(
+    "--load-policy", metavar="FILE", multiple=True, help="Go on with the policies in this file."
+)
+@click.option("--frozen", is_flag=True, help="Judge learners as they are, without more learning.")
+@click.option("--greedy", is_flag=True, help="Frozen learners play their best estimate.")
+@click.option(
+    "--holdout",
+    type=float,
+    metavar="SHARE",
+    help="Train on the other rows, freeze, and judge on this share, such as 0.3.",
+)
+@click.option(
+    "--holdout-by",
+    type=click.Choice(["user", "row", "time"]),
+    help="What to split. Default: users, if the log has them.",
+)
+@click.option("--delay", type=int, metavar="N", help="Rewards reach learners N rows late.")
+@click.option("--device", help="Where networks run: cpu (the default), cuda, cuda:1...")
 @click.option(
     "--accept-quantile",
     type=float,
@@ -94,6 +113,7 @@ from nbreplay.cli.options import (
 )
 @log_options
 @user_key_option
+@click.option("--user-graph", metavar="FILE", help="A CSV or Parquet list of edges between users.")
 @format_option
 def evaluate(log: tuple[str, ...], policies: tuple[str, ...], form: str, **options: Any) -> None:
     """Estimate what each policy would have earned on LOG: Parquet files, folders or globs."""

@@ -31,6 +31,8 @@ class Batch:
         arm_lists: [n, K, e] the log's own arm features.
         items: [actions, f] the encoded item table.
         logging_probs, expected_rewards: [n, K], with K = 0 if not read.
+        side_rewards: [n, K] what the other candidates paid; NaN where that was not seen.
+        facet_rewards: [n, facets] likewise. Both have no columns if they are not read.
     """
 
     source: Source
@@ -54,6 +56,8 @@ class Batch:
     items: Floats
     logging_probs: Floats
     expected_rewards: Floats
+    side_rewards: Floats
+    facet_rewards: Floats
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -23,7 +23,7 @@ _PROBE_ROWS = 256
 class Catalog:
     """
     Attributes:
-        actions: every id, sorted.
+        actions: every id, sorted; combinations keep their own order.
         most_candidates: K, the most actions that one row offers.
         first_position: the position of the top slot, 0 or 1.
         widths: for each feature column that holds lists, the length of a vector.
@@ -54,7 +54,7 @@ def read_catalog(source: Source, layout: Layout) -> Catalog:
         if position and (frame[position] == 0).any():
             first_position = 0
         _check_candidates(source, layout, most if candidates else ids.at_least())
-    actions = ids.sorted()
+    actions = pl.Series("id", layout.actions) if layout.facets else ids.sorted()
     most = most if candidates else max(len(actions), 1)
     _check_candidates(source, layout, most)
     lists = [name for name in layout.feature_columns if is_list(source.schema[name])]

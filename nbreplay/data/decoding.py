@@ -40,11 +40,19 @@ class Decoder:
             checks.present(role["timestamp"], "Fill it in, ignore it with --map timestamp=")
         context, arm_lists = self._features(checks, count)
         nothing, number = np.zeros((n, 0)), frame[ROW].to_numpy()
-        logging_probs = expected_rewards = nothing
+        logging_probs = expected_rewards = side_rewards = facet_rewards = nothing
         if "logging_probs" in role:
             logging_probs = self._logging_probs(checks, count, logged, propensity)
         if "expected_rewards" in role:
             expected_rewards = checks.per_candidate(role["expected_rewards"], count, self._width)
+        if "side_rewards" in role:
+            side_rewards = checks.with_gaps(role["side_rewards"], count, self._width, "candidate")
+            side_rewards = np.where(np.arange(self._width) == logged[:, None], np.nan, side_rewards)
+        if "facet_rewards" in role:
+            facets = len(self._layout.facets) or 1
+            facet_rewards = checks.with_gaps(
+                role["facet_rewards"], np.full(n, facets), facets, "facet"
+            )
         return Batch(
             source=checks.source,
             frame=frame,
@@ -67,6 +75,8 @@ class Decoder:
             items=np.zeros((len(self._actions), 0)),
             logging_probs=logging_probs,
             expected_rewards=expected_rewards,
+            side_rewards=side_rewards,
+            facet_rewards=facet_rewards,
         )
 
     def _ids(self, checks: Checks, role: str) -> pl.Series:

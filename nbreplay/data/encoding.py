@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from nbreplay.data.arrays import (
     Floats,
+    inner,
     is_list,
     is_number,
     matrix,
@@ -54,55 +57,106 @@ def low_and_high(name: str) -> tuple[str, str]:
     return f"low {name}", f"high {name}"
 
 
-class _Numbers:
-    def __init__(self, sample: pl.Series) -> None:
-        self.width = usual_length(sample) if is_list(sample.dtype) else 1
-        self._scaling = Scaling.fit(self._raw(sample))
-        places = [f"[{at}]" for at in range(self.width)] if is_list(sample.dtype) else [""]
-        self.labels = [low_and_high(sample.name + place) for place in places]
+class _Numbers(msgspec.Struct, tag="numbers", dict=True):
+    name: str
+    is_list: bool
+    center: list[float]
+    scale: list[float]
 
-    def _raw(self, column: pl.Series) -> Floats:
-        return matrix(column, self.width)[0] if is_list(column.dtype) else numbers(column)[:, None]
+    @classmethod
+    def fit(cls, sample: pl.Series) -> "_Numbers":
+        lists = is_list(sample.dtype)
+        values = matrix(sample, usual_length(sample))[0] if lists else numbers(sample)[:, None]
+        scaling = Scaling.fit(values)
+        return cls(sample.name, lists, scaling.center.tolist(), scaling.scale.tolist())
+
+    @property
+    def width(self) -> int:
+        return len(self.center)
+
+    @property
+    def labels(self) -> list[tuple[str, str]]:
+        places = [f"[{at}]" for at in range(self.width)] if self.is_list else [""]
+        return [low_and_high(self.name + place) for place in places]
+
+    def fits(self, dtype: pl.DataType) -> bool:
+        return is_number((inner(dtype) or pl.Null()) if self.is_list else dtype)
 
     def write(self, column: pl.Series, out: Floats) -> None:
-        out[:] = self._scaling(self._raw(column))
+        values = matrix(column, self.width)[0] if self.is_list else numbers(column)[:, None]
+        out[:] = (values - self.center) / self.scale
 
 
-class _Categories:
-    """A value that the sample did not show is all zeros."""
+class _Categories(msgspec.Struct, tag="categories", dict=True):
+    """`values` is None where they are hashed. One that is not among them is all zeros."""
 
-    def __init__(self, sample: pl.Series) -> None:
+    name: str
+    values: list[str] | None
+
+    @classmethod
+    def fit(cls, sample: pl.Series) -> "_Categories":
         values = sample.cast(pl.String).unique().sort()
-        self._known = Vocabulary(values) if len(values) <= HASH_WIDTH else None
-        self.width = min(len(values), HASH_WIDTH)
-        shown = values if self._known else ["a certain value"] * HASH_WIDTH
-        self.labels = [(f"{sample.name} ≠ {value}", f"{sample.name} = {value}") for value in shown]
+        return cls(sample.name, values.to_list() if len(values) <= HASH_WIDTH else None)
+
+    @property
+    def width(self) -> int:
+        return HASH_WIDTH if self.values is None else len(self.values)
+
+    @property
+    def labels(self) -> list[tuple[str, str]]:
+        shown = self.values or ["a certain value"] * HASH_WIDTH
+        return [(f"{self.name} ≠ {value}", f"{self.name} = {value}") for value in shown]
+
+    @cached_property
+    def _known(self) -> Vocabulary:
+        return Vocabulary(pl.Series(self.values))
+
+    def fits(self, dtype: pl.DataType) -> bool:
+        return not dtype.is_nested() and not dtype.is_float()
 
     def write(self, column: pl.Series, out: Floats) -> None:
         text = column.cast(pl.String)
-        place = hash_text(text) % HASH_WIDTH if self._known is None else self._known.index(text)
+        place = hash_text(text) % HASH_WIDTH if self.values is None else self._known.index(text)
         rows = np.flatnonzero(place >= 0)
         out[rows, place[rows]] = 1
 
 
-class Encoder:
-    """Encodes some columns side by side, followed by a constant 1 if asked."""
+class Encoder(msgspec.Struct):
+    """Encodes some columns side by side, then perhaps a constant 1. Saved policies store it."""
 
-    def __init__(self, sample: pl.DataFrame, columns: Sequence[str], constant: bool) -> None:
-        self._parts: dict[str, _Numbers | _Categories] = {}
-        for name in columns:
-            numeric = is_number(sample.schema[name]) or is_list(sample.schema[name])
-            self._parts[name] = _Numbers(sample[name]) if numeric else _Categories(sample[name])
-        self.names = [name for name, part in self._parts.items() for _ in range(part.width)]
-        self.names += ["constant"] * constant
-        self.labels = [label for part in self._parts.values() for label in part.labels]
-        self.labels += [low_and_high("constant")] * constant
-        self.width = len(self.names)
+    parts: list[_Numbers | _Categories]
+    constant: bool
+
+    @classmethod
+    def fit(cls, sample: pl.DataFrame, columns: Sequence[str], constant: bool) -> "Encoder":
+        def kind(dtype: pl.DataType) -> type[_Numbers | _Categories]:
+            return _Numbers if is_number(dtype) or is_list(dtype) else _Categories
+
+        return cls([kind(sample.schema[name]).fit(sample[name]) for name in columns], constant)
+
+    @classmethod
+    def as_it_is(cls, column: str, width: int) -> "Encoder":
+        return cls([_Numbers(column, True, [0.0] * width, [1.0] * width)], False)
+
+    @property
+    def names(self) -> list[str]:
+        """The column that each number comes from."""
+        names = [part.name for part in self.parts for _ in range(part.width)]
+        return names + ["constant"] * self.constant
+
+    @property
+    def labels(self) -> list[tuple[str, str]]:
+        labels = [label for part in self.parts for label in part.labels]
+        return labels + [low_and_high("constant")] * self.constant
+
+    @property
+    def width(self) -> int:
+        return sum(part.width for part in self.parts) + self.constant
 
     def __call__(self, frame: pl.DataFrame) -> Floats:
         out, start = np.zeros((frame.height, self.width)), 0
-        for name, part in self._parts.items():
-            part.write(frame[name], out[:, start : start + part.width])
+        for part in self.parts:
+            part.write(frame[part.name], out[:, start : start + part.width])
             start += part.width
         out[:, start:] = 1
         return out

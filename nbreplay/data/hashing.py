@@ -25,10 +25,14 @@ def hash_text(text: pl.Series) -> Array:
 
 def hash_fraction(text: pl.Series) -> Floats:
     """Each string as a number from 0 to 1. Strings that are alike get unrelated ones."""
-    bits = hash_text(text)
+    return np.asarray((scrambled(hash_text(text)) >> np.uint64(11)) * 2.0**-53)
+
+
+def scrambled(bits: Array) -> Array:
+    """Each 64-bit word as another, with no relation left between those that were alike."""
     for _ in range(2):
         bits = (bits ^ (bits >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray((bits >> np.uint64(11)) * 2.0**-53)
+    return bits
 
 
 @entry

@@ -6,12 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from nbreplay.data.arrays import Floats, is_list, is_number, usual_length
+from nbreplay.data.arrays import is_list, is_number, usual_length
 from nbreplay.data.catalog import check_width
+from nbreplay.data.csv_file import CsvFile
 from nbreplay.data.csv_source import CsvSource
 from nbreplay.data.csv_types import CsvOptions, Use
 from nbreplay.data.encoding import Encoder
 from nbreplay.data.ids import Vocabulary, as_ids, can_be_id
+from nbreplay.data.item_graphs import check_graphs, graph_columns
 from nbreplay.data.schema import can_be_feature, find_column
 from nbreplay.data.source import Source, open_source
 from nbreplay.data.validation import Checks
@@ -22,17 +24,25 @@ UNNAMED_INDEX = "unnamed_0"
 
 
 def open_table(
-    table: Any, keys: Sequence[str], text: Sequence[str] = (), dialect: CsvOptions | None = None
+    table: Any,
+    keys: Sequence[str],
+    text: Sequence[str] = (),
+    dialect: CsvOptions | None = None,
+    all_ids: bool = False,
 ) -> Source:
     """A small table of features: in memory, in a Parquet file, or in any other file as CSV.
 
     Args:
         keys: the names that its column of ids may have.
         text: CSV columns that are categories, whatever they look like.
+        all_ids: whether every CSV column holds ids, but for one called `weight`.
     """
     if not isinstance(table, str | os.PathLike) or str(table).lower().endswith(".parquet"):
         return open_source(table)
     uses = dict.fromkeys(keys, Use.ID) | dict.fromkeys(text, Use.TEXT)
+    if all_ids:
+        header = CsvFile(table, ["user", "weight"], "utf-8").header
+        uses = {name: Use.NUMBER if name.lower() == "weight" else Use.ID for name in header}
     source = CsvSource([table], uses, dialect or CsvOptions())
     source.check(features=source.schema)
     return source
@@ -71,7 +81,11 @@ def read_items(table: Any, action_column: str) -> pl.DataFrame:
             f"{source.name}: an item table needs the actions' ids in a column {action_column!r}, "
             f"and at least one feature. The columns are {listing(source.schema)}."
         )
-    checks = read_features(source, key, features)
+    graphs = graph_columns(source.schema)
+    checks = read_features(source, key, [name for name in features if name not in graphs])
+    if graphs:
+        checks.frame = checks.frame.with_columns(pl.concat(source.read(graphs)))
+        check_graphs(checks)
     again = ~checks.frame[key].is_first_distinct().to_numpy()
     checks.flag(again, key, "repeats an id", "Keep one row per action")
     checks.stop()
@@ -91,7 +105,8 @@ def item_rows(items: pl.DataFrame, actions: Vocabulary, log_name: str) -> pl.Dat
     return items[place]
 
 
-def encode_items(items: pl.DataFrame, actions: Vocabulary, log_name: str) -> Floats:
-    encoder = Encoder(items, items.columns[1:], constant=False)
+def item_encoder(items: pl.DataFrame) -> Encoder:
+    features = [name for name in items.columns[1:] if name not in graph_columns(items.schema)]
+    encoder = Encoder.fit(items, features, constant=False)
     check_width("the item table", encoder.width)
-    return encoder(item_rows(items, actions, log_name))
+    return encoder

@@ -12,6 +12,7 @@ from nbreplay.data.schema import (
 )
 from nbreplay.data.source import Source
 from nbreplay.data.stored import stored_layout
+from nbreplay.data.user_graph import read_user_graph
 
 
 def resolve_layout(source: Source, options: LogOptions) -> Layout:
@@ -20,7 +21,7 @@ def resolve_layout(source: Source, options: LogOptions) -> Layout:
     mapped = options.map
     columns = resolve_roles(source, {**stored.columns, **mapped})
     layout = replace(stored, columns=columns, logging=options.logging or stored.logging)
-    if columns["action"] != stored.columns.get("action"):
+    if columns["action"] != stored.columns.get("action", "action"):
         layout = replace(layout, actions=None, items=None, logging=options.logging)
     if columns.get("position") != stored.columns.get("position"):
         layout = replace(layout, first_position=1)
@@ -36,4 +37,6 @@ def resolve_layout(source: Source, options: LogOptions) -> Layout:
         layout = replace(layout, columns={**columns, "propensity": "", "logging_probs": ""})
     if options.items is not None:
         layout = replace(layout, items=read_items(options.items, columns["action"]))
+    if options.user_graph is not None:
+        layout = replace(layout, user_graph=read_user_graph(options.user_graph))
     return layout

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats
+from nbreplay.data.arrays import Floats, is_list
 from nbreplay.data.batch import Batch
 from nbreplay.data.catalog import check_width, read_catalog
 from nbreplay.data.costs import action_costs
 from nbreplay.data.decoding import Decoder
 from nbreplay.data.encoding import Encoder, Scaling, low_and_high
+from nbreplay.data.facets import with_combinations
 from nbreplay.data.ids import Vocabulary
-from nbreplay.data.items import encode_items
+from nbreplay.data.items import item_encoder, item_rows
 from nbreplay.data.layout import resolve_layout
 from nbreplay.data.sample import take_sample, thinned
 from nbreplay.data.scan import Scan
@@ -64,6 +65,9 @@ class Log:
             layout = replace(layout, features=like.layout.features, items=like.layout.items)
         if options.user_key:
             source, layout = with_keyed_users(source, layout, options.user_key)
+        self._unfaceted = source, layout
+        if is_list(source.schema[layout.columns["action"]]):
+            source, layout = with_combinations(source, layout, like.layout.facets if like else ())
         self.source = source
         self.layout: Layout = layout
         if need_propensities and not layout.has_propensities:
@@ -77,7 +81,7 @@ class Log:
         own = self.catalog.actions
         self.actions: Vocabulary = like.actions.extended(own) if like else Vocabulary(own)
         decoder = Decoder(layout, self.catalog, self.actions)
-        self.scan = Scan(source, layout, decoder, options.where, options.on_invalid == "skip")
+        self.scan = Scan(source, layout, decoder, options)
         self.survey = take_survey(self.scan, layout, len(self.actions), self._rows_for(0))
         if not self.survey.rows:
             skipped = "; ".join(f"{n:,} skipped: {why}" for why, n in self.survey.skipped.items())
@@ -113,26 +117,42 @@ class Log:
         """[actions, f] the encoded item table."""
         if self.layout.items is None:
             return np.zeros((len(self.actions), 0))
-        return encode_items(self.layout.items, self.actions, self.name)
+        return item_encoder(self.layout.items)(
+            item_rows(self.layout.items, self.actions, self.name)
+        )
+
+    @property
+    def own_columns(self) -> list[str]:
+        """What a copy of the log holds: all but the columns that stand for combinations."""
+        return self._unfaceted[0].whole_columns
+
+    @property
+    def own_layout(self) -> Layout:
+        """How to read such a copy, even one that lacks some of the rows."""
+        layout = self._unfaceted[1]
+        if self.layout.facets:
+            return layout
+        actions, first = self.catalog.actions.to_list(), self.catalog.first_position
+        return replace(layout, actions=actions, first_position=first)
 
     @property
     def context_width(self) -> int:
-        if self._encoder is not None:
-            return self._encoder.width
+        if self.encoder is not None:
+            return self.encoder.width
         return max(self.catalog.widths.get(self.layout.get("context") or "", 1), 1)
 
     @property
     def context_names(self) -> list[str]:
         """The column that each number of the context comes from."""
-        if self._encoder is not None:
-            return self._encoder.names
+        if self.encoder is not None:
+            return self.encoder.names
         return [f"{self.layout.get('context')}[{place}]" for place in range(self.context_width)]
 
     @property
     def context_labels(self) -> list[tuple[str, str]]:
         """What it means, in words, that each number of the context is low or high."""
-        if self._encoder is not None:
-            return self._encoder.labels
+        if self.encoder is not None:
+            return self.encoder.labels
         return [low_and_high(name) for name in self.context_names]
 
     @property
@@ -223,21 +243,26 @@ class Log:
             if batch.expected_rewards.size:
                 net = batch.expected_rewards - self.costs[batch.candidates]
                 batch = replace(batch, expected_rewards=net)
+            if batch.side_rewards.size:
+                net = batch.side_rewards - self.costs[batch.candidates]
+                batch = replace(batch, side_rewards=net)
         if not features:
             return batch
-        context = batch.context if self._encoder is None else self._encoder(batch.frame)
+        context = batch.context if self.encoder is None else self.encoder(batch.frame)
         batch = replace(batch, context=context, items=self.items)
         return self._estimate(batch) if self._estimate else batch
 
     @cached_property
-    def _encoder(self) -> Encoder | None:
+    def encoder(self) -> Encoder | None:
         if self._like:
-            return self._like._encoder
+            return self._like.encoder
         features = self.layout.features
         if features is None:
             return None
         frames = [batch.frame[list(features)] for batch in self._raw_sample] if features else []
-        encoder = Encoder(pl.concat(frames) if frames else pl.DataFrame(), features, constant=True)
+        encoder = Encoder.fit(
+            pl.concat(frames) if frames else pl.DataFrame(), features, constant=True
+        )
         check_width(self.name, encoder.width)
         return encoder
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from nbreplay.data.batch import Batch
 from nbreplay.data.decoding import Decoder
-from nbreplay.data.schema import Layout, require_column
+from nbreplay.data.schema import Layout, LogOptions, require_column
 from nbreplay.data.source import ROW, Source, Wanted
 from nbreplay.data.validation import Checks
 from nbreplay.errors import InputError, first_line
@@ -34,11 +34,16 @@ class Where:
             condition = pl.sql_expr(self._sql)
         except pl.exceptions.PolarsError as error:
             raise self._refusal(first_line(error)) from error
-        if not condition.meta.is_row_separable():
-            raise self._refusal("it looks at other rows")
         names = condition.meta.root_names()
         self._spelled = {name: require_column(source, name, "--where") for name in names}
         self.columns = list(self._spelled.values())
+        schema = {name: source.schema[column] for name, column in self._spelled.items()}
+        try:
+            alone = condition.meta.is_row_separable(schema=schema)
+        except pl.exceptions.PolarsError as error:
+            raise self._refusal(first_line(error)) from error
+        if not alone:
+            raise self._refusal("it looks at other rows")
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         spelled = (frame[column].alias(name) for name, column in self._spelled.items())
@@ -59,10 +64,12 @@ class Scan:
     """Yields the same rows in the same batches, however the log is split into files and groups."""
 
     def __init__(
-        self, source: Source, layout: Layout, decoder: Decoder, where: str | None, skip: bool
+        self, source: Source, layout: Layout, decoder: Decoder, options: LogOptions
     ) -> None:
-        self._source, self._layout, self._decoder, self._skip = source, layout, decoder, skip
-        self.where = Where(source, where) if where else None
+        self._source, self._layout, self._decoder = source, layout, decoder
+        self._skip = options.on_invalid == "skip"
+        self.where = Where(source, options.where) if options.where else None
+        self._filters = [each for each in (self.where, options.part) if each]
 
     def batches(
         self,
@@ -80,8 +87,8 @@ class Scan:
                 since rows then keep their stored numbers.
         """
         frames: Iterable[pl.DataFrame] = self._source.read(self._columns(columns), wanted)
-        if self.where:
-            frames = map(self.where.apply, frames)
+        for each in self._filters:
+            frames = map(each.apply, frames)
         start = 0
         for frame in self._cut(frames, size):
             checks = Checks(self._source, frame)
@@ -97,10 +104,12 @@ class Scan:
 
     def _columns(self, extra: Sequence[str]) -> list[str]:
         layout = self._layout
-        columns = [*layout.named(_ALWAYS_READ), *extra, *(self.where.columns if self.where else ())]
+        columns = [*layout.named(_ALWAYS_READ), *extra]
+        columns += [name for each in self._filters for name in each.columns]
         if self._skip:
             # Every pass must drop the same rows, so every pass checks everything.
             columns += layout.named(["timestamp", "logging_probs", "expected_rewards"])
+            columns += layout.named(["side_rewards", "facet_rewards"])
             columns += layout.feature_columns
         return list(dict.fromkeys(columns))
 

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from nbreplay.data.arrays import inner, is_list, is_number
+from nbreplay.data.holdout import Part
 from nbreplay.data.ids import can_be_id
 from nbreplay.data.source import Source
 from nbreplay.errors import InputError, listing, require_choice
@@ -24,7 +25,7 @@ _NUMBER = (is_number, "numbers")
 _NUMBERS = (list_of(is_number), "lists of numbers")
 _SCALAR = (lambda dtype: not dtype.is_nested(), "single values")
 ROLES: dict[str, tuple[TypeTest, str]] = {
-    "action": _ID,
+    "action": (lambda dtype: can_be_id(inner(dtype) or dtype), "integers or strings"),
     "reward": (is_number, "numbers or booleans"),
     "propensity": _NUMBER,
     "context": _NUMBERS,
@@ -39,8 +40,13 @@ ROLES: dict[str, tuple[TypeTest, str]] = {
     "arm_features": (list_of(is_number, 2), "lists of lists of numbers"),
     "logging_probs": _NUMBERS,
     "expected_rewards": _NUMBERS,
+    "side_rewards": _NUMBERS,
+    "facet_rewards": _NUMBERS,
 }
-OUTCOMES = ("action", "reward", "propensity", "logging_probs", "expected_rewards", "weight")
+OUTCOMES = (
+    *("action", "reward", "propensity", "logging_probs", "expected_rewards", "weight"),
+    *("side_rewards", "facet_rewards", "facet_arms"),
+)
 """Roles that are known only after the choice. No policy may read them."""
 LOGGING = ("uniform", "estimate")
 
@@ -57,6 +63,8 @@ class LogOptions:
     on_invalid: str = "stop"
     action_cost: Mapping[Any, float] = field(default_factory=dict)
     user_key: Sequence[str] | None = None
+    user_graph: Any = None
+    part: Part | None = None
 
     def __post_init__(self) -> None:
         roles = {role.strip().lower(): name for role, name in self.map.items()}
@@ -77,6 +85,8 @@ class Layout:
         items: a row per action: its id, then its features.
         actions: every action on offer, where the rows might not show them all.
         first_position: the position of the top slot, where the rows might not show it.
+        user_graph: a row per edge: `one`, `other` and `weight`.
+        facets: each facet's arms, where an action is a combination of them.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -85,6 +95,8 @@ class Layout:
     logging: str | None = None
     actions: Sequence[int | str] | None = None
     first_position: int = 1
+    user_graph: pl.DataFrame | None = None
+    facets: tuple[pl.Series, ...] = ()
 
     def get(self, role: str) -> str | None:
         return self.columns.get(role) or None

@@ -40,6 +40,7 @@ class _Footer(_Version):
     actions: list[int | str] | None
     first_position: int
     items: str | None
+    user_graph: str | None = None
 
 
 def stored_layout(source: Source) -> Layout:
@@ -50,7 +51,7 @@ def stored_layout(source: Source) -> Layout:
         if msgspec.json.decode(source.stored_layout, type=_Version).format > LOG_FORMAT:
             raise InputError(f"{source.name}: a newer nbreplay wrote this log. Upgrade nbreplay.")
         footer = msgspec.json.decode(source.stored_layout, type=_Footer)
-        items = pl.read_parquet(base64.b85decode(footer.items)) if footer.items else None
+        items, user_graph = map(_table, (footer.items, footer.user_graph))
     except (msgspec.DecodeError, pl.exceptions.PolarsError) as error:
         raise InputError(
             f"{source.name}: the stored layout is damaged ({first_line(error)}). Import it again."
@@ -62,14 +63,22 @@ def stored_layout(source: Source) -> Layout:
         footer.logging,
         footer.actions,
         footer.first_position,
+        user_graph,
     )
 
 
+def _table(text: str | None) -> pl.DataFrame | None:
+    return pl.read_parquet(base64.b85decode(text)) if text else None
+
+
+def _text(table: pl.DataFrame | None) -> str | None:
+    if table is None:
+        return None
+    table.write_parquet(buffer := io.BytesIO())
+    return base64.b85encode(buffer.getvalue()).decode()
+
+
 def _footer(layout: Layout) -> bytes:
-    items = None
-    if layout.items is not None:
-        layout.items.write_parquet(buffer := io.BytesIO())
-        items = base64.b85encode(buffer.getvalue()).decode()
     actions = None if layout.actions is None else list(layout.actions)
     columns = dict(layout.columns)
     return msgspec.json.encode(
@@ -80,7 +89,8 @@ def _footer(layout: Layout) -> bytes:
             layout.logging,
             actions,
             layout.first_position,
-            items,
+            _text(layout.items),
+            _text(layout.user_graph),
         )
     )
 

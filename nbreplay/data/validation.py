@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats, Ints, Mask, matrix, nonfinite_rows, numbers
+from nbreplay.data.arrays import Floats, Ints, Mask, flatten, matrix, nonfinite_rows, numbers, pad
 from nbreplay.data.source import ROW, Source
 from nbreplay.errors import InputError
 
@@ -63,6 +63,16 @@ class Checks:
         """A column with a number for each candidate, padded with 0 to `width`."""
         values, lengths = self._lists(column, width)
         self.one_each(column, lengths, count)
+        return values
+
+    def with_gaps(self, column: str, count: Ints, width: int, each: str) -> Floats:
+        """`count` numbers a row, with NaN for those that are null, and for a list that is."""
+        lists = self.frame[column].cast(pl.List(pl.Float64))
+        entries, lengths = flatten(lists)
+        values = pad(numbers(entries), lengths, width, np.nan)
+        self.finite(column, np.where(np.isnan(values), 0, values))
+        wrong = (lengths != count) & lists.is_not_null().to_numpy()
+        self.flag(wrong, column, f"does not have one entry per {each}", "Put a null in each gap")
         return values
 
     def one_each(self, column: str, lengths: Ints, count: Ints) -> None:

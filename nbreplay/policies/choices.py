@@ -10,8 +10,9 @@ from nbreplay.policies.protocol import Choice, Gaussian, Greedy, Probabilities
 from nbreplay.policies.sampler import (
     GAUSSIAN,
     GREEDY,
-    INVALID,
     PROBABILITIES,
+    ROW,
+    Cursor,
     Decisions,
     Plan,
     Scores,
@@ -69,16 +70,14 @@ def _shaped(values: ArrayLike, shape: tuple[int, ...]) -> Floats:
 
 
 def sample(
-    scores: Scores, shift: int, plan: Plan, out: Decisions, start: int, end: int, records: int
-) -> tuple[int, int]:
+    scores: Scores, shift: int, plan: Plan, out: Decisions, records: Ints, cursor: Ints
+) -> None:
     """`decide_block`, raising where the scores are invalid."""
-    stop, awaited = decide_block(scores, shift, plan, out, start, end, records)
-    if awaited == INVALID:
-        raise Breakdown(stop, _FAULTS[scores.kind])
-    return stop, awaited
+    if not decide_block(scores, shift, plan, out, records, cursor):
+        raise Breakdown(int(cursor[ROW]), _FAULTS[scores.kind])
 
 
 def sample_all(choice: Choice, width: int, plan: Plan, out: Decisions) -> None:
     """Decide a whole batch for a policy that does not learn."""
     rows = len(out.chosen)
-    sample(to_scores(choice, rows, width), 0, plan, out, 0, rows, -1)
+    sample(to_scores(choice, rows, width), 0, plan, out, plan.count, Cursor().until(rows))

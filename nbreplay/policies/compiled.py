@@ -1,5 +1,6 @@
 """The compiled path: one loop replays any policy whose `score` and `update` are kernels."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,9 +9,20 @@ import numpy as np
 
 from nbreplay.data.arrays import Floats, Ints, frozen
 from nbreplay.errors import InputError
-from nbreplay.jit import template
-from nbreplay.policies.protocol import Choice, Feedback, Gaussian, Greedy, Rounds, Setup
-from nbreplay.policies.sampler import GAUSSIAN, Decisions, Plan, Scores, decide
+from nbreplay.jit import inlined, template
+from nbreplay.policies.protocol import Choice, Feedback, Gaussian, Greedy, Outcomes, Rounds, Setup
+from nbreplay.policies.sampler import (
+    AWAITED,
+    END,
+    GAUSSIAN,
+    ROW,
+    WAITING,
+    Cursor,
+    Decisions,
+    Plan,
+    Scores,
+    decide,
+)
 
 
 class Seen(NamedTuple):
@@ -21,36 +33,64 @@ class Seen(NamedTuple):
     candidates: Ints
     offered: Ints
     user: Ints
+    row: Ints
+
+    @classmethod
+    def of(cls, rounds: Rounds, context: Floats, arms: Floats) -> "Seen":
+        shown = frozen(context), frozen(arms)
+        return cls(*shown, rounds.candidates, rounds._count, rounds.user, rounds.row)
+
+
+class Task(NamedTuple):
+    """All that `replay_rows` takes beside the policy. `scores` has one row, or one for each."""
+
+    outcomes: Outcomes
+    plan: Plan
+    scores: Scores
+    out: Decisions
+    cursor: Ints
+
+
+@inlined
+def no_cluster(model: Any, seen: Seen, i: int, chosen: int) -> int:
+    return -1
 
 
 @template
 def replay_rows(
     score: Callable[..., None],
     update: Callable[..., bool],
+    cluster: Callable[..., int],
     model: Any,
     seen: Seen,
-    reward: Floats,
-    plan: Plan,
-    scores: Scores,
-    out: Decisions,
+    task: Task,
 ) -> int:
-    """Score, draw and learn, row by row. Returns the row whose arithmetic broke down, or -1.
-
-    The rows from `waiting` to the current one are the queue of rewards that are not yet due.
-    `scores` holds one row that is reused, or else a row for each.
-    """
-    waiting = 0
-    for i in range(len(reward)):
+    """Learn, score and draw, row by row. Returns the row whose arithmetic broke down, or -1."""
+    outcomes, plan, scores, out, cursor = task
+    i, end, waiting, awaited = cursor[ROW], cursor[END], cursor[WAITING], cursor[AWAITED]
+    while True:
+        while awaited > 0 and waiting < i and plan.due[waiting] < i:
+            if out.accepted[waiting] or plan.taught[waiting]:
+                for b in range(-1, outcomes.side.shape[1]):
+                    reward = outcomes.reward[waiting] if b < 0 else outcomes.side[waiting, b]
+                    if math.isnan(reward):
+                        continue
+                    if not update(
+                        model, seen, waiting, plan.logged[waiting] if b < 0 else b, reward
+                    ):
+                        return int(waiting)
+                    awaited -= 1
+            waiting += 1
+        if i == end or awaited <= 0:
+            break
         if plan.scored[i]:
             at = min(i, len(scores.first) - 1)
             score(model, seen, i, scores.first[at], scores.second[at], scores.loadings[at])
             if not decide(scores, at, plan, out, i):
-                return i
-        while waiting <= i and plan.due[waiting] <= i:
-            teaches = out.accepted[waiting] or plan.taught[waiting]
-            if teaches and not update(model, seen, waiting, plan.logged[waiting], reward[waiting]):
-                return waiting
-            waiting += 1
+                return int(i)
+            out.cluster[i] = cluster(model, seen, i, out.chosen[i])
+        i += 1
+    cursor[ROW], cursor[WAITING], cursor[AWAITED] = i, waiting, awaited
     return -1
 
 
@@ -73,34 +113,27 @@ class CompiledPolicy(ABC):
         """Empty scores of the policy's kind."""
 
     @abstractmethod
-    def _run(
-        self, rounds: Rounds, reward: Floats, plan: Plan, scores: Scores, out: Decisions
-    ) -> None:
-        """Call the policy's cached copy of `replay_rows`."""
+    def _run(self, rounds: Rounds, task: Task, cursor: Cursor) -> None:
+        """Take the cursor through all rounds, with the policy's cached copy of `replay_rows`."""
 
-    def replay(self, rounds: Rounds, reward: Floats, plan: Plan, out: Decisions) -> None:
-        self._run(rounds, reward, plan, self._scores(1, rounds.candidates.shape[1]), out)
+    def replay(self, rounds: Rounds, outcomes: Outcomes, plan: Plan, out: Decisions) -> None:
+        self._through(rounds, outcomes, plan, self._scores(1, rounds.candidates.shape[1]), out)
 
     def choose(self, rounds: Rounds) -> Choice:
         n, scores = len(rounds), self._scores(*rounds.candidates.shape)
-        plan = _plan(rounds, np.zeros(n, dtype=np.int64), learn=False)
-        self._run(rounds, frozen(np.zeros(n)), plan, scores, Decisions.empty(n, 0))
+        plan = Plan.plain(rounds.row, rounds._count, np.zeros(n, dtype=np.int64), learn=False)
+        self._through(rounds, Outcomes.plain(np.zeros(n)), plan, scores, Decisions.empty(n, 0))
         if scores.kind == GAUSSIAN:
             return Gaussian(scores.first, scores.second, scores.loadings)
         return Greedy(scores.first, scores.second, scores.epsilon)
 
     def learn(self, feedback: Feedback) -> None:
-        plan = _plan(feedback.rounds, feedback.played, learn=True)
-        self.replay(
-            feedback.rounds, frozen(feedback.reward), plan, Decisions.empty(len(feedback), 0)
-        )
+        rounds, outcomes = feedback.rounds, Outcomes.plain(feedback.reward)
+        plan = Plan.plain(rounds.row, rounds._count, feedback.played, learn=True)
+        self.replay(rounds, outcomes, plan, Decisions.empty(len(rounds), 0))
 
-
-def _plan(rounds: Rounds, played: Ints, learn: bool) -> Plan:
-    """A plan that accepts nothing, and either scores every row or learns from every row."""
-    n = len(rounds)
-    arrays = (
-        *(np.full(n, not learn), np.ones(n), np.full(n, learn), np.arange(n)),
-        *(rounds.row, np.zeros(n, dtype=np.int64), rounds._count, played),
-    )
-    return Plan(0, False, False, *map(frozen, arrays))
+    def _through(
+        self, rounds: Rounds, outcomes: Outcomes, plan: Plan, scores: Scores, out: Decisions
+    ) -> None:
+        cursor = Cursor()
+        self._run(rounds, Task(outcomes, plan, scores, out, cursor.until(len(rounds))), cursor)

@@ -9,3 +9,7 @@ Positive = Annotated[float, Meta(gt=0, lt=_FINITE)]
 NonNegative = Annotated[float, Meta(ge=0, lt=_FINITE)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1, le=2**31)]
+SideRewards = Annotated[
+    bool, "Learn from every reward that an accepted row shows, as UCB-N does on a feedback graph."
+]
+Memory = Annotated[Positive, "Refuse a log on which the state could outgrow this many GB."]

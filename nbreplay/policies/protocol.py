@@ -4,10 +4,10 @@ n is a number of rounds and K the most candidates that a round can have. Rounds 
 padded, and whatever a policy says about the padding is ignored.
 """
 
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from nbreplay.data.arrays import Array, Floats, Ints, Mask, frozen
 from nbreplay.data.batch import Batch
-from nbreplay.data.encoding import Scaling
+from nbreplay.data.codebook import Codebook
 from nbreplay.policies.draws import Stream
 
 
@@ -36,11 +36,13 @@ class Setup:
     arm_width: int
     _seed: int
     _rows: int
-    _most_candidates: int
-    _item_width: int
-    _has_context: bool
-    _has_constant: bool
-    _scalings: Callable[[], tuple[Scaling, Scaling]] = field(repr=False)
+    _device: str
+    _book: Codebook = field(repr=False)
+
+    @classmethod
+    def _of(cls, book: Codebook, seed: int, rows: int, device: str) -> "Setup":
+        widths = book.form.context.width, book.form.own_arm_width + book.items.shape[1]
+        return cls(book.actions.ids.to_list(), book.user_count, *widths, seed, rows, device, book)
 
     def stream(self, name: str) -> Stream:
         """Noise for the policy's own use, such as initial weights."""
@@ -67,16 +69,26 @@ class Rounds:
     _items: Floats
 
     @classmethod
-    def _of(cls, batch: Batch, rows: slice | Ints = slice(None)) -> "Rounds":
-        arrays = (
-            batch.row,
-            batch.context,
-            batch.candidates,
-            batch.user,
-            batch.count,
-            batch.arm_lists,
+    def _of(cls, batch: Batch) -> "Rounds":
+        arrays = batch.row, batch.context, batch.candidates, batch.user, batch.count
+        return cls(*arrays, batch.arm_lists, batch.items)
+
+    def _take(self, rows: slice | Ints) -> "Rounds":
+        arrays = self.row, self.context, self.candidates, self.user, self._count, self._arm_lists
+        return Rounds(*(frozen(array[rows]) for array in arrays), self._items)  # type: ignore[call-arg, arg-type]
+
+    def _tile(self, index: int, size: int) -> tuple["Rounds", int, int]:
+        """The tile that holds a round, the index at which it starts, and its end among these.
+
+        Matrix products round differently at different shapes, so a tile always has the same
+        shape and starts at a multiple of its size. Where the rounds end first, one is repeated.
+        """
+        first, n = index - int(self.row[index]) % size, len(self)
+        whole = first >= 0 and first + size <= n
+        rows = (
+            slice(first, first + size) if whole else np.arange(first, first + size).clip(0, n - 1)
         )
-        return cls(*(frozen(array[rows]) for array in arrays), batch.items)  # type: ignore[call-arg, arg-type]
+        return self._take(rows), first, min(first + size, n)
 
     def __len__(self) -> int:
         return len(self.row)
@@ -105,11 +117,13 @@ class Feedback:
         rounds: what the policy was shown.
         played: [n] the action's place among the round's candidates.
         reward: [n].
+        facet_rewards: [n, facets] NaN where unseen; None unless the policy reads them.
     """
 
     rounds: Rounds
     played: Ints
     reward: Floats
+    facet_rewards: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.played)
@@ -118,6 +132,39 @@ class Feedback:
     def action(self) -> Ints:
         """[n] indices into `Setup.actions`."""
         return self.rounds.candidates[np.arange(len(self)), self.played]
+
+
+class Outcomes(NamedTuple):
+    """What n rows can teach: their rewards, and `Batch.side_rewards` and `facet_rewards`."""
+
+    reward: Floats
+    side: Floats
+    facets: Floats
+
+    @classmethod
+    def of(cls, batch: Batch, wanted: Collection[str]) -> "Outcomes":
+        nothing, roles = frozen(np.zeros((len(batch), 0))), ("side_rewards", "facet_rewards")
+        return cls(batch.reward, *(getattr(batch, r) if r in wanted else nothing for r in roles))
+
+    @classmethod
+    def plain(cls, reward: Floats) -> "Outcomes":
+        return cls(frozen(reward), *[frozen(np.zeros((len(reward), 0)))] * 2)
+
+    @property
+    def records(self) -> Ints:
+        """[n] how many rewards each row shows."""
+        return np.asarray(1 + np.count_nonzero(~np.isnan(self.side), axis=1))
+
+    def feedback(self, rounds: Rounds, played: Ints, rows: Ints) -> Feedback:
+        """Each row's own reward, and then its side rewards."""
+        played, reward = played[rows], self.reward[rows]
+        if self.side.shape[1]:
+            seen = np.column_stack([reward, self.side[rows]])
+            at, column = np.nonzero(~np.isnan(seen))
+            rows, reward = rows[at], seen[at, column]
+            played = np.where(column == 0, played[at], column - 1)
+        facets = frozen(self.facets[rows]) if self.facets.shape[1] else None
+        return Feedback(rounds._take(rows), frozen(played), frozen(reward), facets)
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,17 @@ BUILT_IN = {
     "epsilon-greedy": "linear.epsilon_greedy:EpsilonGreedy",
     "linucb": "linear.linucb:LinUCB",
     "lints": "linear.lints:LinTS",
+    "ucb-n": "linear.ucb_n:UCBN",
     "neural-epsilon-greedy": "neural.epsilon_greedy:NeuralEpsilonGreedy",
     "neuralucb": "neural.neuralucb:NeuralUCB",
     "neuralts": "neural.neuralts:NeuralTS",
+    "eenet": "neural.eenet:EENet",
+    "neural-linucb": "neural.neural_linucb:NeuralLinUCB",
+    "npr": "neural.npr:NPR",
+    "neusquarecb": "neural.neusquarecb:NeuSquareCB",
+    "neufastcb": "neural.neufastcb:NeuFastCB",
+    "mufasa": "neural.mufasa:MuFasa",
+    "gnn-ucb": "neural.gnn_ucb:GNNUCB",
 }
 
 
@@ -52,6 +60,11 @@ def find_class(name: str) -> type:
         classes = [key for key, value in vars(module).items() if isinstance(value, type)]
         raise InputError(f"{place} has no class {attribute!r}. {nearest(attribute, classes)}")
     return found
+
+
+def built_in_name(policy: object) -> str | None:
+    place = f"{type(policy).__module__}:{type(policy).__name__}".removeprefix("nbreplay.policies.")
+    return next((name for name, home in BUILT_IN.items() if home == place), None)
 
 
 def parameters(policy: type) -> dict[str, Parameter]:

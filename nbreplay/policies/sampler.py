@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints, Mask
+from nbreplay.data.arrays import Floats, Ints, Mask, frozen
 from nbreplay.jit import entry, inlined, kernel
 from nbreplay.policies.algebra import dot
 from nbreplay.policies.draws import normal_quantile, uniform
@@ -28,6 +28,7 @@ class Plan(NamedTuple):
         key: the stream of the actions' draws.
         weigh: whether probabilities are wanted, or only the drawn action.
         by_probability: accept when the hurdle is under π(a), whatever action is drawn.
+        exploit: play the greatest estimate, without bonus, noise or ε.
         scored: rows on which the policy chooses.
         hurdle: u·p/c. A row is accepted when the policy matches it and this is under 1.
         taught: rows that the policy learns from even if they are rejected.
@@ -38,6 +39,7 @@ class Plan(NamedTuple):
     key: int
     weigh: bool
     by_probability: bool
+    exploit: bool
     scored: Mask
     hurdle: Floats
     taught: Mask
@@ -46,6 +48,57 @@ class Plan(NamedTuple):
     slot: Ints
     count: Ints  # type: ignore[assignment]
     logged: Ints
+
+    @classmethod
+    def plain(cls, row: Ints, count: Ints, played: Ints, learn: bool) -> "Plan":
+        """It accepts nothing, and either scores every row or learns from every row."""
+        n = len(row)
+        arrays = (
+            *(np.full(n, not learn), np.ones(n), np.full(n, learn), np.arange(n)),
+            *(row, np.zeros(n, dtype=np.int64), count, played),
+        )
+        return cls(0, False, False, False, *map(frozen, arrays))
+
+
+ROW, END, WAITING, AWAITED = range(4)
+
+
+class Cursor:
+    """How far a kernel has come through a batch. It stops at END, or when nothing is AWAITED.
+
+    ROW is the next row to decide. The rows from WAITING up to it are the queue of rewards that
+    are not yet due. AWAITED counts down the rewards until the policy must be updated.
+    """
+
+    def __init__(self, awaited: int = 1 << 62) -> None:
+        self.values = np.array([0, 0, 0, awaited])
+
+    @property
+    def row(self) -> int:
+        return int(self.values[ROW])
+
+    @property
+    def waiting(self) -> int:
+        return int(self.values[WAITING])
+
+    @property
+    def awaited(self) -> int:
+        return int(self.values[AWAITED])
+
+    @awaited.setter
+    def awaited(self, rewards: int) -> None:
+        self.values[AWAITED] = rewards
+
+    def until(self, end: int) -> Ints:
+        self.values[END] = end
+        return self.values
+
+    def owes(self, plan: Plan) -> bool:
+        """Whether a reward is due before the next row may be decided."""
+        return self.waiting < self.row and bool(plan.due[self.waiting] < self.row)
+
+    def finished(self, plan: Plan) -> bool:
+        return self.row == len(plan.due) and not self.owes(plan)
 
 
 class Decisions(NamedTuple):
@@ -72,10 +125,10 @@ class Decisions(NamedTuple):
     bonuses: Floats
 
     @classmethod
-    def empty(cls, rows: int, width: int, explained: bool = False) -> "Decisions":
+    def empty(cls, rows: int, width: int, explained: int = 0) -> "Decisions":
         chosen, cluster = np.full((2, rows), -1)
         accepted, form = np.zeros(rows, dtype=np.bool_), np.zeros(rows, dtype=np.int64)
-        estimates, bonuses = np.zeros((2, rows, width * explained))
+        estimates, bonuses = np.zeros((2, rows, explained))
         shares = np.zeros(rows), np.zeros((rows, width))
         return cls(chosen, accepted, *shares, cluster, form, estimates, bonuses)
 
@@ -248,20 +301,21 @@ def decide(scores: Scores, at: int, plan: Plan, out: Decisions, i: int) -> bool:
     if out.estimates.shape[1]:
         out.form[i] = CORRELATED if scores.loadings.shape[2] else scores.kind
         _explain(first, second, scores.loadings[at], count, out.estimates[i], out.bonuses[i])
-    if scores.kind == GAUSSIAN:
+    kind, epsilon = (GREEDY, 0.0) if plan.exploit else (scores.kind, scores.epsilon)
+    if kind == GAUSSIAN:
         chosen, share = _sample_gaussian(first, second, scores.loadings[at], ask, shares, work)
-    elif scores.kind == PROBABILITIES:
+    elif kind == PROBABILITIES:
         chosen, share = _sample_weighted(first, ask, shares, work)
     else:
         for b in range(count):
-            work[0, b] = first[b] + second[b]
+            work[0, b] = first[b] + (0.0 if plan.exploit else second[b])
             if math.isnan(work[0, b]):
                 return False
         share = 0.0
         if plan.weigh:
-            add_greedy_shares(work[0], count, slot, scores.epsilon, 1.0, shares, work[2])
+            add_greedy_shares(work[0], count, slot, epsilon, 1.0, shares, work[2])
             share = shares[logged]
-        chosen = _draw_greedy(work[0], count, slot, scores.epsilon, plan.key, row)
+        chosen = _draw_greedy(work[0], count, slot, epsilon, plan.key, row)
     out.chosen[i], out.probability[i] = chosen, share
     out.accepted[i] = plan.hurdle[i] < (share if plan.by_probability else 1.0 * (chosen == logged))
     return chosen != INVALID
@@ -269,18 +323,21 @@ def decide(scores: Scores, at: int, plan: Plan, out: Decisions, i: int) -> bool:
 
 @entry
 def decide_block(
-    scores: Scores, shift: int, plan: Plan, out: Decisions, start: int, end: int, records: int
-) -> tuple[int, int]:
-    """Decide rows from `start` to `end`, or only until `records` rewards have come due.
+    scores: Scores, shift: int, plan: Plan, out: Decisions, records: Ints, cursor: Ints
+) -> bool:
+    """Move a `Cursor` on. Row i has row i + shift of the scores, and shows records[i] rewards.
 
-    Row i has row i + shift of the scores. Returns the first row left undecided and the number
-    of records still awaited, which is INVALID if that row's scores are.
+    False if the scores of the row at which it stops are invalid.
     """
-    for i in range(start, end):
+    while True:
+        i, waiting = cursor[ROW], cursor[WAITING]
+        while waiting < i and plan.due[waiting] < i:
+            if out.accepted[waiting] or plan.taught[waiting]:
+                cursor[AWAITED] -= records[waiting]
+            waiting += 1
+        cursor[WAITING] = waiting
+        if i == cursor[END] or cursor[AWAITED] <= 0:
+            return True
         if plan.scored[i] and not decide(scores, i + shift, plan, out, i):
-            return i, INVALID
-        if records > 0 and (out.accepted[i] or plan.taught[i]):
-            records -= 1
-        if records == 0 and plan.due[i] == i:
-            return i + 1, 0
-    return end, records
+            return False
+        cursor[ROW] += 1

@@ -3,10 +3,11 @@
 import copy
 import importlib
 import inspect
+import json
 import re
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,7 +21,8 @@ from nbreplay.policies.compiled import Breakdown
 from nbreplay.policies.fixed import FixedPolicy
 from nbreplay.policies.protocol import Learner, Ranker
 from nbreplay.policies.rankers import RankerPolicy
-from nbreplay.policies.registry import Parameter, find_class, parameters
+from nbreplay.policies.registry import BUILT_IN, Parameter, find_class, parameters
+from nbreplay.policies.saved import Saved
 
 Policy = FixedPolicy | Learner
 _PLAIN = (str, int, float, bool, type(None))
@@ -34,6 +36,7 @@ class Spec:
     label: str
     make: Callable[[], Policy]
     learns: bool
+    saved: Saved | None = None
 
 
 def parse_specs(policies: Any) -> list[Spec]:
@@ -55,6 +58,46 @@ def numbered(specs: list[Spec]) -> list[Spec]:
 
 def label_of(policy: Any) -> str:
     return policy if isinstance(policy, str) else getattr(policy, "__name__", type(policy).__name__)
+
+
+def make_policy(name: str, **values: Any) -> Any:
+    """A built-in policy, for parameters that a SPEC cannot spell, such as a network."""
+    with blaming(name):
+        require_choice("policy", name, BUILT_IN)
+        known = parameters(cls := find_class(name))
+        for key, value in values.items():
+            require_choice("parameter", key, known)
+            if isinstance(value, _PLAIN):
+                values[key] = _convert(
+                    known[key], value if isinstance(value, str) else json.dumps(value)
+                )
+        policy = cls(**values)
+    policy.__name__ = ",".join([name, *(f"{k}={_short(v)}" for k, v in values.items())])
+    return policy
+
+
+def _short(value: Any) -> str:
+    return str(value) if isinstance(value, _PLAIN) else label_of(value)
+
+
+def loaded_spec(saved: Saved, given: Sequence[Spec], file: object) -> tuple[Spec, int]:
+    """A saved policy, and the place of the given one that it stands for, or else their number.
+
+    A file names built-in policies only. The code of any other must be among those given.
+    """
+    entry, free = saved.entry, [at for at, spec in enumerate(given) if spec.saved is None]
+    places = [at for at in free if given[at].label == entry.label]
+    if entry.name is not None:
+        stated = {key: value for key, value in entry.parameters.items() if value is not None}
+        spec = parse_spec(make_policy(entry.name, **stated), entry.label)
+        return replace(spec, saved=saved), [*places, len(given)][0]
+    places += [at for at in free if type(given[at].make()).__name__ == entry.class_name]
+    require(
+        bool(places),
+        f"{file} holds {entry.label!r}, which needs code of your own, and a file is never trusted "
+        "to name code. Give that policy too, as it was given for training.",
+    )
+    return replace(given[places[0]], saved=saved), places[0]
 
 
 def parse_spec(policy: Any, label: str) -> Spec:

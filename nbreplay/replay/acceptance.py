@@ -23,6 +23,7 @@ class Acceptance:
         learn_from_all: whether rejected rows teach too.
         weigh: whether every row must be scored, for the weighted estimators.
         by_probability: accept when u < c·π(a)/p instead, as non-stationary DR replay does.
+        rows_before: where the count of rows goes on from, after a saved policy's.
     """
 
     constant: float
@@ -30,20 +31,22 @@ class Acceptance:
     learn_from_all: bool = False
     weigh: bool = True
     by_probability: bool = False
+    rows_before: int = 0
 
     def plan(self, batch: Batch, seed: int) -> Plan:
-        coin = _thinning_coin(batch, seed, "acceptance", self.largest_weight)
+        coin = _thinning_coin(batch, seed, "acceptance", self.largest_weight, self.rows_before)
         ratio = batch.propensity / self.constant
         hurdle = coin * (ratio if self.by_probability else np.maximum(ratio, 1))
         return Plan(
             key=Stream(seed, "actions").key,
             weigh=self.weigh,
             by_probability=self.by_probability,
+            exploit=False,
             scored=frozen((hurdle < 1) | self.weigh),
             hurdle=frozen(hurdle),
             taught=frozen((coin < 1) & self.learn_from_all),
             due=frozen(batch.last_row - batch.row[0]),
-            draw_row=batch.first_row,
+            draw_row=frozen(batch.first_row + self.rows_before),
             slot=batch.slot,
             count=batch.count,
             logged=batch.logged,
@@ -55,5 +58,7 @@ def warm_rows(batch: Batch, seed: int, largest_weight: float) -> Ints:
     return np.flatnonzero(_thinning_coin(batch, seed, "warm-start", largest_weight) < 1)
 
 
-def _thinning_coin(batch: Batch, seed: int, stream: str, largest_weight: float) -> Floats:
-    return Stream(seed, stream).uniform(batch.row) * (largest_weight / batch.weight)
+def _thinning_coin(
+    batch: Batch, seed: int, stream: str, largest_weight: float, rows_before: int = 0
+) -> Floats:
+    return Stream(seed, stream).uniform(batch.row + rows_before) * (largest_weight / batch.weight)

@@ -1,6 +1,7 @@
 """One pass over the log: each batch is read once, and every policy and seed goes through it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +22,7 @@ from nbreplay.policies.sampler import Plan
 from nbreplay.policies.specs import Spec
 from nbreplay.replay.acceptance import Acceptance, warm_rows
 from nbreplay.replay.players import Player
+from nbreplay.replay.probes import probes_for
 from nbreplay.replay.progress import Begin
 from nbreplay.replay.runs import Run, Scene, SideRun, Step
 from nbreplay.replay.settings import Settings
@@ -63,7 +65,9 @@ class Engine:
         )
         self.calibration = estimate_propensities(log) if log.layout.logging == "estimate" else None
         self._support = Support(log)
-        self.acceptance = self._acceptance()
+        self.acceptance = self._acceptance(
+            max(spec.saved.entry.rows if spec.saved else 0 for spec in specs)
+        )
         self.runs = [[self._start(spec, seed) for seed in settings.seeds] for spec in specs]
         self.logger = Tally({}, self.rewards, weighs=True, cap=1.0)
         self.user_events = np.zeros(len(log.users or ()))
@@ -84,7 +88,7 @@ class Engine:
         costs, predicted = self.log.costs, model.predict(batch)
         return predicted - costs[batch.candidates] if costs.any() else predicted
 
-    def _acceptance(self) -> Acceptance:
+    def _acceptance(self, rows_before: int) -> Acceptance:
         settings, survey = self.settings, self.log.survey
         constant = survey.smallest_propensity
         if settings.accept_quantile:
@@ -94,21 +98,21 @@ class Engine:
         at_risk = settings.accept_quantile > 0 or self._support.may_be_missing
         weighted = any(recipe.kind.needs_weights for recipe in settings.estimators)
         weigh = at_risk or weighted or settings.against is not None or settings.detailed
-        return Acceptance(constant, survey.largest_weight, settings.learn_from == "all", weigh)
+        from_all = settings.learn_from == "all"
+        return Acceptance(constant, survey.largest_weight, from_all, weigh, rows_before=rows_before)
 
     def _start(self, spec: Spec, seed: int) -> Run:
-        player, estimators, side_runs = Player(spec, self.log, seed, self.warm), {}, {}
+        new_player = partial(Player, spec, self.log, seed, self.warm, self.settings.mode)
+        player, estimators, side_runs = new_player(), {}, {}
         for recipe in self.settings.estimators:
             if player.knows_all_actions or not recipe.kind.needs_model:
                 estimator = recipe.make(self.rewards, self.log.survey.smallest_propensity)
                 if isinstance(estimator, NonStationaryDR):
-                    side_runs[recipe.label] = SideRun(
-                        Player(spec, self.log, seed, self.warm), estimator
-                    )
+                    side_runs[recipe.label] = SideRun(new_player(), estimator)
                 else:
                     estimators[recipe.label] = estimator
         tally = Tally(estimators, self.rewards, self.acceptance.weigh, 1 / self.acceptance.constant)
-        return Run(player, tally, side_runs)
+        return Run(player, tally, probes_for(player, self.log), side_runs)
 
     def run(self, begin: Begin, *watchers: Watcher) -> None:
         advance = begin(self.log.survey.rows + (self.warm.survey.rows if self.warm else 0))
@@ -116,7 +120,8 @@ class Engine:
         players = [run.player for run in runs]
         players += [side.player for run in runs for side in run.side_runs.values()]
         if self.warm:
-            for batch in self.warm.batches(features=True):
+            columns = [c for each in players if not each.fixed for c in each.reads_in(self.warm)]
+            for batch in self.warm.batches(features=True, columns=columns):
                 for player in players:
                     player.teach(
                         batch, warm_rows(batch, player.seed, self.warm.survey.largest_weight)
@@ -124,7 +129,8 @@ class Engine:
                 for watcher in watchers:
                     watcher.meet(batch)
                 advance(len(batch))
-        readers = [self._support, self._model, *watchers, *(player.fixed for player in players)]
+        probes = [probe for run in runs for probe in run.probes]
+        readers = [self._support, self._model, *watchers, *players, *probes]
         columns = [column for reader in readers if reader for column in reader.reads]
         learners = bool(watchers) or any(player.fixed is None for player in players)
         features = learners or (self._model is not None and self._model.needs_features)

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
+from nbreplay.data.outputs import refuse_overwrite
 from nbreplay.data.source import PathLike
 from nbreplay.errors import require
 from nbreplay.estimators.registry import DEFAULT_ESTIMATORS
@@ -12,7 +14,9 @@ from nbreplay.replay.options import Options, start_engine
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.result import Result
 from nbreplay.replay.summary import summarise
+from nbreplay.replay.trace.command import paths_of
 from nbreplay.replay.trace.writing import claim_folder, write_run
+from nbreplay.replay.training import save_policies
 
 
 def evaluate(
@@ -27,6 +31,14 @@ def evaluate(
     action_cost: Mapping[Any, float] | None = None,
     learn_from: str = "accepted",
     warm_start: Any = None,
+    save_policy: PathLike | None = None,
+    load_policy: Any = None,
+    frozen: bool = False,
+    greedy: bool = False,
+    holdout: float | None = None,
+    holdout_by: str | None = None,
+    delay: int = 0,
+    device: str = "cpu",
     accept_quantile: float = 0.0,
     seed: int = 0,
     repeats: int = 1,
@@ -37,6 +49,7 @@ def evaluate(
     where: str | None = None,
     on_invalid: str = "stop",
     user_key: Sequence[str] | None = None,
+    user_graph: Any = None,
     out: PathLike | None = None,
     force: bool = False,
     clusters: int | None = None,
@@ -61,6 +74,14 @@ def evaluate(
         action_cost: what to take off the reward, by action id; "*" stands for all others.
         learn_from: "accepted" rows, as online; or "all" rows, each after it was scored.
         warm_start: an earlier log that learners are trained on first.
+        save_policy: a file to write the policies to, as the first repeat leaves them.
+        load_policy: such a file, or a list of them. Its policies go on from where they were.
+        frozen: learners learn nothing from the log that judges them.
+        greedy: frozen learners play their best estimate, without exploring.
+        holdout: train on the other rows, freeze, and judge on this share.
+        holdout_by: "user", "row" or "time". By default by user, if the log has users.
+        delay: a reward reaches a learner this many rows late.
+        device: where networks run, as torch names it: "cpu", "cuda" or "cuda:1".
         accept_quantile: accept more rows, at the price of a bias, by taking this quantile of
             the propensities as c and not their minimum.
         seed: repeat r runs under seed + r.
@@ -73,6 +94,7 @@ def evaluate(
         where: a SQL condition that selects rows.
         on_invalid: "stop" at the first invalid row, or "skip" and count them.
         user_key: for a log without users, the columns that together identify one.
+        user_graph: a table, or its file, of edges between users.
         out: a folder to write the run to, for `report`, `query` and `explain`.
         force: replace a run that is already there.
         clusters: group the run's users into this many by k-means. By default the log's `cluster`
@@ -84,8 +106,7 @@ def evaluate(
     Raises:
         InputError: with the cause and a remedy.
     """
-    if decisions is not None:
-        decisions = list(decisions) or None if isinstance(decisions, list | tuple) else [decisions]
+    decisions, load_policy = _listed(decisions), _listed(load_policy)
     given = locals()
     options = Options(**{field.name: given[field.name] for field in fields(Options)})
     specs = parse_specs(policies)
@@ -94,9 +115,24 @@ def evaluate(
         require(not unused, "--clusters, --explain-actions and --force need --out RUN.")
     else:
         claim_folder(out, force, log, options)
+    if save_policy is not None:
+        refuse_overwrite(save_policy, [p for each in (log, *options.files) for p in paths_of(each)])
+        require(not Path(save_policy).is_dir(), f"{save_policy} is a folder. Name a file to write.")
     with progress_bar(progress) as begin:
         engine = start_engine(log, specs, options, detailed=out is not None)
-        if out is not None:
-            return write_run(engine, begin, out, log, policies, options)
-        engine.run(begin)
-    return summarise(engine)
+        if out is None:
+            engine.run(begin)
+            result = summarise(engine)
+        else:
+            result = write_run(engine, begin, out, log, policies, options)
+    if save_policy is not None:
+        save_policies(
+            save_policy, [runs[0].player for runs in engine.runs], engine.log, engine.warm
+        )
+    return result
+
+
+def _listed(given: Any) -> list[Any] | None:
+    if given is None:
+        return None
+    return list(given) or None if isinstance(given, list | tuple) else [given]

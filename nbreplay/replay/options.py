@@ -7,13 +7,17 @@ from typing import Any
 
 from nbreplay.data.log import Log
 from nbreplay.data.schema import LogOptions
-from nbreplay.errors import require
+from nbreplay.data.source import open_source
+from nbreplay.errors import listing, require
 from nbreplay.estimators.models.registry import parse_reward_model
 from nbreplay.estimators.registry import DEFAULT_ESTIMATORS, parse_estimators
 from nbreplay.policies.decided import decisions_spec
+from nbreplay.policies.neural.device import check_device
 from nbreplay.policies.specs import Spec, label_of, numbered, parse_specs
 from nbreplay.replay.engine import Engine
+from nbreplay.replay.players import Mode
 from nbreplay.replay.settings import Settings
+from nbreplay.replay.training import refuse_own_rows, split, with_loaded, with_saved_features
 from nbreplay.replay.warm_start import open_warm_start
 
 
@@ -29,6 +33,13 @@ class Options:
     action_cost: Mapping[Any, float] | None = None
     learn_from: str = "accepted"
     warm_start: Any = None
+    load_policy: Sequence[Any] | None = None
+    frozen: bool = False
+    greedy: bool = False
+    holdout: float | None = None
+    holdout_by: str | None = None
+    delay: int = 0
+    device: str = "cpu"
     accept_quantile: float = 0.0
     seed: int = 0
     repeats: int = 1
@@ -39,6 +50,7 @@ class Options:
     where: str | None = None
     on_invalid: str = "stop"
     user_key: Sequence[str] | None = None
+    user_graph: Any = None
     clusters: int | None = None
     explain_actions: int | None = None
 
@@ -46,12 +58,19 @@ class Options:
     def log_options(self) -> LogOptions:
         return LogOptions(
             *(self.map or {}, self.features, self.items, self.logging, self.where),
-            *(self.on_invalid, self.action_cost or {}, self.user_key),
+            *(self.on_invalid, self.action_cost or {}, self.user_key, self.user_graph),
         )
+
+    @property
+    def files(self) -> list[Any]:
+        """What is read beside the log: paths, lists of them, tables, or None."""
+        several = (*(self.decisions or ()), *(self.load_policy or ()))
+        return [self.items, self.warm_start, self.user_graph, *several]
 
 
 def start_engine(log: Any, specs: Sequence[Spec], options: Options, detailed: bool) -> Engine:
     """Everything that can be refused without the log is refused before the log is read."""
+    specs = with_loaded(specs, options.load_policy or ())
     specs = numbered([*specs, *map(decisions_spec, options.decisions or ())])
     recipes = parse_estimators(options.estimators)
     require(bool(specs), "name at least one --policy. `nbreplay policies` lists them.")
@@ -74,7 +93,36 @@ def start_engine(log: Any, specs: Sequence[Spec], options: Options, detailed: bo
         seed=options.seed,
         repeats=options.repeats,
         detailed=detailed,
+        mode=Mode(
+            options.frozen or options.holdout is not None,
+            options.greedy,
+            options.delay,
+            options.device,
+        ),
     )
-    opened = Log(log, options.log_options)
-    warm = None if options.warm_start is None else open_warm_start(options.warm_start, opened)
-    return Engine(opened, specs, settings, warm)
+    _check_training(specs, options)
+    if options.device != "cpu":
+        check_device(options.device)
+    source, warm = open_source(log), None
+    opened = Log(source, with_saved_features(source, options.log_options, specs))
+    if options.holdout is not None:
+        opened, warm = split(opened, options.holdout, options.holdout_by)
+    elif options.warm_start is not None:
+        warm = open_warm_start(options.warm_start, opened)
+    engine = Engine(opened, specs, settings, warm)
+    for runs in engine.runs:
+        refuse_own_rows(runs[0].player, opened)
+    return engine
+
+
+def _check_training(specs: Sequence[Spec], options: Options) -> None:
+    if options.holdout is not None:
+        require(options.warm_start is None, "--holdout is its own warm start. Drop --warm-start.")
+        return
+    require(options.holdout_by is None, "--holdout-by needs --holdout SHARE.")
+    blank = [spec.label for spec in specs if spec.learns and not spec.saved]
+    require(
+        not (options.frozen and blank and options.warm_start is None),
+        f"--frozen would freeze {listing(blank)} before it has learned anything. Train it with "
+        "--load-policy, --warm-start or --holdout.",
+    )

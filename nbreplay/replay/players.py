@@ -1,49 +1,98 @@
 """A started policy, and the path by which it goes through a batch."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from nbreplay.data.arrays import Ints, frozen
 from nbreplay.data.batch import Batch
+from nbreplay.data.codebook import Codebook
 from nbreplay.data.log import Log
-from nbreplay.policies.choices import sample, to_clusters, to_scores
-from nbreplay.policies.compiled import CompiledPolicy
+from nbreplay.data.translation import Translation
+from nbreplay.errors import require
+from nbreplay.policies.compiled import Breakdown, CompiledPolicy
 from nbreplay.policies.fixed import FixedPolicy
-from nbreplay.policies.protocol import Feedback, Learner, Rounds, Setup
+from nbreplay.policies.protocol import Learner, Outcomes, Rounds, Setup
 from nbreplay.policies.sampler import Decisions, Plan
 from nbreplay.policies.specs import Spec, blaming
+from nbreplay.replay.blocks import play_blocks, teach
+from nbreplay.replay.delay import Queue
 
-_TILE = 32
 
+@dataclass(frozen=True)
+class Mode:
+    """How learners are run. `nbreplay.evaluate` explains each field."""
 
-def make_setup(log: Log, seed: int, warm: Log | None = None) -> Setup:
-    """A warm-start log knows all of the evaluated log's actions and users, and perhaps more."""
-    widest = warm or log
-    return Setup(
-        actions=widest.actions.ids.to_list(),
-        users=len(widest.users or ()),
-        context_width=log.context_width,
-        arm_width=log.arm_width,
-        _seed=seed,
-        _rows=log.survey.rows + (warm.survey.rows if warm else 0),
-        _most_candidates=log.catalog.most_candidates,
-        _item_width=log.items.shape[1],
-        _has_context=log.layout.has_context and log.layout.features != (),
-        _has_constant=log.catalog.has_constant,
-        _scalings=lambda: log.scalings,
-    )
+    frozen: bool = False
+    greedy: bool = False
+    delay: int = 0
+    device: str = "cpu"
 
 
 class Player:
-    def __init__(self, spec: Spec, log: Log, seed: int, warm: Log | None = None) -> None:
-        self.label, self.seed = spec.label, seed
-        setup = None
-        if spec.learns:
-            log.require_features(spec.label)
-            setup = make_setup(log, seed, warm)
+    """
+    Attributes:
+        learns: whether it goes on learning while it is judged.
+        reads: the raw columns that it needs in each batch.
+        book: a learner's codebook.
+    """
+
+    def __init__(
+        self, spec: Spec, log: Log, seed: int, warm: Log | None = None, mode: Mode | None = None
+    ) -> None:
+        self.label, self.seed, self.spec, self._mode = spec.label, seed, spec, mode or Mode()
+        self.learns, self.queue = spec.learns and not self._mode.frozen, Queue(self._mode.delay)
+        self.book: Codebook | None = None
+        self._translations: dict[int, Translation] = {}
         with blaming(self.label):
             self.policy = spec.make()
-            self.policy.start(setup or log)  # type: ignore[arg-type]
         self.fixed = self.policy if isinstance(self.policy, FixedPolicy) else None
+        if not isinstance(self.policy, FixedPolicy):
+            self._start_learner(self.policy, log, warm)
+            return
+        with blaming(self.label):
+            self.policy.start(log)
+        self.reads = self.policy.reads
+
+    def _start_learner(self, policy: Learner, log: Log, warm: Log | None) -> None:
+        saved, logs = self.spec.saved, [each for each in (log, warm) if each]
+        if not saved and getattr(policy, "_needs_features", True):
+            log.require_features(self.label)
+        rows, device = sum(each.survey.rows for each in logs), self._mode.device
+        with blaming(self.label):
+            if saved and saved.book:
+                self.book = saved.book
+                for each in logs:
+                    self.book = self.book.extended(each)
+                saved.start(policy, self.book, rows, device)
+                require(
+                    log.users is not None or not getattr(policy, "_needs_users", False),
+                    "it learned about users. Name their column with --map user=COLUMN.",
+                )
+            else:
+                self.book = Codebook.of(log, warm, getattr(policy, "_user_column", None))
+                policy.start(Setup._of(self.book, self.seed, rows, device))
+            self._extra = tuple(getattr(policy, "_extra_rewards", ()))
+            require(
+                "side_rewards" not in self._extra
+                or not self.learns
+                or log.layout.get("side_rewards") is not None,
+                "the log has no side rewards. Name their column with --map side_rewards=COLUMN, "
+                "or say side_rewards=false.",
+            )
+            if saved or self.book.form.user_column:
+                before = saved.entry.rows if saved else 0
+                self._translations = {id(e.source): Translation(self.book, e, before) for e in logs}
+        self.reads = self.reads_in(log)
+
+    def reads_in(self, log: Log) -> tuple[str, ...]:
+        """What a learner needs of this log, which may be the warm start's."""
+        translation = self._translations.get(id(log.source))
+        return (*log.layout.named(self._extra), *(translation.reads if translation else ()))
+
+    def view(self, batch: Batch) -> Batch:
+        """The batch by the learner's own codebook."""
+        return self._translations[id(batch.source)](batch) if self._translations else batch
 
     @property
     def knows_all_actions(self) -> bool:
@@ -56,67 +105,51 @@ class Player:
 
     @property
     def has_clusters(self) -> bool:
-        return callable(getattr(self.policy, "cluster", None))
+        own = getattr(self.policy, "_finds_clusters", False)
+        return own or callable(getattr(self.policy, "cluster", None))
 
     def play(self, batch: Batch, plan: Plan, explained: bool = False) -> Decisions:
         explained &= self.fixed is None or self.fixed.has_scores
-        out = Decisions.empty(len(batch), batch.candidates.shape[1] * plan.weigh, explained)
+        width, held = batch.candidates.shape[1], len(self.queue)
+        out = Decisions.empty(held + len(batch), width * plan.weigh, width * explained)
         with blaming(self.label, batch):
             if isinstance(self.policy, FixedPolicy):
                 self.policy.decide(batch, plan, out)
-            elif isinstance(self.policy, CompiledPolicy):
-                self.policy.replay(Rounds._of(batch), batch.reward, plan, out)
-            else:
-                _play_blocks(self.policy, batch, plan, out)
-        return out
+                return out
+            try:
+                self._play_learner(self.policy, batch, plan, out)
+            except Breakdown as error:
+                error.index = max(error.index - held, 0)
+                raise
+        return Decisions._make(values[held:] for values in out)
+
+    def _play_learner(self, policy: Learner, batch: Batch, plan: Plan, out: Decisions) -> None:
+        rounds, outcomes = Rounds._of(self.view(batch)), Outcomes.of(batch, self._extra)
+        delayed = self.learns and self._mode.delay > 0
+        if delayed:
+            rounds, outcomes, plan = self.queue.join(batch, rounds, outcomes, plan)
+        elif not self.learns:
+            never = frozen(np.full(len(batch), len(batch)))
+            plan = plan._replace(due=never, exploit=self._mode.greedy)
+        if isinstance(policy, CompiledPolicy):
+            policy.replay(rounds, outcomes, plan, out)
+        else:
+            play_blocks(policy, rounds, outcomes, plan, out)
+        if delayed:
+            self.queue.keep(plan, out)
 
     def teach(self, batch: Batch, rows: Ints) -> None:
         """Learn from rows without being scored on them."""
         if not isinstance(self.policy, FixedPolicy):
             with blaming(self.label, batch):
-                _teach(self.policy, batch, rows)
+                rounds, outcomes = Rounds._of(self.view(batch)), Outcomes.of(batch, self._extra)
+                teach(self.policy, rounds, outcomes, batch.logged, rows, batch.first_row)
 
-
-def _teach(policy: Learner, batch: Batch, rows: Ints) -> None:
-    # A policy that does not say how long it can wait is taught one impression at a time.
-    lessons = [rows]
-    if len(rows) > 1 and not (isinstance(policy, CompiledPolicy) or hasattr(policy, "_patience")):
-        lessons = np.split(rows, np.flatnonzero(np.diff(batch.first_row[rows])) + 1)
-    for some in filter(len, lessons):
-        outcomes = frozen(batch.logged[some]), frozen(batch.reward[some])
-        policy.learn(Feedback(Rounds._of(batch, some), *outcomes))
-
-
-def _play_blocks(policy: Learner, batch: Batch, plan: Plan, out: Decisions) -> None:
-    """Score a tile of rows at once, and keep the scores up to the row that brings an update.
-
-    Matrix products round differently at different shapes, so a tile always has the same shape
-    and starts at a multiple of its length; where the batch ends first, its last row is repeated.
-    """
-    n, width = batch.candidates.shape
-    tile, patience = getattr(policy, "_tile", _TILE), getattr(policy, "_patience", lambda: 1)
-    next_scored = np.append(np.flatnonzero(plan.scored | plan.taught), n)
-    row, waiting, awaited = 0, 0, patience()
-    while row < n:
-        if awaited:
-            row = int(next_scored[next_scored.searchsorted(row)])
-            if row == n:
-                break
-        first = row - int(batch.row[row]) % tile
-        whole = first >= 0 and first + tile <= n
-        rows = (
-            slice(first, first + tile) if whole else np.arange(first, first + tile).clip(0, n - 1)
-        )
-        rounds, end = Rounds._of(batch, rows), min(first + tile, n)
-        scores = to_scores(policy.choose(rounds), tile, width)
-        if out.estimates.shape[1] and callable(cluster := getattr(policy, "cluster", None)):
-            out.cluster[row:end] = to_clusters(cluster(rounds), tile)[row - first : end - first]
-        row, awaited = sample(scores, -first, plan, out, row, end, awaited)
-        if not awaited and plan.due[row - 1] < row:
-            _teach(policy, batch, _taught(plan, out, waiting, row))
-            waiting, awaited = row, patience()
-    _teach(policy, batch, _taught(plan, out, waiting, n))
-
-
-def _taught(plan: Plan, out: Decisions, start: int, end: int) -> Ints:
-    return start + np.flatnonzero(out.accepted[start:end] | plan.taught[start:end])
+    def catch_up(self) -> None:
+        """Learn from the rewards that were still on their way when the log ended."""
+        if len(self.queue) and self.book and not isinstance(self.policy, FixedPolicy):
+            waiting, rows = self.queue.waiting, np.arange(len(self.queue))
+            with blaming(self.label):
+                lessons = self.queue.rest(self.book.items)
+                teach(self.policy, *lessons, waiting["logged"], rows, waiting["draw_row"])
+            self.queue.waiting = {}

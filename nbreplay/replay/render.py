@@ -68,6 +68,13 @@ def result_pieces(result: Result) -> list[Piece]:
             for i, row in enumerate(others)
         ]
         pieces.append(Table(("policy", "other estimators", *header[1:3]), once, right=(2, 3)))
+    pieces += [
+        f"{p.policy}: "
+        + ", ".join(f"{name.replace('_', ' ')} {_figure(v)}" for name, v in p.diagnostics.items())
+        + "."
+        for p in result.results
+        if p.diagnostics
+    ]
     if fit := result.reward_model:
         share = f"{fit.r2:.1%}" if fit.r2 and fit.r2 >= 0.0005 else "none"
         explains = "" if fit.r2 is None else f"explains {share} of the rewards' variance, and "
@@ -83,6 +90,10 @@ def result_pieces(result: Result) -> list[Piece]:
     if any("unclear" in row[4] for row in rows):
         notes.append("A lift is unclear while its interval overlaps the logging policy's.")
     return [*pieces, " ".join(notes), *result.notes]
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _comparisons(comparisons: list[Comparison]) -> Table:

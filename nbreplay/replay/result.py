@@ -1,6 +1,6 @@
 """What an evaluation found. The fields are the keys of `evaluate --format json`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from nbreplay.estimators.intervals import Estimate
@@ -43,6 +43,7 @@ class PolicyResult:
         unsupported: the share of its choices that the logger never makes.
         bounds: what it could be worth given that share; None if there is none.
         thresholds: the λ of each estimator that has one (the median repeat's); None for infinity.
+        diagnostics: figures that only this kind of policy has; docs/results.md lists them.
     """
 
     policy: str
@@ -57,6 +58,7 @@ class PolicyResult:
     estimates: dict[str, Estimate]
     thresholds: dict[str, float | None]
     warnings: list[str]
+    diagnostics: dict[str, float] = field(default_factory=dict)
 
     @property
     def headline(self) -> Estimate:

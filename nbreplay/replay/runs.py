@@ -14,6 +14,7 @@ from nbreplay.estimators.tally import Tally
 from nbreplay.policies.sampler import Decisions, Plan
 from nbreplay.replay.acceptance import Acceptance
 from nbreplay.replay.players import Player
+from nbreplay.replay.probes import Probe
 
 
 @dataclass(frozen=True)
@@ -91,12 +92,16 @@ class SideRun:
 class Run:
     player: Player
     tally: Tally
+    probes: list[Probe]
     side_runs: dict[str, SideRun] = field(default_factory=dict)
 
     def step(self, scene: Scene, acceptance: Acceptance, plan: Plan, explained: bool) -> Step:
         for side_run in self.side_runs.values():
             side_run.step(scene, acceptance)
+        explained |= any(probe.needs_scores for probe in self.probes)
         step = scene.step(self.player, plan, explained)
+        for probe in self.probes:
+            probe.add(scene.batch, step.decisions)
         self.tally.add(step.side.rows, scene.gain, step.unsupported)
         return step
 

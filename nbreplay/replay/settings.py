@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from nbreplay.errors import require, require_choice
 from nbreplay.estimators.models.registry import ModelRecipe
 from nbreplay.estimators.registry import Recipe
+from nbreplay.replay.players import Mode
 
 MAX_REPEATS = 1000
 
@@ -27,10 +28,13 @@ class Settings:
     seed: int
     repeats: int
     detailed: bool
+    mode: Mode
 
     def __post_init__(self) -> None:
         require_choice("learn_from", self.learn_from, ("accepted", "all"))
         require(0 <= self.accept_quantile <= 1, "--accept-quantile must be from 0 to 1.")
+        require(0 <= self.mode.delay < 1 << 40, "--delay must be a number of rows, from 0.")
+        require(self.mode.frozen or not self.mode.greedy, "--greedy needs --frozen or --holdout.")
         require(1 <= self.repeats <= MAX_REPEATS, f"--repeats must be from 1 to {MAX_REPEATS:,}.")
 
     @property

@@ -11,6 +11,7 @@ from nbreplay.estimators.tally import Tally
 from nbreplay.policies.specs import settings
 from nbreplay.replay.comparisons import compare
 from nbreplay.replay.engine import Engine
+from nbreplay.replay.players import Player
 from nbreplay.replay.result import LogSummary, PolicyResult, Result
 from nbreplay.replay.runs import Run
 
@@ -19,10 +20,16 @@ _LARGEST_USER_SHARE = 0.05
 
 def summarise(engine: Engine) -> Result:
     notes, options = [], engine.settings
-    if options.repeats == 1 and any(repeats[0].player.fixed is None for repeats in engine.runs):
+    if options.repeats == 1 and any(repeats[0].player.learns for repeats in engine.runs):
         notes.append(
             "With one repeat, an interval covers this run's path and leaves out the learner's "
             "luck; --repeats 5 takes that in."
+        )
+    if part := engine.log.options.part:
+        by = {None: "the latest rows", engine.log.layout.get("user") or "": "some users"}
+        notes.append(
+            f"All figures are for the holdout: {by.get(part.column, 'some rows')}, "
+            f"about {part.share:.0%} of the log."
         )
     if engine.log.costs.any():
         notes.append("All rewards are net of what the actions cost.")
@@ -75,7 +82,7 @@ def _policy(engine: Engine, runs: Sequence[Run]) -> PolicyResult:
     return PolicyResult(
         policy=player.label,
         parameters=settings(player.policy),
-        question=_question(engine, player.fixed is None, accepted),
+        question=_question(engine, player, accepted),
         estimator=headline,
         lift=(value - base) / abs(base) if value is not None and base else None,
         accepted=accepted,
@@ -87,7 +94,13 @@ def _policy(engine: Engine, runs: Sequence[Run]) -> PolicyResult:
         estimates=estimates,
         thresholds=_thresholds(tallies),
         warnings=found,
+        diagnostics=_diagnostics(runs),
     )
+
+
+def _diagnostics(runs: Sequence[Run]) -> dict[str, float]:
+    found = [{k: v for probe in run.probes for k, v in probe.result().items()} for run in runs]
+    return {name: fmean(each[name] for each in found if name in each) for name in found[0]}
 
 
 def _estimate(runs: Sequence[Run], label: str, rewards: Range, limits: Range | None) -> Estimate:
@@ -110,7 +123,7 @@ def _thresholds(tallies: Sequence[Tally]) -> dict[str, float | None]:
 
 def _doubts(engine: Engine, runs: Sequence[Run], estimates: dict[str, Estimate]) -> Iterator[str]:
     tallies, survey = [run.tally for run in runs], engine.log.survey
-    starved = runs[0].player.fixed is None and engine.settings.learn_from == "accepted"
+    starved = runs[0].player.learns and engine.settings.learn_from == "accepted"
     if starved or "replay" in estimates:
         yield from warnings.about_acceptance(tallies, survey.rows, starved)
     if engine.acceptance.constant > survey.smallest_propensity:
@@ -127,14 +140,19 @@ def _doubts(engine: Engine, runs: Sequence[Run], estimates: dict[str, Estimate])
     yield from warnings.about_estimates(alike, engine.rewards)
 
 
-def _question(engine: Engine, learns: bool, accepted: int) -> str:
-    if not learns:
+def _question(engine: Engine, player: Player, accepted: int) -> str:
+    if player.fixed:
         return "the mean reward on this log's traffic"
-    warm = (
-        f", after it learned from the {engine.warm.survey.rows:,} rows of {engine.warm.name}"
-        if engine.warm
-        else ""
-    )
+    mode, taught = engine.settings.mode, []
+    if saved := player.spec.saved:
+        taught.append(f"{saved.entry.rows:,} earlier rows")
+    if engine.warm:
+        other = "other " * (engine.log.options.part is not None)
+        taught.append(f"the {other}{engine.warm.survey.rows:,} rows of {engine.warm.name}")
+    warm = f", after it learned from {' and '.join(taught)}" if taught else ""
+    if mode.frozen:
+        return f"the mean reward of the frozen{', greedy' * mode.greedy} policy{warm}"
+    warm += f", with rewards {mode.delay:,} rows late" if mode.delay else ""
     if engine.settings.learn_from == "all":
         return (
             "the mean reward of a model that is retrained on the logger's traffic as it "

@@ -25,7 +25,7 @@ def test_a_context_column_is_taken_as_it_is():
 
 def test_many_strings_are_hashed_evenly_and_wherever_they_stand():
     frame = pl.DataFrame({"query": [f"query {number}" for number in range(6400)]})
-    encoder = Encoder(frame, ["query"], constant=False)
+    encoder = Encoder.fit(frame, ["query"], constant=False)
     encoded = encoder(frame)
     assert encoded.shape == (6400, HASH_WIDTH)
     assert (encoded.sum(axis=1) == 1).all()

@@ -4,20 +4,24 @@ import numpy as np
 import polars as pl
 import pytest
 
-import nbreplay
 from nbreplay.testing import check_policy
-from tests.helpers import Bench, one, random_log
+from tests.helpers import EVERY_LEARNER, Bench, one, random_log
 
-LEARNERS = [policy["name"] for policy in nbreplay.list_policies() if policy["learns"]]
-QUICK = [f"{name},steps=2" if name.startswith("neural") else name for name in LEARNERS]
+SPECIAL = ("ucb-n", "gnn-ucb")
+"""They need columns that a plain log lacks."""
+QUICK = [spec for spec in EVERY_LEARNER if spec.partition(",")[0] not in SPECIAL]
+QUICK.append("ucb-n,side_rewards=false")
 VARIANTS = [
     *("uniform", "logged", "constant,action=2"),
     *("linucb,model=per-user", "lints,model=hybrid"),
     *("neuralts,update_every=7,layers=2,steps=2", "neuralucb,encoding=concat,history=20,steps=2"),
+    *("lints,side_rewards=true", "neuralts,side_rewards=true,steps=1,update_every=4"),
+    *("neural-linucb,side_rewards=true,rebuild=true,steps=1", "eenet,decision=network,steps=1"),
+    *("neuralucb,covariance=full,width=4,steps=1", "neufastcb,perturbations=3,steps=1"),
 ]
 
 
-@pytest.mark.parametrize("policy", QUICK + VARIANTS)
+@pytest.mark.parametrize("policy", EVERY_LEARNER + VARIANTS)
 def test_check_policy(policy):
     check_policy(policy)
 

@@ -5,7 +5,8 @@ import torch
 
 import nbreplay
 from nbreplay.policies.draws import Stream
-from nbreplay.policies.neural.network import Inputs, Network
+from nbreplay.policies.neural.net import Inputs
+from nbreplay.policies.neural.network import Network
 from nbreplay.policies.neural.trainer import Trainer
 from tests.helpers import Bench, random_log, shared, values
 
@@ -50,7 +51,9 @@ def example(net, k):
 
 
 @pytest.mark.parametrize("net", NETWORKS)
-def test_closed_forms_equal_autograd(net):
+@pytest.mark.parametrize("wide", [1, 1000])
+def test_closed_forms_equal_autograd(net, wide, monkeypatch):
+    monkeypatch.setattr("nbreplay.policies.neural.network._WIDE", wide)
     weights, inputs = example(net, 2)
     metric, z = net.filled(0.0), net.filled(0.0)
     metric.flat.uniform_()
@@ -99,14 +102,14 @@ def test_an_untrained_network_predicts_zero(net):
 def test_z_gains_the_played_gradient_when_its_paper_says(name, after_training):
     bench = Bench(random_log(), f"{name}=0.3,width=8,ridge=2,update_every=1")
     bench.teach(10)
-    model = bench.policy._model
-    net, before, z = model._network, model._weights.flat.clone(), model._z.flat.clone()
+    model, own_z = bench.policy._f, bench.policy._z.z.flat
+    net, before, z = model.net, model.weights.flat.clone(), own_z.clone()
     bench.player.teach(bench.rows, np.array([10]))
-    played = [values[0] for values in model.history.inputs(np.array([10]))]
+    played = [values[0] for values in bench.policy._experience.inputs(np.array([10]))]
     played = played[0], played[1][0], played[2][0]
-    z += plain_gradient(net, model._weights.flat if after_training else before, *played) ** 2 / 8
-    torch.testing.assert_close(model._z.flat, z)
-    width = (plain_gradient(net, model._weights.flat, *played) ** 2 / z).sum().div(8).sqrt().item()
+    z += plain_gradient(net, model.weights.flat if after_training else before, *played) ** 2 / 8
+    torch.testing.assert_close(own_z, z)
+    width = (plain_gradient(net, model.weights.flat, *played) ** 2 / z).sum().div(8).sqrt().item()
     choice = bench.choose(10, 11)
     spread = choice.sd / 2**0.5 if after_training else choice.bonus
     assert spread[0, played[2]] == pytest.approx(0.3 * width, rel=1e-4)

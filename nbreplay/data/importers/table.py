@@ -54,12 +54,12 @@ def import_table(
             require_column(source, name, "--text")
     source.check(resolve_layout(source, replace(options, items=None)).features or ())
     log = Log(source, options, need_propensities=False)
-    layout, columns = log.layout, list(source.schema)
+    layout, columns = log.own_layout, log.own_columns
     if layout.items is not None:
         item_rows(layout.items, log.actions, log.name)
-    if log.survey.rows < source.rows:
-        actions, first = log.catalog.actions.to_list(), log.catalog.first_position
-        layout = replace(layout, actions=actions, first_position=first)
+    if log.survey.rows == source.rows:
+        # Files that were imported apart can then be read together.
+        layout = replace(layout, actions=None, first_position=1)
     frames = (batch.frame[columns] for batch in log.batches(features=False, columns=columns))
     rows = write_log(output, frames, layout)
     warnings = list(log.warnings().values())

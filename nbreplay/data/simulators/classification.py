@@ -40,7 +40,7 @@ class LabelledExamples:
     def situations(self, sizes: list[int], seed: int) -> Iterator[Situations]:
         """Passes over the set, each in a new order. The appeal is a nearest-centroid score."""
         rng = np.random.default_rng([seed, 1])
-        encoded = Encoder(self.features, self.features.columns, constant=False)(self.features)
+        encoded = Encoder.fit(self.features, self.features.columns, constant=False)(self.features)
         centroids = np.zeros((len(self.classes), encoded.shape[1]))
         np.add.at(centroids, self._labels, encoded)
         centroids /= np.bincount(self._labels)[:, None]

@@ -1,23 +1,28 @@
 """`simulate`: a logging policy plays in a world, and its log is written a piece at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats
 from nbreplay.data.catalog import MAX_CANDIDATES, MAX_FEATURES
 from nbreplay.data.outputs import refuse_overwrite
 from nbreplay.data.schema import Layout
+from nbreplay.data.simulators import settings
 from nbreplay.data.simulators.classification import LabelledExamples
-from nbreplay.data.simulators.worlds import Situations, as_lists, synthetic
+from nbreplay.data.simulators.clusters import PlantedClusters
+from nbreplay.data.simulators.logger import logged
+from nbreplay.data.simulators.worlds import Situations, synthetic
 from nbreplay.data.source import PathLike
 from nbreplay.data.stored import Written, write_log
-from nbreplay.errors import InputError, require, require_choice
+from nbreplay.errors import require, require_choice
 
 _PIECE_VALUES = 1 << 21
 _MAX_USER_VALUES = 1 << 28
+
+World = tuple[Iterator[pl.DataFrame], Layout, int]
 
 
 def simulate(
@@ -32,77 +37,170 @@ def simulate(
     dim: int = 20,
     users: int = 0,
     logging: str = "uniform",
-    rewards: str = "clicks",
+    rewards: str | None = None,
     mean_reward: float = 0.5,
+    clusters: int | None = None,
+    world: str = "linear",
+    activity: str = "even",
+    jitter: float = 0.0,
+    facet_weights: Sequence[float] = (1.0, 1.0),
+    seen_facets: int | None = None,
+    density: float = 0.3,
+    graphs: int = 200,
     seed: int = 0,
 ) -> Written:
-    """Write a log with ground truth. The options are those of `nbreplay simulate`.
-
-    Args:
-        kind: "linear", "nonlinear", or "classification" with a `source` that has a `label`.
-    """
-    require_choice("simulation", kind, ("linear", "nonlinear", "classification"))
-    require_choice("logging", logging, ("uniform", "softmax"))
-    require_choice("rewards", rewards, ("clicks", "money"))
-    require(rows is None or rows >= 1, "--rows must be at least 1.")
-    require(seed >= 0, "--seed must not be negative.")
-    if (source is None) == (kind == "classification"):
-        raise InputError("`classification` needs a source table, and the other kinds take none.")
-    if kind == "classification":
-        refuse_overwrite(output, [source])
-        examples = LabelledExamples(source, label, text)
-        ids, features = examples.classes, tuple(examples.features.columns)
-        sizes = _sizes(rows or len(examples) * len(ids), len(features) + 2 * len(ids))
-        pieces, layout = (
-            examples.situations(sizes, seed),
-            Layout(features=features, actions=ids.to_list()),
-        )
-    else:
-        require(2 <= actions <= MAX_CANDIDATES, f"--actions must be from 2 to {MAX_CANDIDATES:,}.")
-        require(2 <= dim <= MAX_FEATURES, f"--dim must be from 2 to {MAX_FEATURES:,}.")
-        most = _MAX_USER_VALUES // dim
-        require(0 <= users <= most, f"--users must be from 0 to {most:,} at this --dim.")
-        highest = 0.5 if rewards == "clicks" else 1e12
-        require(
-            0 < mean_reward <= highest, f"--mean-reward must be in (0, {highest:g}] for {rewards}."
-        )
-        ids, sizes = pl.Series(range(actions)), _sizes(rows or 100_000, dim + 2 * actions)
-        pieces = synthetic(kind, sizes, actions, dim, users, mean_reward, seed)
-        layout = Layout(actions=ids.to_list())
-    rng = np.random.default_rng([seed, 2])
-    frames = (_logged(piece, ids, logging, rewards, rng) for piece in pieces)
-    return Written(str(output), write_log(output, frames, layout), len(ids), [])
-
-
-def _sizes(rows: int, width: int) -> list[int]:
-    size = min(max(_PIECE_VALUES // width, 1), 1 << 15)
-    return [min(size, rows - start) for start in range(0, rows, size)]
-
-
-def _softmax(appeal: Floats) -> Floats:
-    """Favours the more appealing actions, by at most e³ to 1, so that all keep some support."""
-    centred = appeal - appeal.mean(axis=1, keepdims=True)
-    odds = np.exp(1.5 * np.tanh(centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-12)))
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
-
-
-def _logged(
-    piece: Situations, ids: pl.Series, logging: str, rewards: str, rng: np.random.Generator
-) -> pl.DataFrame:
-    n, actions = piece.means.shape
-    odds = _softmax(piece.appeal) if logging == "softmax" else np.full((n, actions), 1 / actions)
-    action = (rng.random((n, 1)) >= odds.cumsum(axis=1)[:, :-1]).sum(axis=1)
-    mean = piece.means[np.arange(n), action]
-    if rewards == "clicks":
-        reward = (rng.random(n) < mean).astype(np.float64)
-    else:
-        # One row in five is a purchase, of a log-normal amount.
-        reward = 5 * mean * (rng.random(n) < 0.2) * rng.lognormal(-0.125, 0.5, n)
-    logger = {"logging_probs": as_lists(odds)} if logging == "softmax" else {}
-    return piece.frame.with_columns(
-        action=ids.gather(action),
-        reward=pl.Series(reward),
-        propensity=pl.Series(odds[np.arange(n), action]),
-        **logger,
-        expected_rewards=as_lists(piece.means),
+    """Write a log with ground truth. docs/simulating.md explains the kinds and their options."""
+    given = locals()
+    asked = _Asked(**{field.name: given[field.name] for field in fields(_Asked)})
+    require_choice("simulation", kind, _KINDS)
+    require(
+        (source is None) != (kind in ("classification", "ratings")),
+        "`classification` and `ratings` need a source, and the other kinds take none.",
     )
+    refuse_overwrite(output, [source])
+    for name, kinds in _ONLY_FOR.items():
+        require(
+            kind in kinds or given[name] == (simulate.__kwdefaults__ or {})[name],
+            f"--{name.replace('_', '-')} is for `simulate {kinds[0]}`. Leave it out.",
+        )
+    frames, layout, count = _KINDS[kind](asked)
+    return Written(str(output), write_log(output, frames, layout), count, [])
+
+
+@dataclass(frozen=True)
+class _Asked:
+    kind: str
+    source: Any
+    label: str
+    text: Sequence[str]
+    rows: int | None
+    actions: int
+    dim: int
+    users: int
+    logging: str
+    rewards: str | None
+    mean_reward: float
+    clusters: int | None
+    world: str
+    activity: str
+    jitter: float
+    facet_weights: Sequence[float]
+    seen_facets: int | None
+    density: float
+    graphs: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        require_choice("logging", self.logging, ("uniform", "softmax"))
+        require_choice("rewards", self.rewards or "clicks", ("clicks", "money", "normal"))
+        require_choice("world", self.world, ("linear", "nonlinear"))
+        require_choice("activity", self.activity, ("even", "long-tailed"))
+        require(self.rows is None or self.rows >= 1, "--rows must be at least 1.")
+        require(self.seed >= 0, "--seed must not be negative.")
+        most = MAX_CANDIDATES
+        require(2 <= self.actions <= most, f"--actions must be from 2 to {most:,}.")
+        require(2 <= self.dim <= MAX_FEATURES, f"--dim must be from 2 to {MAX_FEATURES:,}.")
+        most = _MAX_USER_VALUES // self.dim
+        require(0 <= self.users <= most, f"--users must be from 0 to {most:,} at this --dim.")
+
+    def sizes(self, usual_rows: int, width: int) -> list[int]:
+        rows, size = self.rows or usual_rows, min(max(_PIECE_VALUES // width, 1), 1 << 15)
+        return [min(size, rows - start) for start in range(0, rows, size)]
+
+    def played(self, pieces: Iterator[Situations], ids: pl.Series, layout: Layout) -> World:
+        rng = np.random.default_rng([self.seed, 2])
+        rewards = self.rewards or ("normal" if self.kind == "clusters" else "clicks")
+        frames = (logged(piece, ids, self.logging, rewards, rng) for piece in pieces)
+        return frames, replace(layout, actions=ids.to_list()), len(ids)
+
+
+def _synthetic(a: _Asked) -> World:
+    highest = 0.5 if a.rewards in (None, "clicks") else 1e12
+    require(
+        0 < a.mean_reward <= highest,
+        f"--mean-reward must be in (0, {highest:g}] for {a.rewards or 'clicks'}.",
+    )
+    sizes, world = a.sizes(100_000, a.dim + 2 * a.actions), a.world
+    world = a.kind if a.kind in ("linear", "nonlinear") else world
+    pieces = synthetic(world, sizes, a.actions, a.dim, a.users, a.mean_reward, a.seed)
+    return a.played(pieces, pl.Series(range(a.actions)), Layout())
+
+
+def _classification(a: _Asked) -> World:
+    examples = LabelledExamples(a.source, a.label, a.text)
+    ids, features = examples.classes, tuple(examples.features.columns)
+    sizes = a.sizes(len(examples) * len(ids), len(features) + 2 * len(ids))
+    return a.played(examples.situations(sizes, a.seed), ids, Layout(features=features))
+
+
+def _clusters(a: _Asked) -> World:
+    users = a.users or 200
+    clusters = min(5, users) if a.clusters is None else a.clusters
+    require(1 <= clusters <= users, "--clusters must be from 1 to the number of users.")
+    require(0 <= a.jitter < 1e6, "--jitter must not be negative.")
+    planted = PlantedClusters(users, clusters, a.dim, a.jitter, a.seed)
+    pieces = planted.situations(a.sizes(300_000, a.actions * a.dim), a.actions, a.world, a.activity)
+    return a.played(pieces, pl.Series(range(a.actions)), Layout(user_graph=planted.graph()))
+
+
+def _ratings(a: _Asked) -> World:
+    from nbreplay.data.simulators.rating_sets import read_rating_set
+    from nbreplay.data.simulators.ratings import RatedItems
+
+    require(a.clusters is None or a.clusters >= 1, "--clusters must be at least 1.")
+    rated = RatedItems(read_rating_set(a.source), a.clusters or 0, a.seed)
+    pieces = rated.situations(a.sizes(300_000, 3 * a.actions), a.actions)
+    return a.played(pieces, rated.ids, Layout(items=rated.items, user_graph=rated.graph))
+
+
+def _facets(a: _Asked) -> World:
+    weights = list(map(float, a.facet_weights))
+    count, seen = (
+        a.actions ** len(weights),
+        len(weights) if a.seen_facets is None else a.seen_facets,
+    )
+    require(bool(weights) and bool(np.isfinite(weights).all()), "--facet-weights must be numbers.")
+    require(
+        count <= MAX_CANDIDATES, f"the facets must make at most {MAX_CANDIDATES:,} combinations."
+    )
+    require(0 <= seen <= len(weights), f"--seen-facets must be from 0 to {len(weights)}.")
+    require((a.logging, a.rewards) == ("uniform", None), "facets take no --logging or --rewards.")
+    sizes = a.sizes(100_000, a.dim + count)
+    return settings.facets(sizes, a.actions, a.dim, weights, seen, a.seed), Layout(), count
+
+
+def _feedback_graph(a: _Asked) -> World:
+    require(0 <= a.density <= 1, "--density must be from 0 to 1.")
+    require(a.rewards in (None, "clicks"), "--rewards must be clicks on a feedback graph.")
+    require(a.actions <= 5000, "--actions must be at most 5,000 on a feedback graph.")
+    frames, layout, count = _synthetic(a)
+    return settings.with_side_rewards(frames, count, a.density, a.seed), layout, count
+
+
+def _graph_search(a: _Asked) -> World:
+    require(a.actions <= a.graphs <= 100_000, "--graphs must be from --actions to 100,000.")
+    items, means = settings.graph_items(a.graphs, a.dim, a.seed)
+    pieces = settings.offers(a.sizes(100_000, 3 * a.actions), means, a.actions, a.seed)
+    return a.played(pieces, items["action"], Layout(items=items))
+
+
+_KINDS: dict[str, Callable[[_Asked], World]] = {
+    "linear": _synthetic,
+    "nonlinear": _synthetic,
+    "classification": _classification,
+    "clusters": _clusters,
+    "ratings": _ratings,
+    "facets": _facets,
+    "feedback-graph": _feedback_graph,
+    "graph-search": _graph_search,
+}
+_ONLY_FOR = {
+    "clusters": ("clusters", "ratings"),
+    "world": ("clusters", "feedback-graph"),
+    "activity": ("clusters",),
+    "jitter": ("clusters",),
+    "facet_weights": ("facets",),
+    "seen_facets": ("facets",),
+    "density": ("feedback-graph",),
+    "graphs": ("graph-search",),
+}

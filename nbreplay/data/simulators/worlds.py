@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats
+from nbreplay.data.arrays import Floats, Ints, Singles
+
+NOISE = 0.1
+"""The deviation of a reward around its mean, where that noise is normal."""
 
 
 @dataclass(frozen=True)
@@ -17,15 +20,22 @@ class Situations:
         frame: the columns that a policy may see.
         means: [n, K] each action's true mean reward.
         appeal: [n, K] what a softmax logger goes by.
+        candidates: [n, K] the actions on offer, unless all are.
     """
 
     frame: pl.DataFrame
     means: Floats
     appeal: Floats
+    candidates: Ints | None = None
 
 
-def _unit(vectors: Floats) -> Floats:
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+def unit(vectors: Floats | Singles) -> Floats:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
+
+
+def bump(match: Floats, dim: int) -> Floats:
+    """From 0 to 1, and about 1/2 on average, for the products of random unit vectors."""
+    return np.exp(-1.5 * dim * match**2)
 
 
 def synthetic(
@@ -38,7 +48,7 @@ def synthetic(
     no linear model can single out. Both average about m and stay within [0, 2m].
     """
     world, rng = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
-    theta = _unit(world.standard_normal((actions, dim - 1)))
+    theta = unit(world.standard_normal((actions, dim - 1)))
     offset = world.uniform(-0.15, 0.15, actions)
     tastes = world.standard_normal((users, dim - 1), dtype=np.float32)
     for size in sizes:
@@ -46,12 +56,9 @@ def synthetic(
         if users:
             columns["user"] = rng.integers(users, size=size)
             noise += tastes[columns["user"]]
-        context = np.hstack([np.ones((size, 1)), _unit(noise)]).astype(np.float32)
+        context = np.hstack([np.ones((size, 1)), unit(noise)]).astype(np.float32)
         match = context[:, 1:] @ theta.T
-        if kind == "linear":
-            relative = 1 + offset + 0.85 * match
-        else:
-            relative = 2 * np.exp(-1.5 * (dim - 1) * match**2)
+        relative = 1 + offset + 0.85 * match if kind == "linear" else 2 * bump(match, dim - 1)
         frame = pl.DataFrame(columns | {"context": as_lists(context)})
         yield Situations(frame, mean_reward * relative, relative)
 

@@ -11,9 +11,10 @@ from nbreplay.estimators.doctor.check import Check, Finding
 from nbreplay.estimators.doctor.drift import Drift
 from nbreplay.estimators.doctor.duplicates import Duplicates
 from nbreplay.estimators.doctor.leaks import leaks
+from nbreplay.estimators.doctor.ntk import neural_tangent_kernel, sample_vectors
 from nbreplay.estimators.doctor.overlap import Overlap
 from nbreplay.estimators.doctor.propensities import Frequencies, Predictability
-from nbreplay.estimators.doctor.report import Column, Inspection
+from nbreplay.estimators.doctor.report import KERNEL_ROWS, Column, Inspection
 from nbreplay.estimators.propensities import estimate_propensities
 
 
@@ -58,6 +59,10 @@ def inspect(
     }
     needed = overlap.rows_to_detect(lift) if known else None
     accepted = survey.smallest_propensity * survey.events / survey.largest_weight
+    dimension = None
+    if opened.context_width + opened.arm_width > 1:
+        vectors = sample_vectors(opened, KERNEL_ROWS)
+        dimension = neural_tangent_kernel(vectors).effective_dimension
     return Inspection(
         name=opened.name,
         rows=survey.rows,
@@ -68,6 +73,7 @@ def inspect(
         columns=[Column(c, str(dtype), roles.get(c)) for c, dtype in opened.source.schema.items()],
         findings=found,
         lift=lift,
+        effective_dimension=dimension,
         smallest_propensity=survey.smallest_propensity if known else None,
         accepted_rows=round(accepted) if known else None,
         rows_needed=needed,

@@ -8,6 +8,8 @@ from typing import Any
 from nbreplay.estimators.doctor.check import Finding
 from nbreplay.tables import Table
 
+KERNEL_ROWS = 500
+
 
 @dataclass(frozen=True)
 class Column:
@@ -23,6 +25,7 @@ class Inspection:
     """The last four numbers are None where the log has no propensities.
 
     Attributes:
+        effective_dimension: of the neural tangent kernel on 500 contexts; None without features.
         accepted_rows: how many replay will accept, on average.
         rows_needed: to tell a policy with this `lift` from the logger, four times in five.
     """
@@ -36,6 +39,7 @@ class Inspection:
     columns: list[Column]
     findings: list[Finding]
     lift: float
+    effective_dimension: float | None
     smallest_propensity: float | None
     accepted_rows: int | None
     rows_needed: int | None
@@ -68,6 +72,9 @@ class Inspection:
             *([("slots", f"{self.slots:,}")] if self.slots > 1 else []),
             ("mean reward", f"{self.mean_reward:.4g}"),
         ]
+        if self.effective_dimension:
+            of = f"effective dimension of {min(self.rows, KERNEL_ROWS)} contexts"
+            facts.append((of, f"{self.effective_dimension:.1f}"))
         if self.smallest_propensity:
             facts.append(("smallest propensity", f"{self.smallest_propensity:.3g}"))
             facts.append(("rows that replay will accept", f"about {self.accepted_rows:,}"))

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from nbreplay.data.arrays import Floats
-from nbreplay.policies.neural.network import threads_for
+from nbreplay.policies.neural.device import working
 
 _WIDTH, _MINIBATCH, _RATE = 64, 256, 0.005
 _STEPS_PER_CHECK, _MOST_CHECKS, _PATIENCE = 50, 60, 6
@@ -27,7 +27,7 @@ class MLP:
             torch.from_numpy(v).float()
             for v in ((reward - self._center) / self._scale, weight / weight.mean())
         )
-        with torch.random.fork_rng(devices=[]), threads_for(_WIDTH * x.shape[1]):
+        with torch.random.fork_rng(devices=[]), working("cpu", _WIDTH * x.shape[1]):
             torch.manual_seed(0)
             hidden = nn.Linear(x.shape[1], _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH), nn.ReLU()
             network = nn.Sequential(*hidden, last := nn.Linear(_WIDTH, 1))
@@ -53,6 +53,6 @@ class MLP:
                     adam.step()
 
     def predict(self, table: Floats) -> Floats:
-        with torch.no_grad(), threads_for(_WIDTH * table.shape[1]):
+        with torch.no_grad(), working("cpu", _WIDTH * table.shape[1]):
             output = self._network(torch.from_numpy(table).clamp(-_LARGEST_INPUT, _LARGEST_INPUT))
         return np.asarray(self._center + self._scale * output[:, 0].double().numpy())

@@ -6,18 +6,18 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, frozen
 from nbreplay.errors import require
 from nbreplay.policies.algebra import aligned_zeros
-from nbreplay.policies.compiled import Breakdown, CompiledPolicy, Seen
+from nbreplay.policies.compiled import Breakdown, CompiledPolicy, Seen, Task
 from nbreplay.policies.linear.hybrid import Hybrid, replay_hybrid
 from nbreplay.policies.linear.rewards import Rewards
 from nbreplay.policies.linear.ridge import Ridges
 from nbreplay.policies.linear.separate import Separate, replay_separate
 from nbreplay.policies.linear.vectors import CONCAT, ENCODINGS, PRODUCT, vector_width
-from nbreplay.policies.parameters import Positive
+from nbreplay.policies.parameters import Memory, Positive, SideRewards
 from nbreplay.policies.protocol import Rounds, Setup, State
-from nbreplay.policies.sampler import GAUSSIAN, Decisions, Plan, Scores
+from nbreplay.policies.sampler import GAUSSIAN, Cursor, Scores
+from nbreplay.policies.state import restore
 
 _WIDEST_AUTOMATIC_PRODUCT = 256
 
@@ -39,7 +39,8 @@ class LinearPolicy(CompiledPolicy):
         "the exploration is unset too.",
     ] = None
     ridge: Annotated[Positive, "The penalty λ."] = 1.0
-    memory_gb: Annotated[Positive, "Refuse a log on which the state could outgrow this."] = 8.0
+    side_rewards: SideRewards = False
+    memory_gb: Memory = 8.0
 
     _kind: ClassVar[int]
 
@@ -49,8 +50,12 @@ class LinearPolicy(CompiledPolicy):
 
     def start(self, setup: Setup) -> None:
         self._resolve(setup)
+        self._needs_users = self.model == "per-user"
+        self._extra_rewards = ("side_rewards",) * self.side_rewards
         standardise, explore, self._epsilon = self._exploration()
-        lacks = not setup._has_constant and (self.encoding == "block" or self.model == "hybrid")
+        lacks = not setup._book.form.has_constant and (
+            self.encoding == "block" or self.model == "hybrid"
+        )
         self._remarks = (_NO_CONSTANT,) * (lacks and self.intercept is None and not standardise)
         self.intercept = lacks and standardise if self.intercept is None else self.intercept
         setup = replace(setup, context_width=setup.context_width + self.intercept)
@@ -60,7 +65,7 @@ class LinearPolicy(CompiledPolicy):
 
     def _resolve(self, setup: Setup) -> None:
         product = vector_width(PRODUCT, setup.context_width, setup.arm_width)
-        too_wide = setup._has_context and product > _WIDEST_AUTOMATIC_PRODUCT
+        too_wide = setup._book.form.has_context and product > _WIDEST_AUTOMATIC_PRODUCT
         plain = self.encoding == "auto" and not setup.arm_width
         if self.model == "auto" and (self.encoding == "block" or plain):
             self.model = "per-arm"
@@ -69,7 +74,7 @@ class LinearPolicy(CompiledPolicy):
         if self.encoding == "auto" and (self.model == "per-arm" or not setup.arm_width):
             self.encoding = "concat" if self.model == "hybrid" else "block"
         elif self.encoding == "auto":
-            alone = not setup._has_context or (too_wide and self.model == "hybrid")
+            alone = not setup._book.form.has_context or (too_wide and self.model == "hybrid")
             self.encoding = "arm" if alone else "product"
         block = self.encoding == "block"
         require(self.model != "per-user" or setup.users > 0, _NO_USERS)
@@ -84,7 +89,7 @@ class LinearPolicy(CompiledPolicy):
         block, per_user = self.encoding == "block", self.model == "per-user"
         encoding = CONCAT if block else ENCODINGS[self.encoding]
         # An item's features are constant within its own block, so they are left out there.
-        arm_width = setup.arm_width - block * setup._item_width
+        arm_width = setup.arm_width - block * setup._book.items.shape[1]
         width = vector_width(encoding, setup.context_width, arm_width)
         arms = len(setup.actions) if block else 1
         factored = self._kind == GAUSSIAN and not block
@@ -105,7 +110,7 @@ class LinearPolicy(CompiledPolicy):
     def _ridges(
         self, setup: Setup, owners: int, width: int, targets: int, factored: bool
     ) -> Ridges:
-        learners = min(owners, setup._rows)
+        learners = min(owners, setup._rows * (len(setup.actions) if self.side_rewards else 1))
         gigabytes = Ridges.bytes_for(owners, learners, width, targets) / 1e9
         require(
             gigabytes <= self.memory_gb,
@@ -117,36 +122,36 @@ class LinearPolicy(CompiledPolicy):
     def _scores(self, rounds: int, width: int) -> Scores:
         return Scores.empty(self._kind, self._epsilon, rounds, width, self._loadings)
 
-    def _run(
-        self, rounds: Rounds, reward: Floats, plan: Plan, scores: Scores, out: Decisions
-    ) -> None:
+    def _run(self, rounds: Rounds, task: Task, cursor: Cursor) -> None:
         arms = rounds._arm_lists if self.encoding == "block" else rounds.arm_features
         context = rounds.context
         if self.intercept:
-            context = frozen(np.column_stack([context, np.ones(len(context))]))
-        seen = Seen(context, frozen(arms), rounds.candidates, rounds._count, rounds.user)
+            context = np.column_stack([context, np.ones(len(context))])
+        seen = Seen.of(rounds, context, arms)
         if isinstance(self._model, Hybrid):
-            failed = replay_hybrid(self._model, seen, reward, plan, scores, out)
+            check_arithmetic(replay_hybrid(self._model, seen, task))
         else:
-            failed = replay_separate(self._model, seen, reward, plan, scores, out)
-        if failed >= 0:
-            raise Breakdown(failed, _ILL_CONDITIONED)
+            check_arithmetic(replay_separate(self._model, seen, task))
+
+    def _arrays(self, whole: bool) -> State:
+        arrays, model = {"rewards": self._model.rewards.moments}, self._model
+        if isinstance(model, Hybrid):
+            arrays |= model.shared.arrays("shared", whole)
+        per_user = model.user_step if isinstance(model, Separate) else 0
+        return arrays | model.ridges.arrays("ridges", whole, per_user or 1)
 
     @property
     def state(self) -> State:
-        pools = {k: v for k, v in self._model._asdict().items() if isinstance(v, Ridges)}
-        arrays = {
-            f"{k}.{name}": a for k, pool in pools.items() for name, a in pool.arrays().items()
-        }
-        return arrays | {"rewards": self._model.rewards.moments}
+        return self._arrays(whole=False)
 
     @state.setter
     def state(self, state: State) -> None:
-        self._model.rewards.moments[:] = state["rewards"]
-        for name, values in state.items():
-            if name != "rewards":
-                pool, array = name.split(".")
-                getattr(getattr(self._model, pool), array)[: len(values)] = values
+        restore(self._arrays(whole=True), state)
+
+
+def check_arithmetic(failed: int) -> None:
+    if failed >= 0:
+        raise Breakdown(failed, _ILL_CONDITIONED)
 
 
 _NO_CONSTANT = (

@@ -11,11 +11,10 @@ from typing import NamedTuple
 from nbreplay.data.arrays import Floats
 from nbreplay.jit import entry, inlined, kernel
 from nbreplay.policies.algebra import dot
-from nbreplay.policies.compiled import Seen, replay_rows
+from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
 from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
 from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer, solve_lower, variance
 from nbreplay.policies.linear.vectors import write_vector
-from nbreplay.policies.sampler import Decisions, Plan, Scores
 
 
 class Hybrid(NamedTuple):
@@ -73,7 +72,5 @@ def _update(m: Hybrid, seen: Seen, i: int, played: int, reward: float) -> bool:
 
 
 @entry
-def replay_hybrid(
-    model: Hybrid, seen: Seen, reward: Floats, plan: Plan, scores: Scores, out: Decisions
-) -> int:
-    return replay_rows(_score, _update, model, seen, reward, plan, scores, out)
+def replay_hybrid(model: Hybrid, seen: Seen, task: Task) -> int:
+    return replay_rows(_score, _update, no_cluster, model, seen, task)

@@ -65,11 +65,18 @@ class Ridges(NamedTuple):
     def bytes_for(owners: int, learners: int, width: int, targets: int) -> int:
         return 8 * (owners + (learners + 3) * 2 * (_packed(width) + width * targets))
 
-    def arrays(self) -> State:
-        """Views of all that has been learned."""
-        used = self.updates[0] + 1
+    def fill(self, model: int, gram: Floats, sums: Floats) -> None:
+        """Set a model that is in use, and not factored, from its A and its sums."""
+        lower, inverse = np.tril_indices(len(gram)), np.linalg.inv(gram)
+        self.gram[model, : len(lower[0])], self.sums[model] = gram[lower], sums
+        self.matrix[model, : len(lower[0])], self.theta[model] = inverse[lower], sums @ inverse
+
+    def arrays(self, pool: str, whole: bool, per_user: int = 1) -> State:
+        """Views of all that has been learned, or with `whole` of all the room for it."""
+        used = None if whole else self.updates[0] + 1
         names = ("updates", "matrix", "gram", "sums", "theta")
-        return {"models": self.models} | {name: getattr(self, name)[:used] for name in names}
+        views = {f"{pool}.{name}": getattr(self, name)[:used] for name in names}
+        return views | {f"{pool}.models": self.models.reshape(-1, per_user)}
 
 
 @vectorised

@@ -1,32 +1,45 @@
-"""What the neural policies share: their parameters, and the schedule of their updates."""
+"""What the neural policies share: their parameters, one trainer, and the schedule of updates."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
 
-from nbreplay.policies.parameters import Count, Positive
+from nbreplay.data.array_file import prefixed
+from nbreplay.data.arrays import Array, Floats, Ints
+from nbreplay.errors import require
+from nbreplay.policies.neural.confidence import Confidence, Diagonal, Full
+from nbreplay.policies.neural.device import array, floats, working
+from nbreplay.policies.neural.experience import Experience
+from nbreplay.policies.neural.net import Inputs, Net
+from nbreplay.policies.neural.network import Network
+from nbreplay.policies.neural.trainer import Trainer
+from nbreplay.policies.parameters import Count, Memory, Positive, SideRewards
 from nbreplay.policies.protocol import Choice, Feedback, Rounds, Setup, State
+from nbreplay.policies.state import restore
 
 _GROWTH = 50
 """By default an update comes when the rewards have grown by one part in this many."""
 _LONGEST_WAIT = 4096
+_STEADY_AFTER = 250
+"""The learning rate falls as 1/√t after this many rewards, so that noise is averaged out."""
 _MOST_BLOCKS = 128
+_MOST_WEIGHTS = 50_000_000
 _TILE_VALUES = 1 << 18
+
+Width = Annotated[int, Meta(ge=2, le=8192, multiple_of=2), "Units per hidden layer, m."]
 
 
 @dataclass(kw_only=True)
-class NeuralPolicy(ABC):
-    encoding: Annotated[
-        Literal["auto", "block", "concat"],
-        "block gives each action its own first layer; concat joins the context with the arm's "
-        "features, or its one-hot id. auto is block without arm features, up to 128 actions.",
-    ] = "auto"
-    width: Annotated[int, Meta(ge=2, le=8192, multiple_of=2), "Units per hidden layer, m."] = 100
-    layers: Annotated[int, Meta(ge=1, le=16), "Hidden layers."] = 1
-    ridge: Annotated[Positive, "λ: the pull toward the initial weights, and the start of Z."] = 1.0
+class Scheduled(ABC):
+    """A policy that keeps its recent rewards, and trains on them now and then."""
+
+    width: Width = 100
     learning_rate: Annotated[Positive, "Adam's, falling as 1/√t after 250 rewards."] = 0.003
     minibatch: Annotated[int, Meta(ge=1, le=65536), "Records per step."] = 128
     steps: Annotated[
@@ -39,46 +52,196 @@ class NeuralPolicy(ABC):
     history: Annotated[Count, "How many recent rewards it trains on, within 128 MB."] = 100_000
 
     @abstractmethod
-    def choose(self, rounds: Rounds) -> Choice: ...
+    def _build(self, setup: Setup) -> None:
+        """Make the networks with `_keep`, and set `_tile` with `_fit_tile`."""
+
+    @abstractmethod
+    def _choose(self, rounds: Rounds) -> Choice: ...
 
     @abstractmethod
     def _update(self, newest: int, steps: int) -> None:
-        """Take in the newest records of the history."""
+        """Take in the newest records of the experience."""
+
+    def _note_widths(self, setup: Setup) -> Mapping[str, int]:
+        """What else the experience keeps for each record."""
+        return {}
+
+    def _notes(self, feedback: Feedback) -> dict[str, Array]:
+        """Those of the notes that come with the feedback."""
+        return {}
 
     def start(self, setup: Setup) -> None:
-        from nbreplay.policies.neural.model import OnlineNetwork
+        self._device, self._largest, self._updated_at = setup._device, 0, np.zeros((), np.int64)
+        self._kept: dict[str, Any] = {}
+        with self._working():
+            sizes = self.history, self.update_every or 1
+            self._experience = Experience(setup, *sizes, self._note_widths(setup))
+            self._build(setup)
 
-        if self.encoding == "auto":
-            few = len(setup.actions) <= _MOST_BLOCKS
-            self.encoding = "block" if few and not setup.arm_width else "concat"
-        self._model = OnlineNetwork(self, setup)
-        self._updated_at = np.zeros((), dtype=np.int64)
-        arms = len(setup.actions) if self.encoding == "block" else setup._most_candidates
-        self._tile = int(np.clip(_TILE_VALUES // (arms * self.width), 2, 256))
+    def _keep(self, name: str, part: Any) -> Any:
+        """An array, a tensor, or an object with `parts` becomes part of the state."""
+        self._kept[name] = part
+        return part
+
+    def _fit_tile(self, values_per_row: int) -> None:
+        self._tile = int(np.clip(_TILE_VALUES // values_per_row, 2, 256))
+
+    def _working(self) -> AbstractContextManager[None]:
+        return working(self._device, self._largest)
+
+    def choose(self, rounds: Rounds) -> Choice:
+        with self._working():
+            return self._choose(rounds)
 
     def _patience(self) -> int:
         """How many more rewards it takes before its choices can change."""
-        last, history = int(self._updated_at), self._model.history
-        wait = self.update_every or max(min(last // _GROWTH, _LONGEST_WAIT, history.capacity), 1)
-        return last + wait - history.total
+        last, kept = int(self._updated_at), self._experience
+        wait = self.update_every or max(min(last // _GROWTH, _LONGEST_WAIT, kept.capacity), 1)
+        return last + wait - kept.total
 
     def learn(self, feedback: Feedback) -> None:
-        done, history = 0, self._model.history
+        done, notes = 0, self._notes(feedback)
         while done < len(feedback):
             records = slice(done, done + self._patience())
-            self._model.remember(feedback, records)
+            self._experience.add(feedback, records, **notes)
             done = records.stop
-            if self._patience() == 0:
-                newest = history.total - int(self._updated_at)
-                with self._model.threads():
-                    self._update(newest, self.steps + newest // self.minibatch)
-                self._updated_at[...] = history.total
+            self._update_if_due()
+
+    def _update_if_due(self) -> None:
+        if self._patience() <= 0:
+            newest = self._experience.total - int(self._updated_at)
+            with self._working():
+                self._update(newest, self.steps + newest // self.minibatch)
+            self._updated_at[...] = self._experience.total
+
+    def _minibatches(self, steps: int) -> Iterator[tuple[Ints, tuple[int, float]]]:
+        """Each step's records, and a trainer's `records` and `rate`. None until rewards vary."""
+        kept = self._experience
+        if kept.rescale():
+            rate = self.learning_rate * min(1.0, math.sqrt(_STEADY_AFTER / kept.total))
+            for places in kept.minibatches(steps, self.minibatch):
+                yield places, (len(kept), rate)
+
+    def _in_units(self, stated: float | None, deviations: float) -> float:
+        """A parameter in the rewards' units, which unset counts their standard deviations."""
+        return deviations * self._experience.scale if stated is None else stated
+
+    def _homes(self, whole: bool) -> dict[str, Any]:
+        homes = {"updated_at": self._updated_at} | prefixed(
+            "history.", self._experience.parts(whole)
+        )
+        for name, part in self._kept.items():
+            homes |= prefixed(f"{name}.", part.parts()) if hasattr(part, "parts") else {name: part}
+        return homes
 
     @property
     def state(self) -> State:
-        return self._model.arrays() | {"updated_at": self._updated_at}
+        return {name: array(values) for name, values in self._homes(whole=False).items()}
 
     @state.setter
     def state(self, state: State) -> None:
-        for name, values in self.state.items():
-            values[...] = state[name]
+        restore(self._homes(whole=True), state)
+
+
+@dataclass(kw_only=True)
+class NeuralPolicy(Scheduled):
+    """A policy around a network f that learns the reward."""
+
+    encoding: Annotated[
+        Literal["auto", "block", "concat"],
+        "block gives each action its own first layer; concat joins the context with the arm's "
+        "features, or its one-hot id. auto is block without arm features, up to 128 actions.",
+    ] = "auto"
+    layers: Annotated[int, Meta(ge=1, le=16), "Hidden layers."] = 1
+    ridge: Annotated[Positive, "λ: the pull toward the initial weights, and the start of Z."] = 1.0
+    network: Annotated[
+        str | None, "Your own torch.nn.Module as file.py:Class, which is given the input's length."
+    ] = None
+    side_rewards: SideRewards = False
+
+    def start(self, setup: Setup) -> None:
+        if self.encoding == "auto":
+            few = max(setup._book.form.facets or [len(setup.actions)]) <= _MOST_BLOCKS
+            self.encoding = "block" if few and not setup.arm_width else "concat"
+        self._extra_rewards: tuple[str, ...] = ("side_rewards",) * self.side_rewards
+        self._fixed_actions = "a network of your own" if self.network else None
+        super().start(setup)
+
+    def _build(self, setup: Setup) -> None:
+        kept = self._experience
+        layout = self._layout(len(setup.actions), kept.context_width, kept.arm_width)
+        self._blocks, self._f = layout.blocks, self._trainer("f", self._net(layout, setup), setup)
+        self._arms = max(layout.blocks, setup._book.form.most_candidates)
+        self._fit_tile(self._arms * self._values_per_arm(self._f.net))
+
+    def _values_per_arm(self, net: Net) -> int:
+        return net.size // 16 + 1 if net.explicit else net.width
+
+    def _layout(self, actions: int, context: int, arms: int) -> Network:
+        block = self.encoding == "block"
+        one_hot = 0 if block or arms else actions
+        return Network(context, actions if block else 1, arms, one_hot, self.width, self.layers)
+
+    def _net(self, layout: Network, setup: Setup) -> Net:
+        if self.network is None:
+            return layout
+        from nbreplay.policies.neural.module import ModuleNet
+
+        return ModuleNet(self.network, layout, setup.stream("module"))
+
+    def _trainer(self, name: str, net: Net, setup: Setup) -> Trainer:
+        require(
+            net.size <= _MOST_WEIGHTS,
+            f"its network would have {net.size:,} weights, over the limit of {_MOST_WEIGHTS:,}. "
+            "Use encoding=concat, fewer features or a smaller width.",
+        )
+        self._largest = max(self._largest, net.size)
+        stream = setup.stream("weights" if name == "f" else f"weights of {name}")
+        return self._keep(name, Trainer(net, net.initial(stream), self.ridge))  # type: ignore[no-any-return]
+
+    def _shown(self, rounds: Rounds) -> Inputs:
+        return self._experience.shown(rounds, self._blocks)
+
+    def _played(self, places: Ints) -> Inputs:
+        return self._experience.inputs(places)
+
+    def _predict(self, rounds: Rounds) -> Floats:
+        return self._experience.in_reward_units(self._f.run(self._shown(rounds))[0])
+
+    def _train(self, steps: int) -> None:
+        for places, pace in self._minibatches(steps):
+            self._f.step(self._played(places), self._experience.targets(places), *pace)
+
+
+@dataclass(kw_only=True)
+class GradientPolicy(NeuralPolicy):
+    """One that measures by the network's gradient how unfamiliar an arm is."""
+
+    covariance: Annotated[
+        Literal["diagonal", "full"], "Z. The full one takes 8 bytes for each pair of weights."
+    ] = "diagonal"
+    memory_gb: Memory = 8.0
+
+    def _build(self, setup: Setup) -> None:
+        super()._build(setup)
+        self._z = self._confidence("z", self._f.net)
+
+    def _values_per_arm(self, net: Net) -> int:
+        return net.size // 16 + 1 if self.covariance == "full" else super()._values_per_arm(net)
+
+    def _confidence(self, name: str, net: Net) -> Confidence:
+        if self.covariance == "diagonal":
+            return self._keep(name, Diagonal(net, self.ridge))  # type: ignore[no-any-return]
+        self._fixed_actions, self._largest = "a full Z", max(self._largest, net.size**2)
+        return self._keep(name, Full(net, self.ridge, self.memory_gb))  # type: ignore[no-any-return]
+
+    def _mean_and_width(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        """[n, K] predicted rewards, and √(gᵀZ⁻¹g/m)."""
+        output, activations = self._f.run(inputs)
+        squares = self._z.squares(self._f.weights, inputs, activations)
+        return self._experience.in_reward_units(output), np.sqrt(floats(squares))
+
+    def _widen_z(self, newest: int) -> None:
+        """Add the newest records' ggᵀ/m, at the current weights."""
+        for places in self._experience.newest(newest):
+            self._z.add(self._f.weights, self._played(places))

@@ -17,8 +17,8 @@ class NeuralEpsilonGreedy(NeuralPolicy):
 
     epsilon: Annotated[Fraction, "The share of rounds that explore."] = 0.1
 
-    def choose(self, rounds: Rounds) -> Greedy:
-        return Greedy(self._model.predict(rounds, with_widths=False)[0], epsilon=self.epsilon)
+    def _choose(self, rounds: Rounds) -> Greedy:
+        return Greedy(self._predict(rounds), epsilon=self.epsilon)
 
     def _update(self, newest: int, steps: int) -> None:
-        self._model.train(steps)
+        self._train(steps)

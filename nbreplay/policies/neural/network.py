@@ -2,68 +2,33 @@
 
 A layer's gradient is δhᵀ: its error signal times its input. So for a diagonal Z the form
 gᵀZ⁻¹g is a forward pass of h² through 1/Z, weighted by δ², and no arm needs a backward pass of
-its own. Gradients here are those of f/√m, the papers' g/√m.
+its own.
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from nbreplay.policies.draws import Stream
+from nbreplay.policies.neural.backend import Tensor, torch
+from nbreplay.policies.neural.device import tensor
+from nbreplay.policies.neural.net import Inputs, Net, Sketch, Weights
 
-_WORTH_THREADS = 500_000
-
-
-@contextmanager
-def threads_for(weights: int) -> Iterator[None]:
-    """One thread for a small network. More gain it little, and on a busy machine they spend
-    most of their time waiting for each other."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(before if weights >= _WORTH_THREADS else 1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+_WIDE = 1000
 
 
-class Inputs(NamedTuple):
-    """[n, d] contexts, [n, K, e] arm features and [n, K] action indices.
-
-    `actions` may be None in the block encoding, for all actions in their order.
-    """
-
-    context: Tensor
-    arms: Tensor
-    actions: Tensor | None
-
-    def squared(self) -> "Inputs":
-        return Inputs(self.context.square(), self.arms.square(), self.actions)
-
-
-class Weights(NamedTuple):
-    """Views into one flat vector: the weights, or anything else with an entry per weight.
-
-    The first layer has a part for the context ([d, blocks·m]), one for the arm features
-    ([e, m]) and one for a one-hot action ([actions, m]); the last two may be empty.
-    """
-
-    flat: Tensor
-    context: Tensor
-    arms: Tensor
-    actions: Tensor
-    hidden: list[Tensor]
-    output: Tensor
+def as_inputs(vectors: Tensor, constant: bool = True) -> Inputs:
+    """[n, K, e] vectors, for a network whose context is the constant 1, or nothing."""
+    n, arms, _ = vectors.shape
+    return Inputs(
+        vectors.new_ones(n, int(constant)), vectors, torch.zeros(n, arms, dtype=torch.long)
+    )
 
 
 @dataclass(frozen=True)
-class Network:
+class Network(Net):
     """The shape of a network. `blocks` is the number of actions for the block encoding, else 1."""
 
     context: int
@@ -72,6 +37,20 @@ class Network:
     one_hot: int
     width: int
     layers: int
+    explicit = False
+
+    @property
+    def inputs(self) -> int:
+        """The length of the papers' vector x."""
+        return self.context * self.blocks + self.arms + self.one_hot
+
+    def vectors(self, inputs: Inputs) -> Tensor:
+        """[n, K, inputs] those vectors, which only explicit gradients and users' modules need."""
+        actions = inputs.indices()
+        own = actions[:, :, None] == torch.arange(max(self.blocks, self.one_hot))
+        block = own[:, :, None, :] if self.blocks > 1 else own.new_ones(*actions.shape, 1, 1)
+        context = (inputs.context[:, None, :, None] * block).flatten(2)
+        return torch.cat([context, inputs.arms, own[:, :, : self.one_hot].float()], dim=2)
 
     def _shapes(self) -> list[tuple[int, ...]]:
         m = self.width
@@ -79,7 +58,7 @@ class Network:
         return [*first, *[(m, m)] * (self.layers - 1), (m,)]
 
     @cached_property
-    def size(self) -> int:
+    def size(self) -> int:  # type: ignore[override]
         return sum(map(math.prod, self._shapes()))
 
     def filled(self, value: float) -> Weights:
@@ -87,6 +66,12 @@ class Network:
         parts = torch.split(flat, [math.prod(shape) for shape in shapes])
         views = [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
         return Weights(flat, views[0], views[1], views[2], views[3:-1], views[-1])
+
+    def parts(self, weights: Weights) -> dict[str, Tensor]:
+        context = weights.context.view(self.context, self.blocks, self.width)
+        named = {"context": context, "arms": weights.arms, "actions": weights.actions}
+        hidden = {f"hidden{number}": layer for number, layer in enumerate(weights.hidden)}
+        return named | hidden | {"output": weights.output}
 
     def initial(self, stream: Stream) -> Weights:
         """The papers' mirrored start: two equal halves that cancel, so that f is 0 everywhere.
@@ -96,8 +81,7 @@ class Network:
         weights, half = self.filled(0.0), self.width // 2
 
         def draw(part: int, rows: int, variance: float) -> Tensor:
-            values = stream.normal(part, rows, half) * math.sqrt(variance / self.width)
-            return torch.from_numpy(values.astype(np.float32))
+            return tensor(stream.normal(part, rows, half) * math.sqrt(variance / self.width))
 
         weights.context.copy_(draw(0, self.context, 2).repeat(1, 2 * self.blocks))
         weights.arms.copy_(draw(1, self.arms, 2).repeat(1, 2))
@@ -107,10 +91,28 @@ class Network:
             layer[:half, :half] = layer[half:, half:] = draw(3 + number, half, 4)
         return weights
 
+    def _by_block(self, inputs: Inputs) -> list[tuple[slice, Tensor]]:
+        """For played arms of a wide context, each block's rows: the others' would be wasted."""
+        actions = inputs.actions
+        if actions is None or actions.shape[1] > 1 or self.context * (self.blocks - 1) < _WIDE:
+            return []
+        return [
+            (
+                slice(block * self.width, (block + 1) * self.width),
+                (actions[:, 0] == block).nonzero()[:, 0],
+            )
+            for block in torch.unique(actions).tolist()
+        ]
+
     def _first_layer(self, weights: Weights, inputs: Inputs) -> Tensor:
-        values = (inputs.context @ weights.context).view(-1, self.blocks, self.width)
-        if self.blocks > 1 and inputs.actions is not None:
-            values = values.gather(1, inputs.actions[:, :, None].expand(-1, -1, self.width))
+        if by_block := self._by_block(inputs):
+            values = inputs.context.new_empty(len(inputs.context), 1, self.width)
+            for block, rows in by_block:
+                values[rows, 0] = inputs.context[rows] @ weights.context[:, block]
+        else:
+            values = (inputs.context @ weights.context).view(-1, self.blocks, self.width)
+            if self.blocks > 1 and inputs.actions is not None:
+                values = values.gather(1, inputs.actions[:, :, None].expand(-1, -1, self.width))
         if self.arms:
             values = (inputs.arms @ weights.arms).add_(values)
         if self.one_hot and inputs.actions is not None:
@@ -118,15 +120,16 @@ class Network:
         return values
 
     def run(self, weights: Weights, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:
-        """[n, K] outputs f, and each hidden layer's [n, K, m] activations."""
         activations = [self._first_layer(weights, inputs).relu_()]
         for layer in weights.hidden:
             activations.append((activations[-1] @ layer).relu_())
         return (activations[-1] @ weights.output).mul_(math.sqrt(self.width)), activations
 
-    def signals(self, weights: Weights, activations: list[Tensor]) -> list[Tensor]:
-        """Each hidden layer's δ."""
-        signals = [activations[-1].sign().mul_(weights.output)]
+    def signals(
+        self, weights: Weights, activations: list[Tensor], top: Tensor | None = None
+    ) -> list[Tensor]:
+        """Each hidden layer's δ. `top` stands in for the output weights."""
+        signals = [activations[-1].sign().mul_(weights.output if top is None else top)]
         for layer, below in zip(weights.hidden[::-1], activations[-2::-1], strict=True):
             signals.insert(0, (signals[0] @ layer.T).mul_(below.sign()))
         return signals
@@ -134,7 +137,6 @@ class Network:
     def squared_norms(
         self, metric: Weights, weights: Weights, inputs: Inputs, activations: list[Tensor]
     ) -> Tensor:
-        """[n, K] Σ metric·g² over all weights. It overwrites the activations."""
         lower = self.signals(weights, activations)[:-1] if weights.hidden else []
         *below, top = (values.square_() for values in activations)
         through = [self._first_layer(metric, inputs.squared())]
@@ -146,37 +148,80 @@ class Network:
             total += values.mul_(signal.square_()).sum(dim=-1)
         return total
 
-    def add_gradients(
+    def input_slopes(self, weights: Weights, activations: list[Tensor]) -> Tensor:
+        """[n, K, e] the slope of f in the arm features."""
+        return self.signals(weights, activations)[0] @ weights.arms.T * math.sqrt(self.width)
+
+    def gradients(self, weights: Weights, inputs: Inputs) -> Tensor:
+        activations = self.run(weights, inputs)[1]
+        layers = zip(
+            [self.vectors(inputs), *activations], self.signals(weights, activations), strict=False
+        )
+        outer = [(below[..., None] * signal[:, :, None]).flatten(2) for below, signal in layers]
+        return torch.cat([*outer, activations[-1]], dim=2)
+
+    def sketcher(self, stream: Stream, length: int) -> Sketch:
+        """Each direction is an outer product in every layer, so it needs only δ and h."""
+        thin = Network(self.context, self.blocks, self.arms, self.one_hot, length, 1)
+        first = thin.filled(0.0)
+        blocks = stream.normal(np.arange(self.blocks), self.context, length)
+        first.context.copy_(tensor(blocks).transpose(0, 1).flatten(1))
+        first.arms.copy_(tensor(stream.normal(-1, self.arms, length)))
+        first.actions.copy_(tensor(stream.normal(-2, self.one_hot, length)))
+        of_signals, of_hidden = tensor(stream.normal(-3, 2, self.layers, self.width, length))
+
+        def sketch(weights: Weights, inputs: Inputs, activations: list[Tensor]) -> Tensor:
+            total: Tensor
+            *below, total = (h @ along for h, along in zip(activations, of_hidden, strict=True))
+            below.insert(0, thin._first_layer(first, inputs))
+            for layer, signal in enumerate(self.signals(weights, activations)):
+                total.addcmul_(signal @ of_signals[layer], below[layer])
+            return total
+
+        return sketch
+
+    def backpropagate(
+        self, out: Weights, weights: Weights, inputs: Inputs, activations: list[Tensor], by: Tensor
+    ) -> None:
+        if by.ndim == 1:
+            self._add(out, inputs, activations, self.signals(weights, activations), by)
+        else:
+            signals = self.signals(weights, activations, by[:, None])
+            self._add(out, inputs, activations, signals, by.new_ones(len(by)), output=False)
+
+    def _add(
         self,
         out: Weights,
         inputs: Inputs,
         activations: list[Tensor],
         signals: list[Tensor],
         times: Tensor,
+        output: bool = True,
     ) -> None:
         """out += Σ times·g over n played arms (K = 1). On squared arguments it adds Σ times·g²."""
         assert inputs.actions is not None
         n, flat = len(times), [values[:, 0] for values in activations]
         first, *deeper = (signal[:, 0] * times[:, None] for signal in signals)
-        spread = first
-        if self.blocks > 1:
+        spread, by_block = first, self._by_block(inputs)
+        for columns, rows in by_block:
+            out.context[:, columns].addmm_(inputs.context[rows].T, first[rows])
+        if self.blocks > 1 and not by_block:
             block = inputs.actions[:, :, None].expand(-1, -1, self.width)
             spread = first.new_zeros(n, self.blocks, self.width).scatter_(1, block, first[:, None])
-        out.context.addmm_(inputs.context.T, spread.view(n, -1))
+        if not by_block:
+            out.context.addmm_(inputs.context.T, spread.view(n, -1))
         if self.arms:
             out.arms.addmm_(inputs.arms[:, 0].T, first)
         if self.one_hot:
             out.actions.index_add_(0, inputs.actions[:, 0], first)
         for layer, below, signal in zip(out.hidden, flat, deeper, strict=False):
             layer.addmm_(below.T, signal)
-        out.output.addmv_(flat[-1].T, times)
+        if output:
+            out.output.addmv_(flat[-1].T, times)
 
     def add_squared_gradients(self, out: Weights, weights: Weights, inputs: Inputs) -> None:
-        """out += the diagonal of Σ ggᵀ over n played arms."""
         output, activations = self.run(weights, inputs)
         signals = self.signals(weights, activations)
         for values in (*activations, *signals):
             values.square_()
-        self.add_gradients(
-            out, inputs.squared(), activations, signals, output.new_ones(len(output))
-        )
+        self._add(out, inputs.squared(), activations, signals, output.new_ones(len(output)))

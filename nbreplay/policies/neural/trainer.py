@@ -1,36 +1,64 @@
-"""Adam on the papers' loss, Σ(f − r)²/2 + mλ|θ − θ₀|²/2."""
+"""A network's weights, and Adam on the papers' loss, Σ(f − r)²/2 + mλ|θ − θ₀|²/2."""
 
 import math
 
-import torch
-from torch import Tensor
+from nbreplay.policies.neural.backend import Tensor, torch
+from nbreplay.policies.neural.net import Inputs, Net, Weights
 
-from nbreplay.policies.neural.network import Inputs, Network, Weights
-
-_MOMENTUM, _MEMORY, _FLOOR = 0.9, 0.999, 1e-8
+MOMENTUM, MEMORY, FLOOR = 0.9, 0.999, 1e-8
 
 
 class Trainer:
     """Adam is written out on one flat vector: torch.optim takes longer to import than most
     replays take to train, and its state is not a set of named arrays."""
 
-    def __init__(self, network: Network, weights: Weights, ridge: float) -> None:
-        self._network, self._weights, self._ridge = network, weights, ridge
-        self._initial = weights.flat.clone()
-        self._gradient = network.filled(0.0)
-        self.mean, self.square = torch.zeros_like(weights.flat), torch.zeros_like(weights.flat)
-        self.steps = torch.zeros((), dtype=torch.int64)
+    def __init__(self, net: Net, weights: Weights, ridge: float) -> None:
+        self.net, self.weights, self._ridge = net, weights, ridge
+        self.initial, self._gradient, self._mean, self._square = map(net.filled, [0.0] * 4)
+        self.initial.flat.copy_(weights.flat)
+        self._steps = torch.zeros((), dtype=torch.int64, device="cpu")
+
+    @property
+    def trained(self) -> bool:
+        return bool(self._steps)
+
+    def run(self, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:
+        return self.net.run(self.weights, inputs)
 
     def step(self, inputs: Inputs, targets: Tensor, records: int, rate: float) -> None:
         """One step on a minibatch that stands for `records` observations."""
-        network, theta, gradient = self._network, self._weights.flat, self._gradient.flat
-        torch.sub(theta, self._initial, out=gradient).mul_(network.width * self._ridge / records)
-        output, activations = network.run(self._weights, inputs)
-        errors = (output[:, 0] - targets).mul_(math.sqrt(network.width) / len(targets))
-        signals = network.signals(self._weights, activations)
-        network.add_gradients(self._gradient, inputs, activations, signals, errors)
-        steps = int(self.steps.add_(1))
-        self.mean.lerp_(gradient, 1 - _MOMENTUM)
-        self.square.lerp_(gradient.square_(), 1 - _MEMORY)
-        rate *= math.sqrt(1 - _MEMORY**steps) / (1 - _MOMENTUM**steps)
-        theta.addcdiv_(self.mean, torch.sqrt(self.square, out=gradient).add_(_FLOOR), value=-rate)
+        output, activations = self.run(inputs)
+        self.descend(inputs, activations, output[:, 0] - targets, records, rate)
+
+    def descend(
+        self,
+        inputs: Inputs,
+        activations: list[Tensor],
+        slopes: Tensor,
+        records: int,
+        rate: float,
+        extra: Tensor | None = None,
+    ) -> None:
+        """One step on another loss than the squared error.
+
+        Args:
+            slopes: each record's, in f ([n]) or in the last hidden layer ([n, units]).
+            extra: [P] what else the mean loss's gradient holds.
+        """
+        net, theta, gradient = self.net, self.weights.flat, self._gradient.flat
+        torch.sub(theta, self.initial.flat, out=gradient).mul_(net.width * self._ridge / records)
+        by = slopes * ((math.sqrt(net.width) if slopes.ndim == 1 else 1) / len(slopes))
+        net.backpropagate(self._gradient, self.weights, inputs, activations, by)
+        if extra is not None:
+            gradient.add_(extra)
+        steps, mean, square = int(self._steps.add_(1)), self._mean.flat, self._square.flat
+        mean.lerp_(gradient, 1 - MOMENTUM)
+        square.lerp_(gradient.square_(), 1 - MEMORY)
+        rate *= math.sqrt(1 - MEMORY**steps) / (1 - MOMENTUM**steps)
+        theta.addcdiv_(mean, torch.sqrt(square, out=gradient).add_(FLOOR), value=-rate)
+
+    def parts(self) -> dict[str, Tensor]:
+        kept = {"weights": self.weights, "initial": self.initial}
+        kept |= {"adam.mean": self._mean, "adam.square": self._square}
+        views = {f"{k}.{name}": v for k in kept for name, v in self.net.parts(kept[k]).items()}
+        return views | {"adam.steps": self._steps}

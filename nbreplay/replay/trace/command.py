@@ -40,7 +40,7 @@ def command_line(log: Any, policies: Any, options: Options) -> str | None:
     """None where a table or an object was passed, which a command cannot name."""
     specs = policies if isinstance(policies, list | tuple) else [policies]
     named = (*specs, options.against or "", options.reward_model)
-    files = (log, options.items, options.warm_start, *(options.decisions or ()))
+    files = (log, *options.files)
     if not all(isinstance(each, str) for each in named):
         return None
     if not all(each is None or paths_of(each) for each in files):

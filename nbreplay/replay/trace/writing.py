@@ -34,11 +34,7 @@ _LIBRARIES = ("nbreplay", "numpy", "numba", "polars", "pyarrow", "scipy", "torch
 
 def claim_folder(out: PathLike, force: bool, log: Any, options: Options) -> None:
     """Refuse, before any work is done, a place where something would be lost."""
-    inputs = [
-        path
-        for each in (log, options.items, options.warm_start, *(options.decisions or ()))
-        for path in paths_of(each)
-    ]
+    inputs = [path for each in (log, *options.files) for path in paths_of(each)]
     folder = Path(out)
     refuse_overwrite(out, inputs)
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):

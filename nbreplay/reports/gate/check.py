@@ -110,6 +110,7 @@ def _run(
     check: Check, before: stored.Baseline | None, progress: bool
 ) -> tuple[Outcome, stored.Baseline]:
     given = check.policy is not None or check.decisions is not None
+    require(check.save_policy is None, "a check saves nothing. Use `evaluate --save-policy`.")
     require(given, "it has no policy. Give it one, or a model's output with --decisions FILE.")
     if check.decisions is None:
         spec = parse_spec(check.policy, label_of(check.policy))
@@ -181,6 +182,7 @@ def _about(
 
 def _inputs(check: Check) -> list[str]:
     files: list[Any] = [check.log, check.items, check.warm_start, check.decisions, check.users]
+    files += [check.load_policy, check.user_graph]
     if isinstance(check.policy, str):
         files.append(check.policy.partition(",")[0].rpartition(":")[0] or None)
     return [path for each in files for path in paths_of(each)]

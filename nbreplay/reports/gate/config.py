@@ -17,7 +17,7 @@ _FILES = ("nbreplay.toml", "pyproject.toml")
 _LISTS = ("estimators", "features", "user_key", "segments")
 _OBJECTS = (
     *("log", "policy", "baseline", "decisions", "users"),
-    *("out", "against", "reward_model", "items", "warm_start"),
+    *("out", "against", "reward_model", "items", "warm_start", "load_policy", "user_graph"),
 )
 
 
@@ -46,6 +46,14 @@ class Check(msgspec.Struct, frozen=True, kw_only=True):
     action_cost: dict[str, float] | None = None
     learn_from: str | None = None
     warm_start: str | list[str] | None = None
+    save_policy: str | None = None
+    load_policy: str | None = None
+    frozen: bool | None = None
+    greedy: bool | None = None
+    holdout: float | None = None
+    holdout_by: str | None = None
+    delay: int | None = None
+    device: str | None = None
     accept_quantile: float | None = None
     seed: int | None = None
     repeats: int | None = None
@@ -56,12 +64,14 @@ class Check(msgspec.Struct, frozen=True, kw_only=True):
     where: str | None = None
     on_invalid: str | None = None
     user_key: list[str] | None = None
+    user_graph: str | None = None
     clusters: int | None = None
     explain_actions: int | None = None
 
     def options(self, repeats: int) -> Options:
         given = {field.name: getattr(self, field.name, None) for field in fields(Options)}
         given |= {"repeats": repeats, "decisions": None}
+        given["load_policy"] = self.load_policy and [self.load_policy]
         return Options(**{name: value for name, value in given.items() if value is not None})
 
 

@@ -25,6 +25,8 @@ def settings_of(engine: Engine) -> dict[str, Any]:
         "action_cost": costs,
         "learn_from": settings.learn_from,
         "accept_quantile": float(settings.accept_quantile),
+        "frozen": settings.mode.frozen,
+        "delay": settings.mode.delay,
         "logging": log.layout.logging,
         "where": log.options.where,
         "map": {role: column for role in _ROLES if (column := log.layout.get(role))},

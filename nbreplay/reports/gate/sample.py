@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -63,12 +62,7 @@ def sample(
     value, per_row = abs(opened.mean_reward), _row_noise(opened, changed)
     needed = rows_for(margin * value, *per_row) if math.isfinite(sum(per_row)) else None
     share = (rows or needed or math.inf) / opened.survey.rows
-    layout = replace(
-        opened.layout,
-        actions=opened.catalog.actions.to_list(),
-        first_position=opened.catalog.first_position,
-    )
-    kept = write_log(output, _frames(opened, share), layout)
+    kept = write_log(output, _frames(opened, share), opened.own_layout)
     found = list(opened.warnings().values())
     if needed is not None and (rows or opened.survey.rows) < needed:
         found.append(
@@ -93,7 +87,7 @@ def _row_noise(log: Log, changed: float) -> tuple[float, float]:
 
 
 def _frames(log: Log, share: float) -> Iterator[pl.DataFrame]:
-    names, held, written = list(log.source.schema), list[pl.DataFrame](), 0
+    names, held, written = log.own_columns, list[pl.DataFrame](), 0
     key = [*log.layout.named(["user", "impression", "event_id"]), ROW][0]
     for batch in log.batches(features=False, columns=names):
         ids = as_ids(batch.frame[key]).cast(pl.String).fill_null(batch.frame[ROW].cast(pl.String))

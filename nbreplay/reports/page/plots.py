@@ -10,7 +10,7 @@ from markupsafe import Markup
 Spec = dict[str, Any]
 LOGGER = "#8a919c"
 _PALETTE = ("#2563c9", "#d9730d", "#14876b", "#9b45b8", "#c23b5a", "#6b7a15", "#0d8aa8", "#7a5236")
-_STYLE = {
+STYLE = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
     "axis": {
@@ -101,6 +101,6 @@ def _draw(frame: pl.DataFrame, palette: Mapping[str, str], layers: list[Spec]) -
         },
         "layer": layers,
         **{"width": 400, "height": 260, "autosize": {"type": "fit", "contains": "padding"}},
-        **{"background": None, "config": _STYLE | {"aria": False}},
+        **{"background": None, "config": STYLE | {"aria": False}},
     }
     return Markup(vl_convert.vegalite_to_svg(chart, allowed_base_urls=[]))

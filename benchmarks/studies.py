@@ -1,0 +1,46 @@
+"""What the studies of learning share: the regret of accepted rounds, and means over seeds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from nbreplay.policies.specs import parse_specs
+from nbreplay.replay.options import Options, start_engine
+from nbreplay.replay.result import PolicyResult
+from nbreplay.replay.runs import Scene, Step
+from nbreplay.replay.summary import summarise
+
+
+class _Regrets:
+    reads = ("expected_rewards",)
+
+    def __init__(self) -> None:
+        self.pieces: list[list[np.ndarray]] = []
+
+    def meet(self, batch: object) -> None: ...
+
+    def begin(self, scene: Scene, plan: object) -> None: ...
+
+    def see(self, scene: Scene, repeat: int, steps: Sequence[Step]) -> None:
+        means = scene.batch.expected_rewards
+        gaps = means.max(axis=1) - scene.batch.at_logged(means)
+        self.pieces.append([gaps[step.decisions.accepted] for step in steps])
+
+
+def regrets(log: Any, policies: Any, **options: Any) -> list[tuple[np.ndarray, PolicyResult]]:
+    """For each policy, the regret of every round that replay accepted, and its result."""
+    options = {"estimators": ["replay"]} | options
+    engine = start_engine(log, parse_specs(policies), Options(**options), detailed=False)
+    engine.run(lambda rows: lambda done: None, watcher := _Regrets())
+    each = map(np.concatenate, zip(*watcher.pieces, strict=True))
+    return list(zip(each, summarise(engine).results, strict=True))
+
+
+def mean_and_margin(values: Sequence[float], form: str = ",.0f") -> str:
+    """With the half-width of a 95% t interval."""
+    if len(values) < 2:
+        return format(values[0], form)
+    margin = stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / len(values) ** 0.5
+    return f"{np.mean(values):{form}} ± {margin:{form}}"

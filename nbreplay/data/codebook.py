@@ -1,0 +1,170 @@
+"""How a learner sees rows: its indices for ids, and its encoding of features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from nbreplay.data.array_file import Arrays, bytes_table, table_bytes
+from nbreplay.data.arrays import Floats, frozen
+from nbreplay.data.encoding import Encoder, Scaling
+from nbreplay.data.ids import Distinct, Vocabulary, as_ids, can_be_id
+from nbreplay.data.items import item_encoder, item_rows
+from nbreplay.data.log import Log
+from nbreplay.data.schema import refuse_outcome, require_column
+from nbreplay.errors import listing, require
+
+
+class Form(msgspec.Struct):
+    """The part of a codebook that is stored as JSON.
+
+    Attributes:
+        encoded: whether the context comes from named features, and not from its role.
+        user_column: the column that stands in for the log's users, if one does.
+        facets: how many arms each has, where an action is a combination.
+    """
+
+    context: Encoder
+    encoded: bool
+    has_context: bool
+    has_constant: bool
+    own_arm_width: int
+    items: Encoder | None
+    most_candidates: int
+    facets: tuple[int, ...]
+    user_column: str | None
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """It is saved with a policy, which then sees any other log as it saw the first.
+
+    Attributes:
+        item_table: a row for each action, in their order.
+        scalings: gives what standardises the context and the arm features.
+        strangers: users without an id, after the others. One can stand for all who are unknown.
+    """
+
+    form: Form
+    actions: Vocabulary
+    users: Vocabulary | None
+    item_table: pl.DataFrame | None
+    user_graph: pl.DataFrame | None
+    scalings: Callable[[], tuple[Scaling, Scaling]]
+    strangers: int = 0
+
+    @classmethod
+    def of(cls, log: Log, warm: Log | None = None, user_column: str | None = None) -> "Codebook":
+        """A warm-start log knows all of the other's actions and users, and perhaps more."""
+        layout, widest, column = log.layout, warm or log, log.layout.get("context")
+        context = log.encoder or Encoder([], constant=True)
+        if log.encoder is None and column and log.catalog.widths.get(column):
+            context = Encoder.as_it_is(column, log.context_width)
+        form = Form(
+            context=context,
+            encoded=log.encoder is not None,
+            has_context=layout.has_context and layout.features != (),
+            has_constant=log.catalog.has_constant,
+            own_arm_width=log.own_arm_width,
+            items=None if layout.items is None else item_encoder(layout.items),
+            most_candidates=log.catalog.most_candidates,
+            facets=tuple(map(len, layout.facets)),
+            user_column=user_column,
+        )
+        table = None if layout.items is None else item_rows(layout.items, widest.actions, log.name)
+        users = widest.users
+        if user_column:
+            users = Vocabulary(_values(log, user_column))
+            users = users.extended(_values(warm, user_column)) if warm else users
+        return cls(form, widest.actions, users, table, layout.user_graph, lambda: log.scalings)
+
+    @property
+    def user_count(self) -> int:
+        return len(self.users) + self.strangers if self.users else 0
+
+    @cached_property
+    def items(self) -> Floats:
+        """[actions, f] the encoded item table."""
+        if self.form.items is None or self.item_table is None:
+            return frozen(np.zeros((len(self.actions), 0)))
+        return frozen(self.form.items(self.item_table))
+
+    def extended(self, log: Log) -> "Codebook":
+        """With another log's new actions and users after its own, and that log's item table."""
+        form, actions, users = self.form, self.actions.extended(log.actions.ids), self.users
+        require(
+            tuple(map(len, log.layout.facets)) == form.facets
+            and (not form.facets or len(actions) == len(self.actions)),
+            f"{log.name}: its facets are not those that the policy learned on. Use the same arms.",
+        )
+        require(
+            form.own_arm_width in (0, log.own_arm_width),
+            f"{log.name}: the policy learned on {form.own_arm_width} arm features, and this log "
+            f"has {log.own_arm_width}. Give it the same arm_features.",
+        )
+        if users is not None and form.user_column:
+            users = users.extended(_values(log, form.user_column))
+        elif users is not None and log.users:
+            users = users.extended(log.users.ids)
+        form = msgspec.structs.replace(
+            form, most_candidates=max(form.most_candidates, log.catalog.most_candidates)
+        )
+        table = self._with_items(log, actions)
+        return replace(self, form=form, actions=actions, users=users, item_table=table)
+
+    def _with_items(self, log: Log, actions: Vocabulary) -> pl.DataFrame | None:
+        old, new = self.item_table, log.layout.items
+        if old is not None and new is not None:
+            key, features = old.columns[0], old.columns[1:]
+            require(
+                set(features) <= set(new.columns),
+                f"{log.name}: the policy learned on the items' {listing(features)}. Give an item "
+                "table with those columns.",
+            )
+            both = [new.select(pl.first().alias(key), *(new[name] for name in features)), old]
+            old = pl.concat(both, how="vertical_relaxed").unique(key, keep="first")
+        return None if old is None else item_rows(old, actions, log.name)
+
+    def arrays(self) -> Arrays:
+        tables = {
+            "actions": self.actions.ids.to_frame(),
+            "users": None if self.users is None else self.users.ids.to_frame(),
+            "items": self.item_table,
+            "user_graph": self.user_graph,
+        }
+        found = {name: table_bytes(table) for name, table in tables.items() if table is not None}
+        for name, each in zip(("context", "arms"), self.scalings(), strict=True):
+            found[f"scaling.{name}"] = np.concatenate([each.center, each.scale, [each.power]])
+        return found
+
+    @classmethod
+    def restored(cls, form: Form, arrays: Arrays) -> "Codebook":
+        def table(name: str) -> pl.DataFrame | None:
+            return bytes_table(arrays[name]) if name in arrays else None
+
+        def scaling(name: str) -> Scaling:
+            values = arrays[f"scaling.{name}"]
+            return Scaling(*np.split(values[:-1], 2), float(values[-1]))  # type: ignore[call-arg, arg-type]
+
+        actions, users = bytes_table(arrays["actions"]), table("users")
+        return cls(
+            form,
+            Vocabulary(actions.to_series()),
+            None if users is None else Vocabulary(users.to_series()),
+            table("items"),
+            table("user_graph"),
+            lambda: (scaling("context"), scaling("arms")),
+        )
+
+
+def _values(log: Log, name: str) -> pl.Series:
+    column, found = require_column(log.source, name, "the policy"), Distinct()
+    refuse_outcome(log.source, log.layout, column, "a policy's input")
+    dtype = log.source.schema[column]
+    require(can_be_id(dtype), f"column {column!r} is of type {dtype}. Name a column of ids.")
+    for frame in log.source.read([column]):
+        found.add(as_ids(frame[column]))
+    return found.sorted()

@@ -1,0 +1,40 @@
+"""A source with columns that are worked out from its stored ones."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import polars as pl
+
+from nbreplay.data.source import ROW, Source, Wanted
+
+Derive = Callable[[pl.DataFrame], pl.Series]
+
+
+class DerivedSource(Source):
+    def __init__(self, source: Source) -> None:
+        self._source, self._most_rows = source, 1 << 30
+        self._derived: dict[str, tuple[Sequence[str], Derive]] = {}
+        self.name, self.parts, self.files = source.name, source.parts, source.files
+        self.schema = pl.Schema(source.schema)
+        self.stored_layout, self.partial = source.stored_layout, source.partial
+
+    def add(self, name: str, dtype: pl.DataType, reads: Sequence[str], derive: Derive) -> str:
+        """Returns the column's name, which is lengthened until no other has it."""
+        while name in {taken.strip().lower() for taken in self.schema}:
+            name += "_"
+        self.schema[name], self._derived[name] = dtype, (reads, derive)
+        return name
+
+    def read(self, columns: Sequence[str], wanted: Wanted | None = None) -> Iterator[pl.DataFrame]:
+        asked = {name: self._derived[name] for name in columns if name in self._derived}
+        if not asked:
+            yield from self._source.read(columns, wanted)
+            return
+        stored = [name for name in columns if name not in asked]
+        stored += [name for reads, _ in asked.values() for name in reads]
+        for frame in self._source.read(list(dict.fromkeys(stored)), wanted):
+            for piece in frame.iter_slices(self._most_rows):
+                added = [derive(piece).alias(name) for name, (_, derive) in asked.items()]
+                yield piece.with_columns(added)[[*columns, ROW]]
+
+    def locate(self, row: int) -> tuple[str, str]:
+        return self._source.locate(row)

@@ -1,0 +1,54 @@
+"""Planted clusters: users of one cluster share a taste, and mostly know each other."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from nbreplay.data.simulators.worlds import Situations, unit
+
+_FRIENDS, _STRAY_EDGES = 5, 0.1
+
+
+@dataclass(frozen=True)
+class PlantedClusters:
+    """User u is in cluster u modulo their number. Its taste w is that cluster's unit vector,
+    moved by `jitter`. Each candidate is a new unit vector x."""
+
+    users: int
+    clusters: int
+    dim: int
+    jitter: float
+    seed: int
+
+    def situations(
+        self, sizes: list[int], actions: int, world: str, activity: str
+    ) -> Iterator[Situations]:
+        """`linear` pays (1 + w·x)/2, and `nonlinear` d·(w·x)²/4 up to 1."""
+        setup, rng = np.random.default_rng([self.seed, 0]), np.random.default_rng([self.seed, 1])
+        cluster = np.arange(self.users) % self.clusters
+        tastes = unit(setup.standard_normal((self.clusters, self.dim)))[cluster]
+        tastes = unit(tastes + self.jitter * unit(setup.standard_normal(tastes.shape)))
+        odds = np.ones(self.users)
+        if activity == "long-tailed":
+            odds /= setup.permutation(self.users) + 10
+        reach = np.cumsum(odds / odds.sum())[:-1]
+        for size in sizes:
+            user = reach.searchsorted(rng.random(size))
+            arms = unit(rng.standard_normal((size, actions, self.dim), dtype=np.float32))
+            match = np.einsum("nkd,nd->nk", arms, tastes[user])
+            means = (1 + match) / 2 if world == "linear" else np.minimum(self.dim * match**2 / 4, 1)
+            features = pl.Series(arms).cast(pl.List(pl.List(pl.Float32)))
+            frame = pl.DataFrame({"user": user, "cluster": cluster[user], "arm_features": features})
+            yield Situations(frame, means, means)
+
+    def graph(self) -> pl.DataFrame:
+        """Each user names five friends. One in ten of those is anyone at all."""
+        rng, one = np.random.default_rng([self.seed, 3]), np.repeat(np.arange(self.users), _FRIENDS)
+        cluster = one % self.clusters
+        members = (self.users - 1 - cluster) // self.clusters + 1
+        other = cluster + self.clusters * rng.integers(members)
+        stray = rng.random(len(one)) < _STRAY_EDGES
+        other[stray] = rng.integers(self.users, size=stray.sum())
+        return pl.DataFrame({"one": one, "other": other, "weight": 1.0}).filter(one != other)

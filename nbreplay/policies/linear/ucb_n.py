@@ -1,0 +1,103 @@
+"""UCB-N, for logs in which playing an action also shows what its neighbours pay."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from nbreplay.data.arrays import Floats, Ints
+from nbreplay.jit import entry, inlined
+from nbreplay.policies.compiled import CompiledPolicy, Seen, Task, no_cluster, replay_rows
+from nbreplay.policies.linear.base import check_arithmetic
+from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
+from nbreplay.policies.parameters import NonNegative, SideRewards
+from nbreplay.policies.protocol import Rounds, Setup, State
+from nbreplay.policies.sampler import GREEDY, Cursor, Scores
+from nbreplay.policies.state import restore
+
+_ALPHA = 1.0
+
+
+class _Means(NamedTuple):
+    """`clock` holds t, and one more than the row that last advanced it."""
+
+    rewards: Rewards
+    times: Floats
+    sums: Floats
+    clock: Ints
+
+
+@dataclass(kw_only=True)
+class UCBN(CompiledPolicy):
+    """UCB1 that learns from every reward it is shown, its neighbours' too. It has no context.
+
+    The score is an action's mean + α·√(2 ln t / O), after t rounds in which it was observed O
+    times. An action that was never observed comes first. Caron, Kveton, Lelarge and Bhagat
+    (2012), arXiv:1210.4839. Linear and neural policies do the same with side_rewards=true.
+
+    Departure: the paper's rewards lie in [0, 1] and its α is 1. With `alpha` unset, the bonus
+    follows the deviation of the rewards seen so far.
+    """
+
+    alpha: Annotated[
+        NonNegative | None,
+        f"The bonus's weight, in the rewards' units. Unset: {_ALPHA:g} standard deviation.",
+    ] = None
+    side_rewards: SideRewards = True
+
+    _needs_features = False
+
+    def start(self, setup: Setup) -> None:
+        self._extra_rewards = ("side_rewards",) * self.side_rewards
+        alpha = _ALPHA if self.alpha is None else self.alpha
+        rewards = Rewards(self.alpha is None, float(alpha), np.zeros(3))
+        times, sums = np.zeros((2, len(setup.actions)))
+        self._model = _Means(rewards, times, sums, np.zeros(2, dtype=np.int64))
+
+    def _scores(self, rounds: int, width: int) -> Scores:
+        return Scores.empty(GREEDY, 0.0, rounds, width, 0)
+
+    def _run(self, rounds: Rounds, task: Task, cursor: Cursor) -> None:
+        seen = Seen.of(rounds, rounds.context, rounds._arm_lists)
+        check_arithmetic(_replay(self._model, seen, task))
+
+    @property
+    def state(self) -> State:
+        m = self._model
+        return {"rewards": m.rewards.moments, "times": m.times, "sums": m.sums, "clock": m.clock}
+
+    @state.setter
+    def state(self, state: State) -> None:
+        restore(self.state, state)
+
+
+@inlined
+def _score(m: _Means, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
+    alpha, reach = center_and_multiplier(m.rewards)[1], 2 * math.log(max(m.clock[0], 1))
+    average = m.rewards.moments[1]
+    best = average + 0.0
+    for b in range(seen.offered[i]):
+        action = seen.candidates[i, b]
+        if m.times[action]:
+            mean[b] = m.sums[action] / m.times[action]
+            spread[b] = alpha * math.sqrt(reach / m.times[action])
+            best = max(best, mean[b] + spread[b])
+    for b in range(seen.offered[i]):
+        if not m.times[seen.candidates[i, b]]:
+            mean[b], spread[b] = average, best - average + max(alpha, abs(best) * 1e-6, 1e-300)
+
+
+@inlined
+def _update(m: _Means, seen: Seen, i: int, played: int, reward: float) -> bool:
+    record(m.rewards, reward)
+    m.clock[0] += m.clock[1] != seen.row[i] + 1
+    m.clock[1] = seen.row[i] + 1
+    m.times[seen.candidates[i, played]] += 1
+    m.sums[seen.candidates[i, played]] += reward
+    return True
+
+
+@entry
+def _replay(model: _Means, seen: Seen, task: Task) -> int:
+    return replay_rows(_score, _update, no_cluster, model, seen, task)

@@ -1,0 +1,50 @@
+"""Where tensors live, and the way between them and numpy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+import numpy as np
+
+from nbreplay.data.arrays import Array, Floats
+from nbreplay.errors import InputError, first_line
+from nbreplay.policies.neural.backend import Tensor, torch
+
+_WORTH_THREADS = 500_000
+
+
+def check_device(name: str) -> None:
+    try:
+        torch.zeros(1, device=name).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(
+            f"--device {name} cannot be used ({first_line(error).split('. ')[0]}). Leave it out to "
+            "use the CPU, or install a torch that is built for your GPU."
+        ) from error
+
+
+@contextmanager
+def working(device: str, weights: int) -> Iterator[None]:
+    """New tensors go to the device. A small network gets one thread: more gain it little, and
+    on a busy machine they spend most of their time waiting for each other."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if weights >= _WORTH_THREADS else 1)
+    try:
+        with nullcontext() if device == "cpu" else torch.device(device):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def tensor(values: Array) -> Tensor:
+    """Floats become float32."""
+    single = np.float32 if values.dtype.kind == "f" else values.dtype
+    return torch.as_tensor(np.require(values, single, "W"))
+
+
+def array(values: Tensor | Array) -> Array:
+    """On the CPU, a view."""
+    return values if isinstance(values, np.ndarray) else values.cpu().numpy()
+
+
+def floats(values: Tensor) -> Floats:
+    return array(values).astype(np.float64)

@@ -1,0 +1,62 @@
+"""LinUCB on a tile's hidden features, in the compiled loop."""
+
+import math
+from typing import NamedTuple
+
+from nbreplay.data.arrays import Floats, Ints
+from nbreplay.jit import entry, inlined
+from nbreplay.policies.algebra import two_dots
+from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
+from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
+from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer, variance
+
+
+class Head(NamedTuple):
+    """
+    Attributes:
+        shown: [tile, K, m] the features of the rows from `first` on.
+        waiting: [rows, 1 or K, m] those of the rows from `first_waiting` on, whose rewards may
+            come due: of the logged arm alone, or of all where there are side rewards.
+        heads: receives θ after each reward, of which there have been `count[0]`.
+    """
+
+    ridges: Ridges
+    rewards: Rewards
+    outer: Floats
+    targets: Floats
+    shown: Floats
+    first: int
+    waiting: Floats
+    first_waiting: int
+    heads: Floats
+    count: Ints  # type: ignore[assignment]
+
+
+@inlined
+def _score(m: Head, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
+    center, multiplier = center_and_multiplier(m.rewards)
+    model, theta = m.ridges.models[0], m.ridges.theta
+    for b in range(seen.offered[i]):
+        x = m.shown[i - m.first, b]
+        reward, one = two_dots(theta[model, 0], theta[model, 1], x, len(x))
+        pack_outer(x, m.outer)
+        mean[b] = reward + center * (1 - one)
+        spread[b] = multiplier * math.sqrt(max(variance(m.ridges, model, m.outer), 0.0))
+
+
+@inlined
+def _update(m: Head, seen: Seen, i: int, played: int, reward: float) -> bool:
+    record(m.rewards, reward)
+    m.targets[0], m.targets[1] = reward, 1.0
+    x = m.waiting[i - m.first_waiting, min(played, m.waiting.shape[1] - 1)]
+    sound = observe(m.ridges, 0, x, m.targets)
+    center, theta = center_and_multiplier(m.rewards)[0], m.ridges.theta[1]
+    for j in range(len(x)):
+        m.heads[m.count[0], j] = theta[0, j] - center * theta[1, j]
+    m.count[0] += 1
+    return sound
+
+
+@entry
+def replay_head(model: Head, seen: Seen, task: Task) -> int:
+    return replay_rows(_score, _update, no_cluster, model, seen, task)

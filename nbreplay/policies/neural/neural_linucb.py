@@ -1,0 +1,138 @@
+"""Neural-LinUCB."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import numpy as np
+
+from nbreplay.data.arrays import Floats, Ints
+from nbreplay.errors import require
+from nbreplay.policies.algebra import aligned_zeros
+from nbreplay.policies.compiled import CompiledPolicy, Seen, Task
+from nbreplay.policies.linear.base import check_arithmetic
+from nbreplay.policies.linear.rewards import Rewards
+from nbreplay.policies.linear.ridge import Ridges
+from nbreplay.policies.neural.backend import torch
+from nbreplay.policies.neural.base import NeuralPolicy
+from nbreplay.policies.neural.device import floats
+from nbreplay.policies.neural.head import Head, replay_head
+from nbreplay.policies.parameters import NonNegative
+from nbreplay.policies.protocol import Choice, Rounds, Setup
+from nbreplay.policies.sampler import GREEDY, Cursor, Scores
+
+_ALPHA = 1.0
+
+
+@dataclass(kw_only=True)
+class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
+    """LinUCB on a network's last hidden layer φ.
+
+    A and b take in every reward at once. At each update φ is trained on Σ(θᵢ·φ(xᵢ) − rᵢ)², with
+    θᵢ the head as it was just after reward i. Xu, Wen, Zhao and Gu (2022), arXiv:2012.01780.
+
+    Departures: training is that of `neuralucb`, and so is its schedule; `update_every` is the
+    paper's H. With `alpha` unset, rewards are standardised as for `linucb`. `rebuild` is not in
+    the paper, which keeps A and b as the old φ made them.
+    """
+
+    alpha: Annotated[
+        NonNegative | None,
+        f"The bonus's weight, in the rewards' units. Unset: {_ALPHA:g} standard deviation.",
+    ] = None
+    rebuild: Annotated[bool, "After each training, make A and b anew from the history."] = False
+
+    def start(self, setup: Setup) -> None:
+        self._units = self.width
+        if self.network is not None:
+            # A module's last hidden layer is known only once it has run.
+            NeuralPolicy.start(self, setup)
+            hidden = self._f.run(self._played(np.zeros(1, dtype=np.int64)))[1]
+            require(bool(hidden), "its network needs a last layer that is a torch.nn.Linear.")
+            self._units = hidden[-1].shape[-1]
+        NeuralPolicy.start(self, setup)
+
+    def _note_widths(self, setup: Setup) -> Mapping[str, int]:
+        return {"heads": self._units}
+
+    def _build(self, setup: Setup) -> None:
+        super()._build(setup)
+        self._ridges = Ridges.prior(1, 1, self._units, 2, self.ridge, factored=False)
+        alpha = _ALPHA if self.alpha is None else self.alpha
+        self._rewards = Rewards(self.alpha is None, alpha, self._keep("rewards", np.zeros(3)))
+        self._scratch = aligned_zeros(self._ridges.matrix.shape[1]), np.zeros(2)
+
+    def _homes(self, whole: bool) -> dict[str, Any]:
+        return super()._homes(whole) | self._ridges.arrays("head", whole=True)
+
+    def _scores(self, rounds: int, width: int) -> Scores:
+        return Scores.empty(GREEDY, 0.0, rounds, width, 0)
+
+    def _choose(self, rounds: Rounds) -> Choice:
+        return self.choose(rounds)
+
+    def _features(self, rounds: Rounds) -> Floats:
+        with self._working():
+            return floats(self._f.run(self._shown(rounds))[1][-1])
+
+    def _waiting_features(self, rounds: Rounds, rows: Ints, task: Task) -> Floats:
+        """In pieces of a tile's shape, so that no digit depends on how many rows wait."""
+        pieces = []
+        for start in range(0, len(rows), self._tile):
+            some = rounds._take(at := np.resize(rows[start : start + self._tile], self._tile))
+            if not task.outcomes.side.shape[1]:
+                logged = np.arange(self._tile)[:, None], task.plan.logged[at, None]
+                some = replace(
+                    some, candidates=some.candidates[logged], _arm_lists=some._arm_lists[logged]
+                )
+            pieces.append(self._features(some))
+        return np.concatenate(pieces) if pieces else np.zeros((0, 1, self._units))
+
+    def _run(self, rounds: Rounds, task: Task, cursor: Cursor) -> None:
+        plan, seen = task.plan, Seen.of(rounds, rounds.context, rounds._arm_lists)
+        while not cursor.finished(plan):
+            row, waiting, shown = cursor.row, cursor.waiting, np.zeros((0, 0, 0))
+            first = end = row
+            if row < len(rounds) and not cursor.owes(plan):
+                if plan.scored[row]:
+                    tile, first, end = rounds._tile(row, self._tile)
+                    shown = self._features(tile)
+                else:
+                    end += int(np.append(plan.scored[row : row + self._tile], True).argmax())
+            due = np.arange(waiting, plan.due.searchsorted(end))
+            features = self._waiting_features(rounds, due, task)
+            heads = np.empty((features.shape[0] * (1 + features.shape[1]), self._units))
+            head = Head(
+                *(self._ridges, self._rewards, *self._scratch, shown, first),
+                *(features, waiting, heads, np.zeros(1, np.int64)),
+            )
+            cursor.awaited = self._patience()
+            cursor.until(end)
+            check_arithmetic(replay_head(head, seen, task))
+            if head.count[0]:
+                done = slice(waiting, cursor.waiting)
+                rows = waiting + np.flatnonzero(task.out.accepted[done] | plan.taught[done])
+                feedback = task.outcomes.feedback(rounds, plan.logged, rows)
+                self._experience.add(feedback, slice(None), heads=heads)
+                self._update_if_due()
+
+    def _update(self, newest: int, steps: int) -> None:
+        kept = self._experience
+        for places, pace in self._minibatches(steps):
+            _, activations = self._f.run(inputs := self._played(places))
+            heads = kept.column("heads", places) / kept.scale
+            targets = kept.targets(places) + (self.alpha is not None) * kept.center / kept.scale
+            errors = (activations[-1][:, 0] * heads).sum(dim=1) - targets
+            self._f.descend(inputs, activations, errors[:, None] * heads, *pace)
+        if self.rebuild:
+            self._rebuild()
+
+    def _rebuild(self) -> None:
+        kept, units = self._experience, self._units
+        sums = torch.zeros(units + 2, units, dtype=torch.float64)
+        for places in np.array_split(np.arange(len(kept)), -(-len(kept) // 4096)):
+            features = self._f.run(self._played(places))[1][-1][:, 0].double()
+            targets = torch.as_tensor(np.stack([kept.rewards[places], np.ones(len(places))]))
+            sums.addmm_(torch.cat([features.T, targets]), features)
+        values = floats(sums)
+        self._ridges.fill(1, values[:units] + self.ridge * np.eye(units), values[units:])

@@ -1,0 +1,104 @@
+"""Policies in a file: each with its parameters, its codebook and all that it has learned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from nbreplay.data.array_file import About, Arrays, prefixed, read_arrays, under, write_arrays
+from nbreplay.data.codebook import Codebook, Form
+from nbreplay.data.source import PathLike
+from nbreplay.errors import InputError, require
+from nbreplay.policies.compiled import CompiledPolicy
+from nbreplay.policies.protocol import Learner, Setup, State
+from nbreplay.policies.state import grown
+
+POLICY_FORMAT = 1
+_KIND = "saved policy"
+
+
+class Entry(msgspec.Struct):
+    """
+    Attributes:
+        name: the built-in policy that `parameters` make again; None if it takes a user's code.
+        rows: how many it has met.
+        form: None for a policy that does not learn.
+    """
+
+    label: str
+    name: str | None
+    class_name: str
+    parameters: dict[str, Any]
+    seed: int
+    rows: int
+    form: Form | None
+
+
+class _File(About):
+    policies: list[Entry]
+
+
+@dataclass(frozen=True)
+class Saved:
+    """`trained_on` is a sketch of the rows that it may have learned from."""
+
+    entry: Entry
+    book: Codebook | None
+    state: State
+    trained_on: Arrays
+
+    def start(self, policy: Learner, book: Codebook, rows: int, device: str = "cpu") -> None:
+        """Start a policy under a codebook that extends the saved one, and give it the state."""
+        assert self.book is not None
+        new = book.actions.ids[len(self.book.actions) :]
+        policy.start(Setup._of(book, self.entry.seed, self.entry.rows + rows, device))
+        if len(new) and (reason := getattr(policy, "_fixed_actions", None)):
+            raise InputError(
+                f"the action {new[0]!r} is new to it, and {reason} cannot take new ones. Train it "
+                "on a log that offers them all."
+            )
+        state = {name: values.copy() for name, values in self.state.items()}
+        if not (isinstance(policy, CompiledPolicy) or hasattr(policy, "_patience")):
+            sizes = (
+                (len(self.book.actions), len(book.actions)),
+                (self.book.user_count, book.user_count),
+            )
+            growth = {(old, now) for old, now in sizes if old < now}
+            state = grown(state_of(policy), state, growth)
+        policy.state = state  # type: ignore[attr-defined]
+
+
+def state_of(policy: Learner) -> State:
+    state: Any = getattr(policy, "state", None)
+    require(
+        isinstance(state, dict)
+        and all(isinstance(v, np.ndarray) and v.dtype.kind in "biuf" for v in state.values()),
+        "a learner must keep what it learns in `state`, a dict of numpy arrays of numbers.",
+    )
+    return dict(state)
+
+
+def write_policies(path: PathLike, policies: Sequence[Saved]) -> None:
+    arrays: Arrays = {}
+    for place, each in enumerate(policies):
+        arrays |= prefixed(f"{place}/state/", each.state)
+        arrays |= prefixed(f"{place}/trained_on/", each.trained_on)
+        arrays |= prefixed(f"{place}/codebook/", each.book.arrays() if each.book else {})
+    write_arrays(path, _File(_KIND, POLICY_FORMAT, [each.entry for each in policies]), arrays)
+
+
+def read_policies(path: PathLike) -> list[Saved]:
+    about, arrays = read_arrays(path, _File, _KIND, POLICY_FORMAT)
+    return [
+        Saved(
+            entry,
+            Codebook.restored(entry.form, under(f"{place}/codebook/", arrays))
+            if entry.form
+            else None,
+            under(f"{place}/state/", arrays),
+            under(f"{place}/trained_on/", arrays),
+        )
+        for place, entry in enumerate(about.policies)
+    ]

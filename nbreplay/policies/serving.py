@@ -1,0 +1,150 @@
+"""A saved policy that chooses for one live context at a time."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from nbreplay.data.arrays import Floats, Ints, frozen
+from nbreplay.data.schema import require_column
+from nbreplay.data.source import PathLike, TableSource, numbered
+from nbreplay.data.translation import checked_context
+from nbreplay.data.validation import Checks
+from nbreplay.errors import listing, require
+from nbreplay.policies.choices import sample_all, to_scores
+from nbreplay.policies.draws import Stream
+from nbreplay.policies.protocol import Choice, Gaussian, Learner, Probabilities, Rounds
+from nbreplay.policies.sampler import Decisions, Plan
+from nbreplay.policies.saved import read_policies
+from nbreplay.policies.specs import Spec, blaming, label_of, loaded_spec, parse_spec
+
+_DRAWS = 512
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Log `action` and `propensity`. `probabilities` has every candidate's, by id."""
+
+    action: Any
+    propensity: float
+    probabilities: dict[Any, float]
+
+
+def load_policy(
+    file: PathLike, policy: Any = None, *, greedy: bool = False, seed: int | None = None
+) -> "SavedPolicy":
+    """Open what `evaluate(..., save_policy=file)` wrote. The file alone never runs code.
+
+    Args:
+        policy: which one, by its label, if the file holds several learners. For a class or a
+            network of your own, the SPEC, class or object that was trained.
+        greedy: play the best estimate, without exploring.
+        seed: of the draws. By default a new one, so that two servers do not draw alike.
+    """
+    learners = [each for each in read_policies(file) if each.book is not None]
+    require(bool(learners), f"{file} holds no policy that learns. Save one that does.")
+    labels = [each.entry.label for each in learners]
+    if policy is not None and label_of(policy) in labels:
+        learners = [learners[labels.index(label_of(policy))]]
+    require(len(learners) == 1, f"{file} holds {listing(labels)}. Name one of them as `policy`.")
+    given = [] if policy is None else [parse_spec(policy, label_of(policy))]
+    spec, _ = loaded_spec(learners[0], given, file)
+    return SavedPolicy(spec, greedy, secrets.randbits(63) if seed is None else seed)
+
+
+class SavedPolicy:
+    """It is frozen. Give each thread its own."""
+
+    def __init__(self, spec: Spec, greedy: bool, seed: int) -> None:
+        policy, saved = spec.make(), spec.saved
+        assert isinstance(policy, Learner) and saved and saved.book
+        self.label, self._policy, self._greedy, self._book = spec.label, policy, greedy, saved.book
+        self._row, self._seed = saved.entry.rows, seed
+        with blaming(self.label):
+            saved.start(policy, replace(self._book, strangers=1), 1)
+
+    @property
+    def actions(self) -> list[Any]:
+        """The ids that it knows."""
+        return self._book.actions.ids.to_list()
+
+    def act(
+        self,
+        context: Mapping[str, Any] | ArrayLike | None = None,
+        *,
+        candidates: Sequence[Any] | None = None,
+        user: Any = None,
+        arm_features: ArrayLike | None = None,
+    ) -> Decision:
+        """Form a probability for each candidate, and draw from those very probabilities.
+
+        Args:
+            context: the features by column, or the vector of a log's `context`.
+            candidates: the ids on offer; by default all `actions`.
+            arm_features: a vector per candidate, if it learned on them.
+        """
+        book = self._book
+        ids = self.actions if candidates is None else list(candidates)
+        offered = book.actions.index(pl.Series(ids, strict=False))
+        unknown = [each for each, index in zip(ids, offered, strict=True) if index < 0]
+        require(not unknown, f"the policy does not know the action {listing(unknown, 5)}.")
+        require(0 < len(ids) == len(set(offered)), "give at least one candidate, and each once.")
+        person = book.users.index(pl.Series([user])) % (len(book.users) + 1) if book.users else [0]
+        arrays = (
+            *([self._row], self._context(context), offered[None], person, [len(ids)]),
+            self._arms(arm_features, len(ids)),
+        )
+        rounds = Rounds(*(frozen(np.asarray(each)) for each in arrays), book.items)  # type: ignore[call-arg]
+        with blaming(self.label):
+            odds = self._probabilities(self._policy.choose(rounds), len(ids))
+        place = self._sample(Probabilities(odds[None]), rounds.row, len(ids), "served").chosen[0]
+        self._row += 1
+        return Decision(ids[place], float(odds[place]), dict(zip(ids, odds.tolist(), strict=True)))
+
+    def _context(self, context: Any) -> Floats:
+        encoder = self._book.form.context
+        if not isinstance(context, Mapping):
+            names = [part.name for part in encoder.parts]
+            require(
+                len(names) == (context is not None),
+                f"give the context as a dict with {listing(names) or 'nothing in it'}.",
+            )
+            context = dict.fromkeys(names, context)
+        values = {name: [np.asarray(value).tolist()] for name, value in context.items()}
+        frame = pl.DataFrame(values, height=1, strict=False)
+        source = TableSource(frame)
+        source.name = "the context"
+        columns = [require_column(source, part.name, "the policy") for part in encoder.parts]
+        return checked_context(encoder, columns, Checks(source, numbered(frame, 0)))
+
+    def _arms(self, features: ArrayLike | None, count: int) -> Floats:
+        width = self._book.form.own_arm_width
+        arms = np.zeros((count, 0)) if features is None else np.asarray(features, dtype=np.float64)
+        require(
+            arms.shape == (count, width) and bool(np.isfinite(arms).all()),
+            f"give arm_features as {count} by {width} finite numbers: a vector per candidate.",
+        )
+        return arms[None]
+
+    def _probabilities(self, choice: Choice, count: int) -> Floats:
+        """Exact, but for random scores: there, each candidate's share of a few hundred draws."""
+        rows = np.array([self._row])
+        if not isinstance(choice, Gaussian) or self._greedy:
+            return np.asarray(self._sample(choice, rows, count, "shares").distribution[0])
+        scores = to_scores(choice, 1, count)
+        parts = (each.repeat(_DRAWS, 0) for each in (scores.first, scores.second, scores.loadings))
+        rows = rows * _DRAWS + np.arange(_DRAWS)
+        chosen = self._sample(Gaussian(*parts), rows, count, "shares").chosen
+        return np.bincount(chosen, minlength=count) / _DRAWS
+
+    def _sample(self, choice: Choice, rows: Ints, count: int, stream: str) -> Decisions:
+        weigh = len(rows) == 1
+        plan = Plan.plain(rows, np.full(len(rows), count), rows * 0, learn=False)._replace(
+            key=Stream(self._seed, stream).key, weigh=weigh, exploit=self._greedy
+        )
+        sample_all(choice, count, plan, out := Decisions.empty(len(rows), count * weigh))
+        return out

@@ -1,0 +1,53 @@
+"""Figures that only some policies have. Unlike a policy, a probe may see the ground truth."""
+
+from typing import Protocol
+
+import numpy as np
+
+from nbreplay.data.array_file import Arrays
+from nbreplay.data.batch import Batch
+from nbreplay.data.log import Log
+from nbreplay.policies.sampler import Decisions
+from nbreplay.replay.players import Player
+
+
+class Probe(Protocol):
+    """`state` holds all that it has seen, and is changed in place."""
+
+    reads: tuple[str, ...]
+    needs_scores: bool
+    state: Arrays
+
+    def add(self, batch: Batch, out: Decisions) -> None: ...
+
+    def result(self) -> dict[str, float]: ...
+
+
+def probes_for(player: Player, log: Log) -> list[Probe]:
+    return [Directions(log)] if getattr(player.policy, "_explores_both_ways", False) else []
+
+
+class Directions:
+    """An accepted round explores upward when its true mean exceeds the estimate.
+
+    Without ground truth there is only the policy's own opinion: the sign of its bonus.
+    """
+
+    needs_scores = True
+
+    def __init__(self, log: Log) -> None:
+        self.reads = tuple(log.layout.named(["expected_rewards"]))
+        self.state: Arrays = {"counts": np.zeros(5)}
+
+    def add(self, batch: Batch, out: Decisions) -> None:
+        gap = bonus = batch.at_logged(out.bonuses)[out.accepted]
+        if self.reads:
+            gap = batch.at_logged(batch.expected_rewards - out.estimates)[out.accepted]
+        signs = (bonus == bonus, bonus > 0, bonus < 0, gap > 0, gap < 0)
+        self.state["counts"] += [np.count_nonzero(each) for each in signs]
+
+    def result(self) -> dict[str, float]:
+        rounds, *counts = self.state["counts"].tolist()
+        names = ["upward_bonus", "downward_bonus"]
+        names += ["upward_exploration", "downward_exploration"] * bool(self.reads)
+        return {name: n / rounds for name, n in zip(names, counts, strict=False) if rounds}
