@@ -122,6 +122,6 @@ if __name__ == "__main__":
             own, rival = runs.to_series(0), runs.to_series(1)
             others = "; ".join(f"{c.name} {c.mean():,.0f}" for c in runs.get_columns()[1:])
             table.append(
-                (case, f"{own.name} {own.mean():,.0f}", others, mean_and_margin(own - rival))
+                (case, f"{own.name} {own.mean():,.0f}", others, mean_and_margin(list(own - rival)))
             )
     print(Table(("regret", "policy", "rivals", "less the first rival's"), table, (3,)).markdown())

@@ -120,6 +120,11 @@ def _main_axes(sample: Floats) -> Floats:
     return np.linalg.svd(some - some.mean(axis=0), full_matrices=False)[2][:_DIMENSIONS].T
 
 
+def k_means(points: Floats, count: int) -> Ints:
+    """Each point's cluster, from the largest down."""
+    return _nearest(points, _centres(points, count))
+
+
 def _nearest(points: Floats, centres: Floats) -> Ints:
     from scipy.cluster.vq import vq
 

@@ -34,6 +34,17 @@ BUILT_IN = {
     "neufastcb": "neural.neufastcb:NeuFastCB",
     "mufasa": "neural.mufasa:MuFasa",
     "gnn-ucb": "neural.gnn_ucb:GNNUCB",
+    "club": "clustering.club:CLUB",
+    "sclub": "clustering.sclub:SCLUB",
+    "dynucb": "clustering.dynucb:DynUCB",
+    "cab": "clustering.cab:CAB",
+    "cofiba": "clustering.cofiba:COFIBA",
+    "goblin": "clustering.goblin:GOBLin",
+    "colin": "clustering.colin:CoLin",
+    "locb": "clustering.locb:LOCB",
+    "mcnb": "neural.mcnb:MCNB",
+    "gnb": "neural.gnb:GNB",
+    "agg-ucb": "neural.agg_ucb:AGGUCB",
 }
 
 

@@ -8,6 +8,7 @@ from nbreplay.data.array_file import Arrays
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.policies.sampler import Decisions
+from nbreplay.replay.agreement import Agreement
 from nbreplay.replay.players import Player
 
 
@@ -24,7 +25,12 @@ class Probe(Protocol):
 
 
 def probes_for(player: Player, log: Log) -> list[Probe]:
-    return [Directions(log)] if getattr(player.policy, "_explores_both_ways", False) else []
+    probes: list[Probe] = []
+    if getattr(player.policy, "_explores_both_ways", False):
+        probes.append(Directions(log))
+    if player.has_clusters and player.book and player.book.users and log.users:
+        probes.append(Agreement(player, log))
+    return probes
 
 
 class Directions:

@@ -27,12 +27,12 @@ Connection = duckdb.DuckDBPyConnection
 VIEWS = (
     *("runs", "estimates", "trace", "log", "scores", "policy_regret", "user_regret"),
     *("cluster_regret", "cluster_loss", "cluster_gap", "action_regret", "cold_start_regret"),
-    *("regret_curve", "exposure", "exposure_summary"),
+    *("regret_curve", "exposure", "exposure_summary", "cluster_sizes"),
 )
 _SCRIPTS = (
     *("statistics", "measured", "groups", "policy_regret", "user_regret", "cluster_regret"),
     *("gap", "action_regret", "cold_start_regret", "regret_curve", "column_regret", "exposure"),
-    "page",
+    *("cluster_sizes", "page"),
 )
 
 

@@ -71,6 +71,24 @@ def about_groups(
         )
 
 
+def about_own_clusters(manifest: Manifest, sizes: pl.DataFrame) -> Iterator[str]:
+    for result in manifest.result.results:
+        own = sizes.filter(pl.col("policy") == result.policy, pl.col("cluster").is_not_null())
+        periods = own.group_by("period").agg(pl.len(), pl.col("users").max()).sort("period")
+        if periods.height:
+            counts, largest = (", ".join(map(str, periods[name])) for name in ("len", "users"))
+            yield (
+                f"From one tenth of the log to the next, {result.policy} served {counts} clusters, "
+                f"of which the largest had {largest} users. The view cluster_sizes has them all."
+            )
+        if "f1" in (found := result.diagnostics):
+            yield (
+                f"Against the log's own clusters, the last ones of {result.policy} have an F1 of "
+                f"{found['f1']:.2f} and an adjusted Rand index of "
+                f"{found['adjusted_rand_index']:.2f}."
+            )
+
+
 def too_thin(users: pl.DataFrame) -> list[str]:
     """The policies whose users do not differ significantly, or whose worst are mostly noise."""
     trusted = pl.col("rankable").all() & (pl.col("trust").head(20).median() >= _LEAST_TRUST)

@@ -11,7 +11,7 @@ from nbreplay.errors import require, require_choice
 from nbreplay.replay.trace.manifest import Manifest
 from nbreplay.reports.database import Connection, comparator, literal, opened, quoted
 from nbreplay.reports.groupings import Grouping, find_grouping
-from nbreplay.reports.notes import about_groups, about_measure
+from nbreplay.reports.notes import about_groups, about_measure, about_own_clusters
 from nbreplay.tables import distinct_names, render_pieces
 
 _WORST_FIRST = "flagged DESC, regret DESC NULLS LAST, label"
@@ -128,6 +128,10 @@ def make_report(
         *about_measure(manifest, versus, question.harm),
         *about_groups(manifest, grouping, summary, groups, question.harm),
     ]
+    if grouping.kind == "cluster" and manifest.clusters.own:
+        notes += about_own_clusters(
+            manifest, pl.DataFrame(connection.sql("FROM sizes_over_time()"))
+        )
     measure = "loss" if question.harm else "regret"
     name = distinct_names([grouping.name], [*groups.columns, "loss"])[grouping.name]
     return Report(

@@ -1,11 +1,14 @@
 """What holds for every built-in policy, found from the registry so that new ones join in."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
 
 from nbreplay.testing import check_policy
-from tests.helpers import EVERY_LEARNER, Bench, one, random_log
+from tests import helpers
+from tests.helpers import EVERY_LEARNER
 
 SPECIAL = ("ucb-n", "gnn-ucb")
 """They need columns that a plain log lacks."""
@@ -15,10 +18,15 @@ VARIANTS = [
     *("uniform", "logged", "constant,action=2"),
     *("linucb,model=per-user", "lints,model=hybrid"),
     *("neuralts,update_every=7,layers=2,steps=2", "neuralucb,encoding=concat,history=20,steps=2"),
+    *("club,graph=given", "locb,neighbours=2", "colin,user_groups=2", "sclub,frequency=0.2"),
     *("lints,side_rewards=true", "neuralts,side_rewards=true,steps=1,update_every=4"),
     *("neural-linucb,side_rewards=true,rebuild=true,steps=1", "eenet,decision=network,steps=1"),
     *("neuralucb,covariance=full,width=4,steps=1", "neufastcb,perturbations=3,steps=1"),
 ]
+
+GRAPH = pl.DataFrame({"user": [0], "friend": [1]})
+random_log = partial(helpers.random_log, users=3)
+Bench, one = partial(helpers.Bench, user_graph=GRAPH), partial(helpers.one, user_graph=GRAPH)
 
 
 @pytest.mark.parametrize("policy", EVERY_LEARNER + VARIANTS)
@@ -30,7 +38,8 @@ def test_check_policy(policy):
 def test_check_policy_on_slates_with_arm_features(policy):
     row = pl.int_range(pl.len())
     log = random_log(600, actions=4, arm_dim=2).with_columns(impression=row // 3, position=row % 3)
-    check_policy(policy, log, items=pl.DataFrame({"action": range(4), "kind": list("abab")}))
+    items = pl.DataFrame({"action": range(4), "kind": list("abab")})
+    check_policy(policy, log, items=items, user_graph=GRAPH)
 
 
 @pytest.mark.parametrize("policy", QUICK)
@@ -67,7 +76,7 @@ def test_defaults_do_not_care_about_the_rewards_unit(policy):
     ],
 )
 def test_defaults_learn_on_rare_clicks_and_on_dollars(simulated, policy, world):
-    bench = Bench(simulated("linear", actions=4, dim=3, **world), policy)
+    bench = helpers.Bench(simulated("linear", actions=4, dim=3, **world), policy)
     means = bench.rows.expected_rewards
     earned = (bench.play().distribution * means).sum(axis=1).mean()
     assert earned - means.mean() > 0.4 * (means.max(axis=1).mean() - means.mean())

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy import sparse
-from scipy.cluster.vq import kmeans2
 from scipy.sparse.linalg import svds
 from scipy.spatial import KDTree
 
 from nbreplay.data.arrays import Floats, Ints
+from nbreplay.data.clusters import k_means
 from nbreplay.data.ids import Vocabulary
 from nbreplay.data.simulators.rating_sets import RatingSet
 from nbreplay.data.simulators.worlds import Situations, as_lists, unit
@@ -54,7 +54,7 @@ class RatedItems:
             _nearest_users(tastes) if ratings.friends is None else _friends(ratings.friends, users)
         )
         if groups:
-            self._users = pl.Series(kmeans2(tastes, groups, minit="++", rng=rng)[1], dtype=pl.Int64)
+            self._users = pl.Series(k_means(tastes, groups))
         self.graph = _graph(self._users, edges)
 
     def situations(self, sizes: list[int], count: int) -> Iterator[Situations]:

@@ -19,7 +19,7 @@ from nbreplay.policies.protocol import Rounds, Setup, State
 from nbreplay.policies.sampler import GAUSSIAN, Cursor, Scores
 from nbreplay.policies.state import restore
 
-_WIDEST_AUTOMATIC_PRODUCT = 256
+WIDEST_AUTOMATIC_PRODUCT = 256
 
 
 @dataclass(kw_only=True)
@@ -35,8 +35,8 @@ class LinearPolicy(CompiledPolicy):
     ] = "auto"
     intercept: Annotated[
         bool | None,
-        "Whether to add a constant to the context of per-arm weights. Unset: if it has none and "
-        "the exploration is unset too.",
+        "Whether to add a constant to each vector. Unset: to the context of per-arm weights, if "
+        "it has none and the exploration is unset too.",
     ] = None
     ridge: Annotated[Positive, "The penalty λ."] = 1.0
     side_rewards: SideRewards = False
@@ -58,14 +58,16 @@ class LinearPolicy(CompiledPolicy):
         )
         self._remarks = (_NO_CONSTANT,) * (lacks and self.intercept is None and not standardise)
         self.intercept = lacks and standardise if self.intercept is None else self.intercept
-        setup = replace(setup, context_width=setup.context_width + self.intercept)
+        self._constant_alone = self.intercept and self.encoding == "arm" and self.model != "hybrid"
+        context = 1 if self._constant_alone else setup.context_width + self.intercept
+        setup = replace(setup, context_width=context)
         rewards = Rewards(standardise, float(explore), np.zeros(3))
         build = self._hybrid if self.model == "hybrid" else self._separate
         self._model = build(setup, rewards)
 
     def _resolve(self, setup: Setup) -> None:
         product = vector_width(PRODUCT, setup.context_width, setup.arm_width)
-        too_wide = setup._book.form.has_context and product > _WIDEST_AUTOMATIC_PRODUCT
+        too_wide = setup._book.form.has_context and product > WIDEST_AUTOMATIC_PRODUCT
         plain = self.encoding == "auto" and not setup.arm_width
         if self.model == "auto" and (self.encoding == "block" or plain):
             self.model = "per-arm"
@@ -87,7 +89,7 @@ class LinearPolicy(CompiledPolicy):
 
     def _separate(self, setup: Setup, rewards: Rewards) -> Separate:
         block, per_user = self.encoding == "block", self.model == "per-user"
-        encoding = CONCAT if block else ENCODINGS[self.encoding]
+        encoding = CONCAT if block or self._constant_alone else ENCODINGS[self.encoding]
         # An item's features are constant within its own block, so they are left out there.
         arm_width = setup.arm_width - block * setup._book.items.shape[1]
         width = vector_width(encoding, setup.context_width, arm_width)
@@ -124,7 +126,7 @@ class LinearPolicy(CompiledPolicy):
 
     def _run(self, rounds: Rounds, task: Task, cursor: Cursor) -> None:
         arms = rounds._arm_lists if self.encoding == "block" else rounds.arm_features
-        context = rounds.context
+        context = rounds.context[:, : 0 if self._constant_alone else None]
         if self.intercept:
             context = np.column_stack([context, np.ones(len(context))])
         seen = Seen.of(rounds, context, arms)

@@ -35,10 +35,14 @@ def record(rewards: Rewards, reward: float) -> None:
 
 
 @inlined
+def deviation(rewards: Rewards) -> float:
+    """While all rewards are equal so are all estimates, and any positive scale ranks alike."""
+    count, mean, squares = rewards.moments[0], rewards.moments[1], rewards.moments[2]
+    return math.sqrt(squares / count) if squares > 0 else float(max(abs(mean), 1.0))
+
+
+@inlined
 def center_and_multiplier(rewards: Rewards) -> tuple[float, float]:
     if not rewards.standardise:
         return 0.0, rewards.explore
-    count, mean, squares = rewards.moments[0], rewards.moments[1], rewards.moments[2]
-    # While all rewards are equal so are all estimates, and any positive scale ranks alike.
-    scale = math.sqrt(squares / count) if squares > 0 else max(abs(mean), 1.0)
-    return mean, rewards.explore * scale
+    return rewards.moments[1], rewards.explore * deviation(rewards)

@@ -161,14 +161,51 @@ def _rebuild(gram: Floats, width: int, inverse: Floats, factor: Floats, column: 
 
 
 @kernel
+def reset(ridges: Ridges, model: int) -> None:
+    """Make a model the prior."""
+    for j in range(ridges.matrix.shape[1]):
+        ridges.matrix[model, j] = ridges.matrix[0, j]
+    for j in range(ridges.gram.shape[1]):
+        ridges.gram[model, j] = ridges.gram[0, j]
+    for target in range(ridges.sums.shape[1]):
+        for j in range(ridges.sums.shape[2]):
+            ridges.sums[model, target, j], ridges.theta[model, target, j] = 0.0, 0.0
+
+
+@inlined
+def _own_model(ridges: Ridges, owner: int) -> int:
+    if ridges.models[owner] == 0:
+        ridges.updates[0] += 1
+        ridges.models[owner] = ridges.updates[0]
+        reset(ridges, ridges.models[owner])
+    return int(ridges.models[owner])
+
+
+@kernel
+def absorb(ridges: Ridges, owner: int, other: Ridges, model: int, times: float) -> None:
+    """Add a multiple of another pool's observations to an owner's. `refresh` must follow."""
+    own = _own_model(ridges, owner)
+    for j in range(ridges.gram.shape[1]):
+        ridges.gram[own, j] += times * (other.gram[model, j] - other.gram[0, j])
+    for target in range(ridges.sums.shape[1]):
+        add_scaled(ridges.sums[own, target], times, other.sums[model, target], ridges.sums.shape[2])
+
+
+@kernel
+def refresh(ridges: Ridges, model: int) -> bool:
+    """Work out A⁻¹ and θ from A and the sums. False if the arithmetic broke down."""
+    factor, width = ridges.work[0], ridges.sums.shape[2]
+    if not _rebuild(ridges.gram[model], width, ridges.matrix[model], factor, ridges.work[1]):
+        return False
+    for target in range(ridges.sums.shape[1]):
+        _solve(factor, ridges.sums[model, target], width, ridges.theta[model, target])
+    return True
+
+
+@kernel
 def observe(ridges: Ridges, owner: int, x: Floats, targets: Floats) -> bool:
     """Add one observation to an owner's model. False if the arithmetic broke down."""
-    model, width = ridges.models[owner], len(x)
-    if model == 0:
-        ridges.updates[0] += 1
-        model = ridges.models[owner] = ridges.updates[0]
-        add_scaled(ridges.matrix[model], 1.0, ridges.matrix[0], ridges.matrix.shape[1])
-        add_scaled(ridges.gram[model], 1.0, ridges.gram[0], ridges.gram.shape[1])
+    model, width = _own_model(ridges, owner), len(x)
     matrix, sums, theta = ridges.matrix[model], ridges.sums[model], ridges.theta[model]
     factor, gain = ridges.work[0], ridges.work[1]
     ridges.updates[model] += 1
@@ -176,7 +213,6 @@ def observe(ridges: Ridges, owner: int, x: Floats, targets: Floats) -> bool:
         add_scaled(sums[target], targets[target], x, width)
     if ridges.factored:
         _rotate_in(matrix, x, factor, gain)
-        factor = matrix
     else:
         _add_outer(ridges.gram[model], 1.0, x, width)
         start = 0
@@ -191,8 +227,7 @@ def observe(ridges: Ridges, owner: int, x: Floats, targets: Floats) -> bool:
                 error = targets[target] - dot(theta[target], x, width)
                 add_scaled(theta[target], error / (1 + surprise), gain, width)
             return True
-        if not _rebuild(ridges.gram[model], width, matrix, factor, gain):
-            return False
+        return refresh(ridges, model)
     for target in range(len(sums)):
-        _solve(factor, sums[target], width, theta[target])
+        _solve(matrix, sums[target], width, theta[target])
     return True

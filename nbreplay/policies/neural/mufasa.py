@@ -19,7 +19,7 @@ from nbreplay.policies.neural.trainer import Trainer
 from nbreplay.policies.parameters import Count, NonNegative
 from nbreplay.policies.protocol import Feedback, Greedy, Rounds, Setup
 
-_GAMMA = 0.1
+_GAMMA = 0.5
 _SHARED_WIDTH = 16
 
 

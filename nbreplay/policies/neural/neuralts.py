@@ -8,7 +8,7 @@ from nbreplay.policies.neural.base import GradientPolicy
 from nbreplay.policies.parameters import NonNegative
 from nbreplay.policies.protocol import Gaussian, Rounds
 
-_NU = 0.1
+_NU = 0.2
 
 
 @dataclass(kw_only=True)

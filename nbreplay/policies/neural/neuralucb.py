@@ -7,7 +7,7 @@ from nbreplay.policies.neural.base import GradientPolicy
 from nbreplay.policies.parameters import NonNegative
 from nbreplay.policies.protocol import Greedy, Rounds
 
-GAMMA = 0.2
+GAMMA = 2.0
 
 
 @dataclass(kw_only=True)

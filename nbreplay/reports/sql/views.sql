@@ -21,3 +21,5 @@ CREATE VIEW cold_start_regret AS SELECT * EXCLUDE (variance, jump) FROM by_visit
 
 CREATE VIEW regret_curve AS
     SELECT * EXCLUDE (variance, jump) FROM by_time(NULL, 'rest', 40) ORDER BY policy, period;
+
+CREATE VIEW cluster_sizes AS SELECT * FROM sizes_over_time() ORDER BY policy, period, users DESC;

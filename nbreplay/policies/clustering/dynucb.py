@@ -1,0 +1,62 @@
+"""DynUCB."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from nbreplay.jit import entry, inlined
+from nbreplay.policies.clustering.base import Partitioning
+from nbreplay.policies.clustering.pools import (
+    Pooled,
+    learn,
+    move,
+    own_cluster,
+    score_by_cluster,
+    settle,
+)
+from nbreplay.policies.clustering.users import apart
+from nbreplay.policies.compiled import Seen, Task, replay_rows
+from nbreplay.policies.parameters import Count
+from nbreplay.policies.protocol import Setup
+
+
+@dataclass(kw_only=True)
+class DynUCB(Partitioning):
+    """LinUCB for each of k clusters, between which users move as in k-means.
+
+    Users start in random clusters, and score as in `club`. After a user has learned, it moves
+    with its sums to the cluster whose w is nearest to its own.
+    Nguyen and Lauw (2014), CIKM. Memory: a regression a user.
+
+    Departure: users who are new to a saved policy join its largest cluster.
+    """
+
+    clusters: Annotated[Count, "k."] = 16
+
+    def _build(self, setup: Setup) -> None:
+        first = setup.stream("clusters").uniform(np.arange(self._count)) * self.clusters
+        self._partition(setup, first.astype(np.int64), self.clusters, used=self.clusters)
+
+    def _replay(self, seen: Seen, task: Task) -> int:
+        return _replay(Pooled(self._users, self._pools), seen, task)
+
+
+@inlined
+def _update(m: Pooled, seen: Seen, i: int, played: int, reward: float) -> bool:
+    u, p, user = m.users, m.pools, seen.user[i]
+    sound, old = learn(u, p, 1, seen, i, played, reward), p.label[0, user]
+    nearest, least = old, apart(u, u.ridges, user, p.ridges, old)
+    for cluster in range(p.used[0]):
+        gap = apart(u, u.ridges, user, p.ridges, cluster)
+        if gap < least:
+            nearest, least = cluster, gap
+    if nearest != old:
+        move(u, p, 0, user, nearest)
+        sound &= settle(p, old, u.blocks) & settle(p, nearest, u.blocks)
+    return sound
+
+
+@entry
+def _replay(model: Pooled, seen: Seen, task: Task) -> int:
+    return replay_rows(score_by_cluster, _update, own_cluster, model, seen, task)

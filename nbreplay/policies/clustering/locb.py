@@ -1,0 +1,163 @@
+"""LOCB."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from nbreplay.data.arrays import Floats, Ints, Mask
+from nbreplay.jit import entry, inlined, kernel
+from nbreplay.policies.algebra import add_scaled
+from nbreplay.policies.clustering.base import scale
+from nbreplay.policies.clustering.survey import Survey, Surveying, ask
+from nbreplay.policies.clustering.users import (
+    Scale,
+    Users,
+    apart,
+    clock,
+    in_weights,
+    look_at,
+    note,
+    teach,
+)
+from nbreplay.policies.compiled import Seen, Task, replay_rows
+from nbreplay.policies.neighbours import sample_users
+from nbreplay.policies.parameters import Count, NonNegative
+from nbreplay.policies.protocol import Setup, State
+
+_RADIUS, _GAMMA = 0.9, 0.2
+_SIGMA, _DELTA = 0.1, 0.1
+
+
+class _Model(NamedTuple):
+    """`scorer` holds each candidate's best seed, and `sums` is scratch space."""
+
+    users: Users
+    survey: Survey
+    seeds: Ints
+    members: Mask
+    final: Mask
+    radius: Scale
+    gamma: Scale
+    scorer: Ints
+    sums: Floats
+
+
+@dataclass(kw_only=True)
+class LOCB(Surveying):
+    """Grows a cluster around each of some seed users. Clusters may overlap.
+
+    Each starts with everyone. User j stays while |wⱼ − w_seed| ≤ Bⱼ + B_seed, and a cluster is
+    final once all of its members have B < γ/8. An arm scores the best, over the clusters that
+    hold the user, of the members' mean wⱼ·x + cⱼ(x). Ban and He (2021), arXiv:2103.00063.
+    Memory: a regression a user. A row costs users·K·d².
+
+    Departures: B = radius·(σ√(2d ln t + 2 ln(2/δ)) + 1)/√(1 + T), with σ = δ = 0.1; the paper's
+    h(T) in place of T is negative for thousands of rounds. α is a constant.
+    """
+
+    seeds: Annotated[Count, "How many clusters it grows."] = 30
+    radius: Annotated[
+        NonNegative | None,
+        f"B's scale, in the weights' units. Unset: {_RADIUS:g} reward deviations over one of x.",
+    ] = None
+    gamma: Annotated[
+        NonNegative | None,
+        f"A final cluster's width, in the same units. Unset: {_GAMMA:g} of them.",
+    ] = None
+
+    _finds_clusters = True
+    _usual_alpha = 0.5
+
+    def _build(self, setup: Setup) -> None:
+        self._prepare(setup, setup._rows)
+        self._reserve(self.seeds * self._count)
+        self._seeds = sample_users(setup, self.seeds, "seeds")[0]
+        self._members = np.repeat(self._seeds[:, None] >= 0, self._count, axis=1)
+        self._final, arms = self._seeds < 0, self._survey.means.shape[1]
+        self._scratch = np.zeros(arms, dtype=np.int64), np.zeros((2, arms))
+
+    def _arrays(self, whole: bool) -> State:
+        own: State = {"seeds": self._seeds, "members": self._members, "final": self._final}
+        return super()._arrays(whole) | own
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        self._members[self._final, len(state["rounds"]) :] = False
+
+    def _memberships(self) -> Ints:
+        return np.argwhere(self._members)
+
+    def _replay(self, seen: Seen, task: Task) -> int:
+        model = _Model(
+            *(self._users, self._survey, self._seeds, self._members, self._final),
+            *(scale(self.radius, _RADIUS), scale(self.gamma, _GAMMA), *self._scratch),
+        )
+        return _replay(model, seen, task)
+
+
+@inlined
+def _score(m: _Model, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
+    s, arms, first = m.survey, seen.offered[i], True
+    asked = ask(m.users, s, seen, i, 0, arms)
+    for b in range(arms):
+        mean[b], spread[b], m.scorer[b] = s.means[0, b], s.bonuses[0, b], -1
+    for cluster in range(len(m.seeds)):
+        if not m.members[cluster, seen.user[i]]:
+            continue
+        count = 0
+        for b in range(arms):
+            m.sums[0, b], m.sums[1, b] = 0.0, 0.0
+        for at in range(asked):
+            if m.members[cluster, s.who[at]]:
+                add_scaled(m.sums[0], 1.0, s.means[at], arms)
+                add_scaled(m.sums[1], 1.0, s.bonuses[at], arms)
+                count += 1
+        for b in range(arms):
+            if first or m.sums[0, b] / count + m.sums[1, b] / count > mean[b] + spread[b]:
+                mean[b], spread[b], m.scorer[b] = (
+                    m.sums[0, b] / count,
+                    m.sums[1, b] / count,
+                    cluster,
+                )
+        first = False
+
+
+@inlined
+def _cluster(m: _Model, seen: Seen, i: int, chosen: int) -> int:
+    return int(m.scorer[chosen])
+
+
+@kernel
+def _review(m: _Model, cluster: int, user: int, reach: float) -> None:
+    """B is `reach`/√(1 + T). When the seed itself has learned, all members are looked at."""
+    u, seed, members = m.users, m.seeds[cluster], m.members[cluster]
+    for each in range(0 if user == seed else user, len(members) if user == seed else user + 1):
+        if members[each]:
+            most = reach / math.sqrt(1 + u.rounds[each]) + reach / math.sqrt(1 + u.rounds[seed])
+            members[each] = apart(u, u.ridges, each, u.ridges, seed) <= most
+    narrow = in_weights(u, m.gamma) / 8
+    for each in range(len(members)):
+        if members[each] and reach >= narrow * math.sqrt(1 + u.rounds[each]):
+            return
+    m.final[cluster] = True
+
+
+@inlined
+def _update(m: _Model, seen: Seen, i: int, played: int, reward: float) -> bool:
+    u, user = m.users, seen.user[i]
+    block = look_at(u, seen, i, played)
+    note(u, reward)
+    sound = teach(u, user, block)
+    logs = 2 * len(u.x) * u.blocks * math.log(clock(u)) + 2 * math.log(2 / _DELTA)
+    reach = in_weights(u, m.radius) * (_SIGMA * math.sqrt(logs) + 1)
+    for cluster in range(len(m.seeds)):
+        if m.members[cluster, user] and not m.final[cluster]:
+            _review(m, cluster, user, reach)
+    return sound
+
+
+@entry
+def _replay(model: _Model, seen: Seen, task: Task) -> int:
+    return replay_rows(_score, _update, _cluster, model, seen, task)

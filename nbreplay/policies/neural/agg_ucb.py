@@ -1,0 +1,112 @@
+"""AGG-UCB."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from nbreplay.data.arrays import Ints
+from nbreplay.data.ids import Vocabulary, can_be_id
+from nbreplay.data.schema import find_column
+from nbreplay.errors import listing, require
+from nbreplay.policies.neural.backend import torch
+from nbreplay.policies.neural.base import Width
+from nbreplay.policies.neural.device import tensor
+from nbreplay.policies.neural.net import Inputs
+from nbreplay.policies.neural.network import Network, as_inputs
+from nbreplay.policies.neural.neuralucb import NeuralUCB
+from nbreplay.policies.parameters import Positive
+from nbreplay.policies.protocol import Rounds, Setup
+
+_FOURIER = 128
+_MOST_GROUPS = 64
+
+
+@dataclass(kw_only=True)
+class AGGUCB(NeuralUCB):
+    """NeuralUCB on a graph network over groups of arms, such as genres. It needs no users.
+
+    Groups c and c′ are tied by exp(−|Ψ_c − Ψ_c′|²/σ), where Ψ is the mean embedding of a group's
+    vectors under an RBF kernel. With S = D^(−½)WD^(−½), an arm of group g is read as
+    σ(Σ_c Sᵏ_gc·Θ_cᵀx). Qi, Ban and He (2022), arXiv:2206.03644. Memory: 28·groups·d·m bytes.
+
+    Departures: those of `neuralucb`. Ψ is taken over the played arms, by 128 random Fourier
+    features. The input is scaled by √groups, and there is no skip connection.
+    """
+
+    width: Width = 32
+    groups: Annotated[
+        str | None,
+        "The item table's column of groups. Unset: `group`, or without it each action is one.",
+    ] = None
+    bandwidth: Annotated[Positive, "σ; the smaller, the less groups share."] = 0.05
+    hops: Annotated[int, Meta(ge=1, le=8), "k."] = 1
+
+    def start(self, setup: Setup) -> None:
+        require(self.encoding != "block", "its groups are its blocks. Leave out encoding=block.")
+        self.encoding = "concat"
+        super().start(setup)
+
+    def _find_groups(self, setup: Setup) -> Ints:
+        """Numbered as they first appear, so that new items' groups come last."""
+        table = setup._book.item_table
+        names = [] if table is None else [c for c, t in table.schema.items() if can_be_id(t)][1:]
+        column = find_column(self.groups or "group", names)
+        require(
+            column is not None or (self.groups is None and len(setup.actions) <= _MOST_GROUPS),
+            "it needs groups of arms. Give --items a table with a column of them, and name that "
+            f"with groups=COLUMN. It has {listing(names) or 'none'}.",
+        )
+        if table is None or column is None:
+            self._remarks = ("The items have no column `group`, so each action is a group.",)
+            return np.arange(len(setup.actions))
+        values = table[column].cast(str)
+        return Vocabulary(values.unique(maintain_order=True)).index(values)
+
+    def _build(self, setup: Setup) -> None:
+        group, kept = self._find_groups(setup), self._experience
+        self._group, count = tensor(group), int(group.max()) + 1
+        require(
+            count <= _MOST_GROUPS,
+            f"it takes up to {_MOST_GROUPS} groups, not {count:,}. Merge some.",
+        )
+        self._input = super()._layout(len(setup.actions), kept.context_width, kept.arm_width)
+        self._fixed_actions = "a one-hot vector" if self._input.one_hot else self._fixed_actions
+        self._graph = self._keep("graph", torch.full((count, count), 1 / math.sqrt(count)))
+        self._sums = self._keep("embeddings", torch.zeros(count, _FOURIER))
+        self._plays = self._keep("plays", torch.zeros(count, 1))
+        draws = setup.stream("fourier")
+        self._waves = tensor(draws.normal(0, self._input.inputs, _FOURIER))
+        self._phases = tensor(2 * math.pi * draws.uniform(1, _FOURIER))
+        super()._build(setup)
+
+    def _layout(self, actions: int, context: int, arms: int) -> Network:
+        return Network(0, 1, len(self._graph) * self._input.inputs, 0, self.width, self.layers)
+
+    def _lifted(self, inputs: Inputs) -> Inputs:
+        rows = self._graph[self._group[inputs.indices()]]
+        mixed = rows[..., None] * self._input.vectors(inputs)[..., None, :]
+        return as_inputs(mixed.flatten(2), constant=False)
+
+    def _shown(self, rounds: Rounds) -> Inputs:
+        return self._lifted(super()._shown(rounds))
+
+    def _played(self, places: Ints) -> Inputs:
+        return self._lifted(super()._played(places))
+
+    def _update(self, newest: int, steps: int) -> None:
+        self._widen_z(newest)
+        for places in self._experience.newest(newest):
+            inputs = self._experience.inputs(places)
+            waves = (self._input.vectors(inputs)[:, 0] @ self._waves + self._phases).cos()
+            group = self._group[inputs.indices()[:, 0]]
+            self._sums.index_add_(0, group, waves * math.sqrt(2 / _FOURIER))
+            self._plays.index_add_(0, group, torch.ones(len(group), 1))
+        means = self._sums / self._plays.clamp(min=1)
+        links = (-(means[:, None] - means).square().sum(dim=-1) / self.bandwidth).exp()
+        scale = links.sum(dim=1).rsqrt()
+        self._graph.copy_((scale[:, None] * links * scale).matrix_power(self.hops))
+        self._graph.mul_(math.sqrt(len(links)))
+        self._train(steps)

@@ -1,0 +1,123 @@
+"""A small network for each user, held in one tensor, and what policies on those share."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from nbreplay.data.arrays import Ints
+from nbreplay.errors import require
+from nbreplay.policies.neighbours import require_users, sample_users
+from nbreplay.policies.neural.backend import Tensor, torch
+from nbreplay.policies.neural.base import Scheduled, Width
+from nbreplay.policies.neural.device import tensor
+from nbreplay.policies.neural.network import Network
+from nbreplay.policies.neural.trainer import FLOOR, MEMORY, MOMENTUM
+from nbreplay.policies.parameters import Memory, Positive
+from nbreplay.policies.protocol import Rounds, Setup
+
+Pace = tuple[int, float]
+"""How many records a minibatch stands for, and the learning rate."""
+
+
+class Table:
+    """A row of weights per user: a first layer [d, m], then an output layer [m].
+
+    Adam, and the pull toward the initial weights, touch only the rows that a step uses.
+    """
+
+    def __init__(self, rows: int, initial: Tensor, width: int, ridge: float) -> None:
+        self.initial, self._width, self._ridge = initial, width, ridge
+        self.values = initial.repeat(rows, 1)
+        self._mean, self._square = torch.zeros_like(self.values), torch.zeros_like(self.values)
+        self._steps = torch.zeros(rows, 1)
+
+    def layers(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """[..., d, m] and [..., m], from [..., P] rows."""
+        return rows[..., : -self._width].unflatten(-1, (-1, self._width)), rows[..., -self._width :]
+
+    def descend(self, users: Tensor, gradient: Tensor, pace: Pace) -> None:
+        """A step for distinct users, given the mean loss's gradient in their rows."""
+        values, (records, rate) = self.values[users], pace
+        gradient.add_(values - self.initial, alpha=self._width * self._ridge / records)
+        self._steps[users] = steps = self._steps[users] + 1
+        self._mean[users] = mean = self._mean[users].lerp_(gradient, 1 - MOMENTUM)
+        self._square[users] = square = self._square[users].lerp_(gradient.square_(), 1 - MEMORY)
+        rates = rate * (1 - MEMORY**steps).sqrt() / (1 - MOMENTUM**steps)
+        self.values[users] = values.addcdiv_(mean.mul_(rates), square.sqrt_().add_(FLOOR), value=-1)
+
+    def run(self, who: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For [n, S] users and [n, 1 or S, K, d] vectors: f, activations and output layers."""
+        first, output = self.layers(self.values[who])
+        hidden = (x @ first).relu_()
+        return (hidden @ output[..., None])[..., 0] * math.sqrt(self._width), hidden, output
+
+    def fit(self, user: Tensor, x: Tensor, targets: Tensor, count: int, pace: Pace) -> None:
+        """A step on pairs of a user and a vector, whose squared errors are summed over `count`."""
+        users, place = torch.unique(user, return_inverse=True)
+        outputs, hidden, output = self.run(user[:, None], x[:, None, None])
+        errors = (outputs[:, 0] - targets[:, None]) * (math.sqrt(self._width) / count)
+        hidden, signal = hidden[:, 0, 0], hidden[:, 0, 0].sign() * output[:, 0] * errors
+        each = torch.cat([(x[:, :, None] * signal[:, None]).flatten(1), hidden * errors], dim=1)
+        slopes = each.new_zeros(len(users), each.shape[1]).index_add_(0, place, each)
+        self.descend(users, slopes, pace)
+
+    def parts(self) -> dict[str, Tensor]:
+        return {
+            "values": self.values,
+            "mean": self._mean,
+            "square": self._square,
+            "steps": self._steps,
+        }
+
+
+@dataclass(kw_only=True)
+class PerUser(Scheduled):
+    """An arm's vector x is the context, then its features or else its one-hot id."""
+
+    width: Width = 32
+    minibatch: Annotated[int, Meta(ge=1, le=65536), "Records per step."] = 64
+    neighbours: Annotated[
+        int, Meta(ge=1, le=4096), "The fixed random sample of users that it looks to."
+    ] = 16
+    ridge: Annotated[Positive, "λ: the pull toward the initial weights."] = 1.0
+    memory_gb: Memory = 8.0
+
+    _needs_users = True
+
+    def _prepare(self, setup: Setup, floats_per_user: int) -> None:
+        require_users(setup)
+        gigabytes = 4 * setup.users * floats_per_user / 1e9
+        require(
+            gigabytes <= self.memory_gb,
+            f"the networks of {setup.users:,} users would take {gigabytes:,.1f} GB. Use a smaller "
+            f"width, fewer features or users, or raise memory_gb from {self.memory_gb:g}.",
+        )
+        sample, self._remarks = sample_users(setup, self.neighbours)
+        self._sample = self._keep("sample", sample)
+        self._fixed_actions = None if setup.arm_width else "a one-hot vector"
+        self._fit_tile(setup._book.form.most_candidates * (self.neighbours + 1) * self.width // 2)
+
+    def _layout(self, setup: Setup) -> Network:
+        one_hot = 0 if setup.arm_width else len(setup.actions)
+        self._input = Network(setup.context_width + 1, 1, setup.arm_width, one_hot, self.width, 1)
+        return self._input
+
+    def _table(self, name: str, setup: Setup, rows: int, inputs: int) -> Table:
+        initial = Network(0, 1, inputs, 0, self.width, 1).initial(setup.stream(name)).flat
+        return self._keep(name, Table(rows, initial, self.width, self.ridge))  # type: ignore[no-any-return]
+
+    def _who(self, user: Ints) -> tuple[Tensor, Tensor]:
+        """[n, S] the served user and then the sample, and whether each place counts."""
+        who = np.column_stack([user, np.tile(self._sample, (len(user), 1))])
+        counts = (who >= 0) & ((who != user[:, None]) | (np.arange(who.shape[1]) == 0))
+        return tensor(np.maximum(who, 0)), tensor(counts)
+
+    def _shown(self, rounds: Rounds) -> Tensor:
+        return self._input.vectors(self._experience.shown(rounds))
+
+    def _played(self, places: Ints) -> Tensor:
+        """[n, 1, d]."""
+        return self._input.vectors(self._experience.inputs(places))
