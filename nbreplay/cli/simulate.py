@@ -40,7 +40,7 @@ def _numbers(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]
 )
 @click.option(
     "--world",
-    type=click.Choice(["linear", "nonlinear"]),
+    type=click.Choice(["linear", "nonlinear", "square"]),
     help="The rewards of clusters or a feedback graph. Default: linear.",
 )
 @click.option("--activity", type=click.Choice(["even", "long-tailed"]), help="Of clusters' users.")

@@ -1,14 +1,21 @@
 """Planted clusters: users of one cluster share a taste, and mostly know each other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from nbreplay.data.arrays import Floats
 from nbreplay.data.simulators.worlds import Situations, unit
 
 _FRIENDS, _STRAY_EDGES = 5, 0.1
+# The mean reward from w·x, and from that scaled to variance 1.
+_MEANS: dict[str, Callable[[Floats, Floats], Floats]] = {
+    "linear": lambda match, scaled: (1 + match) / 2,
+    "nonlinear": lambda match, scaled: (1 + np.cos(np.pi * scaled / 2)) / 2,
+    "square": lambda match, scaled: np.minimum(scaled**2 / 4, 1),
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,6 @@ class PlantedClusters:
     def situations(
         self, sizes: list[int], actions: int, world: str, activity: str
     ) -> Iterator[Situations]:
-        """`linear` pays (1 + w·x)/2, and `nonlinear` d·(w·x)²/4 up to 1."""
         setup, rng = np.random.default_rng([self.seed, 0]), np.random.default_rng([self.seed, 1])
         cluster = np.arange(self.users) % self.clusters
         tastes = unit(setup.standard_normal((self.clusters, self.dim)))[cluster]
@@ -38,7 +44,7 @@ class PlantedClusters:
             user = reach.searchsorted(rng.random(size))
             arms = unit(rng.standard_normal((size, actions, self.dim), dtype=np.float32))
             match = np.einsum("nkd,nd->nk", arms, tastes[user])
-            means = (1 + match) / 2 if world == "linear" else np.minimum(self.dim * match**2 / 4, 1)
+            means = _MEANS[world](match, match * self.dim**0.5)
             features = pl.Series(arms).cast(pl.List(pl.List(pl.Float32)))
             frame = pl.DataFrame({"user": user, "cluster": cluster[user], "arm_features": features})
             yield Situations(frame, means, means)

@@ -93,7 +93,7 @@ class _Asked:
     def __post_init__(self) -> None:
         require_choice("logging", self.logging, ("uniform", "softmax"))
         require_choice("rewards", self.rewards or "clicks", ("clicks", "money", "normal"))
-        require_choice("world", self.world, ("linear", "nonlinear"))
+        require_choice("world", self.world, ("linear", "nonlinear", "square"))
         require_choice("activity", self.activity, ("even", "long-tailed"))
         require(self.rows is None or self.rows >= 1, "--rows must be at least 1.")
         require(self.seed >= 0, "--seed must not be negative.")
@@ -170,6 +170,7 @@ def _facets(a: _Asked) -> World:
 
 
 def _feedback_graph(a: _Asked) -> World:
+    require(a.world != "square", "--world square is for `simulate clusters`.")
     require(0 <= a.density <= 1, "--density must be from 0 to 1.")
     require(a.rewards in (None, "clicks"), "--rewards must be clicks on a feedback graph.")
     require(a.actions <= 5000, "--actions must be at most 5,000 on a feedback graph.")
