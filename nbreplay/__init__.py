@@ -8,8 +8,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nbreplay.data.importers.dsjson import import_dsjson
     from nbreplay.data.importers.obd import import_obd
+    from nbreplay.data.importers.r6 import import_r6
     from nbreplay.data.importers.table import import_table
+    from nbreplay.data.importers.vw import import_vw
     from nbreplay.data.simulators.simulate import simulate
     from nbreplay.errors import InputError
     from nbreplay.estimators.doctor.inspect import inspect
@@ -46,8 +49,11 @@ __all__ = [
     "evaluate",
     "explain",
     "export",
+    "import_dsjson",
     "import_obd",
+    "import_r6",
     "import_table",
+    "import_vw",
     "inspect",
     "list_policies",
     "load_policy",
@@ -62,6 +68,9 @@ __all__ = [
 
 _MODULES = ("estimators", "testing")
 _HOMES = {
+    "import_r6": "data.importers.r6",
+    "import_dsjson": "data.importers.dsjson",
+    "import_vw": "data.importers.vw",
     "neural_tangent_kernel": "estimators.doctor.ntk",
     "Decision": "policies.serving",
     "SavedPolicy": "policies.serving",

@@ -19,7 +19,9 @@ from nbreplay.replay.players import Player
 
 ROOT = Path(__file__).parents[1]
 EVERY_LEARNER = [
-    policy["name"] + ",steps=2" * any(each["name"] == "steps" for each in policy["parameters"])
+    policy["name"]
+    + ",steps=2" * any(each["name"] == "steps" for each in policy["parameters"])
+    + ",neighbours=2,width=16" * (policy["name"] in ("mcnb", "gnb"))
     for policy in nbreplay.list_policies()
     if policy["learns"]
 ]

@@ -1,6 +1,8 @@
 """The command line. Each command parses, calls the Python API, and prints."""
 
+import signal
 import sys
+import threading
 from typing import Any
 
 import click
@@ -22,6 +24,9 @@ from nbreplay.errors import InputError
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():
+            # As on Ctrl-C, so that a job that is stopped takes its drafts with it.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             return super().invoke(ctx)
         except InputError as error:

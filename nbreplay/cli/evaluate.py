@@ -10,6 +10,7 @@ from nbreplay.cli.options import (
     log_options,
     parse_costs,
     split_commas,
+    user_graph_option,
     user_key_option,
 )
 
@@ -113,10 +114,10 @@ from nbreplay.cli.options import (
 )
 @log_options
 @user_key_option
-@click.option("--user-graph", metavar="FILE", help="A CSV or Parquet list of edges between users.")
+@user_graph_option
 @format_option
 def evaluate(log: tuple[str, ...], policies: tuple[str, ...], form: str, **options: Any) -> None:
-    """Estimate what each policy would have earned on LOG: Parquet files, folders or globs."""
+    """Estimate what each policy would have earned on LOG: Parquet files, folders, globs or URLs."""
     from nbreplay.replay import render
 
     given = {name: value for name, value in options.items() if value is not None}

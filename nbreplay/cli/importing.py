@@ -6,6 +6,15 @@ import nbreplay
 from nbreplay.cli import options
 from nbreplay.cli.output import print_written
 
+_sources = click.argument("sources", nargs=-1, required=True)
+_hash_width = click.option(
+    "--hash-width",
+    type=int,
+    default=128,
+    metavar="N",
+    help="Hash the context's features, and each candidate's, to N numbers. Default: 128.",
+)
+
 
 @click.group("import")
 def importing() -> None:
@@ -13,7 +22,7 @@ def importing() -> None:
 
 
 @importing.command()
-@click.argument("sources", nargs=-1, required=True)
+@_sources
 @options.output_option
 @options.items_option
 @options.on_invalid_option
@@ -23,15 +32,80 @@ def obd(**given: Any) -> None:
 
 
 @importing.command()
-@click.argument("sources", nargs=-1, required=True)
+@_sources
 @options.output_option
+@click.option(
+    "--kind",
+    type=click.Choice(["cb", "cb_adf"]),
+    help="One line an event, or several. Default: as the file's first lines show.",
+)
+@_hash_width
+@options.on_invalid_option
+def vw(**given: Any) -> None:
+    """Import Vowpal Wabbit's text for --cb or --cb_adf. Rewards are minus its costs."""
+    print_written(nbreplay.import_vw(**given))
+
+
+@importing.command()
+@_sources
+@options.output_option
+@_hash_width
+@options.on_invalid_option
+def dsjson(**given: Any) -> None:
+    """Import Vowpal Wabbit's or Azure Personalizer's JSON. Rewards are minus its costs."""
+    print_written(nbreplay.import_dsjson(**given))
+
+
+@importing.command()
+@_sources
+@options.output_option
+@options.on_invalid_option
+def r6(**given: Any) -> None:
+    """Import the Yahoo! Today Module logs, R6A or R6B."""
+    print_written(nbreplay.import_r6(**given))
+
+
+@importing.command(short_help="Import CSV, JSON Lines, Arrow, Parquet or a DuckDB query.")
+@click.argument("sources", nargs=-1)
+@options.output_option
+@click.option(
+    "--query", metavar="SQL", help="Import this DuckDB query; SOURCES may name a database."
+)
 @options.log_options
+@click.option("--users", metavar="FILE", help="A table with a row per user, to join in.")
+@options.user_graph_option
+@click.option(
+    "--outcomes", metavar="FILE", multiple=True, help="A table of rewards, to join by event id."
+)
+@click.option("--window", metavar="LENGTH", help="Count outcomes for this long, as in 30m or 7d.")
+@click.option("--default-reward", type=float, default=0.0, help="Without an outcome. Default: 0.")
+@click.option(
+    "--duplicates",
+    type=click.Choice(["stop", "first", "last", "sum", "max"]),
+    default="stop",
+    help="What to make of several outcomes of one event. Default: stop.",
+)
+@click.option("--slates", is_flag=True, help="Each row lists a slate: write a row per slot.")
+@click.option(
+    "--per-slot",
+    metavar="COLUMNS",
+    multiple=True,
+    callback=lambda *given: options.split_commas(*given) or (),
+    help="With --slates: further columns that have an entry per slot.",
+)
+@click.option("--sort", is_flag=True, help="Put the rows in order of time.")
 @options.text_option
 @click.option("--decimal-comma", is_flag=True, help="Numbers are written as 0,25.")
 @click.option("--time-format", metavar="FORM", help="The timestamps' form, as in '%d/%m/%Y %H:%M'.")
 @click.option("--encoding", default="utf-8", help="Such as cp1252 or utf-16. Default: utf-8.")
+@click.option(
+    "--memory-limit",
+    metavar="SIZE",
+    default="400MB",
+    help="Beyond this, joins and sorting work on disk. Default: 400MB.",
+)
 def table(**given: Any) -> None:
-    """Import CSV files, plain or gzipped.
+    """Import tables: CSV or TSV, JSON Lines, Arrow IPC or Parquet, told by their endings.
 
     The log remembers its roles, features and items, so `evaluate` needs no flags for them.
     """

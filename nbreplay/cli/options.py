@@ -60,6 +60,9 @@ user_key_option = click.option(
     callback=split_commas,
     help="For a log without users: the columns that together identify one, as in 'user_*'.",
 )
+user_graph_option = click.option(
+    "--user-graph", metavar="FILE", help="A CSV or Parquet list of edges between users."
+)
 _LOG_OPTIONS = (
     click.option(
         "--map",

@@ -38,4 +38,6 @@ def print_warnings(lines: Iterable[str]) -> None:
 
 def print_written(written: "Written") -> None:
     click.echo(f"Wrote {written.rows:,} rows with {written.actions:,} actions to {written.path}.")
+    for note in written.notes:
+        click.echo(printable(note))
     print_warnings(f"warning: {text}" for text in written.warnings)

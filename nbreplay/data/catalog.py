@@ -12,10 +12,10 @@ from nbreplay.data.arrays import flatten, is_list, matrix, nonfinite_rows, usual
 from nbreplay.data.ids import Distinct, as_ids
 from nbreplay.data.schema import Layout
 from nbreplay.data.source import Source
+from nbreplay.data.validation import MAX_FEATURES
 from nbreplay.errors import InputError
 
 MAX_CANDIDATES = 100_000
-MAX_FEATURES = 20_000
 _PROBE_ROWS = 256
 
 

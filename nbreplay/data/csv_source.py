@@ -1,13 +1,15 @@
 """CSV files as a source of typed rows."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain
 
 import polars as pl
 
 from nbreplay.data.csv_file import CsvFile
 from nbreplay.data.csv_types import ColumnType, CsvOptions, Use
+from nbreplay.data.likely import LIKELY
 from nbreplay.data.schema import find_column
-from nbreplay.data.source import PathLike, Source, Wanted, numbered
+from nbreplay.data.source import PathLike, Source, Wanted, numbered, short_name
 from nbreplay.errors import InputError, listing
 
 
@@ -21,8 +23,10 @@ class CsvSource(Source):
     def __init__(
         self, paths: Sequence[PathLike], uses: Mapping[str, Use], options: CsvOptions
     ) -> None:
-        self.name = ", ".join(map(str, paths[:3])) + (", ..." if len(paths) > 3 else "")
-        files = [CsvFile(path, uses, options.encoding) for path in paths]
+        self.name = short_name(paths)
+        files = [
+            CsvFile(path, [*uses, *chain(*LIKELY.values())], options.encoding) for path in paths
+        ]
         if len({file.path.resolve() for file in files}) < len(files):
             raise InputError(f"{self.name}: the same file is given twice. Name each file once.")
         header = files[0].header

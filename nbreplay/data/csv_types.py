@@ -128,11 +128,14 @@ class ColumnType:
         return text.str.replace_many([".", ","], ["'", "."])
 
     def _times(self, text: pl.Series) -> pl.Series:
-        """Without a stated form, only dates that start with the year: 01/02 is ambiguous."""
-        form = self._options.time_format
-        parse = "try_strptime(x, $form)" if form else "if(regexp_matches(x, $form), x, NULL)"
-        times = _select(f"TRY_CAST({parse} AS TIMESTAMPTZ)", text, form=form or r"^\d{4}\D")
-        return times.alias(text.name)
+        return as_times(text, self._options.time_format)
+
+
+def as_times(text: pl.Series, form: str | None) -> pl.Series:
+    """Without a stated form, only dates that start with the year: 01/02 is ambiguous."""
+    parse = "try_strptime(x, $form)" if form else "if(regexp_matches(x, $form), x, NULL)"
+    times = _select(f"TRY_CAST({parse} AS TIMESTAMPTZ)", text, form=form or r"^\d{4}\D")
+    return times.alias(text.name)
 
 
 def _are_integers(text: pl.Series) -> bool:

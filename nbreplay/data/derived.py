@@ -16,6 +16,7 @@ class DerivedSource(Source):
         self.name, self.parts, self.files = source.name, source.parts, source.files
         self.schema = pl.Schema(source.schema)
         self.stored_layout, self.partial = source.stored_layout, source.partial
+        self.fields = source.fields
 
     def add(self, name: str, dtype: pl.DataType, reads: Sequence[str], derive: Derive) -> str:
         """Returns the column's name, which is lengthened until no other has it."""
@@ -23,6 +24,15 @@ class DerivedSource(Source):
             name += "_"
         self.schema[name], self._derived[name] = dtype, (reads, derive)
         return name
+
+    def define(self, name: str, dtype: pl.DataType, reads: Sequence[str], derive: Derive) -> None:
+        """Give a part of a stored column, or under that column's own name another form of it."""
+        self.fields |= set() if name in self.schema else {name}
+        self.schema[name], self._derived[name] = dtype, (reads, derive)
+
+    def limit_rows(self, most: int) -> None:
+        """For columns that take far more room than those they come from."""
+        self._most_rows = max(min(self._most_rows, most), 1)
 
     def read(self, columns: Sequence[str], wanted: Wanted | None = None) -> Iterator[pl.DataFrame]:
         asked = {name: self._derived[name] for name in columns if name in self._derived}

@@ -85,7 +85,7 @@ class _Combinations(DerivedSource):
             self._width = usual_length(source.head([features], 256)[features], 2)
             dtype = pl.Array(pl.Float64, (len(self.labels), len(facets) * self._width))
             self.roles["arm_features"] = self.add("combined", dtype, [features], self._vectors)
-            self._most_rows = max(_PIECE_VALUES // math.prod(dtype.shape), 1)
+            self.limit_rows(_PIECE_VALUES // math.prod(dtype.shape))
 
     def _label(self, frame: pl.DataFrame) -> pl.Series:
         members = _members(self, frame, self._action, len(self._facets))

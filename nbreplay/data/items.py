@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -14,8 +15,10 @@ from nbreplay.data.csv_types import CsvOptions, Use
 from nbreplay.data.encoding import Encoder
 from nbreplay.data.ids import Vocabulary, as_ids, can_be_id
 from nbreplay.data.item_graphs import check_graphs, graph_columns
+from nbreplay.data.opening import open_source
+from nbreplay.data.remote_file import is_url
 from nbreplay.data.schema import can_be_feature, find_column
-from nbreplay.data.source import Source, open_source
+from nbreplay.data.source import Source
 from nbreplay.data.validation import Checks
 from nbreplay.errors import InputError, listing
 
@@ -37,7 +40,13 @@ def open_table(
         text: CSV columns that are categories, whatever they look like.
         all_ids: whether every CSV column holds ids, but for one called `weight`.
     """
-    if not isinstance(table, str | os.PathLike) or str(table).lower().endswith(".parquet"):
+    named = isinstance(table, str | os.PathLike)
+    if (
+        not named
+        or is_url(table)
+        or Path(table).is_dir()
+        or str(table).lower().endswith(".parquet")
+    ):
         return open_source(table)
     uses = dict.fromkeys(keys, Use.ID) | dict.fromkeys(text, Use.TEXT)
     if all_ids:
@@ -75,7 +84,8 @@ def read_items(table: Any, action_column: str) -> pl.DataFrame:
     """The table with its ids first. They are in a column named like the log's action column."""
     source = open_table(table, [action_column, "action"])
     key = find_column(action_column, source.schema) or find_column("action", source.schema)
-    features = [name for name in source.schema if name not in (key, UNNAMED_INDEX)]
+    whole = [name for name, dtype in source.schema.items() if dtype != pl.Struct]
+    features = [name for name in whole if name not in (key, UNNAMED_INDEX)]
     if key is None or not features:
         raise InputError(
             f"{source.name}: an item table needs the actions' ids in a column {action_column!r}, "

@@ -7,8 +7,8 @@ from nbreplay.data.schema import (
     Layout,
     LogOptions,
     check_role_types,
+    find_roles,
     resolve_features,
-    resolve_roles,
 )
 from nbreplay.data.source import Source
 from nbreplay.data.stored import stored_layout
@@ -19,7 +19,7 @@ def resolve_layout(source: Source, options: LogOptions) -> Layout:
     """The stored layout, with the user's options laid over it."""
     stored = stored_layout(source)
     mapped = options.map
-    columns = resolve_roles(source, {**stored.columns, **mapped})
+    columns = find_roles(source, {**stored.columns, **mapped}, needed=["action", "reward"])
     layout = replace(stored, columns=columns, logging=options.logging or stored.logging)
     if columns["action"] != stored.columns.get("action", "action"):
         layout = replace(layout, actions=None, items=None, logging=options.logging)

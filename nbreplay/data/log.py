@@ -18,6 +18,8 @@ from nbreplay.data.facets import with_combinations
 from nbreplay.data.ids import Vocabulary
 from nbreplay.data.items import item_encoder, item_rows
 from nbreplay.data.layout import resolve_layout
+from nbreplay.data.likely import suggestion
+from nbreplay.data.opening import open_source
 from nbreplay.data.sample import take_sample, thinned
 from nbreplay.data.scan import Scan
 from nbreplay.data.schema import (
@@ -27,7 +29,6 @@ from nbreplay.data.schema import (
     LogOptions,
     can_be_feature,
 )
-from nbreplay.data.source import open_source
 from nbreplay.data.survey import take_survey
 from nbreplay.data.user_key import with_keyed_users
 from nbreplay.errors import InputError, listing
@@ -74,7 +75,8 @@ class Log:
             raise InputError(
                 f"{source.name}: no column 'propensity'. Name the one that holds the logged "
                 "action's probability with --map propensity=COLUMN, or say --logging uniform if "
-                "actions were drawn uniformly, or else --logging estimate. "
+                "actions were drawn uniformly, or else --logging estimate."
+                f"{suggestion(['propensity'], source.schema)} "
                 f"The columns are {listing(source.schema)}."
             )
         self.catalog = read_catalog(source, layout)
@@ -124,7 +126,7 @@ class Log:
     @property
     def own_columns(self) -> list[str]:
         """What a copy of the log holds: all but the columns that stand for combinations."""
-        return self._unfaceted[0].whole_columns
+        return self._unfaceted[0].own_columns
 
     @property
     def own_layout(self) -> Layout:
@@ -189,7 +191,8 @@ class Log:
         if survey.backwards:
             found["time"] = (
                 f"Time runs backwards, first at {survey.backwards}. Rows are replayed as stored, "
-                "so a learner would see the future: sort the log by time."
+                "so a learner would see the future: sort the log by time, as "
+                "`nbreplay import table --sort` does."
             )
         outcomes = self.layout.named(OUTCOMES)
         if used := [

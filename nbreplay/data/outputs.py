@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from nbreplay.data.remote_file import is_url
 from nbreplay.data.source import PathLike
-from nbreplay.errors import InputError, first_line
+from nbreplay.errors import InputError, first_line, require
 
 
 def refuse_overwrite(output: PathLike, inputs: Iterable[object]) -> None:
@@ -21,16 +22,19 @@ def refuse_overwrite(output: PathLike, inputs: Iterable[object]) -> None:
             raise InputError(f"{output} lies inside the input {path}. Write elsewhere.")
 
 
+def require_file(path: PathLike) -> None:
+    if (target := Path(path)).exists() and not target.is_file():
+        kind = "a folder" if target.is_dir() else "a device or a pipe"
+        raise InputError(f"{path} is {kind}. Name a file to write.")
+
+
 @contextmanager
 def whole_or_absent(path: PathLike) -> Iterator[Path]:
     """A hidden name beside `path` to write to. It becomes `path` if the block succeeds."""
-    target = Path(path)
-    if target.exists() and not target.is_file():
-        kind = "a folder" if target.is_dir() else "a device or a pipe"
-        raise InputError(f"{path} is {kind}. Name a file to write.")
-    target = target.resolve()
-    with _writing(path):
-        draft = _hidden_beside(target)
+    require_file(path)
+    target = Path(path).resolve()
+    with writing(path):
+        draft = hidden_beside(target)
         try:
             yield draft
             draft.replace(target)
@@ -42,8 +46,8 @@ def whole_or_absent(path: PathLike) -> Iterator[Path]:
 def whole_folder(path: PathLike, own: Collection[str]) -> Iterator[Path]:
     """`whole_or_absent` for a folder. Of an earlier one only the `own` entries are replaced."""
     target = Path(path).resolve()
-    with _writing(path):
-        draft, old = _hidden_beside(target), _hidden_beside(target)
+    with writing(path):
+        draft, old = hidden_beside(target), hidden_beside(target)
         draft.mkdir()
         try:
             yield draft
@@ -61,13 +65,14 @@ def whole_folder(path: PathLike, own: Collection[str]) -> Iterator[Path]:
             shutil.rmtree(old)
 
 
-def _hidden_beside(target: Path) -> Path:
+def hidden_beside(target: Path) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
     return target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
 
 
 @contextmanager
-def _writing(path: PathLike) -> Iterator[None]:
+def writing(path: PathLike) -> Iterator[None]:
+    require(not is_url(path), f"{path}: outputs go to this machine. Write a file, and upload it.")
     try:
         yield
     except OSError as error:

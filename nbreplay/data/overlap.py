@@ -10,8 +10,9 @@ from nbreplay.data.arrays import Array
 from nbreplay.data.batch import Batch
 from nbreplay.data.fingerprint import column_digests, digest
 from nbreplay.data.hashing import hash_text, scrambled
+from nbreplay.data.in_memory import TableSource
 from nbreplay.data.log import Log
-from nbreplay.data.source import ROW, TableSource
+from nbreplay.data.source import ROW
 
 _KEPT = 8192
 _RUN = 32

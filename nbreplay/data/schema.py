@@ -10,6 +10,7 @@ import polars as pl
 from nbreplay.data.arrays import inner, is_list, is_number
 from nbreplay.data.holdout import Part
 from nbreplay.data.ids import can_be_id
+from nbreplay.data.likely import suggestion
 from nbreplay.data.source import Source
 from nbreplay.errors import InputError, listing, require_choice
 
@@ -143,7 +144,7 @@ def require_column(source: Source, name: str, purpose: str) -> str:
     return column
 
 
-def resolve_roles(source: Source, mapping: Mapping[str, str]) -> dict[str, str]:
+def find_roles(source: Source, mapping: Mapping[str, str], needed: Sequence[str]) -> dict[str, str]:
     """Mapped roles, then roles whose default name is a column that is still free."""
     columns = {}
     for role, name in mapping.items():
@@ -152,14 +153,16 @@ def resolve_roles(source: Source, mapping: Mapping[str, str]) -> dict[str, str]:
     for role in ROLES:
         if role not in columns and role != "weight":
             column = find_column(role, source.schema)
-            if column and column not in columns.values():
+            has_fields = column and role not in needed and source.schema[column] == pl.Struct
+            if column and column not in columns.values() and not has_fields:
                 columns[role] = column
-    for role in ("action", "reward"):
-        if not columns.get(role):
-            raise InputError(
-                f"{source.name}: no column {role!r}. Name the one that holds it with "
-                f"--map {role}=COLUMN. The columns are {listing(source.schema)}."
-            )
+    if missing := [role for role in needed if not columns.get(role)]:
+        missing += ["propensity"] * ("propensity" not in columns)
+        likely = suggestion(missing, [c for c in source.schema if c not in columns.values()])
+        raise InputError(
+            f"{source.name}: no column {missing[0]!r}. Name the one that holds it with "
+            f"--map {missing[0]}=COLUMN.{likely} The columns are {listing(source.schema)}."
+        )
     return {role: columns[role] for role in ROLES if role in columns}
 
 
@@ -179,14 +182,21 @@ def can_be_feature(dtype: pl.DataType) -> bool:
 
 
 def match_columns(source: Source, layout: Layout, patterns: Sequence[str], flag: str) -> list[str]:
-    """The columns that names and wildcards stand for. A wildcard passes over columns with roles."""
+    """The columns that names and wildcards stand for. A struct stands for its fields.
+
+    Wildcards and structs pass over columns with roles.
+    """
     spare = [name for name in source.schema if name not in layout.named(ROLES)]
     columns: list[str] = []
     for pattern in patterns.split(",") if isinstance(patterns, str) else patterns:
         matches = [name for name in spare if fnmatch.fnmatchcase(name.lower(), pattern.lower())]
         if find_column(pattern, source.schema) or not matches:
             matches = [require_column(source, pattern, flag)]
-        columns += matches
+        for name in matches:
+            parts = [
+                each for each in spare if each in source.fields and each.startswith(f"{name}.")
+            ]
+            columns += parts or [name]
     return list(dict.fromkeys(columns))
 
 

@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 import polars as pl
@@ -21,12 +21,13 @@ LOG_FORMAT = 1
 
 @dataclass(frozen=True)
 class Written:
-    """What an importer or a simulator wrote."""
+    """What an importer or a simulator wrote. `notes` say what was joined, and what left out."""
 
     path: str
     rows: int
     actions: int
     warnings: list[str]
+    notes: list[str] = field(default_factory=list)
 
 
 class _Version(msgspec.Struct):
@@ -50,19 +51,19 @@ def stored_layout(source: Source) -> Layout:
     try:
         if msgspec.json.decode(source.stored_layout, type=_Version).format > LOG_FORMAT:
             raise InputError(f"{source.name}: a newer nbreplay wrote this log. Upgrade nbreplay.")
-        footer = msgspec.json.decode(source.stored_layout, type=_Footer)
-        items, user_graph = map(_table, (footer.items, footer.user_graph))
+        kept = msgspec.json.decode(source.stored_layout, type=_Footer)
+        items, user_graph = map(_table, (kept.items, kept.user_graph))
     except (msgspec.DecodeError, pl.exceptions.PolarsError) as error:
         raise InputError(
             f"{source.name}: the stored layout is damaged ({first_line(error)}). Import it again."
         ) from error
     return Layout(
-        footer.columns,
-        footer.features,
+        kept.columns,
+        kept.features,
         items,
-        footer.logging,
-        footer.actions,
-        footer.first_position,
+        kept.logging,
+        kept.actions,
+        kept.first_position,
         user_graph,
     )
 
@@ -78,7 +79,7 @@ def _text(table: pl.DataFrame | None) -> str | None:
     return base64.b85encode(buffer.getvalue()).decode()
 
 
-def _footer(layout: Layout) -> bytes:
+def footer(layout: Layout) -> bytes:
     actions = None if layout.actions is None else list(layout.actions)
     columns = dict(layout.columns)
     return msgspec.json.encode(
@@ -102,11 +103,11 @@ def write_log(path: PathLike, frames: Iterable[pl.DataFrame], layout: Layout) ->
         for frame in frames:
             table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
             if writer is None:
-                plain = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+                plain = [each.name for each in table.schema if not pa.types.is_nested(each.type)]
                 writer = pq.ParquetWriter(
                     draft, table.schema, use_dictionary=plain, write_page_checksum=True
                 )
-                stack.enter_context(writer).add_key_value_metadata({LAYOUT_KEY: _footer(layout)})
+                stack.enter_context(writer).add_key_value_metadata({LAYOUT_KEY: footer(layout)})
             writer.write_table(table)
             rows += frame.height
     return rows

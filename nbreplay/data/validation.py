@@ -11,6 +11,7 @@ from nbreplay.data.arrays import Floats, Ints, Mask, flatten, matrix, nonfinite_
 from nbreplay.data.source import ROW, Source
 from nbreplay.errors import InputError
 
+MAX_FEATURES = 20_000
 LARGEST = 1e100
 """The estimators square and cube their terms, which must stay finite."""
 

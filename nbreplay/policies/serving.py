@@ -10,8 +10,9 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from nbreplay.data.arrays import Floats, Ints, frozen
+from nbreplay.data.in_memory import TableSource
 from nbreplay.data.schema import require_column
-from nbreplay.data.source import PathLike, TableSource, numbered
+from nbreplay.data.source import PathLike, numbered
 from nbreplay.data.translation import checked_context
 from nbreplay.data.validation import Checks
 from nbreplay.errors import listing, require

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
-from nbreplay.data.outputs import refuse_overwrite
+from nbreplay.data.outputs import refuse_overwrite, require_file
 from nbreplay.data.source import PathLike
 from nbreplay.errors import require
 from nbreplay.estimators.registry import DEFAULT_ESTIMATORS
@@ -59,7 +58,8 @@ def evaluate(
     """Estimate each policy's mean reward on a log, in one pass over it.
 
     Args:
-        log: a Parquet file, folder or glob, a list of them, or a polars, pandas or Arrow table.
+        log: a Parquet file, folder, glob or URL, or a list of them; a polars, pandas or Arrow
+            table; a dict of arrays; or Open Bandit Pipeline's `bandit_feedback`.
         policies: a SPEC such as "linucb,alpha=0.5", a policy class or object, a list of these,
             or a dict of them by label. Objects are copied, so yours learn nothing.
         decisions: a file or table with the scores or choices of a model that runs elsewhere, or a
@@ -117,7 +117,7 @@ def evaluate(
         claim_folder(out, force, log, options)
     if save_policy is not None:
         refuse_overwrite(save_policy, [p for each in (log, *options.files) for p in paths_of(each)])
-        require(not Path(save_policy).is_dir(), f"{save_policy} is a folder. Name a file to write.")
+        require_file(save_policy)
     with progress_bar(progress) as begin:
         engine = start_engine(log, specs, options, detailed=out is not None)
         if out is None:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from nbreplay.data.log import Log
+from nbreplay.data.opening import open_source
 from nbreplay.data.schema import LogOptions
-from nbreplay.data.source import open_source
 from nbreplay.errors import listing, require
 from nbreplay.estimators.models.registry import parse_reward_model
 from nbreplay.estimators.registry import DEFAULT_ESTIMATORS, parse_estimators

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from nbreplay.data.log import Log
+from nbreplay.data.opening import open_source
 from nbreplay.data.overlap import share_rows, sketch
 from nbreplay.data.schema import ROLES, find_column
-from nbreplay.data.source import open_source
 from nbreplay.errors import require
 
 _NEEDED = ("action", "reward", "context", "user", "arm_features")

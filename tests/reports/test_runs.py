@@ -11,7 +11,7 @@ import pytest
 
 import nbreplay
 from nbreplay.data.fingerprint import column_digests
-from nbreplay.data.source import open_source
+from nbreplay.data.opening import open_source
 from nbreplay.reports.database import VIEWS
 from tests.helpers import ROOT, cli, random_log, refusal
 

@@ -1,9 +1,9 @@
 """`import obd`: the Open Bandit Dataset (Saito et al. 2020, arXiv:2008.07146)."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from nbreplay.data.importers.events import as_paths
 from nbreplay.data.importers.table import import_table
 from nbreplay.data.items import read_items
 from nbreplay.data.outputs import refuse_overwrite
@@ -29,7 +29,7 @@ def import_obd(
     on_invalid: str = "stop",
 ) -> Written:
     """Import one campaign's log. Its item table is the item_context.csv beside it, or `items`."""
-    paths = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    paths = as_paths(sources)
     if missing := [path for path in paths if not Path(path).is_file()]:
         raise InputError(f"{missing[0]}: no such file. Give a campaign's CSV, such as men/men.csv.")
     files = [items] if items else [Path(path).with_name("item_context.csv") for path in paths]

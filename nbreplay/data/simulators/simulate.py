@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nbreplay.data.catalog import MAX_CANDIDATES, MAX_FEATURES
+from nbreplay.data.catalog import MAX_CANDIDATES
 from nbreplay.data.outputs import refuse_overwrite
 from nbreplay.data.schema import Layout
 from nbreplay.data.simulators import settings
@@ -17,6 +17,7 @@ from nbreplay.data.simulators.logger import logged
 from nbreplay.data.simulators.worlds import Situations, synthetic
 from nbreplay.data.source import PathLike
 from nbreplay.data.stored import Written, write_log
+from nbreplay.data.validation import MAX_FEATURES
 from nbreplay.errors import require, require_choice
 
 _PIECE_VALUES = 1 << 21

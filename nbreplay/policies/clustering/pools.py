@@ -36,7 +36,7 @@ class Pools(NamedTuple):
         """`first` labels the first copy, from 0 up."""
         label = np.zeros((copies, len(first)), dtype=np.int64)
         label[0], size = first, np.bincount(first, minlength=room)
-        count = np.array([max(first.max() + 1, used)])
+        count = np.array([max(int(first.max()) + 1, used)])
         return cls(ridges, label, size, size * 0, np.arange(room), np.arange(room), count)
 
     def arrays(self, whole: bool, blocks: int) -> State:

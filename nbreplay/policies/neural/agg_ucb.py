@@ -81,6 +81,11 @@ class AGGUCB(NeuralUCB):
         self._waves = tensor(draws.normal(0, self._input.inputs, _FOURIER))
         self._phases = tensor(2 * math.pi * draws.uniform(1, _FOURIER))
         super()._build(setup)
+        for weights in (self._f.weights, self._f.initial) if self.network is None else ():
+            # As in the other networks, no action's id favours it before any reward.
+            weights.arms.view(count, -1, self.width)[
+                :, self._input.inputs - self._input.one_hot :
+            ] = 0
 
     def _layout(self, actions: int, context: int, arms: int) -> Network:
         return Network(0, 1, len(self._graph) * self._input.inputs, 0, self.width, self.layers)

@@ -98,7 +98,9 @@ class PerUser(Scheduled):
         sample, self._remarks = sample_users(setup, self.neighbours)
         self._sample = self._keep("sample", sample)
         self._fixed_actions = None if setup.arm_width else "a one-hot vector"
-        self._fit_tile(setup._book.form.most_candidates * (self.neighbours + 1) * self.width // 2)
+        # Its rows are costly, and those of a tile are scored again after each update.
+        self._fit_tile(setup._book.form.most_candidates * (self.neighbours + 1) * self.width * 2)
+        self._tile = min(self._tile, 32)
 
     def _layout(self, setup: Setup) -> Network:
         one_hot = 0 if setup.arm_width else len(setup.actions)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nbreplay.data.remote_file import is_url, without_secrets
 from nbreplay.policies.specs import label_of
 from nbreplay.replay.options import Options
 
@@ -16,7 +17,9 @@ _FLAGS = {"estimators": "--estimator"}
 
 def paths_of(log: Any) -> list[str]:
     given = log if isinstance(log, list | tuple) else [log]
-    return [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
+    return [
+        without_secrets(os.fspath(each)) for each in given if isinstance(each, str | os.PathLike)
+    ]
 
 
 def plain_options(options: Options) -> dict[str, Any]:
@@ -25,7 +28,9 @@ def plain_options(options: Options) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, str | int | float | None):
+    if isinstance(value, str):
+        return without_secrets(value) if is_url(value) else value
+    if isinstance(value, int | float | None):
         return value.item() if isinstance(value, np.generic) else value
     if isinstance(value, Mapping):
         return {str(key): _plain(each) for key, each in value.items()}

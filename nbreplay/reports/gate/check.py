@@ -9,8 +9,9 @@ from typing import Any
 import msgspec
 
 from nbreplay.data.fingerprint import column_digests
+from nbreplay.data.opening import open_source
 from nbreplay.data.outputs import refuse_overwrite, whole_or_absent
-from nbreplay.data.source import PathLike, open_source
+from nbreplay.data.source import PathLike
 from nbreplay.errors import InputError, require, require_choice
 from nbreplay.estimators.warnings import weights_are_off
 from nbreplay.policies.decided import decisions_spec

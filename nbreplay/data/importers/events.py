@@ -1,0 +1,204 @@
+"""From the events of a text format to a log."""
+
+import os
+import reprlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from nbreplay.data.catalog import MAX_CANDIDATES
+from nbreplay.data.importers.lines import Damaged
+from nbreplay.data.importers.scratch import scratch_folder
+from nbreplay.data.log import Log
+from nbreplay.data.outputs import refuse_overwrite
+from nbreplay.data.parquet_source import ParquetSource
+from nbreplay.data.schema import Layout, LogOptions
+from nbreplay.data.source import ROW, PathLike, short_name
+from nbreplay.data.stored import Written, write_log
+from nbreplay.errors import InputError, require, require_choice
+
+Sparse = list[tuple[int, float]]
+_PIECE_VALUES, _PIECE_ROWS = 1 << 20, 1 << 13
+MAX_EVENT_VALUES = 1 << 24
+
+
+@dataclass(slots=True)
+class Event:
+    """Ids are text here. `candidates` is None for all actions from 1 to the greatest."""
+
+    action: str
+    reward: float
+    propensity: float
+    candidates: list[str] | None
+    context: Sparse
+    arms: list[Sparse] | None = None
+    weight: float = 1.0
+    timestamp: int | None = None
+    event_id: str | None = None
+
+
+Parsed = Event | Damaged | str
+"""An event, what is wrong with one, or why one is left out by the format's own rule."""
+
+
+@dataclass(frozen=True)
+class Format:
+    """`timestamp` counts microseconds. A `constant` is put before the context's `width` numbers."""
+
+    parse: Callable[[PathLike], Iterator[Parsed]]
+    width: int
+    constant: bool
+    remark: str = ""
+
+
+def check_offer(candidates: Sequence[str], width: int) -> None:
+    most = min(MAX_CANDIDATES, MAX_EVENT_VALUES // width)
+    if len(candidates) > most:
+        raise Damaged(f"it offers over {most:,} actions, the limit at this width", len(candidates))
+    if len(set(candidates)) < len(candidates):
+        raise Damaged("it offers an action twice", Counter(candidates).most_common(1)[0][0])
+
+
+def as_paths(sources: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    paths = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    require(bool(paths), "name at least one file to import.")
+    return paths
+
+
+def import_events(
+    paths: Sequence[PathLike], output: PathLike, form: Format, on_invalid: str
+) -> Written:
+    """The files are parsed once, into a draft. Only then is it known which columns they fill."""
+    require_choice("on_invalid", on_invalid, ("stop", "skip"))
+    refuse_overwrite(output, paths)
+    twice = len({Path(path).resolve() for path in paths}) < len(paths)
+    require(not twice, f"{short_name(paths)}: the same file is given twice. Name each file once.")
+    draft = _Draft(form, on_invalid == "skip")
+    with scratch_folder(output) as folder:
+        rows = write_log(folder / "draft", draft.frames(paths), Layout())
+        left_out = "; ".join(f"{n:,} {why}" for why, n in (draft.left_out + draft.invalid).items())
+        require(
+            rows > 0,
+            f"{short_name(paths)} has no labelled events ({left_out or 'it is empty'}). Check "
+            "that it is of this format.",
+        )
+        layout = Layout({"weight": "weight"} if "weight" in draft.filled else {})
+        write_log(folder / "log", map(draft.finished, draft.read(folder / "draft")), layout)
+        log = Log(folder / "log", LogOptions())
+        (folder / "log").replace(Path(output).resolve())
+    notes = [f"Left out: {n:,} {why}." for why, n in draft.left_out.items()]
+    warnings = [text.replace(str(folder / "log"), str(output)) for text in log.warnings().values()]
+    if draft.invalid:
+        causes = "; ".join(f"{n:,} {why}" for why, n in draft.invalid.items())
+        warnings.append(f"Skipped {draft.invalid.total():,} damaged events: {causes}.")
+    written = Written(str(output), rows, len(log.actions), warnings)
+    return replace(written, notes=[*filter(None, [form.remark]), *notes])
+
+
+class _Draft:
+    def __init__(self, form: Format, skip: bool) -> None:
+        self._form, self._skip = form, skip
+        self.left_out: Counter[str] = Counter()
+        self.invalid: Counter[str] = Counter()
+        self.filled = {"action", "reward", "propensity"}
+        self._gaps: set[str] = set()
+        self._whole_ids, self._greatest = True, 0
+
+    def _events(self, paths: Sequence[PathLike]) -> Iterator[Event]:
+        for path in paths:
+            for found in self._form.parse(path):
+                if isinstance(found, Event):
+                    yield found
+                elif isinstance(found, str):
+                    self.left_out[found] += 1
+                elif self._skip:
+                    self.invalid[f"where {found.cause}"] += 1
+                else:
+                    shown = f" ({reprlib.repr(found.text)})" if found.text != "" else ""
+                    raise InputError(
+                        f"{path}, line {found.line}: {found.cause}{shown}. Fix that line, or drop "
+                        "such events with --on-invalid skip."
+                    )
+
+    def frames(self, paths: Sequence[PathLike]) -> Iterator[pl.DataFrame]:
+        held, values = [], 0
+        for event in self._events(paths):
+            held.append(event)
+            values += self._form.width * (1 + len(event.arms or ())) + 8 * len(
+                event.candidates or ()
+            )
+            if values >= _PIECE_VALUES or len(held) == _PIECE_ROWS:
+                yield self._frame(held)
+                held, values = [], 0
+        if held:
+            yield self._frame(held)
+
+    def _frame(self, events: list[Event]) -> pl.DataFrame:
+        form, arms = self._form, [vector for event in events for vector in event.arms or ()]
+        context = _dense([event.context for event in events], form.width, form.constant)
+        counts = np.array([len(event.arms or ()) for event in events])
+        columns = {
+            name: pl.Series([getattr(event, name) for event in events], dtype=dtype)
+            for name, dtype in _SCALARS.items()
+        }
+        columns["timestamp"] = columns["timestamp"].cast(pl.Datetime("us", "UTC"))
+        frame = pl.DataFrame(columns | {"context": context})
+        frame = frame.with_columns(arm_features=_grouped(_dense(arms, form.width, False), counts))
+        present = {
+            name: frame[name].is_not_null() for name in ("candidates", "timestamp", "event_id")
+        }
+        self.filled |= {name for name, there in present.items() if there.any()}
+        self._gaps |= {name for name, there in present.items() if not there.all()}
+        self.filled |= {
+            "context",
+            *["arm_features"] * any(arms),
+            *["weight"] * (frame["weight"] != 1).any(),
+        }
+        ids = pl.concat(
+            [frame["action"], frame["candidates"].explode(empty_as_null=False).drop_nulls()]
+        )
+        whole = ids.cast(pl.Int64, strict=False)
+        self._whole_ids &= whole.cast(pl.String).equals(ids)
+        self._greatest = max(self._greatest, whole.max() or 0)  # type: ignore[type-var, assignment]
+        return frame
+
+    def read(self, draft: Path) -> Iterator[pl.DataFrame]:
+        """Times that some events lack could not say whether the log is in order."""
+        source, unfit = ParquetSource([draft]), self._gaps & {"timestamp"}
+        return source.read([name for name in source.schema if name in self.filled - unfit])
+
+    def finished(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if self._whole_ids:
+            kinds = {"action": pl.Int64(), "candidates": pl.List(pl.Int64)}
+            frame = frame.with_columns(frame[c].cast(kinds[c]) for c in kinds if c in frame)
+        if "candidates" in self.filled & self._gaps:
+            every = pl.int_range(1, self._greatest + 1).implode()
+            frame = frame.with_columns(pl.col("candidates").fill_null(every))
+        return frame.drop(ROW)
+
+
+_SCALARS: dict[str, pl.DataType] = {
+    **{"timestamp": pl.Int64(), "event_id": pl.String(), "action": pl.String()},
+    **dict.fromkeys(("reward", "propensity", "weight"), pl.Float64()),
+    "candidates": pl.List(pl.String),
+}
+
+
+def _dense(vectors: Sequence[Sparse], width: int, constant: bool) -> pl.Series:
+    entries = np.array([pair for vector in vectors for pair in vector]).reshape(-1, 2)
+    rows = np.repeat(np.arange(len(vectors)), [len(vector) for vector in vectors])
+    dense = np.zeros((len(vectors), constant + width), np.float32)
+    dense[:, :constant] = 1
+    np.add.at(dense, (rows, constant + entries[:, 0].astype(np.int64)), entries[:, 1])
+    return pl.Series(dense).arr.to_list()
+
+
+def _grouped(vectors: pl.Series, counts: np.ndarray) -> pl.Series:
+    return pl.Series(
+        pa.LargeListArray.from_arrays(np.append(0, counts.cumsum()), vectors.to_arrow())
+    )

@@ -1,0 +1,70 @@
+"""Text files of events, line by line, plain or compressed."""
+
+import io
+import zlib
+from collections.abc import Iterator
+from functools import lru_cache
+
+import pyarrow as pa
+
+from nbreplay.data.source import PathLike
+from nbreplay.errors import InputError, first_line
+
+MAX_LINE = 1 << 24
+
+
+class Damaged(Exception):
+    """What is wrong with a line. `cause` is the same for all lines with that fault."""
+
+    def __init__(self, cause: str, text: object = "", line: int = 0) -> None:
+        super().__init__(cause)
+        self.cause, self.text, self.line = cause, text, line
+
+
+def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
+    """Stripped, from line 1. Bytes that are not UTF-8 are kept as `surrogateescape` does."""
+    number = 0
+    try:
+        stream = pa.input_stream(path, buffer_size=1 << 20)
+        with io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape") as text:
+            while line := text.readline(MAX_LINE):
+                number += 1
+                if len(line) == MAX_LINE:
+                    raise InputError(
+                        f"{path}, line {number}: it has over {MAX_LINE:,} characters, which is the "
+                        "limit. Check that the file has line ends."
+                    )
+                if "\0" in line:
+                    raise InputError(
+                        f"{path}, line {number}: this is not UTF-8 text. Save it as that, and give "
+                        "a compressed file its ending, such as .gz."
+                    )
+                yield number, line.strip()
+    except FileNotFoundError as error:
+        raise InputError(f"{path}: no such file. Check the name.") from error
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(
+            f"{path}: cannot be read after line {number} ({first_line(error)}). Copy it again."
+        ) from error
+
+
+def number(text: object, what: str) -> float:
+    try:
+        value = float(text)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        value = float("nan")
+    if not abs(value) < 1e30 or isinstance(text, bool) or (isinstance(text, str) and "_" in text):
+        raise Damaged(f"{what} is not a finite number", text)
+    return value
+
+
+def probability(text: object) -> float:
+    if not 1e-30 <= (value := number(text, "the probability")) <= 1:
+        raise Damaged("the probability is outside (0, 1]", text)
+    return value
+
+
+@lru_cache(1 << 16)
+def bucket(space: str, name: str, width: int) -> int:
+    """Where a sparse feature goes. The same name goes to the same place in every release."""
+    return zlib.crc32(f"{space}^{name}".encode(errors="surrogateescape")) * width >> 32

@@ -1,0 +1,82 @@
+"""`import r6`: the Yahoo! Front Page Today Module logs, R6A and R6B."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+
+from nbreplay.data.importers.events import (
+    Event,
+    Format,
+    Parsed,
+    Sparse,
+    as_paths,
+    check_offer,
+    import_events,
+)
+from nbreplay.data.importers.lines import Damaged, number, numbered_lines
+from nbreplay.data.source import PathLike
+from nbreplay.data.stored import Written
+
+_WIDTH_A, _WIDTH_B = 6, 136
+
+
+def import_r6(
+    sources: PathLike | Sequence[PathLike], output: PathLike, *, on_invalid: str = "stop"
+) -> Written:
+    """Each line's articles are its candidates, among which the logger drew uniformly."""
+    paths = as_paths(sources)
+    first = [text for _, text in itertools.islice(numbered_lines(paths[0]), 100) if text]
+    is_a = 2 * sum(":" in text for text in first) > len(first)
+    width = _WIDTH_A if is_a else _WIDTH_B
+    form = Format(partial(_lines, width=width), width, False, f"Read as R6{'A' if is_a else 'B'}.")
+    return import_events(paths, output, form, on_invalid)
+
+
+def _lines(path: PathLike, width: int) -> Iterator[Parsed]:
+    for at, text in numbered_lines(path):
+        try:
+            if text:
+                yield _event(text, width)
+        except Damaged as fault:
+            yield Damaged(fault.cause, fault.text, at)
+
+
+def _event(line: str, width: int) -> Event:
+    head, *sections = line.split("|")
+    fields = head.split()
+    if (
+        len(fields) != 3
+        or fields[2] not in ("0", "1")
+        or not 0 <= number(fields[0], "the time") < 1e11
+    ):
+        raise Damaged("it does not start with a Unix time, an article and a click of 0 or 1", head)
+    if len(sections) < 2 or (user := _section(sections[0], width))[0] != "user":
+        raise Damaged("it has no |user followed by articles", line)
+    articles = [_article(each, width) for each in sections[1:]]
+    pool = [name for name, _ in articles]
+    check_offer(pool, width)
+    if fields[1] not in pool:
+        raise Damaged("the article shown is not in its pool", fields[1])
+    arms = [features for _, features in articles] if width == _WIDTH_A else None
+    time = round(float(fields[0]) * 1e6)
+    return Event(fields[1], float(fields[2]), 1 / len(pool), pool, user[1], arms, timestamp=time)
+
+
+def _section(text: str, width: int) -> tuple[str, Sparse]:
+    name, *words = text.split() or [""]
+    if not name or not name.isprintable():
+        raise Damaged("a | is not followed by a name", text)
+    found = []
+    for word in words:
+        place, colon, value = word.partition(":")
+        known = place.isascii() and place.isdigit() and len(place) < 4 and 1 <= int(place) <= width
+        if not known or bool(colon) != (width == _WIDTH_A):
+            raise Damaged(f"a feature is not one of this format's {width}", word)
+        found.append((int(place) - 1, number(value, "a feature's value") if colon else 1.0))
+    distinct = len({place for place, _ in found})
+    if distinct < len(found) or (width == _WIDTH_A and distinct < width):
+        raise Damaged("a feature is missing or repeated", text)
+    return name, found
+
+
+_article = lru_cache(4096)(_section)
