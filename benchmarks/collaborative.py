@@ -1,7 +1,6 @@
 """The collaborative policies' regret, on planted clusters and on ratings.
 
-    python -m benchmarks.collaborative planted
-    python -m benchmarks.collaborative nonlinear
+    python -m benchmarks.collaborative linear|nonlinear|square
     python -m benchmarks.collaborative ratings FOLDER
 
 FOLDER holds the folders movielens and lastfm. Each seed draws another log.
@@ -49,15 +48,15 @@ def main(which: str, data: str = "") -> None:
         ]
         policies += ["mcnb", "gnb", "agg-ucb"]
         sets = ("movielens", "lastfm")
-        found = [study(policies, 3, "ratings", source=Path(data, n), rows=100_000) for n in sets]
+        found = [study(policies, 3, "ratings", source=Path(data, n), rows=50_000) for n in sets]
         header, rows = sets, [(p, *(each[p][0] for each in found)) for p in policies]
     else:
         policies = [ONE, EACH, f"{EACH},intercept=true", *CLUSTERING]
         options: dict[str, Any] = {"users": 200, "clusters": 5}
-        if which == "nonlinear":
+        if which != "linear":
             policies += ["neuralucb", "mcnb", "gnb"]
-            options |= {"world": "nonlinear", "rows": 100_000}
-        table = study(policies, 3 if which == "nonlinear" else 5, "clusters", **options)
+            options |= {"world": which, "rows": 100_000}
+        table = study(policies, 5 if which == "linear" else 3, "clusters", **options)
         header, rows = ("regret", "F1"), [(policy, *cells) for policy, cells in table.items()]
     print(Table(("per 1,000 rounds", *header), rows, (1, 2)).markdown())
 

@@ -37,6 +37,7 @@ def _streams(values: pl.Series, name: str) -> Iterator[tuple[str, Array]]:
     """Each kind of content goes to a stream of its own, so the pieces' ends leave no mark."""
     yield f"{name}/null", values.is_null().to_numpy()
     values = values.drop_nulls()
+    values = values.map.entries() if isinstance(values.dtype, pl.Map) else values
     dtype = values.dtype
     if is_list(dtype):
         entries, lengths = flatten(values)

@@ -57,9 +57,7 @@ def _columns(arrays: Mapping[str, Any]) -> pl.DataFrame:
             hasattr(values, "__len__") and not isinstance(values, str),
             f"the table's {name!r} is a single value. Give an array with an entry per row.",
         )
-        if isinstance(values, np.ma.MaskedArray):
-            values = np.where(values.mask, None, values.data).tolist()
-        elif isinstance(values, np.ndarray) and values.dtype == object:
+        if isinstance(values, np.ma.MaskedArray) or getattr(values, "dtype", None) == "O":
             values = values.tolist()
         columns.append(pl.Series(str(name), values))
         require(

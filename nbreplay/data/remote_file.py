@@ -50,18 +50,25 @@ def remote_files(url: str) -> set[str]:
     if url.startswith(("http://", "https://")):
         return {url}
     with _reaching(url):
-        scan = pl.scan_parquet(
-            url,
-            include_file_paths=_FILE,
-            hive_partitioning=False,
-            hidden_file_prefix=["_", "."],
-            extra_columns="ignore",
-            missing_columns="insert",
-        )
-        found = set(scan.select(pl.col(_FILE).unique()).collect(engine="streaming")[_FILE])
+        try:
+            found = _listed(url)
+        except FileNotFoundError:
+            found = _listed(f"{url.rstrip('/')}/")
     # What Spark leaves of a failed job lies in folders such as _temporary.
     root = len(re.split(r"[*?\[]", url)[0].rstrip("/"))
     return {each for each in found if not re.search("/[_.]", each[root:])} or {url}
+
+
+def _listed(url: str) -> set[str]:
+    scan = pl.scan_parquet(
+        url,
+        include_file_paths=_FILE,
+        hive_partitioning=False,
+        hidden_file_prefix=["_", "."],
+        extra_columns="ignore",
+        missing_columns="insert",
+    )
+    return set(scan.select(pl.col(_FILE).unique()).collect(engine="streaming")[_FILE])
 
 
 @contextmanager
@@ -69,9 +76,8 @@ def _reaching(url: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ImportError, pl.exceptions.PolarsError) as error:
+        told = re.sub(r"(\?|%3F)\S*=\S*", "", without_secrets(first_line(error))).split(": <")[0]
         raise InputError(
-            without_secrets(
-                f"{url} cannot be read ({first_line(error)[:300]} ). Check the address, your "
-                "credentials, and that it holds Parquet files."
-            ).replace(" ).", ").")
+            f"{without_secrets(url)} cannot be read ({told}). Check the address, your "
+            "credentials, and that it holds Parquet files."
         ) from error

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import chain, islice
 
 import msgspec
 import polars as pl
@@ -97,10 +98,12 @@ def footer(layout: Layout) -> bytes:
 
 
 def write_log(path: PathLike, frames: Iterable[pl.DataFrame], layout: Layout) -> int:
-    """Write a row group per frame, and return the number of rows."""
-    rows, writer = 0, None
+    """Write a row group per frame, and return the number of rows. No frame makes no file."""
+    rows, writer, rest = 0, None, iter(frames)
+    if not (first := list(islice(rest, 1))):
+        return 0
     with whole_or_absent(path) as draft, ExitStack() as stack:
-        for frame in frames:
+        for frame in chain(first, rest):
             table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
             if writer is None:
                 plain = [each.name for each in table.schema if not pa.types.is_nested(each.type)]

@@ -73,5 +73,5 @@ def _vectors(source: Source, path: tuple[str, ...], frame: pl.DataFrame) -> pl.S
     checks.stop()
     dense = np.zeros((len(sizes), max(sizes.max(), 1)))
     dense[row, place] = numbers(values)
-    lists = pl.Series(dense).arr.to_list().list.head(pl.Series(sizes))
+    lists = pl.Series(dense).arr.to_list().list.head(pl.lit(pl.Series(sizes)))
     return pl.select(pl.when(parts["values"].is_not_null()).then(lists)).to_series()

@@ -9,7 +9,7 @@ from nbreplay.replay.evaluate import evaluate
 from nbreplay.replay.result import Result
 from nbreplay.reports.page.build import report_html
 
-POLICIES = ("linucb", "neuralts")
+POLICIES = ("linucb", "neuralts", "dynucb")
 LOG, RUN, PAGE = "log.parquet", "run", "report.html"
 _MARK = ".nbreplay-demo"
 

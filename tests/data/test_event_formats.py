@@ -82,7 +82,8 @@ def as_r6(event):
         return " ".join(f"{at}:{sum(values.values()) * at}" for at in (2, 3, 4, 5, 6, 1))
 
     pool = "".join(f" |{70 + at} {six(arm)}" for at, arm in enumerate(event["arms"]))
-    return f"1241000000 {70 + event['place']} {int(event['cost'] < 0)} |user {six(event['context'])}{pool}\n"
+    head = f"1241000000 {70 + event['place']} {int(event['cost'] < 0)}"
+    return f"{head} |user {six(event['context'])}{pool}\n"
 
 
 WRITERS = {"cb": as_cb, "cb_adf": as_cb_adf, "dsjson": as_dsjson, "r6": as_r6}

@@ -164,7 +164,7 @@ class _Draft:
         )
         whole = ids.cast(pl.Int64, strict=False)
         self._whole_ids &= whole.cast(pl.String).equals(ids)
-        self._greatest = max(self._greatest, whole.max() or 0)  # type: ignore[type-var, assignment]
+        self._greatest = max(self._greatest, whole.max() or 0)  # type: ignore[assignment]
         return frame
 
     def read(self, draft: Path) -> Iterator[pl.DataFrame]:

@@ -55,8 +55,14 @@ def _kind_of(path: PathLike) -> str:
     if any(head[:1] == ["shared"] or (head and head[0].startswith("0:")) for head in heads):
         return "cb_adf"
     blocks = [list(block) for filled, block in itertools.groupby(lines, bool) if filled]
-    labels = [sum(bool(_labels(text)) for text in block) for block in blocks]
-    return "cb_adf" if max(labels, default=0) == 1 and max(map(len, blocks)) > 1 else "cb"
+    labels = [sum(len(_labels(text)) for text in block) for block in blocks]
+    if max(labels, default=0) != 1 or max(map(len, blocks)) == 1:
+        return "cb"
+    require(
+        len(blocks) > 1 and min(map(len, blocks[:-1])) > 1,
+        f"{path}: its events may have one line each, or several. Give --kind cb or --kind cb_adf.",
+    )
+    return "cb_adf"
 
 
 def _labels(line: str) -> list[str]:
@@ -89,7 +95,7 @@ def _features(line: str, width: int) -> Sparse:
 
 def _label(word: str) -> tuple[str, float, float]:
     parts = word.split(":")
-    if len(parts) != 3:
+    if len(parts) != 3 or " " in word:
         raise Damaged("its label is not action:cost:probability", word)
     return parts[0], 0.0 - number(parts[1], "the cost"), probability(parts[2])
 

@@ -69,7 +69,11 @@ def graph_items(actions: int, dim: int, seed: int) -> tuple[pl.DataFrame, Floats
         match = unit(nodes + (links | links.T) @ nodes) @ theta.T * np.sqrt(dim)
         merits.append((np.tanh(match[:, 0]) + np.abs(match[:, 1])).mean())
         rows.append((action, nodes.tolist(), np.argwhere(links).tolist()))
-    schema = {"action": pl.Int64, "nodes": pl.List(pl.List(float)), "edges": pl.List(pl.List(int))}
+    schema: dict[str, pl.DataType] = {
+        "action": pl.Int64(),
+        "nodes": pl.List(pl.List(float)),
+        "edges": pl.List(pl.List(int)),
+    }
     means = 0.1 + 0.8 * (np.array(merits) - min(merits)) / np.ptp(merits)
     return pl.DataFrame(rows, schema, orient="row"), means
 

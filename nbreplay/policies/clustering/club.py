@@ -57,7 +57,10 @@ class CLUB(Partitioning):
             links, remarks = given_graph(setup)
             self._remarks += remarks
             edges = np.column_stack(links.nonzero()).astype(np.int64)
-            edges, first = edges[edges[:, 0] < edges[:, 1]], connected_components(links)[1]
+            edges, first = (
+                edges[edges[:, 0] < edges[:, 1]],
+                connected_components(links)[1].astype(int),
+            )
         self._partition(setup, first, self._count)
         self._graph = Graph.of(self._count, edges)
 

@@ -75,9 +75,15 @@ class GraphPrior(Collaborative):
         for j in range(d):
             covariance[:, :, j, :, j], own[:, :, j, j] = prior, prior.diagonal()
         self._model = _Model(
-            *(self._rewards, self._encoding, np.zeros(d), node),
-            *(covariance.reshape(blocks, nodes * d, -1), np.zeros((blocks, _HELD, nodes * d))),
-            *(np.zeros(blocks, dtype=np.int64), own, np.zeros((blocks, 2, nodes * d))),
+            rewards=self._rewards,
+            encoding=self._encoding,
+            x=np.zeros(d),
+            node=node,
+            covariance=covariance.reshape(blocks, nodes * d, -1),
+            gains=np.zeros((blocks, _HELD, nodes * d)),
+            held=np.zeros(blocks, dtype=np.int64),
+            own=own,
+            theta=np.zeros((blocks, 2, nodes * d)),
         )
 
     def _arrays(self, whole: bool) -> State:

@@ -79,8 +79,8 @@ class MCNB(PerUser):
         slot = (draws[..., 1] * np.minimum(self._rounds[user], _RECENT)).astype(np.int64)
         records = self._recent[user, slot]
         usable = (self._rounds[user] > 0) & (records >= kept.total - kept.capacity)
-        distinct, at = np.unique(records % kept.capacity, return_inverse=True)
-        at = tensor(at.reshape(records.shape))
+        distinct, inverse = np.unique(records % kept.capacity, return_inverse=True)
+        at = tensor(inverse.reshape(records.shape))
         weights = tensor(usable / self.meta_sample)
         return self._played(distinct)[:, 0][at], kept.targets(distinct)[at], weights
 
@@ -125,5 +125,5 @@ class MCNB(PerUser):
             record += len(places)
         for places, pace in self._minibatches(steps):
             row, member = kept.column("group", places).nonzero().T
-            x, who = self._played(places)[row, 0], self._who(users[places])[0][row, member]
-            self._users.fit(who, x, kept.targets(places)[row], len(places), pace)
+            x, trained = self._played(places)[row, 0], self._who(users[places])[0][row, member]
+            self._users.fit(trained, x, kept.targets(places)[row], len(places), pace)

@@ -36,7 +36,9 @@ class Table:
 
     def layers(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """[..., d, m] and [..., m], from [..., P] rows."""
-        return rows[..., : -self._width].unflatten(-1, (-1, self._width)), rows[..., -self._width :]
+        return torch.unflatten(rows[..., : -self._width], -1, (-1, self._width)), rows[
+            ..., -self._width :
+        ]
 
     def descend(self, users: Tensor, gradient: Tensor, pace: Pace) -> None:
         """A step for distinct users, given the mean loss's gradient in their rows."""
