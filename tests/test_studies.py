@@ -3,7 +3,8 @@
 import polars as pl
 import pytest
 
-from benchmarks import accuracy, intervals, open_bandit
+from benchmarks import accuracy, intervals, open_bandit, settings
+from examples import hillstrom
 from tests.helpers import shared
 
 
@@ -34,3 +35,16 @@ def test_the_random_log_foretells_what_thompson_sampling_earned():
     earned = found["its own log"].value
     assert earned == 0.0069
     assert all(found[name].low < earned < found[name].high for name in ("dr", "snips", "ips"))
+
+
+def test_on_hillstroms_data_no_learner_is_shown_to_beat_mailing_everyone():
+    result = hillstrom.study(shared("data/hillstrom/hillstrom.csv.gz"), cost=0.5)
+    assert result.log.rows == pytest.approx(32_000, rel=0.02)
+    assert hillstrom.answer(result).count("cannot be told from") == 3
+
+
+def test_knowing_the_setting_pays(tmp_path):
+    with_graph, without = settings.feedback_graph(tmp_path / "log", 0, "linucb").values()
+    assert with_graph < 0.8 * without
+    by_graph, flattened = settings.graph_search(tmp_path / "log", 0).values()
+    assert by_graph < 0.8 * flattened

@@ -15,7 +15,7 @@ def test_the_linucb_trajectory_is_the_golden_one(save):
     bench.teach(20)
     assert (20 + np.flatnonzero(bench.play(20).accepted)).tolist() == golden["accepted_rows"]
     state = bench.policy.state
-    theta = state["ridges.theta"][state["ridges.models"], 0]
+    theta = state["ridges.theta"][state["ridges.models"][:, 0], 0]
     np.testing.assert_allclose(theta, golden["final_theta"], atol=1e-12)
     warm = save(pl.read_parquet(path).head(20))
     result = one(path, "linucb,alpha=1", warm_start=warm, where="row >= 20")

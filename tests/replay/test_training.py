@@ -209,3 +209,12 @@ def test_a_served_action_is_drawn_with_the_propensity_that_it_comes_with(tmp_pat
     for wrong in ({"context": [1.0]}, {"context": context, "candidates": [7]}, {}):
         with pytest.raises(nbreplay.InputError):
             policy.act(**wrong)
+
+
+def test_a_policy_file_of_format_1_opens_whole():
+    file = ROOT / "tests/data/stored/policy-format-1.safetensors"
+    expected = json.loads(file.with_suffix(".json").read_text())
+    assert [each.entry.label for each in read_policies(file)] == list(expected)
+    for label, probabilities in expected.items():
+        decision = nbreplay.load_policy(file, label, seed=0).act({"x": 0.5, "kind": "b"}, user=1)
+        assert list(decision.probabilities.values()) == pytest.approx(probabilities, abs=0.01)

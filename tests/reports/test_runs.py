@@ -108,7 +108,7 @@ def test_the_manifests_command_repeats_the_run(save, tmp_path):
 
 def test_a_run_of_format_1_opens_whole(tmp_path):
     for view in VIEWS:
-        assert nbreplay.query(STORED, f"FROM {view}").height, view
+        assert bool(nbreplay.query(STORED, f"FROM {view}").height) != (view == "cluster_sizes")
     worst = nbreplay.report(STORED).groups.row(0, named=True)
     assert (worst["policy"], worst["cluster"], worst["rows"]) == ("linucb", "families", 98)
     assert worst["regret"] == pytest.approx(0.414238, abs=1e-6)
@@ -135,7 +135,7 @@ def test_the_fingerprint_is_of_the_content(save):
     assert column_digests(open_source(parts)) == digests
     for name in log.columns:
         swapped = column_digests(open_source(log.with_columns(pl.col(name).shift(1))))
-        assert [key for key in digests if digests[key] != swapped[key]] == [name]
+        assert {key.split(".")[0] for key in digests if digests[key] != swapped[key]} == {name}
     words = [pl.DataFrame({"text": pair}) for pair in (["ab", "c"], ["a", "bc"])]
     assert column_digests(open_source(words[0])) != column_digests(open_source(words[1]))
 
