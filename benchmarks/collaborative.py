@@ -19,8 +19,6 @@ from nbreplay.tables import Table
 
 ONE, EACH = "linucb", "linucb,model=per-user"
 CLUSTERING = ["club", "sclub", "dynucb", "cab", "cofiba", "goblin", "colin", "locb"]
-SAMPLED = {"cab": ",neighbours=32", "locb": ",neighbours=32"}
-GROUPED = {"goblin": ",user_groups=50", "colin": ",user_groups=50"}
 
 
 def study(policies: list[str], seeds: int, kind: str, **options: Any) -> dict[str, list[str]]:
@@ -40,22 +38,16 @@ def study(policies: list[str], seeds: int, kind: str, **options: Any) -> dict[st
 
 def main(which: str, data: str = "") -> None:
     if which == "ratings":
-        policies = [
-            ONE,
-            EACH,
-            "neuralucb",
-            *(p + (SAMPLED | GROUPED).get(p, "") for p in CLUSTERING),
-        ]
-        policies += ["mcnb", "gnb", "agg-ucb"]
-        sets = ("movielens", "lastfm")
-        found = [study(policies, 3, "ratings", source=Path(data, n), rows=50_000) for n in sets]
+        policies = [ONE, EACH, "neuralucb", *CLUSTERING, "mcnb", "gnb", "agg-ucb"]
+        sets, size = ("movielens", "lastfm"), {"rows": 30_000, "clusters": 50}
+        found = [study(policies, 3, "ratings", source=Path(data, name), **size) for name in sets]
         header, rows = sets, [(p, *(each[p][0] for each in found)) for p in policies]
     else:
         policies = [ONE, EACH, f"{EACH},intercept=true", *CLUSTERING]
         options: dict[str, Any] = {"users": 200, "clusters": 5}
         if which != "linear":
             policies += ["neuralucb", "mcnb", "gnb"]
-            options |= {"world": which, "rows": 100_000}
+            options |= {"world": which, "rows": 50_000}
         table = study(policies, 5 if which == "linear" else 3, "clusters", **options)
         header, rows = ("regret", "F1"), [(policy, *cells) for policy, cells in table.items()]
     print(Table(("per 1,000 rounds", *header), rows, (1, 2)).markdown())

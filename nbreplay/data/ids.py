@@ -76,6 +76,8 @@ class Vocabulary:
 
     def index(self, values: pl.Series) -> Ints:
         """Each value's index, or -1 for null and unknown ones."""
+        if values.dtype == pl.String and self.ids.dtype.is_integer():
+            values = values.str.strip_suffix(".0")  # As pandas writes a column that had a gap.
         ids = as_ids(values).cast(self.ids.dtype, strict=False)
         if not len(self):
             return np.full(len(ids), -1)

@@ -8,7 +8,7 @@ import polars as pl
 
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.data.ids import Vocabulary, as_ids
-from nbreplay.data.items import UNNAMED_INDEX, open_table, read_features
+from nbreplay.data.items import open_table, read_features
 from nbreplay.data.schema import find_column
 from nbreplay.errors import listing, require
 
@@ -30,7 +30,7 @@ def read_user_graph(table: Any) -> pl.DataFrame:
     """`one`, `other` and `weight`, from a table's two columns of ids and its optional `weight`."""
     source = open_table(table, [], all_ids=True)
     weight = find_column("weight", source.schema)
-    ends = [name for name in source.schema if name not in (weight, UNNAMED_INDEX)]
+    ends = [name for name in source.schema if name != weight and not name.startswith("unnamed_")]
     require(
         len(ends) == 2,
         f"{source.name}: a user graph needs a header, two columns of user ids and perhaps a "

@@ -1,6 +1,8 @@
 """`demo`: simulate, evaluate and report, with no input."""
 
+import sys
 from pathlib import Path
+from subprocess import DEVNULL, Popen
 
 from nbreplay.data.simulators.audience import write_audience
 from nbreplay.data.source import PathLike
@@ -24,8 +26,18 @@ def demo(out: PathLike = "nbreplay-demo", *, progress: bool = False) -> Result:
     )
     write_audience(folder / LOG, rows=80_000, users=2000, seed=0)
     (folder / _MARK).touch()
-    result = evaluate(
-        folder / LOG, POLICIES, estimators=["dr"], out=folder / RUN, force=True, progress=progress
+    # A first run spends most of its time compiling, so another process does the last policy's.
+    code = (
+        f"import nbreplay, sys; nbreplay.evaluate(sys.argv[1], {POLICIES[-1]!r}, estimators='ips')"
     )
+    with Popen([sys.executable, "-c", code, folder / LOG], stderr=DEVNULL):
+        result = evaluate(
+            folder / LOG,
+            POLICIES,
+            estimators=["dr"],
+            out=folder / RUN,
+            force=True,
+            progress=progress,
+        )
     report_html(folder / RUN, folder / PAGE)
     return result

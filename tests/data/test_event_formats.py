@@ -185,9 +185,10 @@ def test_cb_lines_without_offers_offer_every_action(tmp_path):
         ("vw", "1:0:1 | " + "a" * (1 << 24), "which is the limit"),
         ("vw", "999999999:0:1 | a", "from 1 to 100,000"),
         ("vw", "1:0:1.5 | a", "outside (0, 1]"),
+        ("vw", "shared | a\n0:0:0.5 | b\n\n| c", "line 2: its only candidate"),
         ("r6", "", "it is empty"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_limits_and_faults_are_refused(tmp_path, kind, text, cause):
     (file := tmp_path / "events").write_text(text.replace('{"c":[', '{"c":{"a":['))

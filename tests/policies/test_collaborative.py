@@ -126,6 +126,8 @@ def test_a_user_graph_is_read_as_users_save_it(save, tmp_path):
     same = one(log, "goblin", user_graph=pl.DataFrame({"a": ["000"], "b": ["001"]}))
     assert found.estimates == same.estimates
     assert warned(found, "left out 1 edges")
+    file.write_text("user,friend,\n0.0,1.0,\n")
+    assert one(random_log(users=3), "goblin", user_graph=file).estimates == same.estimates
     for text, cause in (
         ("0,1\n1,2\n", "Add a header"),
         ("a,b\n8,9\n", "Check its ids"),

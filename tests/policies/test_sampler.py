@@ -27,7 +27,9 @@ def decide(choice, count, slot, logged, draw_row=None):
         for name, value in vars(choice).items()
     }
     out = Decisions.empty(n, count)
-    sample_all(type(choice)(**repeated), count, Plan(1, True, False, False, *map(frozen, arrays)), out)
+    sample_all(
+        type(choice)(**repeated), count, Plan(1, True, False, False, *map(frozen, arrays)), out
+    )
     return out
 
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import nbreplay
-from nbreplay.data.simulators.simulate import _logged
+from nbreplay.data.simulators.logger import logged
 from nbreplay.data.simulators.worlds import synthetic
 from tests.helpers import Bench, one, values
 
@@ -29,7 +29,7 @@ def online(context, means, rng):
 def test_replay_agrees_with_playing_online(logging):
     rng, gaps, naive = np.random.default_rng(0), [], []
     for piece in synthetic("linear", [7000] * SEEDS, ACTIONS, 3, 0, 0.5, seed=0):
-        log = _logged(piece, pl.Series(range(ACTIONS)), logging, "clicks", rng)
+        log = logged(piece, pl.Series(range(ACTIONS)), logging, "clicks", rng)
         bench = Bench(log.slice(ROUNDS), "lints,v=0.3", seed=len(gaps))
         out = bench.play()
         truth = online(np.array(log["context"][:ROUNDS].to_list()), piece.means[:ROUNDS], rng)

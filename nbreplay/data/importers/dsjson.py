@@ -1,6 +1,6 @@
 """`import dsjson`: the JSON logs of Vowpal Wabbit and Azure Personalizer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -9,13 +9,13 @@ import msgspec
 
 from nbreplay.data.importers.events import (
     Event,
-    Parsed,
     Sparse,
     as_paths,
     check_offer,
     import_events,
+    line_by_line,
 )
-from nbreplay.data.importers.lines import Damaged, bucket, number, numbered_lines, probability
+from nbreplay.data.importers.lines import Damaged, bucket, number, probability
 from nbreplay.data.importers.vw import UNLABELLED, hashed
 from nbreplay.data.source import PathLike
 from nbreplay.data.stored import Written
@@ -48,24 +48,17 @@ def import_dsjson(
     on_invalid: str = "stop",
 ) -> Written:
     """Rewards are minus the costs. The options are those of `nbreplay import dsjson`."""
-    form = hashed(partial(_lines, width=hash_width), hash_width)
+    form = hashed(partial(line_by_line, _event, width=hash_width), hash_width)
     return import_events(as_paths(sources), output, form, on_invalid)
 
 
-def _lines(path: PathLike, width: int) -> Iterator[Parsed]:
-    for at, text in numbered_lines(path):
-        try:
-            if text:
-                yield _event(_DECODER.decode(text), width)
-        except Damaged as fault:
-            yield Damaged(fault.cause, fault.text, at)
-        except RecursionError:
-            yield Damaged(_TOO_DEEP, "", at)
-        except (msgspec.DecodeError, UnicodeError) as error:
-            yield Damaged(f"it is no JSON event: {first_line(error).split(' (byte')[0]}", "", at)
-
-
-def _event(line: _Line, width: int) -> Event | str:
+def _event(text: str, width: int) -> Event | str:
+    try:
+        line = _DECODER.decode(text)
+    except RecursionError as error:
+        raise Damaged(_TOO_DEEP) from error
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Damaged(f"it is no JSON event: {first_line(error).split(' (byte')[0]}") from error
     if line.never_shown:
         return "events marked _skipLearn, which were never shown"
     if line.cost is None and line.probability is None:

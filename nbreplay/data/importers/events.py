@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from nbreplay.data.catalog import MAX_CANDIDATES
-from nbreplay.data.importers.lines import Damaged
+from nbreplay.data.importers.lines import Damaged, numbered_lines
 from nbreplay.data.importers.scratch import scratch_folder
 from nbreplay.data.log import Log
 from nbreplay.data.outputs import refuse_overwrite
@@ -54,6 +54,18 @@ class Format:
     width: int
     constant: bool
     remark: str = ""
+
+
+def line_by_line(
+    event: Callable[[str, int], Event | str], path: PathLike, width: int
+) -> Iterator[Parsed]:
+    """For formats with an event a line. `event` raises `Damaged`."""
+    for at, text in numbered_lines(path):
+        try:
+            if text:
+                yield event(text, width)
+        except Damaged as fault:
+            yield Damaged(fault.cause, fault.text, at)
 
 
 def check_offer(candidates: Sequence[str], width: int) -> None:

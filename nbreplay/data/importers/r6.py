@@ -1,17 +1,17 @@
 """`import r6`: the Yahoo! Front Page Today Module logs, R6A and R6B."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from nbreplay.data.importers.events import (
     Event,
     Format,
-    Parsed,
     Sparse,
     as_paths,
     check_offer,
     import_events,
+    line_by_line,
 )
 from nbreplay.data.importers.lines import Damaged, number, numbered_lines
 from nbreplay.data.source import PathLike
@@ -28,17 +28,13 @@ def import_r6(
     first = [text for _, text in itertools.islice(numbered_lines(paths[0]), 100) if text]
     is_a = 2 * sum(":" in text for text in first) > len(first)
     width = _WIDTH_A if is_a else _WIDTH_B
-    form = Format(partial(_lines, width=width), width, False, f"Read as R6{'A' if is_a else 'B'}.")
+    form = Format(
+        partial(line_by_line, _event, width=width),
+        width,
+        False,
+        f"Read as R6{'A' if is_a else 'B'}.",
+    )
     return import_events(paths, output, form, on_invalid)
-
-
-def _lines(path: PathLike, width: int) -> Iterator[Parsed]:
-    for at, text in numbered_lines(path):
-        try:
-            if text:
-                yield _event(text, width)
-        except Damaged as fault:
-            yield Damaged(fault.cause, fault.text, at)
 
 
 def _event(line: str, width: int) -> Event:

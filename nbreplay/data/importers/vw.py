@@ -1,7 +1,7 @@
 """`import vw`: Vowpal Wabbit's text formats for `--cb` and `--cb_adf`."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from nbreplay.data.catalog import MAX_CANDIDATES
@@ -14,6 +14,7 @@ from nbreplay.data.importers.events import (
     as_paths,
     check_offer,
     import_events,
+    line_by_line,
 )
 from nbreplay.data.importers.lines import Damaged, bucket, number, numbered_lines, probability
 from nbreplay.data.source import PathLike
@@ -110,15 +111,6 @@ def _action(text: str) -> str:
     return str(int(text))
 
 
-def _single_lines(path: PathLike, width: int) -> Iterator[Parsed]:
-    for at, line in numbered_lines(path):
-        try:
-            if line:
-                yield _single_line(line, width)
-        except Damaged as fault:
-            yield Damaged(fault.cause, fault.text, at)
-
-
 def _single_line(line: str, width: int) -> Event | str:
     context, words = _features(line, width), _labels(line)
     offered = [_action(word.partition(":")[0]) for word in words]
@@ -154,10 +146,15 @@ def _block(lines: list[Line], width: int) -> Parsed:
             if words:
                 label = len(arms), *_label(" ".join(words))[1:]
             arms.append(_features(line, width))
+        if label and len(arms) == 1 and label[2] < 1:
+            raise Damaged("its only candidate has a probability under 1; is a blank line astray?")
         check_offer(places := list(map(str, range(len(arms)))), width)
     except Damaged as fault:
         return Damaged(fault.cause, fault.text, at)
     return Event(str(label[0]), label[1], label[2], places, context, arms) if label else UNLABELLED
 
 
-_PARSERS = {"cb": _single_lines, "cb_adf": _blocks}
+_PARSERS: dict[str, Callable[..., Iterator[Parsed]]] = {
+    "cb": partial(line_by_line, _single_line),
+    "cb_adf": _blocks,
+}
