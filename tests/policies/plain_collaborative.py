@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.sparse.csgraph import connected_components
 
-from tests.policies.plain_neural import RATE, Net, NeuralUCB, Plain, Z, stream
+from tests.policies.plain_neural import RATE, Net, NeuralUCB, Plain, Z, descend, stream
 
 
 def doubt(rounds):
@@ -306,15 +306,6 @@ class Row(Net):
         self.adam = torch.optim.Adam([self.theta], lr=RATE)
 
 
-def descend_rows(loss, records, rows):
-    for row in rows:
-        row.adam.zero_grad()
-        loss = loss + row.m * (row.theta - row.start).square().sum() / (2 * records)
-    loss.backward()
-    for row in rows:
-        row.adam.step()
-
-
 class MCNB(_Concatenated):
     def build(self):
         self.nets = [Row(self.policy._users, self.m) for _ in range(self.n)]
@@ -358,9 +349,7 @@ class MCNB(_Concatenated):
         for batch in self.minibatches():
             pairs = [(t, j) for t in batch for j in self.groups[t]]
             loss = sum((self.nets[j](self.played[t]) - self.targets[t]) ** 2 for t, j in pairs)
-            descend_rows(
-                loss / (2 * len(batch)), len(self.rewards), {self.nets[j] for _, j in pairs}
-            )
+            descend(loss / (2 * len(batch)), len(self.rewards), *{self.nets[j] for _, j in pairs})
 
 
 class GNB(_Concatenated):
@@ -430,7 +419,7 @@ class GNB(_Concatenated):
                     self.f2[user],
                     *(each[j] for each in self.slices for j in asked),
                 }
-            descend_rows(loss / (2 * len(batch)), len(self.rewards), used)
+            descend(loss / (2 * len(batch)), len(self.rewards), *used)
 
 
 class AGGUCB(_Concatenated, NeuralUCB):

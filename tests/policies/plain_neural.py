@@ -44,6 +44,9 @@ def descend(loss, records, *nets):
         loss = loss + net.m * (net.theta - net.start).square().sum() / (2 * records)
     loss.backward()
     for net in nets:
+        # The floor is Kingma and Ba's ε̂, which is added before the bias is corrected.
+        steps = 1 + int(net.adam.state[net.theta].get("step", 0))
+        net.adam.param_groups[0]["eps"] = 1e-8 / (1 - 0.999**steps) ** 0.5
         net.adam.step()
 
 

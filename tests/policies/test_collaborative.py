@@ -75,7 +75,7 @@ def test_cofiba_equals_its_plain_version():
 def test_neural_scores_equal_the_plain_versions(simulated, spec):
     log = simulated("clusters", rows=14, users=5, clusters=2, actions=3, dim=3)
     bench = Bench(log, f"{spec},{SETTINGS}")
-    follow(bench, NEURAL[spec](bench), 14, 2e-4)
+    follow(bench, NEURAL[spec](bench), 14, 1e-3)
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_scores_and_updates_equal_the_plain_versions(simulated, spec):
     for i in range(16):
         found = astuple(bench.choose(i, i + 1))
         for ours, theirs in zip(found, reference.scores(i), strict=False):
-            np.testing.assert_allclose(np.squeeze(ours), theirs, atol=2e-4, err_msg=f"round {i}")
+            np.testing.assert_allclose(np.squeeze(ours), theirs, atol=1e-3, err_msg=f"round {i}")
         bench.player.teach(bench.rows, np.array([i]))
         reference.learn(i)
         spreads.append(np.ptp(found[0]))

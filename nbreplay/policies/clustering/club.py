@@ -15,7 +15,7 @@ from nbreplay.policies.neighbours import given_graph
 from nbreplay.policies.parameters import NonNegative
 from nbreplay.policies.protocol import Setup, State
 
-_SPLIT = 1.05
+_SPLIT = 0.95
 
 
 class _Model(NamedTuple):
