@@ -11,7 +11,7 @@ from nbreplay.replay.evaluate import evaluate
 from nbreplay.replay.result import Result
 from nbreplay.reports.page.build import report_html
 
-POLICIES = ("linucb", "neuralts", "dynucb")
+POLICIES = ("linucb", "neuralts", "dynucb,clusters=5")
 LOG, RUN, PAGE = "log.parquet", "run", "report.html"
 _MARK = ".nbreplay-demo"
 

@@ -103,13 +103,13 @@ class Plain:
 
 class Z:
     def __init__(self, size, full=False):
-        self.matrix, self.full = torch.eye(size, dtype=torch.float64), full
+        self.z, self.full = (torch.eye if full else torch.ones)(size, dtype=torch.float64), full
 
     def add(self, g):
-        self.matrix += torch.outer(g, g) if self.full else torch.diag(g * g)
+        self.z += torch.outer(g, g) if self.full else g * g
 
     def width(self, g):
-        return (g @ torch.linalg.solve(self.matrix, g)).sqrt().item()
+        return (g @ (torch.linalg.solve(self.z, g) if self.full else g / self.z)).sqrt().item()
 
 
 class NeuralUCB(Plain):
