@@ -11,10 +11,9 @@ import polars as pl
 from nbreplay.data.array_file import Arrays, bytes_table, table_bytes
 from nbreplay.data.arrays import Floats, frozen
 from nbreplay.data.encoding import Encoder, Scaling
-from nbreplay.data.ids import Distinct, Vocabulary, as_ids, can_be_id
+from nbreplay.data.ids import Vocabulary
 from nbreplay.data.items import item_encoder, item_rows
 from nbreplay.data.log import Log
-from nbreplay.data.schema import refuse_outcome, require_column
 from nbreplay.errors import listing, require
 
 
@@ -23,7 +22,6 @@ class Form(msgspec.Struct):
 
     Attributes:
         encoded: whether the context comes from named features, and not from its role.
-        user_column: the column that stands in for the log's users, if one does.
         facets: how many arms each has, where an action is a combination.
     """
 
@@ -35,7 +33,6 @@ class Form(msgspec.Struct):
     items: Encoder | None
     most_candidates: int
     facets: tuple[int, ...]
-    user_column: str | None
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ class Codebook:
     strangers: int = 0
 
     @classmethod
-    def of(cls, log: Log, warm: Log | None = None, user_column: str | None = None) -> "Codebook":
+    def of(cls, log: Log, warm: Log | None = None) -> "Codebook":
         """A warm-start log knows all of the other's actions and users, and perhaps more."""
         layout, widest, column = log.layout, warm or log, log.layout.get("context")
         context = log.encoder or Encoder([], constant=True)
@@ -72,14 +69,11 @@ class Codebook:
             items=None if layout.items is None else item_encoder(layout.items),
             most_candidates=log.catalog.most_candidates,
             facets=tuple(map(len, layout.facets)),
-            user_column=user_column,
         )
         table = None if layout.items is None else item_rows(layout.items, widest.actions, log.name)
-        users = widest.users
-        if user_column:
-            users = Vocabulary(_values(log, user_column))
-            users = users.extended(_values(warm, user_column)) if warm else users
-        return cls(form, widest.actions, users, table, layout.user_graph, lambda: log.scalings)
+        return cls(
+            form, widest.actions, widest.users, table, layout.user_graph, lambda: log.scalings
+        )
 
     @property
     def user_count(self) -> int:
@@ -105,9 +99,7 @@ class Codebook:
             f"{log.name}: the policy learned on {form.own_arm_width} arm features, and this log "
             f"has {log.own_arm_width}. Give it the same arm_features.",
         )
-        if users is not None and form.user_column:
-            users = users.extended(_values(log, form.user_column))
-        elif users is not None and log.users:
+        if users is not None and log.users:
             users = users.extended(log.users.ids)
         form = msgspec.structs.replace(
             form, most_candidates=max(form.most_candidates, log.catalog.most_candidates)
@@ -158,13 +150,3 @@ class Codebook:
             table("user_graph"),
             lambda: (scaling("context"), scaling("arms")),
         )
-
-
-def _values(log: Log, name: str) -> pl.Series:
-    column, found = require_column(log.source, name, "the policy"), Distinct()
-    refuse_outcome(log.source, log.layout, column, "a policy's input")
-    dtype = log.source.schema[column]
-    require(can_be_id(dtype), f"column {column!r} is of type {dtype}. Name a column of ids.")
-    for frame in log.source.read([column]):
-        found.add(as_ids(frame[column]))
-    return found.sorted()

@@ -34,8 +34,6 @@ class Translation:
             refuse_outcome(log.source, log.layout, column, "a feature")
             self._columns.append(column)
         self._user = log.layout.get("user")
-        if form.user_column:
-            self._user = require_column(log.source, form.user_column, "the policy")
         self.reads = (*self._columns, *filter(None, [self._user]))
 
     def __call__(self, batch: Batch) -> Batch:

@@ -70,7 +70,7 @@ class Player:
                     "it learned about users. Name their column with --map user=COLUMN.",
                 )
             else:
-                self.book = Codebook.of(log, warm, getattr(policy, "_user_column", None))
+                self.book = Codebook.of(log, warm)
                 policy.start(Setup._of(self.book, self.seed, rows, device))
             self._extra = tuple(getattr(policy, "_extra_rewards", ()))
             require(
@@ -80,8 +80,8 @@ class Player:
                 "the log has no side rewards. Name their column with --map side_rewards=COLUMN, "
                 "or say side_rewards=false.",
             )
-            if saved or self.book.form.user_column:
-                before = saved.entry.rows if saved else 0
+            if saved:
+                before = saved.entry.rows
                 self._translations = {id(e.source): Translation(self.book, e, before) for e in logs}
         self.reads = self.reads_in(log)
 
