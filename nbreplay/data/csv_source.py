@@ -9,7 +9,7 @@ from nbreplay.data.csv_file import CsvFile
 from nbreplay.data.csv_types import ColumnType, CsvOptions, Use
 from nbreplay.data.likely import LIKELY
 from nbreplay.data.schema import find_column
-from nbreplay.data.source import PathLike, Source, Wanted, numbered, short_name
+from nbreplay.data.source import PathLike, Source, Wanted, numbered, require_distinct, short_name
 from nbreplay.errors import InputError, listing
 
 
@@ -27,8 +27,7 @@ class CsvSource(Source):
         files = [
             CsvFile(path, [*uses, *chain(*LIKELY.values())], options.encoding) for path in paths
         ]
-        if len({file.path.resolve() for file in files}) < len(files):
-            raise InputError(f"{self.name}: the same file is given twice. Name each file once.")
+        require_distinct(self.name, [file.path.resolve() for file in files])
         header = files[0].header
         self._files = [(file, _spelled_like(file, header)) for file in files]
         known = {find_column(name, header): use for name, use in uses.items()}

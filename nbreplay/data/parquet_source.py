@@ -9,7 +9,7 @@ import polars as pl
 
 from nbreplay.data.parquet_file import LocalFile, local_files
 from nbreplay.data.remote_file import RemoteFile, is_url, remote_files, without_secrets
-from nbreplay.data.source import ROW, PathLike, Source, Wanted, short_name
+from nbreplay.data.source import ROW, PathLike, Source, Wanted, require_distinct, short_name
 from nbreplay.errors import InputError, first_line, listing
 
 
@@ -21,9 +21,8 @@ class ParquetSource(Source):
         found = [pair for path in paths for pair in _find_files(path)]
         self._files = [file for file, _ in found]
         self.files = [file.path for file in self._files if isinstance(file, LocalFile)]
-        places = {f.path.resolve() if isinstance(f, LocalFile) else f.name for f in self._files}
-        if len(places) < len(found):
-            raise InputError(f"{self.name}: the same file is given twice. Name each file once.")
+        places = [f.path.resolve() if isinstance(f, LocalFile) else f.name for f in self._files]
+        require_distinct(self.name, places)
         self._partitions = _typed_partitions([keys for _, keys in found])
         self.parts = [(file.name, file.rows) for file in self._files]
         empties = {str(file.empty.schema): file.empty for file in self._files}.values()

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
+from nbreplay.errors import require
+
 PathLike = str | os.PathLike[str]
 ROW = "__nbreplay_row"
 """The column that numbers a source's rows from 0, across its files."""
@@ -73,6 +75,14 @@ class Source(ABC):
 
 def numbered(frame: pl.DataFrame, start: int) -> pl.DataFrame:
     return frame.with_columns(pl.int_range(start, start + frame.height).alias(ROW))
+
+
+def require_distinct(name: str, places: Sequence[Path | str]) -> None:
+    """Each place is a resolved path or a URL."""
+    require(
+        len(set(places)) == len(places),
+        f"{name}: the same file is given twice. Name each file once.",
+    )
 
 
 def short_name(paths: Sequence[object]) -> str:

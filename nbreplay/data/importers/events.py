@@ -18,7 +18,7 @@ from nbreplay.data.log import Log
 from nbreplay.data.outputs import refuse_overwrite
 from nbreplay.data.parquet_source import ParquetSource
 from nbreplay.data.schema import Layout, LogOptions
-from nbreplay.data.source import ROW, PathLike, short_name
+from nbreplay.data.source import ROW, PathLike, require_distinct, short_name
 from nbreplay.data.stored import Written, write_log
 from nbreplay.errors import InputError, require, require_choice
 
@@ -88,8 +88,7 @@ def import_events(
     """The files are parsed once, into a draft. Only then is it known which columns they fill."""
     require_choice("on_invalid", on_invalid, ("stop", "skip"))
     refuse_overwrite(output, paths)
-    twice = len({Path(path).resolve() for path in paths}) < len(paths)
-    require(not twice, f"{short_name(paths)}: the same file is given twice. Name each file once.")
+    require_distinct(short_name(paths), [Path(path).resolve() for path in paths])
     draft = _Draft(form, on_invalid == "skip")
     with scratch_folder(output) as folder:
         rows = write_log(folder / "draft", draft.frames(paths), Layout())

@@ -17,7 +17,7 @@ from nbreplay.data.importers.workshop import Workshop, text
 from nbreplay.data.opening import open_source
 from nbreplay.data.parquet_source import ParquetSource
 from nbreplay.data.remote_file import is_url
-from nbreplay.data.source import PathLike, Source, short_name
+from nbreplay.data.source import PathLike, Source, require_distinct, short_name
 from nbreplay.data.structs import unpacked
 from nbreplay.errors import InputError, first_line, require
 
@@ -49,8 +49,7 @@ def open_any(tables: Any, uses: Mapping[str, Use], dialect: CsvOptions, shop: Wo
         require(Path(path).is_file(), f"{path}: no such file. Check the name.")
         frames = _arrow(path) if kinds == ["Arrow"] else _json_lines(path, shop)
         drafts.append(_draft(frames, path, shop))
-    twice = len({Path(path).resolve() for path in paths}) < len(paths)
-    require(not twice, f"{short_name(paths)}: the same file is given twice. Name each file once.")
+    require_distinct(short_name(paths), [Path(path).resolve() for path in paths])
     return _named(drafts, list(map(str, paths)))
 
 

@@ -97,7 +97,7 @@ def import_table(
                     arranged.notes,
                     arranged.warnings,
                 )
-        layout = resolve_layout(source, replace(options, items=None))
+        layout = resolve_layout(source, replace(options, items=None, user_graph=None))
         tables.check(layout.features or ())
         if items is not None:
             options = replace(options, items=tables.open(items, "action"))
