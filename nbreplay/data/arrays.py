@@ -12,6 +12,7 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Array = NDArray[Any]
 A = TypeVar("A", bound=Array)
+_PLAIN = (pl.Float32, pl.Float64, pl.Int32, pl.Int64)
 
 
 def frozen(array: A) -> A:
@@ -49,6 +50,10 @@ def numbers(values: pl.Series) -> Floats:
 
 def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
     """All the entries of a list column, and each row's length (0 for null)."""
+    if isinstance(lists.dtype, pl.List) and lists.dtype.inner in _PLAIN and not lists.has_nulls():
+        # The usual case needs no copy, and not even a pass over the entries.
+        array = lists.to_arrow()
+        return pl.Series(lists.name, array.flatten()), np.diff(array.offsets.to_numpy())
     lengths = lists.arr.len() if isinstance(lists.dtype, pl.Array) else lists.list.len()
     entries = lists.explode(empty_as_null=False, keep_nulls=False)
     return entries, lengths.fill_null(0).cast(pl.Int64).to_numpy()
@@ -69,6 +74,11 @@ def matrix(lists: pl.Series, width: int) -> tuple[Floats, Ints]:
     """A column of lists of numbers as [n, width], and each list's true length."""
     entries, lengths = flatten(lists)
     return pad(numbers(entries), lengths, width), lengths
+
+
+def row_sums(values: Floats) -> Floats:
+    """Several times as fast as `sum(axis=1)` on short rows."""
+    return np.asarray(np.einsum("nk->n", values))
 
 
 def usual_length(lists: pl.Series, depth: int = 1) -> int:

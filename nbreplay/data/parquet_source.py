@@ -49,8 +49,9 @@ class ParquetSource(Source):
             stored = [name for name in columns if name in file.empty]
             keys = self._partition_columns(number, [c for c in columns if c not in file.empty])
             for piece in file.pieces(stored, start, wanted):
-                piece = piece.with_columns(keys)
-                yield piece.select(*(self._typed(file.name, piece[name]) for name in columns), ROW)
+                piece = piece.with_columns(keys) if keys else piece
+                typed = [self._typed(file.name, piece[name]) for name in columns]
+                yield pl.DataFrame([*typed, piece[ROW]])
             start += file.rows
 
     def _typed(self, file: str, column: pl.Series) -> pl.Series:

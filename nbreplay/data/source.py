@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from nbreplay.errors import require
@@ -74,7 +75,7 @@ class Source(ABC):
 
 
 def numbered(frame: pl.DataFrame, start: int) -> pl.DataFrame:
-    return frame.with_columns(pl.int_range(start, start + frame.height).alias(ROW))
+    return frame.hstack([pl.Series(ROW, np.arange(start, start + frame.height))])
 
 
 def require_distinct(name: str, places: Sequence[Path | str]) -> None:

@@ -7,7 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats, Ints, Mask, flatten, matrix, nonfinite_rows, numbers, pad
+from nbreplay.data.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    flatten,
+    matrix,
+    nonfinite_rows,
+    numbers,
+    pad,
+    row_sums,
+)
 from nbreplay.data.source import ROW, Source
 from nbreplay.errors import InputError
 
@@ -83,8 +93,9 @@ class Checks:
     def probabilities(self, column: str, count: Ints, width: int) -> Floats:
         """A distribution over the candidates. Its sum may be off by the rounding of an export."""
         values = self.per_candidate(column, count, width)
-        total = values.sum(axis=1)
-        wrong = (values < 0).any(axis=1) | (np.abs(total - 1) > 0.01)
+        wrong = np.abs(row_sums(values) - 1) > 0.01
+        if values.min() < 0:
+            wrong |= (values < 0).any(axis=1)
         self.flag(wrong, column, "is not a set of probabilities that sum to 1")
         return values
 

@@ -5,11 +5,12 @@ from typing import ClassVar
 
 from nbreplay.estimators.intervals import Range, Spread, padded
 from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.running import Running
 from nbreplay.estimators.sums import Sums
 from nbreplay.estimators.weights import Weights
 
 
-class Estimator(ABC):
+class Estimator(Running, ABC):
     """Takes rows in any number of batches, in bounded memory.
 
     Attributes:

@@ -9,6 +9,7 @@ import numpy as np
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.estimators.intervals import Range, Spread, combine, pad
 from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.running import Running
 from nbreplay.estimators.sums import Sums
 
 
@@ -24,12 +25,14 @@ class Side:
         return Side(self.rows.filter(rows), shares)
 
 
-class Difference:
+class Difference(Running):
     """The mean difference of the two policies' DR scores.
 
     Without a reward model, or without all of a policy's probabilities, the model is the
     constant `baseline`, which keeps the estimate unbiased.
     """
+
+    _joins = {"_bounded": min}
 
     def __init__(self, rewards: Range, baseline: float, has_model: bool) -> None:
         self._span, self._baseline, self._has_model = (

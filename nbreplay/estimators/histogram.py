@@ -3,12 +3,15 @@
 import numpy as np
 
 from nbreplay.data.arrays import Floats, Ints
+from nbreplay.estimators.running import Running
 
 _LOWEST, _HIGHEST = 2.0**-24, 2.0**40
 
 
-class LogHistogram:
+class LogHistogram(Running):
     """A bin is a float's exponent and its first few bits, so all have the same relative width."""
+
+    _joins = {"_sums": np.add}
 
     def __init__(self, bits: int, terms: int) -> None:
         self._dropped = 52 - bits

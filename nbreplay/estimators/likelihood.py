@@ -28,6 +28,7 @@ class CressieRead(Estimator):
     """
 
     option = "max_weight"
+    _joins = {"_max_weight": max}
 
     def __init__(self, rewards: Range, max_weight: float = math.inf) -> None:
         super().__init__(rewards)

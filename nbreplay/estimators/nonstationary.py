@@ -31,6 +31,8 @@ class NonStationaryDR(DR):
     """
 
     option = "quantile"
+    # It is stored, but never merged: its c depends on all the rows before.
+    _joins = {"constant": min, "_period": max}
 
     def __init__(self, rewards: Range, quantile: float = 0.01, *, constant: float) -> None:
         super().__init__(rewards)
@@ -44,7 +46,7 @@ class NonStationaryDR(DR):
         period = doublings + row // _LONGEST_PERIOD
         for current in np.unique(period):
             if current != self._period:
-                self._period = current
+                self._period = int(current)
                 self._renew()
             yield period == current
 

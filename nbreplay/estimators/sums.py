@@ -1,45 +1,69 @@
 """Running sums from which an estimate and its standard error follow."""
 
+import itertools
 import math
 
 import numpy as np
 
 from nbreplay.data.arrays import Floats, Ints, frozen
+from nbreplay.estimators.running import Running
 from nbreplay.jit import entry
 
 BUCKETS = 4096
 
 
 @entry
-def _accumulate(
-    terms: Floats, units: Ints, totals: Floats, products: Floats, buckets: Floats
+def _add_pair(
+    one: Floats, other: Floats, a: int, b: int, before: Floats, totals: Floats, products: Floats
 ) -> None:
-    for i in range(terms.shape[1]):
-        for a in range(len(terms)):
-            totals[a] += terms[a, i]
-            for b in range(len(terms)):
-                products[a, b] += terms[a, i] * terms[b, i]
-            if len(units):
-                buckets[units[i] % BUCKETS, a] += terms[a, i]
+    """Terms a and b. `before` holds the products as they were, with the totals as a last row."""
+    first, second = before[-1, a], before[-1, b]
+    squares, crossed, other_squares = before[a, a], before[a, b], before[b, b]
+    for i in range(len(one)):
+        first += one[i]
+        second += other[i]
+        squares += one[i] * one[i]
+        crossed += one[i] * other[i]
+        other_squares += other[i] * other[i]
+    totals[a], totals[b], products[a, a], products[b, b] = first, second, squares, other_squares
+    products[a, b] = products[b, a] = crossed
 
 
-class Sums:
+@entry
+def _add_by_unit(term: Floats, units: Ints, a: int, buckets: Floats) -> None:
+    for i in range(len(term)):
+        buckets[units[i] % BUCKETS, a] += term[i]
+
+
+def _join_buckets(mine: Floats, theirs: Floats) -> Floats:
+    return mine + theirs if len(mine) == len(theirs) else max(mine, theirs, key=len).copy()
+
+
+class Sums(Running):
     """The totals of a few terms per row, their cross products, and their totals per bucket.
 
     Rows are added one by one in order, so no digit depends on how they were batched.
     """
 
+    _joins = {"totals": np.add, "products": np.add, "_buckets": _join_buckets}
+
     def __init__(self, terms: int) -> None:
         self.totals = np.zeros(terms)
         self.products = np.zeros((terms, terms))
-        self._buckets = np.zeros((BUCKETS, terms))
+        self._buckets = np.zeros((0, terms))
 
     def add(self, units: Ints | None, *terms: Floats) -> None:
         """`units` names rows that are not independent, such as those of one user."""
-        units = frozen(np.zeros(0, dtype=np.int64) if units is None else units)
-        _accumulate(
-            np.stack(terms, dtype=np.float64), units, self.totals, self.products, self._buckets
-        )
+        columns = [frozen(term.astype(np.float64, copy=False)) for term in terms]
+        before = np.concatenate([self.products, self.totals[None]])
+        for a, b in list(itertools.combinations(range(len(terms)), 2)) or [(0, 0)]:
+            _add_pair(columns[a], columns[b], a, b, before, self.totals, self.products)
+        if units is None:
+            return
+        if not len(self._buckets):
+            self._buckets = np.zeros((BUCKETS, len(terms)))
+        for a, column in enumerate(columns):
+            _add_by_unit(column, frozen(units), a, self._buckets)
 
     def standard_error(self, *gradient: float) -> float:
         """The delta-method error of a function of the totals, given its gradient.

@@ -1,15 +1,24 @@
 """The largest values of a stream, and how heavy a tail they make."""
 
+import operator
+
 import numpy as np
 
 from nbreplay.data.arrays import Floats
+from nbreplay.estimators.running import Running
 
 HEAVY_TAIL = 0.7
 """Above this Pareto index a mean settles too slowly to trust."""
 _KEPT = 1000
 
 
-class Tail:
+def _greatest(one: Floats, other: Floats) -> Floats:
+    return np.sort(np.concatenate([one, other]))[-_KEPT - 1 :]
+
+
+class Tail(Running):
+    _joins = {"_top": _greatest, "positive": operator.add}
+
     def __init__(self) -> None:
         self._top, self.positive = np.zeros(0), 0
 
@@ -18,7 +27,7 @@ class Tail:
         self.positive += int(np.count_nonzero(values))
         cutoff = self._top[0] if len(self._top) > _KEPT else 0.0
         if len(new := values[values > cutoff]):
-            self._top = np.sort(np.concatenate([self._top, new]))[-_KEPT - 1 :]
+            self._top = _greatest(self._top, new)
 
     @property
     def largest(self) -> float:

@@ -1,6 +1,6 @@
 """All that is kept of one run of one policy: its estimators' sums, and its diagnostics."""
 
-from collections.abc import Mapping
+import operator
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from nbreplay.data.arrays import Floats
 from nbreplay.estimators.basic import SNIPS, Estimator
 from nbreplay.estimators.intervals import Range, Spread
 from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.running import Running
 from nbreplay.estimators.sums import Sums
 from nbreplay.estimators.tails import Tail
 from nbreplay.estimators.weights import Weights
@@ -16,7 +17,7 @@ _MOST_UNSUPPORTED = 0.05
 """With a larger share of its choices outside the logger's, a policy gets no value."""
 
 
-class Tally:
+class Tally(Running):
     """
     Args:
         weighs: whether the rows come with weights.
@@ -27,8 +28,10 @@ class Tally:
         gains: the weighted rewards, above the lowest.
     """
 
+    _joins = {"accepted": operator.add, "rewarded": operator.add}
+
     def __init__(
-        self, estimators: Mapping[str, Estimator], rewards: Range, weighs: bool, cap: float
+        self, estimators: dict[str, Estimator], rewards: Range, weighs: bool, cap: float
     ) -> None:
         self.estimators, self.weighs, self._cap = estimators, weighs, cap
         self.weights = Weights()
@@ -36,9 +39,7 @@ class Tally:
         self.gains = Tail()
         self._gain, self._unsupported, self._over_cap = Sums(1), Sums(1), Sums(1)
         self._events = Sums(1)
-        own = [each for each in estimators.values() if isinstance(each, SNIPS)]
-        self._snips = own[0] if own else SNIPS(rewards)
-        self._fed = [*estimators.values(), *([self._snips] if weighs and not own else [])]
+        self._unasked = {"snips": SNIPS(rewards)} if weighs and "snips" not in estimators else {}
 
     def add(self, rows: Observations, gain: Floats, unsupported: Floats) -> None:
         """
@@ -58,7 +59,7 @@ class Tally:
             gain = gain * rows.mass
             self._gain.add(None, gain)
             self.gains.add(gain)
-        for estimator in self._fed:
+        for estimator in (*self.estimators.values(), *self._unasked.values()):
             estimator.add(rows)
 
     @property
@@ -90,4 +91,6 @@ class Tally:
 
     def where_supported(self) -> Spread | None:
         """The policy's mean reward over those of its choices that the log can speak for."""
-        return self._snips.result(self.weights) if self.weights.effective_size else None
+        if not self.weights.effective_size:
+            return None
+        return (self.estimators | self._unasked)["snips"].result(self.weights)

@@ -4,11 +4,12 @@ import numpy as np
 
 from nbreplay.estimators.intervals import pad
 from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.running import Running
 from nbreplay.estimators.sums import Sums
 from nbreplay.estimators.tails import Tail
 
 
-class Weights:
+class Weights(Running):
     """Sums of the powers of s·w, and the largest weights."""
 
     def __init__(self) -> None:

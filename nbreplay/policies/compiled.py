@@ -120,9 +120,10 @@ class CompiledPolicy(ABC):
         self._through(rounds, outcomes, plan, self._scores(1, rounds.candidates.shape[1]), out)
 
     def choose(self, rounds: Rounds) -> Choice:
-        n, scores = len(rounds), self._scores(*rounds.candidates.shape)
+        (n, width), scores = rounds.candidates.shape, self._scores(*rounds.candidates.shape)
         plan = Plan.plain(rounds.row, rounds._count, np.zeros(n, dtype=np.int64), learn=False)
-        self._through(rounds, Outcomes.plain(np.zeros(n)), plan, scores, Decisions.empty(n, 0))
+        out = Decisions.empty(n, 0, explained=width)
+        self._through(rounds, Outcomes.plain(np.zeros(n)), plan, scores, out)
         if scores.kind == GAUSSIAN:
             return Gaussian(scores.first, scores.second, scores.loadings)
         return Greedy(scores.first, scores.second, scores.epsilon)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats, Ints, frozen, is_list, is_number
+from nbreplay.data.arrays import Floats, Ints, frozen, is_list, is_number, row_sums
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import can_be_id
 from nbreplay.data.log import Log
@@ -143,9 +143,7 @@ class Column(FixedPolicy):
             odds = checks.probabilities(self.name, batch.count, width)
             checks.stop()
             in_own_slot = plan._replace(slot=frozen(np.zeros_like(plan.slot)), draw_row=batch.row)
-            sample_all(
-                Probabilities(odds / odds.sum(axis=1, keepdims=True)), width, in_own_slot, out
-            )
+            sample_all(Probabilities(odds / row_sums(odds)[:, None]), width, in_own_slot, out)
         else:
             values = checks.numbers(self.name)
             remedy = "It must be the logged action's probability; say holds=action if it is an id"

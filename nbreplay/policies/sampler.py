@@ -26,7 +26,7 @@ class Plan(NamedTuple):
 
     Attributes:
         key: the stream of the actions' draws.
-        weigh: whether probabilities are wanted, or only the drawn action.
+        weigh: whether the draw and probabilities are wanted, or only which rows are accepted.
         by_probability: accept when the hurdle is under π(a), whatever action is drawn.
         exploit: play the greatest estimate, without bonus, noise or ε.
         scored: rows on which the policy chooses.
@@ -180,7 +180,7 @@ def _draw_greedy(scores: Floats, count: int, slot: int, epsilon: float, key: int
     return chosen
 
 
-@kernel
+@inlined
 def _draw_weighted(odds: Floats, count: int, slot: int, key: int, row: int) -> int:
     """Draw without replacement. Once the odds are used up, the rest are equally likely."""
     chosen = 0
@@ -192,8 +192,9 @@ def _draw_weighted(odds: Floats, count: int, slot: int, key: int, row: int) -> i
             return _draw_greedy(odds, count, slot - filled, 0.0, key, row + (1 << 62))
         point = uniform(key, row, _PICK + filled) * total
         for b in range(count):
-            if odds[b] > 0 and point >= 0:
-                chosen, point = b, point - odds[b]
+            # Without a branch, which would be guessed wrong on every row.
+            chosen += (b - chosen) * ((odds[b] > 0) & (point >= 0))
+            point -= odds[b] if odds[b] > 0 else 0.0
         odds[chosen] = math.nan
     return chosen
 

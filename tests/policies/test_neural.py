@@ -43,6 +43,12 @@ def plain_gradient(net, flat, *inputs):
     return torch.autograd.grad(plain_output(net, flat, *inputs), flat)[0]
 
 
+@pytest.fixture(params=["kernels", "as on a GPU"])
+def either_path(request, monkeypatch):
+    for module in ("network", "trainer") if request.param != "kernels" else ():
+        monkeypatch.setattr(f"nbreplay.policies.neural.{module}.on_cpu", lambda values: False)
+
+
 def example(net, k):
     torch.manual_seed(0)
     weights = net.filled(0.0)
@@ -51,10 +57,10 @@ def example(net, k):
 
 
 @pytest.mark.parametrize("net", NETWORKS)
-@pytest.mark.parametrize("wide", [1, 1000])
-def test_closed_forms_equal_autograd(net, wide, monkeypatch):
-    monkeypatch.setattr("nbreplay.policies.neural.network._WIDE", wide)
-    weights, inputs = example(net, 2)
+@pytest.mark.parametrize("arms", [1, 2])
+@pytest.mark.usefixtures("either_path")
+def test_closed_forms_equal_autograd(net, arms):
+    weights, inputs = example(net, arms)
     metric, z = net.filled(0.0), net.filled(0.0)
     metric.flat.uniform_()
     output, activations = net.run(weights, inputs)
@@ -62,7 +68,7 @@ def test_closed_forms_equal_autograd(net, wide, monkeypatch):
     net.add_squared_gradients(
         z, weights, Inputs(inputs.context, inputs.arms[:, :1], inputs.actions[:, :1])
     )
-    for i, b in np.ndindex(6, 2):
+    for i, b in np.ndindex(6, arms):
         one = inputs.context[i], inputs.arms[i, b], inputs.actions[i, b]
         squares = plain_gradient(net, weights.flat, *one) ** 2 / net.width
         torch.testing.assert_close(output[i, b], plain_output(net, weights.flat, *one))
@@ -72,6 +78,7 @@ def test_closed_forms_equal_autograd(net, wide, monkeypatch):
 
 
 @pytest.mark.parametrize("net", NETWORKS)
+@pytest.mark.usefixtures("either_path")
 def test_training_is_adam_on_the_papers_loss(net):
     weights, inputs = example(net, 1)
     start, targets = weights.flat.clone(), torch.randn(6)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from nbreplay.data.arrays import Floats
+from nbreplay.estimators.running import Running
 from nbreplay.estimators.sums import Sums
 
 
@@ -20,7 +21,7 @@ class ModelFit:
     rmse: float
 
 
-class FitTally:
+class FitTally(Running):
     def __init__(self, name: str, mean_reward: float) -> None:
         self._name, self._mean, self._sums = name, mean_reward, Sums(3)
 

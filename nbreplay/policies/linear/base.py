@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
+from nbreplay.data.arrays import frozen
 from nbreplay.errors import require
 from nbreplay.policies.algebra import aligned_zeros
 from nbreplay.policies.compiled import Breakdown, CompiledPolicy, Seen, Task
@@ -16,7 +17,7 @@ from nbreplay.policies.linear.separate import Separate, replay_separate
 from nbreplay.policies.linear.vectors import CONCAT, ENCODINGS, PRODUCT, vector_width
 from nbreplay.policies.parameters import Memory, Positive, SideRewards
 from nbreplay.policies.protocol import Rounds, Setup, State
-from nbreplay.policies.sampler import GAUSSIAN, Cursor, Scores
+from nbreplay.policies.sampler import GAUSSIAN, GREEDY, Cursor, Scores
 from nbreplay.policies.state import restore
 
 WIDEST_AUTOMATIC_PRODUCT = 256
@@ -98,7 +99,8 @@ class LinearPolicy(CompiledPolicy):
         self._loadings = width * factored
         ridges = self._ridges(setup, arms * (setup.users if per_user else 1), width, 2, factored)
         scratch = np.zeros(width), aligned_zeros(ridges.matrix.shape[1]), np.zeros(2)
-        return Separate(ridges, rewards, encoding, arms * per_user, int(block), *scratch)
+        steps, unasked = (arms * per_user, int(block)), frozen(np.zeros(0, np.int64))
+        return Separate(ridges, rewards, encoding, *steps, *scratch, unasked)
 
     def _hybrid(self, setup: Setup, rewards: Rewards) -> Hybrid:
         encoding = ENCODINGS[self.encoding]
@@ -132,8 +134,11 @@ class LinearPolicy(CompiledPolicy):
         seen = Seen.of(rounds, context, arms)
         if isinstance(self._model, Hybrid):
             check_arithmetic(replay_hybrid(self._model, seen, task))
-        else:
-            check_arithmetic(replay_separate(self._model, seen, task))
+            return
+        model, plan, wanted = self._model, task.plan, task.plan.weigh or task.out.estimates.size
+        if self._kind == GREEDY and not wanted and not plan.slot.any():
+            model = model._replace(logged=plan.logged)
+        check_arithmetic(replay_separate(model, seen, task))
 
     def _arrays(self, whole: bool) -> State:
         arrays, model = {"rewards": self._model.rewards.moments}, self._model

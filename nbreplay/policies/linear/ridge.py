@@ -11,7 +11,7 @@ import numpy as np
 
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.jit import inlined, kernel, vectorised
-from nbreplay.policies.algebra import STRIDE, add_scaled, aligned_zeros, dot
+from nbreplay.policies.algebra import LANES, STRIDE, add_scaled, aligned_zeros, dot, scale_lanes
 from nbreplay.policies.protocol import State
 
 _REBUILD_EVERY = 1024
@@ -84,10 +84,9 @@ def pack_outer(x: Floats, out: Floats) -> None:
     """x·xᵀ with the entries off the diagonal doubled, since each stands for two."""
     start = 0
     for i in range(len(x)):
-        row, twice = out[start:], 2 * x[i]
-        for j in range(i):
-            row[j] = twice * x[j]
-        row[i] = x[i] * x[i]
+        for j in range(0, i, LANES):
+            scale_lanes(out, start + j, 2 * x[i], x, j, i - j)
+        out[start + i] = x[i] * x[i]
         start += i + 1
 
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from nbreplay.data.arrays import Floats
+from nbreplay.data.arrays import Floats, Ints
 from nbreplay.jit import entry, inlined
 from nbreplay.policies.algebra import two_dots
 from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
@@ -13,7 +13,11 @@ from nbreplay.policies.linear.vectors import write_vector
 
 
 class Separate(NamedTuple):
-    """The owner of a model is user·user_step + action·arm_step."""
+    """The owner of a model is user·user_step + action·arm_step.
+
+    Attributes:
+        logged: each row's logged place, if all that is asked is whether it has the best score.
+    """
 
     ridges: Ridges
     rewards: Rewards
@@ -23,6 +27,7 @@ class Separate(NamedTuple):
     x: Floats
     outer: Floats
     targets: Floats
+    logged: Ints
 
 
 @inlined
@@ -36,10 +41,19 @@ def _model(m: Separate, seen: Seen, i: int, place: int) -> int:
 
 
 @inlined
+def _two_bonuses(
+    m: Separate, seen: Seen, i: int, b: int, c: int, multiplier: float, spread: Floats
+) -> None:
+    one, other = m.ridges.matrix[_model(m, seen, i, b)], m.ridges.matrix[_model(m, seen, i, c)]
+    first, second = two_dots(one, other, m.outer, len(m.outer))
+    spread[b], spread[c] = multiplier * math.sqrt(first), multiplier * math.sqrt(second)
+
+
+@inlined
 def _score_one_vector(m: Separate, seen: Seen, i: int, mean: Floats, spread: Floats) -> None:
     """All arms have the context as their vector, so it is packed once, and they go in pairs."""
     center, multiplier = center_and_multiplier(m.rewards)
-    x, count, theta, inverse = seen.context[i], seen.offered[i], m.ridges.theta, m.ridges.matrix
+    x, count, theta = seen.context[i], seen.offered[i], m.ridges.theta
     if multiplier > 0:
         pack_outer(x, m.outer)
     for b in range(0, count, 2):
@@ -50,9 +64,17 @@ def _score_one_vector(m: Separate, seen: Seen, i: int, mean: Floats, spread: Flo
             ones = two_dots(theta[one, 1], theta[other, 1], x, len(x))
             first, second = first + center * (1 - ones[0]), second + center * (1 - ones[1])
         mean[b], mean[c] = first, second
-        if multiplier > 0:
-            first, second = two_dots(inverse[one], inverse[other], m.outer, len(m.outer))
-            spread[b], spread[c] = multiplier * math.sqrt(first), multiplier * math.sqrt(second)
+    if multiplier > 0 and len(m.logged):
+        # Most rows are rejected, and the arm with the best estimate is enough to show it.
+        logged, leader, best = m.logged[i], 0, mean[0]
+        for b in range(count):
+            leader += (b - leader) * (mean[b] > best)
+            best, spread[b] = max(best, mean[b]), 0.0
+        _two_bonuses(m, seen, i, leader, logged, multiplier, spread)
+        if best + spread[leader] > mean[logged] + spread[logged]:
+            return
+    for b in range(0, count if multiplier > 0 else 0, 2):
+        _two_bonuses(m, seen, i, b, min(b + 1, count - 1), multiplier, spread)
 
 
 @inlined

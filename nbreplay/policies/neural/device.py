@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 
@@ -48,3 +49,13 @@ def array(values: Tensor | Array) -> Array:
 
 def floats(values: Tensor) -> Floats:
     return array(values).astype(np.float64)
+
+
+def on_cpu(values: Tensor) -> bool:
+    """Whether the kernels can reach it."""
+    return values.is_cpu
+
+
+def views(*tensors: Tensor) -> list[Any]:
+    """For a kernel. What it is to write to must be contiguous."""
+    return [each.contiguous().numpy() for each in tensors]

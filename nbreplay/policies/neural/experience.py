@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nbreplay.data.arrays import Array, Floats, Ints, Singles
+from nbreplay.data.arrays import Array, Floats, Ints, Singles, frozen
 from nbreplay.policies.neural.backend import Tensor
 from nbreplay.policies.neural.device import floats, tensor
+from nbreplay.policies.neural.kernels import standardise
 from nbreplay.policies.neural.net import Inputs
 from nbreplay.policies.protocol import Feedback, Rounds, Setup, State
 
@@ -77,14 +78,14 @@ class Experience:
 
     def _scaled(self, context: Floats, arms: Floats) -> tuple[Singles, Singles]:
         """With a constant added, and a squared length that averages 1, as the papers assume."""
-        for_context, for_arms = self._scalings
-        with_constant = np.ones((len(context), self.context_width))
-        with_constant[:, :-1] = for_context(context)
-        context32, arms32 = (
-            (values.clip(-_LARGEST_INPUT, _LARGEST_INPUT) * self._shrink).astype(np.float32)
-            for values in (with_constant, for_arms(arms))
-        )
-        return context32, arms32
+        with_constant = np.full((len(context), self.context_width), self._shrink, np.float32)
+        scaled = with_constant, np.empty(arms.shape, np.float32)
+        for values, by, out in zip((context, arms), self._scalings, scaled, strict=True):
+            if values.size:
+                rows = values.size // values.shape[-1]
+                given = map(frozen, (values.reshape(rows, -1), by.center, by.scale))
+                standardise(*given, _LARGEST_INPUT, self._shrink, out.reshape(rows, -1))  # type: ignore[call-arg, arg-type]
+        return scaled
 
     def shown(self, rounds: Rounds, blocks: int = 1) -> Inputs:
         context, arms = map(tensor, self._scaled(rounds.context, rounds.arm_features))

@@ -12,11 +12,13 @@ from functools import cached_property
 import numpy as np
 
 from nbreplay.policies.draws import Stream
+from nbreplay.policies.neural import kernels
 from nbreplay.policies.neural.backend import Tensor, torch
-from nbreplay.policies.neural.device import tensor
+from nbreplay.policies.neural.device import on_cpu, tensor, views
 from nbreplay.policies.neural.net import Inputs, Net, Sketch, Weights
 
-_WIDE = 1000
+_SPARSE = 4
+"""With under one in this many of the blocks in use, a product with all of them is a waste."""
 
 
 def as_inputs(vectors: Tensor, constant: bool = True) -> Inputs:
@@ -67,9 +69,15 @@ class Network(Net):
         views = [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
         return Weights(flat, views[0], views[1], views[2], views[3:-1], views[-1])
 
+    def _blocked(self, weights: Weights) -> Tensor:
+        return weights.context.view(self.context, self.blocks, self.width)
+
     def parts(self, weights: Weights) -> dict[str, Tensor]:
-        context = weights.context.view(self.context, self.blocks, self.width)
-        named = {"context": context, "arms": weights.arms, "actions": weights.actions}
+        named = {
+            "context": self._blocked(weights),
+            "arms": weights.arms,
+            "actions": weights.actions,
+        }
         hidden = {f"hidden{number}": layer for number, layer in enumerate(weights.hidden)}
         return named | hidden | {"output": weights.output}
 
@@ -91,28 +99,16 @@ class Network(Net):
             layer[:half, :half] = layer[half:, half:] = draw(3 + number, half, 4)
         return weights
 
-    def _by_block(self, inputs: Inputs) -> list[tuple[slice, Tensor]]:
-        """For played arms of a wide context, each block's rows: the others' would be wasted."""
-        actions = inputs.actions
-        if actions is None or actions.shape[1] > 1 or self.context * (self.blocks - 1) < _WIDE:
-            return []
-        return [
-            (
-                slice(block * self.width, (block + 1) * self.width),
-                (actions[:, 0] == block).nonzero()[:, 0],
-            )
-            for block in torch.unique(actions).tolist()
-        ]
-
     def _first_layer(self, weights: Weights, inputs: Inputs) -> Tensor:
-        if by_block := self._by_block(inputs):
-            values = inputs.context.new_empty(len(inputs.context), 1, self.width)
-            for block, rows in by_block:
-                values[rows, 0] = inputs.context[rows] @ weights.context[:, block]
+        actions = inputs.actions if self.blocks > 1 else None
+        few = max(self.blocks // _SPARSE, 1)
+        if actions is not None and actions.shape[1] <= few and on_cpu(actions):
+            values = inputs.context.new_zeros(*actions.shape, self.width)
+            kernels.through_blocks(*views(inputs.context, self._blocked(weights), actions, values))
         else:
             values = (inputs.context @ weights.context).view(-1, self.blocks, self.width)
-            if self.blocks > 1 and inputs.actions is not None:
-                values = values.gather(1, inputs.actions[:, :, None].expand(-1, -1, self.width))
+            if actions is not None:
+                values = values.gather(1, actions[:, :, None].expand(-1, -1, self.width))
         if self.arms:
             values = (inputs.arms @ weights.arms).add_(values)
         if self.one_hot and inputs.actions is not None:
@@ -138,12 +134,17 @@ class Network(Net):
         self, metric: Weights, weights: Weights, inputs: Inputs, activations: list[Tensor]
     ) -> Tensor:
         lower = self.signals(weights, activations)[:-1] if weights.hidden else []
-        *below, top = (values.square_() for values in activations)
+        *below, top = activations
         through = [self._first_layer(metric, inputs.squared())]
-        through += [values @ layer for values, layer in zip(below, metric.hidden, strict=True)]
-        total = top @ metric.output
+        through += [h.square_() @ layer for h, layer in zip(below, metric.hidden, strict=True)]
         # The top layer's δ is the output weights where a unit is on, so it need not be formed.
-        total += through.pop().mul_(top.sign_()) @ weights.output.square()
+        if on_cpu(top):
+            total = top.new_empty(top.shape[:2])
+            flat = top.flatten(0, 1), through.pop().flatten(0, 1)
+            kernels.top_norms(*views(*flat, metric.output, weights.output, total.view(-1)))
+        else:
+            total = top.square_() @ metric.output
+            total += through.pop().mul_(top.sign_()) @ weights.output.square()
         for values, signal in zip(through, lower, strict=True):
             total += values.mul_(signal.square_()).sum(dim=-1)
         return total
@@ -202,13 +203,13 @@ class Network(Net):
         assert inputs.actions is not None
         n, flat = len(times), [values[:, 0] for values in activations]
         first, *deeper = (signal[:, 0] * times[:, None] for signal in signals)
-        spread, by_block = first, self._by_block(inputs)
-        for columns, rows in by_block:
-            out.context[:, columns].addmm_(inputs.context[rows].T, first[rows])
-        if self.blocks > 1 and not by_block:
+        if self.blocks == 1:
+            out.context.addmm_(inputs.context.T, first)
+        elif on_cpu(first):
+            kernels.add_to_blocks(*views(self._blocked(out), inputs.context, first, inputs.actions))
+        else:
             block = inputs.actions[:, :, None].expand(-1, -1, self.width)
             spread = first.new_zeros(n, self.blocks, self.width).scatter_(1, block, first[:, None])
-        if not by_block:
             out.context.addmm_(inputs.context.T, spread.view(n, -1))
         if self.arms:
             out.arms.addmm_(inputs.arms[:, 0].T, first)

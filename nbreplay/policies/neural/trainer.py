@@ -2,7 +2,11 @@
 
 import math
 
+import numpy as np
+
+from nbreplay.policies.neural import kernels
 from nbreplay.policies.neural.backend import Tensor, torch
+from nbreplay.policies.neural.device import on_cpu, views
 from nbreplay.policies.neural.net import Inputs, Net, Weights
 
 MOMENTUM, MEMORY, FLOOR = 0.9, 0.999, 1e-8
@@ -52,9 +56,13 @@ class Trainer:
         if extra is not None:
             gradient.add_(extra)
         steps, mean, square = int(self._steps.add_(1)), self._mean.flat, self._square.flat
+        rate *= math.sqrt(1 - MEMORY**steps) / (1 - MOMENTUM**steps)
+        if on_cpu(theta):
+            settings = np.array([1 - MOMENTUM, 1 - MEMORY, FLOOR, rate], np.float32)
+            kernels.adam(*views(theta, gradient, mean, square), settings)  # type: ignore[call-arg]
+            return
         mean.lerp_(gradient, 1 - MOMENTUM)
         square.lerp_(gradient.square_(), 1 - MEMORY)
-        rate *= math.sqrt(1 - MEMORY**steps) / (1 - MOMENTUM**steps)
         theta.addcdiv_(mean, torch.sqrt(square, out=gradient).add_(FLOOR), value=-rate)
 
     def parts(self) -> dict[str, Tensor]:

@@ -1,0 +1,1 @@
+"""nbreplay timed beside the other tools."""

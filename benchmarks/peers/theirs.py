@@ -1,0 +1,188 @@
+"""One peer's work on the benchmark's files. It runs in the peers' environment, without nbreplay.
+
+    python theirs.py NAME FOLDER
+
+Each function does its reading and setting up, and returns the work that is timed. That work returns
+the number of rows and the answer.
+"""
+
+import importlib
+import json
+import logging
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow.parquet as pq
+
+ACTIONS = 10
+Work = Callable[[], tuple[int, list[float]]]
+
+
+def read(file: Path, *names: str) -> list[np.ndarray]:
+    table, columns = pq.read_table(file, columns=list(names)), []
+    for column in (table[name].combine_chunks() for name in names):
+        nested = hasattr(column, "flatten")
+        values = column.flatten().to_numpy().reshape(len(column), -1) if nested else column
+        columns.append(np.array(values, np.float64 if nested else None))
+    return columns
+
+
+def rows_of(folder: Path, name: str) -> list[np.ndarray]:
+    return read(folder / f"{name}.parquet", "context", "action", "reward")
+
+
+def accepted(rewards: np.ndarray | list[float]) -> list[float]:
+    return [len(rewards), float(np.mean(rewards))]
+
+
+def obp(folder: Path) -> Work:
+    from obp.policy import LinUCB
+
+    replay = importlib.import_module("obp.simulator.replay")
+    replay.tqdm = lambda rows, total: rows  # It calls the module tqdm as if it were a function.
+    context, action, reward = rows_of(folder, "head")
+    feedback = {"context": context, "action": action, "reward": reward, "n_rounds": len(action)}
+    feedback |= {"position": None, "pscore": np.full(len(action), 1 / ACTIONS)}
+    policy = LinUCB(dim=context.shape[1], n_actions=ACTIONS, epsilon=1.0)
+    for x, a, r in zip(*rows_of(folder, "warm"), strict=True):
+        policy.update_params(a, r, x[None])
+
+    def work() -> tuple[int, list[float]]:
+        chosen = replay.run_bandit_replay(feedback, policy)[:, :, 0].argmax(axis=1)
+        return len(action), accepted(reward[chosen == action])
+
+    return work
+
+
+def mabwiser(folder: Path) -> Work:
+    from mabwiser.mab import MAB, LearningPolicy
+
+    policy = MAB(list(range(ACTIONS)), LearningPolicy.LinUCB(alpha=1.0, l2_lambda=1.0))
+    context, action, reward = rows_of(folder, "warm")
+    policy.fit(action, reward, context)
+    rows = list(zip(*rows_of(folder, "head"), strict=True))
+
+    def work() -> tuple[int, list[float]]:
+        kept = []
+        for x, a, r in rows:
+            if policy.predict(x[None]) == a:
+                policy.partial_fit([a], [r], x[None])
+                kept.append(r)
+        return len(rows), accepted(kept)
+
+    return work
+
+
+def contextualbandits(folder: Path) -> Work:
+    from contextualbandits.evaluation import evaluateRejectionSampling
+    from contextualbandits.online import LinUCB
+
+    policy = LinUCB(ACTIONS, alpha=1.0, fit_intercept=False, use_float=False, random_state=1)
+    policy.fit(*rows_of(folder, "warm"))
+    rows = rows_of(folder, "head")
+
+    def learn(x: np.ndarray, a: np.ndarray, r: np.ndarray) -> None:
+        """Its own `partial_fit` path takes rows' numbers for places in the batch."""
+        if len(a):
+            policy.partial_fit(x[-1:], a[-1:], r[-1:])
+
+    def work() -> tuple[int, list[float]]:
+        warmed = SimpleNamespace(predict=policy.predict, fit=learn)
+        mean, count = evaluateRejectionSampling(warmed, *rows, start_point_online=0, batch_size=1)
+        return len(rows[0]), [int(count), float(mean)]
+
+    return work
+
+
+def coba(folder: Path) -> Work:
+    import coba as cb
+
+    actions = [tuple(row) for row in np.eye(ACTIONS, dtype=int).tolist()]
+    policy = cb.LinUCBLearner(alpha=1, features=["ax"])
+    for x, a, r in zip(*rows_of(folder, "warm"), strict=True):
+        policy.learn(x.tolist(), actions[a], r, 1.0)
+    rows = [
+        cb.LoggedInteraction(x.tolist(), actions[a], float(r), 1 / ACTIONS, actions=actions)
+        for x, a, r in zip(*rows_of(folder, "head"), strict=True)
+    ]
+
+    def work() -> tuple[int, list[float]]:
+        kept = cb.RejectionCB(cpct=0, seed=0).evaluate(SimpleNamespace(read=lambda: rows), policy)
+        return len(rows), accepted([each["reward"] for each in kept])
+
+    return work
+
+
+def vowpal_wabbit(folder: Path) -> Work:
+    """ε-greedy SGD, which is less work than LinUCB. The first run makes its cache."""
+    from vowpalwabbit import Workspace
+
+    context, action, reward = (values[:200_000] for values in rows_of(folder, "log"))
+    with (text := folder / "log.vw").open("w") as file:
+        for x, a, r in zip(context.tolist(), action, reward, strict=True):
+            file.write("shared |x " + " ".join(f"{j}:{v:.6g}" for j, v in enumerate(x)) + "\n")
+            for b in range(ACTIONS):
+                file.write(f"0:{-r}:{1 / ACTIONS} " * int(a == b) + f"|a {b}\n")
+            file.write("\n")
+    flags = "--cb_explore_adf -q xa --ignore_linear x --explore_eval --quiet -c"
+
+    def work() -> tuple[int, list[float]]:
+        Workspace(arg_list=[*flags.split(), "-d", str(text)]).finish()
+        return len(action), []
+
+    work()
+    return work
+
+
+def calvera(folder: Path) -> Work:
+    """Scoring and Z alone: leaving its training out can only flatter it."""
+    import torch
+    from calvera.bandits import NeuralUCBBandit
+
+    logging.disable(logging.WARNING)
+    context, action, _ = (values[:3000] for values in rows_of(folder, "head"))
+    width = ACTIONS * context.shape[1]
+    layers = torch.nn.Linear(width, 100), torch.nn.ReLU(), torch.nn.Linear(100, 1)
+    policy = NeuralUCBBandit(width, torch.nn.Sequential(*layers))
+
+    def work() -> tuple[int, list[float]]:
+        for x, a in zip(torch.from_numpy(context).float(), action, strict=True):
+            before = policy.Z_t.clone()
+            if not policy.forward(torch.block_diag(*[x] * ACTIONS)[None])[0][0, a]:
+                policy.Z_t = before
+        return len(action), []
+
+    return work
+
+
+def obp_intervals(folder: Path) -> Work:
+    from obp import ope
+
+    names = "action", "reward", "propensity", "probabilities", "predictions"
+    action, reward, propensity, odds, predicted = read(folder / "columns.parquet", *names)
+    feedback = {"action": action, "reward": reward, "pscore": propensity, "position": None}
+    estimators = [
+        ope.InverseProbabilityWeighting(),
+        ope.SelfNormalizedInverseProbabilityWeighting(),
+        ope.DoublyRobust(),
+    ]
+    judge = ope.OffPolicyEvaluation(feedback | {"context": np.ones((len(action), 1))}, estimators)
+    given = odds[:, :, None], predicted[:, :, None]
+    values = list(map(float, judge.estimate_policy_values(*given).values()))
+
+    def work() -> tuple[int, list[float]]:
+        judge.estimate_intervals(*given, random_state=0)
+        return len(action), values
+
+    return work
+
+
+if __name__ == "__main__":
+    timed = globals()[sys.argv[1]](Path(sys.argv[2]))
+    start = time.perf_counter()
+    count, answer = timed()
+    print(json.dumps({"rate": count / (time.perf_counter() - start), "answer": answer}))
