@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from nbreplay.policies.protocol import Feedback, Gaussian, Greedy, Probabilities, Rounds, Setup
     from nbreplay.policies.serving import Decision, SavedPolicy, load_policy
     from nbreplay.policies.specs import make_policy
-    from nbreplay.replay.evaluate import evaluate
+    from nbreplay.replay.evaluate import dry_run, evaluate
+    from nbreplay.replay.forecast import Forecast
     from nbreplay.replay.result import Result
     from nbreplay.reports.database import connect, export, query
     from nbreplay.reports.demo import demo
@@ -30,10 +31,13 @@ if TYPE_CHECKING:
     from nbreplay.reports.gate.sample import sample
     from nbreplay.reports.page.build import report_html
     from nbreplay.reports.regret import Report, report
+    from nbreplay.reports.sweeps.outcome import Sweep
+    from nbreplay.reports.sweeps.sweep import sweep
 
 __all__ = [
     "Decision",
     "Feedback",
+    "Forecast",
     "Gaussian",
     "Greedy",
     "InputError",
@@ -43,9 +47,11 @@ __all__ = [
     "Rounds",
     "SavedPolicy",
     "Setup",
+    "Sweep",
     "check",
     "connect",
     "demo",
+    "dry_run",
     "evaluate",
     "explain",
     "export",
@@ -64,6 +70,7 @@ __all__ = [
     "report_html",
     "sample",
     "simulate",
+    "sweep",
 ]
 
 _MODULES = ("estimators", "testing")
@@ -90,6 +97,10 @@ _HOMES = {
     "InputError": "errors",
     "Result": "replay.result",
     "evaluate": "replay.evaluate",
+    "dry_run": "replay.evaluate",
+    "Forecast": "replay.forecast",
+    "sweep": "reports.sweeps.sweep",
+    "Sweep": "reports.sweeps.outcome",
     "import_obd": "data.importers.obd",
     "import_table": "data.importers.table",
     "list_policies": "policies.listing",

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A log, option or policy cannot be used. The message names the cause and a remedy."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with a word on what was kept."""
+
+
 def listing(names: Iterable[object], most: int = 20) -> str:
     """Names as one short line, quoted so that odd characters show."""
     every = list(names)

@@ -19,6 +19,7 @@ from nbreplay.cli.query import query
 from nbreplay.cli.report import report
 from nbreplay.cli.sample import sample
 from nbreplay.cli.simulate import simulate
+from nbreplay.cli.sweep import sweep
 from nbreplay.errors import InputError
 
 
@@ -32,9 +33,9 @@ class _Commands(click.Group):
         except InputError as error:
             click.echo(f"error: {error}", err=True)
             sys.exit(2)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as stop:
             # click would exit with 1, which means that the gate failed.
-            click.echo("interrupted", err=True)
+            click.echo(f"interrupted: {stop}" if stop.args else "interrupted", err=True)
             sys.exit(130)
 
 
@@ -42,7 +43,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *(check, demo, evaluate, explain, export, importing, inspect, policies, query),
-        *(report, sample, simulate),
+        *(report, sample, simulate, sweep),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeVar
 
 import click
@@ -29,6 +30,11 @@ def parse_costs(
 ) -> dict[str, float]:
     pairs = (text.rpartition("=") for text in given)
     return {action or "*": click.FLOAT(cost, option, ctx) for action, _, cost in pairs}
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[C], C]:
+    """Several options as one decorator, in this order."""
+    return lambda command: reduce(lambda done, option: option(done), reversed(options), command)
 
 
 format_option = click.option(
@@ -63,7 +69,7 @@ user_key_option = click.option(
 user_graph_option = click.option(
     "--user-graph", metavar="FILE", help="A CSV or Parquet list of edges between users."
 )
-_LOG_OPTIONS = (
+log_options = together(
     click.option(
         "--map",
         metavar="ROLE=COLUMN",
@@ -100,10 +106,3 @@ def database_options(command: C) -> C:
         "--memory-limit", metavar="SIZE", help="Such as 2GB. Beyond it, DuckDB works on disk."
     )
     return users(memory(command))
-
-
-def log_options(command: C) -> C:
-    """How to read a log."""
-    for option in reversed(_LOG_OPTIONS):
-        command = option(command)
-    return command

@@ -85,11 +85,12 @@ class Batch:
         step with no pattern of slots."""
         return self if share >= 1 else self.filter(self.first_row * 0.6180339887498949 % 1 < share)
 
-    def filter(self, keep: Mask) -> "Batch":
+    def filter(self, keep: Mask | slice) -> "Batch":
         names = [field.name for field in fields(self)]
         per_row = [name for name in names if name not in ("source", "frame", "items")]
         arrays = {name: getattr(self, name)[keep] for name in per_row}
-        return replace(self, frame=self.frame.filter(keep), **arrays)
+        frame = self.frame[keep] if isinstance(keep, slice) else self.frame.filter(keep)
+        return replace(self, frame=frame, **arrays)
 
     def place(self, index: int) -> str:
         """Where the user finds one of these rows."""

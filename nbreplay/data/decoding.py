@@ -1,11 +1,9 @@
 """From a frame of raw columns to a batch, with every rule of the schema checked once."""
 
-from functools import lru_cache
-
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats, Ints, flatten, frozen, is_number, matrix, pad
+from nbreplay.data.arrays import Floats, Ints, flatten, is_number, matrix, pad
 from nbreplay.data.batch import Batch
 from nbreplay.data.catalog import Catalog
 from nbreplay.data.ids import Vocabulary, as_ids
@@ -25,7 +23,12 @@ class Decoder:
         everything = actions.index(catalog.actions) if len(actions) else np.array([-1])
         self._place = np.zeros(len(actions) + 1, dtype=np.int64)
         self._place[everything] = np.arange(len(everything))
-        self._all_offered = lru_cache(1)(lambda n: frozen(np.tile(everything, (n, 1))))
+        self._tiled = everything[None]
+
+    def _all_offered(self, rows: int) -> Ints:
+        if len(tiled := self._tiled) < rows:
+            tiled = self._tiled = np.tile(tiled[0], (rows, 1))
+        return tiled[:rows]
 
     def decode(self, checks: Checks) -> Batch:
         frame, n = checks.frame, checks.frame.height

@@ -16,12 +16,14 @@ class Part:
     Attributes:
         column: rows that agree on it stay together. None splits at the stored row `cut`.
         share: of the column's values, that are held out.
+        salt: two splits with the same one would cut alike.
     """
 
     held_out: bool
     column: str | None
     share: float
     cut: int = 0
+    salt: str = "held out "
 
     @property
     def columns(self) -> list[str]:
@@ -30,6 +32,6 @@ class Part:
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         if self.column is None:
             return frame.filter((frame[ROW] >= self.cut) == self.held_out)
-        # Without the prefix, a log that `sample` cut by the same hash would fall on one side.
-        ids = "held out " + as_ids(frame[self.column]).cast(pl.String).fill_null("")
+        # Without the salt, a log that `sample` cut by the same hash would fall on one side.
+        ids = self.salt + as_ids(frame[self.column]).cast(pl.String).fill_null("")
         return frame.filter((hash_fraction(ids) < self.share) == self.held_out)

@@ -20,6 +20,7 @@ from nbreplay.data.items import item_encoder, item_rows
 from nbreplay.data.layout import resolve_layout
 from nbreplay.data.likely import suggestion
 from nbreplay.data.opening import open_source
+from nbreplay.data.pieces import Mark
 from nbreplay.data.sample import take_sample, thinned
 from nbreplay.data.scan import Scan
 from nbreplay.data.schema import (
@@ -96,6 +97,10 @@ class Log:
         self.users = None
         if (users := self.survey.users) is not None:
             self.users = like.users.extended(users) if like and like.users else Vocabulary(users)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker needs what was fitted on the sample, and not the sample."""
+        return {name: value for name, value in vars(self).items() if name != "_raw_sample"}
 
     @property
     def name(self) -> str:
@@ -205,20 +210,26 @@ class Log:
         return found
 
     def batches(
-        self, *, features: bool, columns: Sequence[str] = (), size: int | None = None
+        self,
+        *,
+        features: bool,
+        columns: Sequence[str] = (),
+        size: int | None = None,
+        since: Mark | None = None,
     ) -> Iterator[Batch]:
         """The whole log. Batches shrink as rows widen, so that memory does not depend on either.
 
         Args:
             features: whether to read and encode the context and the arm features.
             columns: further raw columns to keep in each batch's frame.
+            since: where to start, if not at the first row.
         """
         features |= self._estimate is not None
         wanted = [*columns, *(self.layout.feature_columns if features else ())]
         width = (
             self.context_width + self.catalog.most_candidates * self.arm_width if features else 0
         )
-        for batch in self.scan.batches(size or self._rows_for(width), wanted):
+        for batch in self.scan.batches(size or self._rows_for(width), wanted, since=since):
             yield self._finished(batch, features)
 
     def sample(self) -> Iterator[Batch]:

@@ -43,11 +43,19 @@ def whole_or_absent(path: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_folder(path: PathLike, own: Collection[str]) -> Iterator[Path]:
-    """`whole_or_absent` for a folder. Of an earlier one only the `own` entries are replaced."""
+def whole_folder(
+    path: PathLike, own: Collection[str], within: Path | None = None
+) -> Iterator[Path]:
+    """`whole_or_absent` for a folder. Of an earlier one only the `own` entries are replaced.
+
+    The draft may lie `within` a folder on the same disk, that is cleared even after a kill.
+    """
     target = Path(path).resolve()
     with writing(path):
-        draft, old = hidden_beside(target), hidden_beside(target)
+        draft, old = (
+            hidden_beside(within / target.name if within else target),
+            hidden_beside(target),
+        )
         draft.mkdir()
         try:
             yield draft

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nbreplay.data.source import LAYOUT_KEY, Wanted, numbered
-from nbreplay.errors import InputError, first_line
+from nbreplay.errors import InputError, first_line, require
 
 _PIECE_VALUES = 1 << 20
 _OPTIONS = {
@@ -31,7 +31,7 @@ class LocalFile:
     """
 
     def __init__(self, path: Path) -> None:
-        self.path, self.name = path, str(path)
+        self.path, self.name = path.absolute(), str(path)
         with self._opened() as parquet:
             self.rows: int = parquet.metadata.num_rows
             self.layout: bytes | None = (parquet.metadata.metadata or {}).get(LAYOUT_KEY)
@@ -42,6 +42,10 @@ class LocalFile:
     ) -> Iterator[pl.DataFrame]:
         """Its rows, numbered from `start`."""
         with self._opened() as parquet:
+            changed = (
+                f"{self.name} has changed since the run began. Leave it as it is, and run again."
+            )
+            require(parquet.metadata.num_rows == self.rows, changed)
             for group in range(parquet.num_row_groups):
                 end = start + parquet.metadata.row_group(group).num_rows
                 pieces = _read_group(parquet, group, columns)
@@ -57,7 +61,7 @@ class LocalFile:
             with pq.ParquetFile(self.path, **_OPTIONS) as parquet:
                 yield parquet
         except (OSError, pa.ArrowException, pl.exceptions.PolarsError, StopIteration) as error:
-            raise InputError(f"{self.path}: {_why_unreadable(self.path, error)}") from error
+            raise InputError(f"{self.name}: {_why_unreadable(self.path, error)}") from error
 
 
 def _read_group(parquet: Any, group: int, columns: list[str]) -> Iterator[pl.DataFrame]:
@@ -71,6 +75,8 @@ def _read_group(parquet: Any, group: int, columns: list[str]) -> Iterator[pl.Dat
 
 
 def _why_unreadable(file: Path, error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return f"there is no {file}. It must stay there, and be at that path on every worker."
     if isinstance(error, PermissionError):
         return "permission denied. Make the file readable."
     with file.open("rb") as stream:

@@ -46,6 +46,9 @@ class ParquetSource(Source):
     def read(self, columns: Sequence[str], wanted: Wanted | None = None) -> Iterator[pl.DataFrame]:
         start = 0
         for number, file in enumerate(self._files):
+            if wanted and not wanted(start, start + file.rows):
+                start += file.rows
+                continue
             stored = [name for name in columns if name in file.empty]
             keys = self._partition_columns(number, [c for c in columns if c not in file.empty])
             for piece in file.pieces(stored, start, wanted):

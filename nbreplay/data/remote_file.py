@@ -10,6 +10,7 @@ from nbreplay.data.source import LAYOUT_KEY, Wanted, numbered
 from nbreplay.errors import InputError, first_line
 
 _FILE = "__nbreplay_file"
+_STEP = 1 << 16
 
 
 def is_url(path: object) -> bool:
@@ -39,7 +40,10 @@ class RemoteFile:
         with _reaching(self.name):
             # By its own name, since polars would take one like ^a$ for a pattern.
             places = [self.empty.columns.index(name) for name in columns]
-            for piece in self._scan.select(pl.nth(places or [0])).collect_batches():
+            skipped = 0
+            while wanted and skipped < self.rows and not wanted(start, start + _STEP):
+                start, skipped = start + _STEP, skipped + _STEP
+            for piece in self._scan.select(pl.nth(places or [0])).slice(skipped).collect_batches():
                 if piece.height:
                     yield numbered(piece, start)
                 start += piece.height

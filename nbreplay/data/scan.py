@@ -10,6 +10,7 @@ import polars as pl
 
 from nbreplay.data.batch import Batch
 from nbreplay.data.decoding import Decoder
+from nbreplay.data.pieces import Mark
 from nbreplay.data.schema import Layout, LogOptions, require_column
 from nbreplay.data.source import ROW, Source, Wanted
 from nbreplay.data.validation import Checks
@@ -69,7 +70,7 @@ class Scan:
         self._source, self._layout, self._decoder = source, layout, decoder
         self._skip = options.on_invalid == "skip"
         self.where = Where(source, options.where) if options.where else None
-        self._filters = [each for each in (self.where, options.part) if each]
+        self._filters = [each for each in (self.where, options.half, options.part) if each]
 
     def batches(
         self,
@@ -77,6 +78,7 @@ class Scan:
         columns: Sequence[str] = (),
         skipped: Counter[str] | None = None,
         wanted: Wanted | None = None,
+        since: Mark | None = None,
     ) -> Iterator[Batch]:
         """Batches of about `size` rows that never split an impression.
 
@@ -85,11 +87,15 @@ class Scan:
             skipped: receives the number of invalid rows by cause.
             wanted: lets the source jump over rows. Only for logs that lose none to a filter,
                 since rows then keep their stored numbers.
+            since: where to start.
         """
-        frames: Iterable[pl.DataFrame] = self._source.read(self._columns(columns), wanted)
+        start, first = since or Mark()
+        later: Wanted | None = (lambda _, end: end > first) if first else None
+        frames: Iterable[pl.DataFrame] = self._source.read(self._columns(columns), wanted or later)
+        if first:
+            frames = (frame.slice(max(first - frame[ROW][0], 0)) for frame in frames)
         for each in self._filters:
             frames = map(each.apply, frames)
-        start = 0
         for frame in self._cut(frames, size):
             checks = Checks(self._source, frame)
             with np.errstate(invalid="ignore"):

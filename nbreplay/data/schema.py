@@ -66,6 +66,7 @@ class LogOptions:
     user_key: Sequence[str] | None = None
     user_graph: Any = None
     part: Part | None = None
+    half: Part | None = None
 
     def __post_init__(self) -> None:
         roles = {role.strip().lower(): name for role, name in self.map.items()}

@@ -10,6 +10,7 @@ import polars as pl
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Distinct, as_ids
+from nbreplay.data.pieces import Mark, note_pieces
 from nbreplay.data.scan import Scan
 from nbreplay.data.schema import Layout
 from nbreplay.errors import InputError
@@ -29,6 +30,7 @@ class Survey:
         uniform: whether every propensity is one over the number of candidates.
         certain: whether any propensity is 1.
         backwards: where time first runs backwards.
+        pieces: where each starts.
     """
 
     plays: Floats
@@ -47,6 +49,7 @@ class Survey:
     users: pl.Series | None = None
     backwards: str | None = None
     skipped: Counter[str] = field(default_factory=Counter)
+    pieces: list[Mark] = field(default_factory=lambda: [Mark()])
 
     @property
     def mean_reward(self) -> float:
@@ -57,6 +60,7 @@ class Survey:
 
     def add(self, batch: Batch, has_candidates: bool) -> None:
         self.rows += len(batch)
+        note_pieces(self.pieces, batch)
         self.events += float(batch.weight.sum())
         self.reward_sum += float((batch.weight * batch.reward).sum())
         self.lowest_reward = min(self.lowest_reward, float(batch.reward.min()))

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nbreplay.data.array_file import Arrays, prefixed, under
+from nbreplay.data.array_file import Arrays, prefixed
 
 Joins = Mapping[str, Callable[[Any, Any], Any]]
 
@@ -41,9 +41,9 @@ class Running:
             found |= prefixed(name, part.arrays())
         return found
 
-    def restore(self, arrays: Arrays) -> None:
+    def restore(self, arrays: Arrays, prefix: str = "") -> None:
         for name in self._joins:
-            values = arrays[name.lstrip("_")]
+            values = arrays[prefix + name.lstrip("_")]
             setattr(self, name, values.copy() if values.ndim else values.item())
         for name, part in self._parts().items():
-            part.restore(under(name, arrays))
+            part.restore(arrays, prefix + name)

@@ -1,9 +1,7 @@
 """`--decisions`: the policy that plays what a file says."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +18,19 @@ from nbreplay.policies.specs import Spec
 def decisions_spec(table: Any) -> Spec:
     """It is labelled by the file's name. All repeats share one reading of the file."""
     label = Path(table).name if isinstance(table, str | os.PathLike) else "decisions"
-    opened = cache(lambda log: DecisionFile(table, log))
-    return Spec(label, lambda: Decided(opened), learns=False)
+    opened: list[DecisionFile] = []
+    return Spec(label, lambda: Decided(table, opened), learns=False)
 
 
 class Decided(FixedPolicy):
-    def __init__(self, opened: Callable[[Log], DecisionFile]) -> None:
-        self._opened = opened
+    def __init__(self, table: Any, opened: list[DecisionFile]) -> None:
+        self._table, self._opened = table, opened
 
     def start(self, log: Log) -> None:
-        self._file = file = self._opened(log)
+        if not self._opened:
+            self._opened.append(DecisionFile(self._table, log))
+        self._file = file = self._opened[0]
+        self.source = file.source
         holds: Any = file.holds.removeprefix("candidate-")
         self._column = column = Column(name=file.column, holds=holds)
         column.bind(log)

@@ -46,6 +46,8 @@ BUILT_IN = {
     "gnb": "neural.gnb:GNB",
     "agg-ucb": "neural.agg_ucb:AGGUCB",
 }
+RECEIVED: dict[str, type] = {}
+"""On a worker, the user's classes that came with a job, by the names that they had at home."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Parameter:
 
 def find_class(name: str) -> type:
     """The class for a built-in name, `module:Class` or `file.py:Class`."""
+    if name in RECEIVED:
+        return RECEIVED[name]
     if ":" not in name:
         require(not name.endswith(".py"), f"name the class too, as in {name}:MyPolicy.")
         require_choice("policy", name.lower(), BUILT_IN)

@@ -1,5 +1,6 @@
 """Each policy against the reference, with intervals that hold all together."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -14,10 +15,13 @@ from nbreplay.replay.runs import Run
 def compare(engine: Engine) -> list[Comparison]:
     """Bonferroni's correction shares the 5% out among the comparisons."""
     reference = engine.runs[engine.settings.against or 0]
-    tail = 0.025 / max(len(engine.differences), 1)
+    by_place = defaultdict(list)
+    for (place, _), difference in engine.ledger.differences.items():
+        by_place[place].append(difference)
+    tail = 0.025 / max(len(by_place), 1)
     return [
-        _comparison(engine.runs[place], reference, differences, engine.rewards, tail)
-        for place, differences in engine.differences.items()
+        _comparison(engine.runs[place], reference, differences, engine.study.rewards, tail)
+        for place, differences in by_place.items()
     ]
 
 

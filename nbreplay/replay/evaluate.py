@@ -1,21 +1,15 @@
 """`evaluate`: what would these policies have earned on this log?"""
 
+import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from typing import Any
 
-from nbreplay.data.outputs import refuse_overwrite, require_file
 from nbreplay.data.source import PathLike
-from nbreplay.errors import require
 from nbreplay.estimators.registry import DEFAULT_ESTIMATORS
-from nbreplay.policies.specs import parse_specs
-from nbreplay.replay.options import Options, start_engine
+from nbreplay.replay.call import Call
+from nbreplay.replay.forecast import Forecast
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.result import Result
-from nbreplay.replay.summary import summarise
-from nbreplay.replay.trace.command import paths_of
-from nbreplay.replay.trace.writing import claim_folder, write_run
-from nbreplay.replay.training import save_policies
 
 
 def evaluate(
@@ -53,6 +47,12 @@ def evaluate(
     force: bool = False,
     clusters: int | None = None,
     explain_actions: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = 30.0,
+    resume: bool = False,
+    memory_limit: str | None = None,
     progress: bool = False,
 ) -> Result:
     """Estimate each policy's mean reward on a log, in one pass over it.
@@ -101,38 +101,31 @@ def evaluate(
             column is used, and without one there are 8.
         explain_actions: keep the scores of this many of each row's candidates in the run.
             By default all are kept, up to 50 million a policy.
+        jobs: work in this many processes, of one thread each.
+        scheduler: work on the Dask cluster at this address.
+        checkpoint: without `out`, a folder for checkpoints. With it they are in `out`.partial.
+        checkpoint_every: the seconds between two.
+        resume: go on from the checkpoint, if there is one.
+        memory_limit: refuse a run that would take more, such as "8GB". By default the machine's.
         progress: show a bar on stderr.
 
     Raises:
         InputError: with the cause and a remedy.
     """
-    decisions, load_policy = _listed(decisions), _listed(load_policy)
-    given = locals()
-    options = Options(**{field.name: given[field.name] for field in fields(Options)})
-    specs = parse_specs(policies)
-    if out is None:
-        unused = clusters is not None or explain_actions is not None or force
-        require(not unused, "--clusters, --explain-actions and --force need --out RUN.")
-    else:
-        claim_folder(out, force, log, options)
-    if save_policy is not None:
-        refuse_overwrite(save_policy, [p for each in (log, *options.files) for p in paths_of(each)])
-        require_file(save_policy)
+    given = {name: value for name, value in locals().items() if name not in ("log", "policies")}
+    call = Call(log, policies, given)
     with progress_bar(progress) as begin:
-        engine = start_engine(log, specs, options, detailed=out is not None)
-        if out is None:
-            engine.run(begin)
-            result = summarise(engine)
-        else:
-            result = write_run(engine, begin, out, log, policies, options)
-    if save_policy is not None:
-        save_policies(
-            save_policy, [runs[0].player for runs in engine.runs], engine.log, engine.warm
-        )
-    return result
+        return call.run(begin)
 
 
-def _listed(given: Any) -> list[Any] | None:
-    if given is None:
-        return None
-    return list(given) or None if isinstance(given, list | tuple) else [given]
+def dry_run(log: Any, policies: Any = (), **keywords: Any) -> Forecast:
+    """What `evaluate` would take of memory, time and disk, with the same arguments.
+
+    It reads the narrow columns, tries each policy on the first rows, and writes nothing.
+
+    Raises:
+        InputError: as `evaluate` would before its pass, so also for a run that cannot fit.
+    """
+    bound = inspect.signature(evaluate).bind(log, policies, **keywords)
+    bound.apply_defaults()
+    return Call(log, policies, bound.kwargs).forecast()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,14 @@ from nbreplay.policies.decided import decisions_spec
 from nbreplay.policies.neural.device import check_device
 from nbreplay.policies.specs import Spec, label_of, numbered, parse_specs
 from nbreplay.replay.engine import Engine
+from nbreplay.replay.ledger import Lane
 from nbreplay.replay.players import Mode
+from nbreplay.replay.room import Room
 from nbreplay.replay.settings import Settings
+from nbreplay.replay.study import Study
 from nbreplay.replay.training import refuse_own_rows, split, with_loaded, with_saved_features
 from nbreplay.replay.warm_start import open_warm_start
+from nbreplay.replay.work.plan import Work
 
 
 @dataclass(frozen=True)
@@ -68,8 +73,18 @@ class Options:
         return [self.items, self.warm_start, self.user_graph, *several]
 
 
-def start_engine(log: Any, specs: Sequence[Spec], options: Options, detailed: bool) -> Engine:
+def start_engine(
+    log: Any, specs: Sequence[Spec], options: Options, detailed: bool, room: Room | None = None
+) -> Engine:
     """Everything that can be refused without the log is refused before the log is read."""
+    specs, settings = settle(specs, options, detailed)
+    source = open_source(log)
+    opened = Log(source, with_saved_features(source, options.log_options, specs))
+    return engine_on(opened, specs, settings, options, room)
+
+
+def settle(specs: Sequence[Spec], options: Options, detailed: bool) -> tuple[list[Spec], Settings]:
+    """All the policies, and the options that do not concern the log, checked."""
     specs = with_loaded(specs, options.load_policy or ())
     specs = numbered([*specs, *map(decisions_spec, options.decisions or ())])
     recipes = parse_estimators(options.estimators)
@@ -85,7 +100,7 @@ def start_engine(log: Any, specs: Sequence[Spec], options: Options, detailed: bo
         reference = [spec.label for spec in specs].index(label)
     settings = Settings(
         estimators=recipes,
-        reward_model=parse_reward_model(options.reward_model),
+        reward_model=parse_reward_model(options.reward_model, options.device),
         reward_range=options.reward_range,
         against=reference,
         learn_from=options.learn_from,
@@ -103,15 +118,22 @@ def start_engine(log: Any, specs: Sequence[Spec], options: Options, detailed: bo
     _check_training(specs, options)
     if options.device != "cpu":
         check_device(options.device)
-    source, warm = open_source(log), None
-    opened = Log(source, with_saved_features(source, options.log_options, specs))
+    return specs, settings
+
+
+def engine_on(
+    opened: Log, specs: Sequence[Spec], settings: Settings, options: Options, room: Room | None
+) -> Engine:
+    warm = None
     if options.holdout is not None:
         opened, warm = split(opened, options.holdout, options.holdout_by)
     elif options.warm_start is not None:
         warm = open_warm_start(options.warm_start, opened)
-    engine = Engine(opened, specs, settings, warm)
-    for runs in engine.runs:
-        refuse_own_rows(runs[0].player, opened)
+    study = Study(opened, specs, settings, warm)
+    engine = Engine(study, Lane.everything(study), partial((room or Work().room()).admit, study))
+    for player in engine.firsts.values():
+        refuse_own_rows(player, opened)
+    study.model = study.fit_model() if study.modelled else None
     return engine
 
 

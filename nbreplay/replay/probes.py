@@ -7,6 +7,7 @@ import numpy as np
 from nbreplay.data.array_file import Arrays
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
+from nbreplay.policies.fixed import Logged
 from nbreplay.policies.sampler import Decisions
 from nbreplay.replay.agreement import Agreement
 from nbreplay.replay.players import Player
@@ -24,13 +25,36 @@ class Probe(Protocol):
     def result(self) -> dict[str, float]: ...
 
 
-def probes_for(player: Player, log: Log) -> list[Probe]:
-    probes: list[Probe] = []
+def probes_for(player: Player, log: Log, exposure: bool) -> list[Probe]:
+    probes: list[Probe] = [Exposure(player, log)] if exposure else []
     if getattr(player.policy, "_explores_both_ways", False):
         probes.append(Directions(log))
     if player.has_clusters and player.book and player.book.users and log.users:
         probes.append(Agreement(player, log))
     return probes
+
+
+class Exposure:
+    """The Gini index of how often each action is drawn, as the view `exposure_summary` has it."""
+
+    reads: tuple[str, ...] = ()
+    needs_scores = False
+
+    def __init__(self, player: Player, log: Log) -> None:
+        self._logs = isinstance(player.policy, Logged)
+        self.state: Arrays = {"shown": np.zeros(len(log.actions))}
+
+    def add(self, batch: Batch, out: Decisions) -> None:
+        chosen = batch.logged if self._logs else out.chosen
+        drew = np.flatnonzero(chosen >= 0)
+        np.add.at(self.state["shown"], batch.candidates[drew, chosen[drew]], batch.weight[drew])
+
+    def result(self) -> dict[str, float]:
+        shown = np.sort(self.state["shown"])
+        if not shown.any():
+            return {}
+        rank = np.average(np.arange(1, len(shown) + 1), weights=shown)
+        return {"gini": float((2 * rank - 1) / len(shown) - 1)}
 
 
 class Directions:

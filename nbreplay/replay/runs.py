@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from nbreplay.data.array_file import Arrays
 from nbreplay.data.arrays import Floats, Mask
 from nbreplay.data.batch import Batch
 from nbreplay.estimators.differences import Side
@@ -87,9 +88,18 @@ class SideRun:
             self.accepted += int(out.accepted.sum())
             self.estimator.add(part.observe(out))
 
+    def arrays(self) -> Arrays:
+        return {"accepted": np.array(self.accepted)} | self.estimator.arrays()
+
+    def restore(self, arrays: Arrays, prefix: str) -> None:
+        self.accepted = int(arrays[f"{prefix}accepted"])
+        self.estimator.restore(arrays, prefix)
+
 
 @dataclass(frozen=True)
 class Run:
+    """`tally` is its part of the engine's ledger."""
+
     player: Player
     tally: Tally
     probes: list[Probe]
@@ -102,7 +112,6 @@ class Run:
         step = scene.step(self.player, plan, explained)
         for probe in self.probes:
             probe.add(scene.batch, step.decisions)
-        self.tally.add(step.side.rows, scene.gain, step.unsupported)
         return step
 
     def result(self, estimator: str) -> Spread | None:

@@ -17,6 +17,7 @@ class Settings:
     Attributes:
         against: the place of the policy that the others are compared with, if they are.
         detailed: whether every row is scored and explained, for a watcher.
+        exposure: whether each policy's diagnostics say how evenly it shows the actions.
     """
 
     estimators: tuple[Recipe, ...]
@@ -29,6 +30,7 @@ class Settings:
     repeats: int
     detailed: bool
     mode: Mode
+    exposure: bool = False
 
     def __post_init__(self) -> None:
         require_choice("learn_from", self.learn_from, ("accepted", "all"))

@@ -11,6 +11,7 @@ from nbreplay.estimators.tally import Tally
 from nbreplay.policies.specs import settings
 from nbreplay.replay.comparisons import compare
 from nbreplay.replay.engine import Engine
+from nbreplay.replay.ledger import LogTally
 from nbreplay.replay.players import Player
 from nbreplay.replay.result import LogSummary, PolicyResult, Result
 from nbreplay.replay.runs import Run
@@ -20,7 +21,7 @@ _LARGEST_USER_SHARE = 0.05
 
 def summarise(engine: Engine) -> Result:
     notes, options = [], engine.settings
-    if options.repeats == 1 and any(repeats[0].player.learns for repeats in engine.runs):
+    if options.repeats == 1 and any(repeats[0].player.learns for repeats in engine.runs.values()):
         notes.append(
             "With one repeat, an interval covers this run's path and leaves out the learner's "
             "luck; --repeats 5 takes that in."
@@ -33,21 +34,23 @@ def summarise(engine: Engine) -> Result:
         )
     if engine.log.costs.any():
         notes.append("All rewards are net of what the actions cost.")
-    results = [_policy(engine, repeats) for repeats in engine.runs]
-    fit = engine.fit.result() if engine.fit else None
-    return Result(_log(engine), results, compare(engine), fit, options.seed, options.repeats, notes)
+    results = [_policy(engine, repeats) for repeats in engine.runs.values()]
+    own = engine.ledger.log
+    assert own is not None
+    log, fit = _log(engine, own), own.fit.result() if own.fit else None
+    return Result(log, results, compare(engine), fit, options.seed, options.repeats, notes)
 
 
-def _log(engine: Engine) -> LogSummary:
+def _log(engine: Engine, own: LogTally) -> LogSummary:
     log, survey = engine.log, engine.log.survey
-    found = [text for each in (log, engine.warm) if each for text in each.warnings().values()]
-    if log.users and (share := engine.user_events.max() / survey.events) > _LARGEST_USER_SHARE:
+    found = [text for each in (log, engine.study.warm) if each for text in each.warnings().values()]
+    if log.users and (share := own.user_events.max() / survey.events) > _LARGEST_USER_SHARE:
         found.append(
-            f"The user {log.users.ids[int(engine.user_events.argmax())]!r} has {share:.0%} of the "
+            f"The user {log.users.ids[int(own.user_events.argmax())]!r} has {share:.0%} of the "
             "rows, so the intervals may be too narrow. Use a log with more users, or leave out "
             "bots and shared ids with --where."
         )
-    logger = combine([engine.logger.where_supported()], engine.rewards)
+    logger = combine([own.logger.where_supported()], engine.study.rewards)
     return LogSummary(
         name=log.name,
         rows=survey.rows,
@@ -56,9 +59,9 @@ def _log(engine: Engine) -> LogSummary:
         mean_reward=log.mean_reward,
         low=logger.low,
         high=logger.high,
-        reward_range=list(engine.rewards),
+        reward_range=list(engine.study.rewards),
         skipped=dict(survey.skipped),
-        calibration=engine.calibration,
+        calibration=engine.study.calibration,
         warnings=found,
     )
 
@@ -67,16 +70,16 @@ def _policy(engine: Engine, runs: Sequence[Run]) -> PolicyResult:
     player, tallies = runs[0].player, [run.tally for run in runs]
     share, limits = fmean(tally.unsupported_share for tally in tallies), None
     if share > 1e-9:
-        supported = combine([tally.where_supported() for tally in tallies], engine.rewards)
-        limits = bounds(supported, share, engine.rewards)
+        supported = combine([tally.where_supported() for tally in tallies], engine.study.rewards)
+        limits = bounds(supported, share, engine.study.rewards)
     labels = [recipe.label for recipe in engine.settings.estimators]
-    estimates = {label: _estimate(runs, label, engine.rewards, limits) for label in labels}
+    estimates = {label: _estimate(runs, label, engine.study.rewards, limits) for label in labels}
     headline = next((name for name, e in estimates.items() if e.value is not None), None)
     value, base = estimates[headline].value if headline else None, engine.log.mean_reward
     accepted = round(fmean(tally.accepted for tally in tallies))
     found = [*player.remarks, *warnings.about_support(tallies, limits)]
-    if engine.calibration:
-        found.insert(0, engine.calibration.warning)
+    if engine.study.calibration:
+        found.insert(0, engine.study.calibration.warning)
     if all(tally.supported for tally in tallies) and not all(t.never_matched for t in tallies):
         found += _doubts(engine, runs, estimates)
     return PolicyResult(
@@ -126,8 +129,8 @@ def _doubts(engine: Engine, runs: Sequence[Run], estimates: dict[str, Estimate])
     starved = runs[0].player.learns and engine.settings.learn_from == "accepted"
     if starved or "replay" in estimates:
         yield from warnings.about_acceptance(tallies, survey.rows, starved)
-    if engine.acceptance.constant > survey.smallest_propensity:
-        yield from warnings.about_missing_mass(tallies, engine.rewards)
+    if engine.study.acceptance.constant > survey.smallest_propensity:
+        yield from warnings.about_missing_mass(tallies, engine.study.rewards)
     yield from warnings.about_weights(tallies)
     apart = runs[0].side_runs if starved else {}
     for label in apart:
@@ -137,7 +140,7 @@ def _doubts(engine: Engine, runs: Sequence[Run], estimates: dict[str, Estimate])
             "over that many rounds. They lean a little toward the logger; quantile=0 leans least."
         )
     alike = {label: estimate for label, estimate in estimates.items() if label not in apart}
-    yield from warnings.about_estimates(alike, engine.rewards)
+    yield from warnings.about_estimates(alike, engine.study.rewards)
 
 
 def _question(engine: Engine, player: Player, accepted: int) -> str:
@@ -146,9 +149,11 @@ def _question(engine: Engine, player: Player, accepted: int) -> str:
     mode, taught = engine.settings.mode, []
     if saved := player.spec.saved:
         taught.append(f"{saved.entry.rows:,} earlier rows")
-    if engine.warm:
+    if engine.study.warm:
         other = "other " * (engine.log.options.part is not None)
-        taught.append(f"the {other}{engine.warm.survey.rows:,} rows of {engine.warm.name}")
+        taught.append(
+            f"the {other}{engine.study.warm.survey.rows:,} rows of {engine.study.warm.name}"
+        )
     warm = f", after it learned from {' and '.join(taught)}" if taught else ""
     if mode.frozen:
         return f"the mean reward of the frozen{', greedy' * mode.greedy} policy{warm}"

@@ -19,18 +19,21 @@ class MLP:
     """Two hidden layers on squared loss. It starts from the mean reward, and keeps the weights
     that did best on a tenth of its rows, so that it stays there if there is nothing to learn."""
 
+    def __init__(self, device: str = "cpu") -> None:
+        self._device = device
+
     def fit(self, table: Floats, reward: Floats, sample_weight: Floats | None = None) -> None:
         weight = np.ones(len(reward)) if sample_weight is None else sample_weight
         self._center, self._scale = np.average(reward, weights=weight), reward.std()
-        x = torch.from_numpy(table).clamp(-_LARGEST_INPUT, _LARGEST_INPUT)
+        x = self._inputs(table)
         y, s = (
-            torch.from_numpy(v).float()
+            torch.from_numpy(v).float().to(self._device)
             for v in ((reward - self._center) / self._scale, weight / weight.mean())
         )
         with torch.random.fork_rng(devices=[]), working("cpu", _WIDTH * x.shape[1]):
-            torch.manual_seed(0)
+            torch.default_generator.manual_seed(0)  # All draws are made on the CPU.
             hidden = nn.Linear(x.shape[1], _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH), nn.ReLU()
-            network = nn.Sequential(*hidden, last := nn.Linear(_WIDTH, 1))
+            network = nn.Sequential(*hidden, last := nn.Linear(_WIDTH, 1)).to(self._device)
             nn.init.zeros_(last.weight)
             nn.init.zeros_(last.bias)
             order, cut = torch.randperm(len(y)), min(-(-len(y) // 10), 5000)
@@ -54,5 +57,8 @@ class MLP:
 
     def predict(self, table: Floats) -> Floats:
         with torch.no_grad(), working("cpu", _WIDTH * table.shape[1]):
-            output = self._network(torch.from_numpy(table).clamp(-_LARGEST_INPUT, _LARGEST_INPUT))
-        return np.asarray(self._center + self._scale * output[:, 0].double().numpy())
+            output = self._network(self._inputs(table))
+        return np.asarray(self._center + self._scale * output[:, 0].cpu().double().numpy())
+
+    def _inputs(self, table: Floats) -> torch.Tensor:
+        return torch.from_numpy(table).to(self._device).clamp(-_LARGEST_INPUT, _LARGEST_INPUT)

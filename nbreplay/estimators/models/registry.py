@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from nbreplay.data.log import Log
@@ -19,29 +20,24 @@ class ModelRecipe:
     fit: Callable[[Log, Range], RewardModel]
 
 
-def _mlp(log: Log, rewards: Range) -> RewardModel:
+def _mlp(device: str, log: Log, rewards: Range) -> RewardModel:
     from nbreplay.estimators.models.mlp import MLP
 
-    return TabularModel(log, rewards, MLP(), "mlp")
+    return TabularModel(log, rewards, MLP(device), "mlp")
 
 
-_BUILT_IN: dict[str, Callable[[Log, Range], RewardModel]] = {
-    "ridge": RidgeModel,
-    "logistic": LogisticModel,
-    "mlp": _mlp,
-}
-
-
-def parse_reward_model(model: Any) -> ModelRecipe:
+def parse_reward_model(model: Any, device: str = "cpu") -> ModelRecipe:
     """A name, `column:NAME`, `module:Class[,key=value...]`, or a class or object."""
     label = label_of(model)
     if isinstance(model, str) and model.startswith("column:"):
         return ModelRecipe(label, lambda log, _: ColumnModel(log, model.removeprefix("column:")))
     if isinstance(model, str) and ":" not in model:
-        require_choice("reward model", model, [*_BUILT_IN, "column:COLUMN", "module:Class"])
-        return ModelRecipe(label, _BUILT_IN[model])
+        fits: dict[str, Any] = {"ridge": RidgeModel, "logistic": LogisticModel}
+        fits["mlp"] = partial(_mlp, device)
+        require_choice("reward model", model, [*fits, "column:COLUMN", "module:Class"])
+        return ModelRecipe(label, fits[model])
     with blaming(label, kind="reward model"):
         regressor = build(model) if isinstance(model, str | type) else model
-        fits = hasattr(regressor, "fit") and hasattr(regressor, "predict")
-        require(fits, "it needs the methods fit(X, y) and predict(X).")
+        usable = hasattr(regressor, "fit") and hasattr(regressor, "predict")
+        require(usable, "it needs the methods fit(X, y) and predict(X).")
     return ModelRecipe(label, lambda log, rewards: TabularModel(log, rewards, regressor, label))

@@ -65,6 +65,12 @@ class Ridges(NamedTuple):
     def bytes_for(owners: int, learners: int, width: int, targets: int) -> int:
         return 8 * (owners + (learners + 3) * 2 * (_packed(width) + width * targets))
 
+    def expected_bytes(self, lessons: float) -> int:
+        """Only the owners that have learned take room."""
+        owners, (room, targets, width) = len(self.models), self.sums.shape
+        learners = min(-owners * math.expm1(-lessons / max(owners, 1)), room)
+        return self.bytes_for(owners, round(learners), width, targets)
+
     def fill(self, model: int, gram: Floats, sums: Floats) -> None:
         """Set a model that is in use, and not factored, from its A and its sums."""
         lower, inverse = np.tril_indices(len(gram)), np.linalg.inv(gram)

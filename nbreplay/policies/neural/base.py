@@ -95,9 +95,20 @@ class Scheduled(ABC):
 
     def _patience(self) -> int:
         """How many more rewards it takes before its choices can change."""
-        last, kept = int(self._updated_at), self._experience
-        wait = self.update_every or max(min(last // _GROWTH, _LONGEST_WAIT, kept.capacity), 1)
-        return last + wait - kept.total
+        last = int(self._updated_at)
+        return last + self._wait(last) - self._experience.total
+
+    def _wait(self, last: int) -> int:
+        longest = min(_LONGEST_WAIT, self._experience.capacity)
+        return self.update_every or max(min(last // _GROWTH, longest), 1)
+
+    def _effort(self, rewards: float) -> float:
+        """About how many steps of training so many rewards bring, for a forecast."""
+        last = updates = 0
+        while last < rewards and self._wait(last) < self._wait(1 << 60):
+            last, updates = last + self._wait(last), updates + 1
+        later = (rewards - last) / self._wait(last)
+        return (updates + later) * self.steps + rewards / self.minibatch
 
     def learn(self, feedback: Feedback) -> None:
         done, notes = 0, self._notes(feedback)

@@ -65,6 +65,9 @@ class Experience:
     def scale(self) -> float:
         return float(self._moments[1])
 
+    def expected_bytes(self, lessons: float) -> float:
+        return sum(each.nbytes for each in self.columns.values()) * min(lessons / self.capacity, 1)
+
     def rescale(self) -> bool:
         """Take the rewards' mean and deviation anew. False while they are all alike."""
         rewards = self.rewards

@@ -1,6 +1,7 @@
 """A user's `torch.nn.Module` in place of the tutorial's network."""
 
 import copy
+import threading
 from typing import Any
 
 import torch
@@ -11,6 +12,9 @@ from nbreplay.policies.draws import Stream
 from nbreplay.policies.neural.net import Inputs, Net, Weights
 from nbreplay.policies.neural.network import Network
 from nbreplay.policies.registry import find_class
+
+_SEEDED = threading.Lock()
+"""torch has one generator for all of a Dask worker's threads."""
 
 
 class ModuleNet(Net):
@@ -28,7 +32,7 @@ class ModuleNet(Net):
 
     def __init__(self, network: Any, layout: Network, seed: Stream) -> None:
         self._layout, make = layout, find_class(network) if isinstance(network, str) else network
-        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+        with _SEEDED, torch.random.fork_rng(devices=[]), torch.device("cpu"):
             torch.manual_seed(seed.key)
             module = copy.deepcopy(make) if isinstance(make, nn.Module) else make(layout.inputs)
             require(isinstance(module, nn.Module), "its network must be a torch.nn.Module.")

@@ -15,6 +15,10 @@ from nbreplay.replay.options import Options
 _FLAGS = {"estimators": "--estimator"}
 
 
+def flag_of(keyword: str) -> str:
+    return _FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
+
+
 def paths_of(log: Any) -> list[str]:
     given = log if isinstance(log, list | tuple) else [log]
     return [
@@ -55,7 +59,7 @@ def command_line(log: Any, policies: Any, options: Options) -> str | None:
     defaults = plain_options(Options())
     for name, value in plain_options(options).items():
         if value != defaults[name] and value != {}:
-            words += _arguments(_FLAGS.get(name, "--" + name.replace("_", "-")), value)
+            words += _arguments(flag_of(name), value)
     return shlex.join(words)
 
 

@@ -58,7 +58,10 @@ class _Version(msgspec.Struct):
 
 
 class Manifest(_Version):
-    """`options` are the keywords of `evaluate`, and `command` the line that repeats the run."""
+    """`options` are the keywords of `evaluate`, and `command` the line that repeats the run.
+
+    `identity` is all that the result depends on, by which `--resume` knows a finished run.
+    """
 
     versions: dict[str, str]
     command: str | None
@@ -67,6 +70,7 @@ class Manifest(_Version):
     measure: Measure
     clusters: ClusterRecord
     result: Result
+    identity: dict[str, str] = {}
 
     @property
     def policies(self) -> list[str]:

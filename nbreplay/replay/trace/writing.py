@@ -1,19 +1,19 @@
-"""`evaluate --out`: the pass over the log, into a folder that appears whole or not at all."""
+"""`evaluate --out`: a finished pass, as a folder that appears whole or not at all."""
 
 import platform
-from contextlib import ExitStack
+from collections import defaultdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from nbreplay.data.clusters import find_clusters
+import polars as pl
+
 from nbreplay.data.fingerprint import column_digests, digest
 from nbreplay.data.outputs import refuse_overwrite, whole_folder
 from nbreplay.data.source import PathLike
 from nbreplay.errors import require
-from nbreplay.replay.engine import Engine, Watcher
+from nbreplay.replay.engine import Engine
 from nbreplay.replay.options import Options
-from nbreplay.replay.progress import Begin
 from nbreplay.replay.result import Result
 from nbreplay.replay.summary import summarise
 from nbreplay.replay.trace.command import command_line, paths_of, plain_options
@@ -26,10 +26,13 @@ from nbreplay.replay.trace.manifest import (
     Manifest,
     Measure,
 )
-from nbreplay.replay.trace.recorder import Recorder
-from nbreplay.replay.trace.scores import actions_to_keep
+from nbreplay.replay.trace.parts import join_parts
+from nbreplay.replay.work.checkpoint import PARTS, Checkpoint, Progress, beside
+from nbreplay.replay.work.identity import LOG
+from nbreplay.replay.work.legs import TRACE, Job
 
 _LIBRARIES = ("nbreplay", "numpy", "numba", "polars", "pyarrow", "scipy", "torch")
+TAKEN = "{} already holds a run. Name another folder, or replace it with --force."
 
 
 def claim_folder(out: PathLike, force: bool, log: Any, options: Options) -> None:
@@ -41,7 +44,7 @@ def claim_folder(out: PathLike, force: bool, log: Any, options: Options) -> None
         return
     is_run = (folder / MANIFEST).is_file() and (folder / "trace").is_dir()
     require(is_run, f"{out} exists and is not a run. Name a new folder.")
-    require(force, f"{out} already holds a run. Name another folder, or replace it with --force.")
+    require(force, TAKEN.format(out))
     for entry in ENTRIES:
         inside = [p for p in inputs if Path(p).resolve().is_relative_to((folder / entry).resolve())]
         require(not inside, f"{out} holds an input that would be replaced. Name another folder.")
@@ -49,41 +52,49 @@ def claim_folder(out: PathLike, force: bool, log: Any, options: Options) -> None
 
 def write_run(
     engine: Engine,
-    begin: Begin,
+    job: Job,
+    progress: Progress,
     out: PathLike,
-    log: Any,
-    policies: Any,
-    options: Options,
-    *watchers: Watcher,
+    call: tuple[Any, Any, Options],
+    checkpoint: Checkpoint | None = None,
 ) -> Result:
-    opened, kept = engine.log, options.explain_actions
-    require(kept is None or kept >= 0, "--explain-actions must not be negative.")
-    if kept is None:
-        kept = actions_to_keep(opened.survey.rows, opened.catalog.most_candidates)
-    clusters, layout = find_clusters(opened, options.clusters), opened.layout
-    with whole_folder(out, ENTRIES) as folder:
-        with ExitStack() as files:
-            recorder = Recorder(engine, folder, files, clusters, kept)
-            engine.run(begin, recorder, *watchers)
-        result, players = summarise(engine), [runs[0].player for runs in engine.runs]
+    """Make the folder from a finished pass, whose parts lie `beside` it.
+
+    Args:
+        call: the log, the policies and the options, as they were given.
+    """
+    (log, policies, options), opened, layout = call, engine.log, engine.log.layout
+    tracing, source, tables = job.tracing, beside(out) / PARTS, defaultdict(list)
+    assert tracing is not None
+    for course in progress.courses:
+        for table, names in course.parts.items():
+            tables[table] += [source / name for name in names]
+    identity, clusters = checkpoint.identity if checkpoint else {}, tracing.clusters
+    result, players = summarise(engine), engine.firsts.values()
+    span = float(progress.snapshots[0][f"{TRACE}span"])
+    with whole_folder(out, ENTRIES, within=source) as folder:
+        for table, parts in tables.items():
+            join_parts(parts, folder / f"{table}.parquet", checkpoint.listed if checkpoint else ())
+        pl.DataFrame({"action": opened.actions.ids}).write_parquet(folder / "actions.parquet")
         Manifest(
             format=RUN_FORMAT,
             versions={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
             command=command_line(log, policies, options),
-            options=plain_options(options) | {"explain_actions": kept},
+            options=plain_options(options) | {"explain_actions": tracing.kept},
             log=LogRecord(
                 paths=paths_of(log),
-                fingerprint=digest(column_digests(opened.stored)),
+                fingerprint=identity.get(LOG) or digest(column_digests(opened.stored)),
                 roles={role: name for role, name in layout.columns.items() if name},
                 features=None if layout.features is None else list(layout.features),
-                columns=recorder.columns,
+                columns=tracing.columns,
             ),
             measure=Measure(
-                recorder.exact, recorder.span, opened.survey.slots > 1, bool(layout.get("weight"))
+                tracing.exact, span, opened.survey.slots > 1, bool(layout.get("weight"))
             ),
             clusters=ClusterRecord(
                 clusters.origin, clusters.traits, [p.label for p in players if p.has_clusters]
             ),
             result=result,
+            identity=identity,
         ).write(folder)
     return result

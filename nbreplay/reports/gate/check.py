@@ -22,7 +22,12 @@ from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.result import PolicyResult
 from nbreplay.replay.summary import summarise
 from nbreplay.replay.trace.command import paths_of
+from nbreplay.replay.trace.recorder import Tracing
 from nbreplay.replay.trace.writing import claim_folder, write_run
+from nbreplay.replay.work.checkpoint import PARTS, beside, unfinished
+from nbreplay.replay.work.driver import Driver
+from nbreplay.replay.work.legs import Job
+from nbreplay.replay.work.plan import Work
 from nbreplay.reports.gate import baseline as stored
 from nbreplay.reports.gate import identity
 from nbreplay.reports.gate.config import Check, read_config
@@ -136,7 +141,11 @@ def _run(
             engine.run(begin, pairing)
             result = summarise(engine)
         else:
-            result = write_run(engine, begin, check.out, check.log, check.policy, options, pairing)
+            job = Job(engine.study, Tracing(engine.study, check.clusters, check.explain_actions))
+            with unfinished(folder := beside(check.out)):
+                passed = Driver(engine, job, Work(), begin, parts=folder / PARTS).run([pairing])
+                call = check.log, check.policy, options
+                result = write_run(engine, job, passed, check.out, call)
     own = result.results[0]
     now = _about(engine, own, pairing, columns)
     outcome = Outcome(
@@ -155,7 +164,7 @@ def _run(
         )
     else:
         require(now.kept_rows == before.about.kept_rows, identity.OTHER_ROWS)
-        outcome = judge(check, outcome, now, before.about, pairing, own, engine.rewards)
+        outcome = judge(check, outcome, now, before.about, pairing, own, engine.study.rewards)
     return outcome, stored.Baseline(now, pairing.choices)
 
 

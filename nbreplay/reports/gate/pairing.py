@@ -27,9 +27,9 @@ class Paired:
 
     def __init__(self, engine: Engine) -> None:
         self._mean = engine.log.mean_reward
-        modelled = engine.fit is not None
+        modelled = engine.study.modelled
         self.differences = [
-            Difference(engine.rewards, self._mean, modelled) for _ in engine.settings.seeds
+            Difference(engine.study.rewards, self._mean, modelled) for _ in engine.settings.seeds
         ]
         self._modelled, self._earned, self._events, self.rows = modelled, 0.0, 0.0, 0
 

@@ -1,0 +1,114 @@
+"""The options that `evaluate` and `sweep` share."""
+
+from typing import Any
+
+import click
+
+from nbreplay.cli import output
+from nbreplay.cli.options import (
+    log_options,
+    parse_costs,
+    split_commas,
+    together,
+    user_graph_option,
+    user_key_option,
+)
+
+evaluating_options = together(
+    click.option(
+        "--estimator",
+        "estimators",
+        metavar="NAME",
+        multiple=True,
+        callback=split_commas,
+        help="The estimators, headline first. Default: dr,snips,ips,replay,dm. Others: sndr, "
+        "clipped-ips, clipped-dr, switch-dr, dr-shrink, subgaussian-ips, subgaussian-dr, "
+        "empirical-likelihood, cressie-read, dr-replay.",
+    ),
+    click.option(
+        "--reward-model",
+        metavar="MODEL",
+        help="For dm and dr: ridge (the default), logistic, mlp, column:COLUMN with a prediction per "
+        "candidate, or module:Class with fit and predict.",
+    ),
+    click.option(
+        "--reward-range",
+        type=(float, float),
+        metavar="LOW HIGH",
+        help="The possible rewards, if the log may not show their extremes.",
+    ),
+    click.option(
+        "--action-cost",
+        metavar="ACTION=COST",
+        multiple=True,
+        callback=parse_costs,
+        help="Take this off the action's rewards. Repeat it; a bare COST is for all other actions.",
+    ),
+    click.option(
+        "--learn-from",
+        type=click.Choice(["accepted", "all"]),
+        help="Learn from accepted rows, as online (the default), or from each row once it is scored.",
+    ),
+    click.option("--warm-start", metavar="LOG", help="Train learners on this earlier log first."),
+    click.option(
+        "--frozen", is_flag=True, help="Judge learners as they are, without more learning."
+    ),
+    click.option("--greedy", is_flag=True, help="Frozen learners play their best estimate."),
+    click.option(
+        "--holdout",
+        type=float,
+        metavar="SHARE",
+        help="Train on the other rows, freeze, and judge on this share, such as 0.3.",
+    ),
+    click.option(
+        "--holdout-by",
+        type=click.Choice(["user", "row", "time"]),
+        help="What to split. Default: users, if the log has them.",
+    ),
+    click.option("--delay", type=int, metavar="N", help="Rewards reach learners N rows late."),
+    click.option(
+        "--accept-quantile",
+        type=float,
+        metavar="Q",
+        help="Accept more rows of a skewed log, at the price of a bias toward the logger.",
+    ),
+    click.option("--seed", type=int, help="Default: 0."),
+    click.option(
+        "--repeats", type=int, help="Run under this many seeds, and take in their spread."
+    ),
+    log_options,
+    user_key_option,
+    user_graph_option,
+    click.option("--jobs", type=int, metavar="N", help="Work in N processes, of one thread each."),
+    click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster."),
+    click.option(
+        "--device",
+        help="Where networks and the mlp reward model run: cpu (the default), cuda, cuda:1...",
+    ),
+    click.option(
+        "--dry-run", is_flag=True, help="Only forecast the memory, time, disk and accepted rows."
+    ),
+    click.option(
+        "--memory-limit",
+        metavar="SIZE",
+        help="Refuse a run that would take more, such as 8GB. Default: the machine's.",
+    ),
+    click.option("--resume", is_flag=True, help="Go on from the checkpoint, if there is one."),
+    click.option(
+        "--checkpoint",
+        metavar="FOLDER",
+        help="Where to keep checkpoints without --out, which has its own.",
+    ),
+    click.option("--checkpoint-every", type=float, metavar="SECONDS", help="Default: 30."),
+)
+
+
+def print_forecast(found: Any, form: str) -> None:
+    from nbreplay.replay.forecast import forecast_csv, forecast_pieces
+
+    if form == "json":
+        output.print_json(found.to_dict())
+    elif form == "csv":
+        click.echo(forecast_csv(found))
+    else:
+        output.print_pieces(forecast_pieces(found), form)

@@ -1,0 +1,112 @@
+"""One call of `evaluate`: claim its outputs, make or resume the pass, and write them."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nbreplay.data.outputs import refuse_overwrite, require_file
+from nbreplay.errors import require
+from nbreplay.policies.specs import parse_specs
+from nbreplay.replay.engine import Engine
+from nbreplay.replay.forecast import Forecast, forecast, require_disk
+from nbreplay.replay.options import Options, start_engine
+from nbreplay.replay.progress import Begin
+from nbreplay.replay.result import Result
+from nbreplay.replay.summary import summarise
+from nbreplay.replay.trace.command import paths_of
+from nbreplay.replay.trace.manifest import MANIFEST, read_manifest
+from nbreplay.replay.trace.recorder import Tracing
+from nbreplay.replay.trace.writing import TAKEN, claim_folder, write_run
+from nbreplay.replay.training import save_policies
+from nbreplay.replay.work.checkpoint import PARTS, Checkpoint, beside, require_same, unfinished
+from nbreplay.replay.work.driver import Driver
+from nbreplay.replay.work.identity import identify
+from nbreplay.replay.work.legs import Job
+from nbreplay.replay.work.plan import Work
+
+T = TypeVar("T", Options, Work)
+
+
+def picked(kind: type[T], keywords: Mapping[str, Any]) -> T:
+    return kind(
+        **{each.name: keywords[each.name] for each in fields(kind) if each.name in keywords}
+    )
+
+
+class Call:
+    def __init__(self, log: Any, policies: Any, keywords: Mapping[str, Any]) -> None:
+        several = {name: _listed(keywords[name]) for name in ("decisions", "load_policy")}
+        self._options = options = picked(Options, {**keywords, **several})
+        self._log, self._policies, self._work = log, policies, picked(Work, keywords)
+        self._out, self._force, self._save = (keywords[k] for k in ("out", "force", "save_policy"))
+        self._specs, self._room = parse_specs(policies), self._work.room()
+        inputs = [path for each in (log, *options.files) for path in paths_of(each)]
+        if self._out is None:
+            unused = options.clusters is not None or options.explain_actions is not None
+            message = "--clusters, --explain-actions and --force need --out RUN."
+            require(not (unused or self._force), message)
+        else:
+            claim_folder(self._out, self._force or self._work.resume, log, options)
+        self._folder = self._work.folder(self._out, inputs)
+        if self._save is not None:
+            refuse_overwrite(self._save, inputs)
+            require_file(self._save)
+
+    def _start(self) -> tuple[Engine, Job]:
+        options, traced = self._options, self._out is not None
+        engine = start_engine(self._log, self._specs, options, traced, self._room)
+        tracing = None
+        if traced:
+            tracing = Tracing(engine.study, options.clusters, options.explain_actions)
+            if not beside(self._out).exists():
+                require_disk(engine, tracing, self._room, self._out)
+        return engine, Job(engine.study, tracing)
+
+    def forecast(self) -> Forecast:
+        engine, job = self._start()
+        return forecast(engine, job.tracing, self._room)
+
+    def run(self, begin: Begin) -> Result:
+        engine, job = self._start()
+        if self._folder is None:
+            Driver(engine, job, self._work, begin).run()
+            return self._saved(engine, summarise(engine))
+        checkpoint = Checkpoint(self._folder, "pass", identify(engine, self._options))
+        if finished := self._finished(checkpoint):
+            return finished
+        with unfinished(self._folder):
+            progress = Driver(
+                engine, job, self._work, begin, checkpoint, self._folder / PARTS
+            ).run()
+            if self._out is None:
+                return self._saved(engine, summarise(engine))
+            call = self._log, self._policies, self._options
+            return self._saved(
+                engine, write_run(engine, job, progress, self._out, call, checkpoint)
+            )
+
+    def _finished(self, checkpoint: Checkpoint) -> Result | None:
+        """A run that is to be resumed may have come to its end. Any other run there is kept."""
+        if not (self._work.resume and self._out and (Path(self._out) / MANIFEST).is_file()):
+            return None
+        begun = checkpoint.folder.exists()
+        if self._force and begun:
+            return None
+        manifest = read_manifest(self._out)
+        if self._force and manifest.identity != checkpoint.identity:
+            return None
+        require(bool(manifest.identity), TAKEN.format(self._out))
+        require_same(manifest.identity, checkpoint.identity, f"the run in {self._out}")
+        return None if begun or self._save is not None else manifest.result
+
+    def _saved(self, engine: Engine, result: Result) -> Result:
+        if self._save is not None:
+            save_policies(self._save, list(engine.firsts.values()), engine.log, engine.study.warm)
+        return result
+
+
+def _listed(given: Any) -> list[Any] | None:
+    if given is None:
+        return None
+    return list(given) or None if isinstance(given, list | tuple) else [given]

@@ -1,0 +1,85 @@
+"""`--scheduler`: the workers of a Dask cluster."""
+
+import warnings
+from concurrent.futures import CancelledError, Future
+from typing import Any
+
+from nbreplay.errors import InputError, first_line
+from nbreplay.replay.work.legs import Done, Task
+from nbreplay.replay.work.shipping import Parcel, receive
+
+_WAIT_SECONDS = 15
+
+
+class Cluster:
+    """Dask itself gives a dead worker's tasks to the others."""
+
+    def __init__(self, address: str) -> None:
+        try:
+            import distributed
+        except ImportError as error:
+            raise InputError("--scheduler needs Dask. Install nbreplay's extra `dask`.") from error
+        self._address, self._client = address, None
+        try:
+            self._client = client = distributed.Client(
+                address, timeout=_WAIT_SECONDS, set_as_default=False
+            )
+            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            cause = "has no workers" if self._client else f"cannot be reached ({first_line(error)})"
+            self.close()
+            raise InputError(
+                f"the scheduler {address} {cause}. Start it with `dask scheduler`, and workers with "
+                "`dask worker ADDRESS`."
+            ) from error
+        self.count: int = sum(client.nthreads().values())
+        self._executor: Any = client.get_executor(pure=False)
+
+    def load(self, parcel: Parcel, most_tasks: int) -> None:
+        """As a task's result, which the scheduler can make again and forgets with this client."""
+        self._parcel = self._quietly(self._client, _as_it_is, _Whole(parcel))
+
+    def submit(self, task: Task) -> Future[Done]:
+        return self._quietly(self._executor, _work, self._parcel, _Whole(task))  # type: ignore[no-any-return]
+
+    def result(self, future: Future[Done]) -> Done:
+        from distributed import KilledWorker
+
+        try:
+            return future.result()
+        except KilledWorker as error:
+            raise InputError(
+                "a task has killed several workers, most likely for want of memory. Give them more, "
+                "and see what --dry-run says."
+            ) from error
+        except (CancelledError, OSError) as error:
+            raise self._lost() from error
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+    def _quietly(self, taker: Any, *call: Any) -> Any:
+        if self._client is None or self._client.status != "running":
+            raise self._lost()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return taker.submit(*call)
+
+    def _lost(self) -> InputError:
+        return InputError(f"the scheduler {self._address} has gone. Start it, and run again.")
+
+
+class _Whole:
+    """Keeps Dask from looking for keys and tasks inside a value."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _as_it_is(parcel: _Whole) -> _Whole:
+    return parcel
+
+
+def _work(parcel: _Whole, task: _Whole) -> Done:
+    return receive(parcel.value, task.value)

@@ -1,0 +1,74 @@
+"""All that a pass's result depends on, by which a checkpoint knows its own run."""
+
+import hashlib
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nbreplay.data.fingerprint import column_digests, digest
+from nbreplay.data.in_memory import TableSource
+from nbreplay.data.source import Source
+from nbreplay.policies.decided import Decided
+from nbreplay.policies.rankers import RankerPolicy
+from nbreplay.policies.registry import find_class
+from nbreplay.policies.specs import settings
+from nbreplay.replay.engine import Engine
+from nbreplay.replay.options import Options
+from nbreplay.replay.players import Player
+from nbreplay.replay.trace.command import flag_of, plain_options
+
+LOG = "the log"
+_TRIED_ROWS = 1024
+
+
+def identify(engine: Engine, options: Options) -> dict[str, str]:
+    """By what a message would call each thing. Files count by their contents, and not their names."""
+    log, warm = engine.log, engine.study.warm
+    found: dict[str, Any] = {flag_of(k): value for k, value in plain_options(options).items()}
+    for name in ("items", "user_graph", "warm_start", "load_policy", "decisions"):
+        del found[flag_of(name)]
+    own_warm = warm.stored if warm and warm.stored is not log.stored else None
+    found |= {LOG: _content(log.stored), "--warm-start": _content(own_warm)}
+    found["the columns' roles"] = [dict(log.layout.columns), log.layout.features]
+    for name, table in (("the items", log.layout.items), ("the user graph", log.layout.user_graph)):
+        found[name] = _content(None if table is None else TableSource(table))
+    found["the list of policies"] = [player.label for player in engine.firsts.values()]
+    for player in engine.firsts.values():
+        about = settings(player.policy) | _origins(engine, player)
+        found |= {f"the {name} of {player.label!r}": value for name, value in about.items()}
+    return {name: v if name == LOG else json.dumps(v, default=str) for name, v in found.items()}
+
+
+def _content(source: Source | None) -> str | None:
+    return None if source is None else digest(column_digests(source))
+
+
+def _origins(engine: Engine, player: Player) -> dict[str, Any]:
+    policy, found = player.policy, dict[str, Any]()
+    owner = policy.ranker if isinstance(policy, RankerPolicy) else policy
+    classes = [type(owner)]
+    if isinstance(network := getattr(policy, "network", None), str) and ":" in network:
+        classes.append(find_class(network))
+    theirs = [
+        sys.modules.get(c.__module__) for c in classes if not c.__module__.startswith("nbreplay.")
+    ]
+    files = [Path(file) for each in theirs if (file := getattr(each, "__file__", None))]
+    found["code"] = [_hash(file.read_bytes()) for file in files if file.is_file()]
+    if saved := player.spec.saved:
+        state = {name: _hash(values.tobytes()) for name, values in saved.state.items()}
+        found["saved state"] = digest(state)
+    if isinstance(policy, Decided):
+        found["contents"] = _content(policy.source)
+    if isinstance(policy, RankerPolicy):
+        # Its model may come from any file, so it is known by what it does.
+        batch = next(engine.log.batches(features=False, columns=player.reads, size=_TRIED_ROWS))
+        chosen = player.play(batch, engine.study.acceptance.plan(batch, 0)).chosen
+        found["model"] = _hash(np.asarray(chosen, "<i8").tobytes())
+    return found
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

@@ -1,0 +1,92 @@
+"""`sweep`: which parameters are best on this log, and what are they worth?"""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from nbreplay.data.outputs import refuse_overwrite, require_file, whole_folder
+from nbreplay.data.source import PathLike
+from nbreplay.errors import require
+from nbreplay.replay.forecast import Forecast, forecast
+from nbreplay.replay.trace.command import paths_of
+from nbreplay.replay.work.checkpoint import PARTS, unfinished
+from nbreplay.reports.charts import check_picture, write_chart
+from nbreplay.reports.sweeps.outcome import Point, Sweep
+from nbreplay.reports.sweeps.plan import Plan
+from nbreplay.reports.sweeps.plot import panels
+
+_ENTRIES = ("sweep.json", "sweep.svg")
+
+
+def sweep(
+    log: Any,
+    policies: str | Sequence[str],
+    grid: Mapping[str, Sequence[Any]],
+    *,
+    judge: float = 0.5,
+    versus: str | None = None,
+    plot: PathLike | None = None,
+    out: PathLike | None = None,
+    force: bool = False,
+    progress: bool = False,
+    **keywords: Any,
+) -> Sweep:
+    """Rank a grid of parameters in one pass, and judge the best on rows that did not choose it.
+
+    Args:
+        policies: a SPEC or several, to which the grid's parameters are added.
+        grid: the values of each parameter, as in {"alpha": [0.1, 1]}. All combinations are run.
+        judge: the share of the users, or else rows, that only the winner meets; it starts afresh
+            there. With 0, all rows rank, and nothing corrects the best value.
+        versus: plot against "gini", "bytes" or "synchronisations", and not the parameters.
+        plot: a picture to write, .svg or .png.
+        out: a folder for sweep.json and sweep.svg. Checkpoints are kept beside it.
+        keywords: those of `evaluate`, such as `repeats`, `jobs` and `resume`, but for the ones
+            about saved policies, decisions and traces. `against` is compared with the winner.
+    """
+    plan = Plan(log, policies, grid, judge, versus, keywords)
+    inputs = [path for each in (log, *plan.options.files) for path in paths_of(each)]
+    folder = plan.work.folder(out, inputs)
+    require(out is not None or not force, "--force needs --out FOLDER.")
+    if plot is not None:
+        check_picture(plot)
+        require_file(plot)
+        refuse_overwrite(plot, inputs)
+    if out is not None:
+        _claim(out, force or (plan.work.resume and folder is not None and folder.exists()), inputs)
+    engine = plan.choosing()
+    with unfinished(folder) if folder else nullcontext():
+        choosing, judging, winner = plan.run(engine, folder, "choosing", progress), None, None
+        points = [Point.of(each, plan.settings[each.policy].values) for each in choosing.results]
+        ranking = sorted(points, key=lambda p: (p.value is None, -(p.value or 0)))
+        if judge and (best := ranking[0]).value is not None:
+            engine = plan.judging(best.policy)
+            judging = plan.run(engine, folder, "judging", progress)
+            winner = Point.of(judging.results[0], best.grid)
+        found = Sweep(ranking, winner, choosing, judging)
+        drawn = panels(ranking, plan.settings, versus)
+        if plot is not None:
+            write_chart(plot, *drawn)
+        if out is not None and folder is not None:
+            with whole_folder(out, _ENTRIES, within=folder / PARTS) as draft:
+                (draft / _ENTRIES[0]).write_text(json.dumps(found.to_dict(), indent=2) + "\n")
+                write_chart(draft / _ENTRIES[1], *drawn)
+    return found
+
+
+def forecast_sweep(
+    log: Any, policies: Any, grid: Mapping[str, Any], judge: float, **keywords: Any
+) -> Forecast:
+    """Of the pass that ranks. The winner's adds that of one policy."""
+    shared = {k: v for k, v in keywords.items() if k not in ("versus", "plot", "out", "force")}
+    plan = Plan(log, policies, grid, judge, keywords.get("versus"), shared)
+    return forecast(plan.choosing(), None, plan.room)
+
+
+def _claim(out: PathLike, force: bool, inputs: Sequence[str]) -> None:
+    refuse_overwrite(out, inputs)
+    if (folder := Path(out)).exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        require((folder / _ENTRIES[0]).is_file(), f"{out} exists and is not a sweep. Name another.")
+        require(force, f"{out} holds a finished sweep. Name another folder, or use --force.")
