@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nbreplay.data.embedding import embed
     from nbreplay.data.importers.dsjson import import_dsjson
     from nbreplay.data.importers.obd import import_obd
     from nbreplay.data.importers.r6 import import_r6
@@ -52,6 +53,7 @@ __all__ = [
     "connect",
     "demo",
     "dry_run",
+    "embed",
     "evaluate",
     "explain",
     "export",
@@ -75,6 +77,7 @@ __all__ = [
 
 _MODULES = ("estimators", "testing")
 _HOMES = {
+    "embed": "data.embedding",
     "import_r6": "data.importers.r6",
     "import_dsjson": "data.importers.dsjson",
     "import_vw": "data.importers.vw",

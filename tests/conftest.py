@@ -20,6 +20,13 @@ def save(tmp_path):
     return write
 
 
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """So that a log of a few hundred rows has several batches and pieces."""
+    monkeypatch.setattr("nbreplay.data.log._BATCH_ROWS", 64)
+    monkeypatch.setattr("nbreplay.data.pieces.PIECE_ROWS", 128)
+
+
 @pytest.fixture(scope="session")
 def simulated(tmp_path_factory):
     """`nbreplay.simulate`, once for each set of options."""

@@ -1,6 +1,10 @@
 """Small logs, and ways to look inside a run."""
 
+import json
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -16,6 +20,7 @@ from nbreplay.policies.sampler import Decisions
 from nbreplay.policies.specs import parse_specs
 from nbreplay.replay.acceptance import Acceptance
 from nbreplay.replay.players import Player
+from nbreplay.replay.work.checkpoint import Checkpoint
 
 ROOT = Path(__file__).parents[1]
 EVERY_LEARNER = [
@@ -92,6 +97,41 @@ def refusal(*arguments):
     return outcome.stderr
 
 
+class Stopped(Exception):
+    pass
+
+
+@contextmanager
+def stopping_at_checkpoints():
+    """As if the process were killed just after each checkpoint that it writes, or would write."""
+    own = Checkpoint.save
+
+    def save(self, progress, rows):
+        before = self.rows
+        own(self, progress, rows)
+        if rows != before:
+            raise Stopped
+
+    with patch.object(Checkpoint, "save", save):
+        yield
+
+
+def resumed_to_the_end(*arguments, **options):
+    """The result of an evaluation that is stopped after every batch, and how often that was."""
+    for stops in count():
+        with stopping_at_checkpoints(), suppress(Stopped):
+            return nbreplay.evaluate(*arguments, checkpoint_every=0, resume=True, **options), stops
+
+
+def tables_of(run, sort=True):
+    """A run's result and a digest of each of its tables."""
+    found = {"result": json.loads((run / "manifest.json").read_text())["result"]}
+    for file in run.rglob("*.parquet"):
+        rows = pl.read_parquet(file).hash_rows()
+        found[file.relative_to(run)] = (rows.sort() if sort else rows).implode().hash().item()
+    return found
+
+
 class Bench:
     """One policy on one log that fits in a batch."""
 
@@ -102,7 +142,8 @@ class Bench:
         columns = [*self.player.reads, *self.log.layout.named(["expected_rewards"])]
         self.rows = next(self.log.batches(features=True, columns=columns, size=10**6))
 
-    def play(self, start=0, end=None, learn_from_all=False):
+    def play(self, start=0, end=None, learn_from_all=False, frozen=False):
+        self.player.learns = self.player.spec.learns and not frozen
         rows = self.rows.filter((self.rows.row >= start) & (self.rows.row < (end or np.inf)))
         survey = self.log.survey
         acceptance = Acceptance(survey.smallest_propensity, survey.largest_weight, learn_from_all)

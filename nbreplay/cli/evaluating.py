@@ -28,8 +28,8 @@ evaluating_options = together(
     click.option(
         "--reward-model",
         metavar="MODEL",
-        help="For dm and dr: ridge (the default), logistic, mlp, column:COLUMN with a prediction per "
-        "candidate, or module:Class with fit and predict.",
+        help="For dm and dr: ridge (the default), logistic, mlp, column:COLUMN with a prediction "
+        "per candidate, or module:Class with fit and predict.",
     ),
     click.option(
         "--reward-range",
@@ -47,7 +47,7 @@ evaluating_options = together(
     click.option(
         "--learn-from",
         type=click.Choice(["accepted", "all"]),
-        help="Learn from accepted rows, as online (the default), or from each row once it is scored.",
+        help="Learn from accepted rows, as online (the default), or from each once it is scored.",
     ),
     click.option("--warm-start", metavar="LOG", help="Train learners on this earlier log first."),
     click.option(

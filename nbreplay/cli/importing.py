@@ -95,6 +95,19 @@ def r6(**given: Any) -> None:
 )
 @click.option("--sort", is_flag=True, help="Put the rows in order of time.")
 @options.text_option
+@click.option(
+    "--embed",
+    metavar="COLUMNS",
+    multiple=True,
+    callback=lambda *given: options.split_commas(*given) or (),
+    help="Columns of text, of the items or of the log, to turn into vectors.",
+)
+@click.option(
+    "--embed-model",
+    metavar="NAME",
+    help="A sentence-transformers model, or its folder. Default: all-MiniLM-L6-v2.",
+)
+@click.option("--embed-dims", type=int, metavar="N", help="Shrink the vectors to N numbers.")
 @click.option("--decimal-comma", is_flag=True, help="Numbers are written as 0,25.")
 @click.option("--time-format", metavar="FORM", help="The timestamps' form, as in '%d/%m/%Y %H:%M'.")
 @click.option("--encoding", default="utf-8", help="Such as cp1252 or utf-16. Default: utf-8.")
@@ -109,4 +122,4 @@ def table(**given: Any) -> None:
 
     The log remembers its roles, features and items, so `evaluate` needs no flags for them.
     """
-    print_written(nbreplay.import_table(**given))
+    print_written(nbreplay.import_table(**{k: v for k, v in given.items() if v is not None}))

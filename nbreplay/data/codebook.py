@@ -3,17 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
 
 from nbreplay.data.array_file import Arrays, bytes_table, table_bytes
-from nbreplay.data.arrays import Floats, frozen
+from nbreplay.data.arrays import Floats, frozen, is_list, usual_length
 from nbreplay.data.encoding import Encoder, Scaling
-from nbreplay.data.ids import Vocabulary
-from nbreplay.data.items import item_encoder, item_rows
+from nbreplay.data.ids import Distinct, Vocabulary, as_ids, can_be_id
+from nbreplay.data.item_graphs import graph_columns
+from nbreplay.data.items import item_encoder, item_rows, read_items
 from nbreplay.data.log import Log
+from nbreplay.data.schema import refuse_outcome, require_column
 from nbreplay.errors import listing, require
 
 
@@ -22,6 +25,7 @@ class Form(msgspec.Struct):
 
     Attributes:
         encoded: whether the context comes from named features, and not from its role.
+        user_column: the column that stands in for the log's users, if one does.
         facets: how many arms each has, where an action is a combination.
     """
 
@@ -33,6 +37,7 @@ class Form(msgspec.Struct):
     items: Encoder | None
     most_candidates: int
     facets: tuple[int, ...]
+    user_column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ class Codebook:
     strangers: int = 0
 
     @classmethod
-    def of(cls, log: Log, warm: Log | None = None) -> "Codebook":
+    def of(cls, log: Log, warm: Log | None = None, user_column: str | None = None) -> "Codebook":
         """A warm-start log knows all of the other's actions and users, and perhaps more."""
         layout, widest, column = log.layout, warm or log, log.layout.get("context")
         context = log.encoder or Encoder([], constant=True)
@@ -69,11 +74,14 @@ class Codebook:
             items=None if layout.items is None else item_encoder(layout.items),
             most_candidates=log.catalog.most_candidates,
             facets=tuple(map(len, layout.facets)),
+            user_column=user_column,
         )
         table = None if layout.items is None else item_rows(layout.items, widest.actions, log.name)
-        return cls(
-            form, widest.actions, widest.users, table, layout.user_graph, lambda: log.scalings
-        )
+        users = widest.users
+        if user_column:
+            users = Vocabulary(_values(log, user_column))
+            users = users.extended(_values(warm, user_column)) if warm else users
+        return cls(form, widest.actions, users, table, layout.user_graph, lambda: log.scalings)
 
     @property
     def user_count(self) -> int:
@@ -99,26 +107,46 @@ class Codebook:
             f"{log.name}: the policy learned on {form.own_arm_width} arm features, and this log "
             f"has {log.own_arm_width}. Give it the same arm_features.",
         )
-        if users is not None and log.users:
+        if users is not None and form.user_column:
+            users = users.extended(_values(log, form.user_column))
+        elif users is not None and log.users:
             users = users.extended(log.users.ids)
         form = msgspec.structs.replace(
             form, most_candidates=max(form.most_candidates, log.catalog.most_candidates)
         )
-        table = self._with_items(log, actions)
+        table = self._item_rows(log.layout.items, actions, log.name)
         return replace(self, form=form, actions=actions, users=users, item_table=table)
 
-    def _with_items(self, log: Log, actions: Vocabulary) -> pl.DataFrame | None:
-        old, new = self.item_table, log.layout.items
+    def with_items(self, table: Any) -> "Codebook":
+        """With the actions of an item table too, and its features for those that it has."""
+        require(self.item_table is not None, "the policy learned on no item table. Give none.")
+        assert self.item_table is not None
+        items = read_items(table, self.item_table.columns[0])
+        actions = self.actions.extended(items.to_series())
+        return replace(self, actions=actions, item_table=self._item_rows(items, actions, "items"))
+
+    def _item_rows(
+        self, new: pl.DataFrame | None, actions: Vocabulary, name: str
+    ) -> pl.DataFrame | None:
+        old = self.item_table
         if old is not None and new is not None:
             key, features = old.columns[0], old.columns[1:]
             require(
                 set(features) <= set(new.columns),
-                f"{log.name}: the policy learned on the items' {listing(features)}. Give an item "
+                f"{name}: the policy learned on the items' {listing(features)}. Give an item "
                 "table with those columns.",
             )
-            both = [new.select(pl.first().alias(key), *(new[name] for name in features)), old]
+            for column in features:
+                alike = is_list(old[column].dtype) == is_list(new[column].dtype) and (
+                    not is_list(old[column].dtype)
+                    or usual_length(old[column]) == usual_length(new[column])
+                    or column in graph_columns(old.schema)
+                )
+                cause = "has other vectors than the policy learned on"
+                require(alike, f"{name}: the items' {column!r} {cause}. Give it the same length.")
+            both = [new.select(pl.first().alias(key), *(new[each] for each in features)), old]
             old = pl.concat(both, how="vertical_relaxed").unique(key, keep="first")
-        return None if old is None else item_rows(old, actions, log.name)
+        return None if old is None else item_rows(old, actions, name)
 
     def arrays(self) -> Arrays:
         tables = {
@@ -150,3 +178,13 @@ class Codebook:
             table("user_graph"),
             lambda: (scaling("context"), scaling("arms")),
         )
+
+
+def _values(log: Log, name: str) -> pl.Series:
+    column, found = require_column(log.source, name, "the policy"), Distinct()
+    refuse_outcome(log.source, log.layout, column, "a policy's input")
+    dtype = log.source.schema[column]
+    require(can_be_id(dtype), f"column {column!r} is of type {dtype}. Name a column of ids.")
+    for frame in log.source.read([column]):
+        found.add(as_ids(frame[column]))
+    return found.sorted()

@@ -84,7 +84,8 @@ class Vocabulary:
         if self._table is not None:
             # Without a sign, a negative id is past the end too.
             numbers = (ids.fill_null(-1) if ids.has_nulls() else ids).to_numpy().view(np.uint64)
-            return self._table.take(np.minimum(numbers, len(self._table) - 1).view(np.int64))
+            places: Ints = np.minimum(numbers, len(self._table) - 1).view(np.int64)
+            return self._table.take(places)
         place = self._sorted.search_sorted(ids, side="left").clip(upper_bound=len(self) - 1)
         known = (self._sorted.gather(place) == ids).fill_null(False)
         return np.where(known.to_numpy(), self._order[place.to_numpy()], -1)

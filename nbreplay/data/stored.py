@@ -15,9 +15,10 @@ import pyarrow.parquet as pq
 from nbreplay.data.outputs import whole_or_absent
 from nbreplay.data.schema import Layout
 from nbreplay.data.source import LAYOUT_KEY, PathLike, Source
-from nbreplay.errors import InputError, first_line
+from nbreplay.errors import InputError, first_line, require
 
 LOG_FORMAT = 1
+_MOST_FOOTER_BYTES = 100e6
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,15 @@ def _text(table: pl.DataFrame | None) -> str | None:
     return base64.b85encode(buffer.getvalue()).decode()
 
 
+def require_small_tables(size: int) -> None:
+    """Readers of Parquet refuse a larger footer."""
+    require(
+        size <= _MOST_FOOTER_BYTES,
+        f"the items and the user graph would take {size / 1e6:,.0f} MB in the log, over the "
+        f"limit of {_MOST_FOOTER_BYTES / 1e6:,.0f}. Use fewer items, features or --embed-dims.",
+    )
+
+
 def footer(layout: Layout) -> bytes:
     actions = None if layout.actions is None else list(layout.actions)
     columns = dict(layout.columns)
@@ -102,6 +112,7 @@ def write_log(path: PathLike, frames: Iterable[pl.DataFrame], layout: Layout) ->
     rows, writer, rest = 0, None, iter(frames)
     if not (first := list(islice(rest, 1))):
         return 0
+    require_small_tables(len(stored := footer(layout)))
     with whole_or_absent(path) as draft, ExitStack() as stack:
         for frame in chain(first, rest):
             table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
@@ -110,7 +121,7 @@ def write_log(path: PathLike, frames: Iterable[pl.DataFrame], layout: Layout) ->
                 writer = pq.ParquetWriter(
                     draft, table.schema, use_dictionary=plain, write_page_checksum=True
                 )
-                stack.enter_context(writer).add_key_value_metadata({LAYOUT_KEY: footer(layout)})
+                stack.enter_context(writer).add_key_value_metadata({LAYOUT_KEY: stored})
             writer.write_table(table)
             rows += frame.height
     return rows

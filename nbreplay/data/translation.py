@@ -34,6 +34,8 @@ class Translation:
             refuse_outcome(log.source, log.layout, column, "a feature")
             self._columns.append(column)
         self._user = log.layout.get("user")
+        if form.user_column:
+            self._user = require_column(log.source, form.user_column, "the policy")
         self.reads = (*self._columns, *filter(None, [self._user]))
 
     def __call__(self, batch: Batch) -> Batch:
@@ -71,4 +73,4 @@ def checked_context(encoder: Encoder, columns: list[str], checks: Checks) -> Flo
             checks.present(column)
     checks.stop()
     renamed = (frame[c].alias(part.name) for part, c in zip(encoder.parts, columns, strict=True))
-    return encoder(pl.DataFrame(list(renamed), height=frame.height))
+    return encoder(pl.DataFrame(list(renamed)) if columns else frame)

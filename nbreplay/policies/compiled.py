@@ -10,11 +10,21 @@ import numpy as np
 from nbreplay.data.arrays import Floats, Ints, frozen
 from nbreplay.errors import InputError
 from nbreplay.jit import inlined, template
-from nbreplay.policies.protocol import Choice, Feedback, Gaussian, Greedy, Outcomes, Rounds, Setup
+from nbreplay.policies.protocol import (
+    Choice,
+    Feedback,
+    Gaussian,
+    Greedy,
+    Outcomes,
+    Probabilities,
+    Rounds,
+    Setup,
+)
 from nbreplay.policies.sampler import (
     AWAITED,
     END,
     GAUSSIAN,
+    PROBABILITIES,
     ROW,
     WAITING,
     Cursor,
@@ -126,6 +136,8 @@ class CompiledPolicy(ABC):
         self._through(rounds, Outcomes.plain(np.zeros(n)), plan, scores, out)
         if scores.kind == GAUSSIAN:
             return Gaussian(scores.first, scores.second, scores.loadings)
+        if scores.kind == PROBABILITIES:
+            return Probabilities(scores.first)
         return Greedy(scores.first, scores.second, scores.epsilon)
 
     def learn(self, feedback: Feedback) -> None:

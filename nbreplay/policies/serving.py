@@ -36,7 +36,12 @@ class Decision:
 
 
 def load_policy(
-    file: PathLike, policy: Any = None, *, greedy: bool = False, seed: int | None = None
+    file: PathLike,
+    policy: Any = None,
+    *,
+    greedy: bool = False,
+    seed: int | None = None,
+    items: Any = None,
 ) -> "SavedPolicy":
     """Open what `evaluate(..., save_policy=file)` wrote. The file alone never runs code.
 
@@ -45,6 +50,7 @@ def load_policy(
             network of your own, the SPEC, class or object that was trained.
         greedy: play the best estimate, without exploring.
         seed: of the draws. By default a new one, so that two servers do not draw alike.
+        items: an item table, or its file, with actions that are new to it.
     """
     learners = [each for each in read_policies(file) if each.book is not None]
     require(bool(learners), f"{file} holds no policy that learns. Save one that does.")
@@ -54,19 +60,22 @@ def load_policy(
     require(len(learners) == 1, f"{file} holds {listing(labels)}. Name one of them as `policy`.")
     given = [] if policy is None else [parse_spec(policy, label_of(policy))]
     spec, _ = loaded_spec(learners[0], given, file)
-    return SavedPolicy(spec, greedy, secrets.randbits(63) if seed is None else seed)
+    return SavedPolicy(spec, greedy, secrets.randbits(63) if seed is None else seed, items)
 
 
 class SavedPolicy:
     """It is frozen. Give each thread its own."""
 
-    def __init__(self, spec: Spec, greedy: bool, seed: int) -> None:
+    def __init__(self, spec: Spec, greedy: bool, seed: int, items: Any = None) -> None:
         policy, saved = spec.make(), spec.saved
         assert isinstance(policy, Learner) and saved and saved.book
         self.label, self._policy, self._greedy, self._book = spec.label, policy, greedy, saved.book
         self._row, self._seed = saved.entry.rows, seed
         with blaming(self.label):
+            self._book = self._book if items is None else self._book.with_items(items)
             saved.start(policy, replace(self._book, strangers=1), 1)
+        if greedy and hasattr(policy, "_keep_to_estimates"):
+            policy._keep_to_estimates()
 
     @property
     def actions(self) -> list[Any]:
@@ -116,7 +125,7 @@ class SavedPolicy:
             )
             context = dict.fromkeys(names, context)
         values = {name: [np.asarray(value).tolist()] for name, value in context.items()}
-        frame = pl.DataFrame(values, height=1, strict=False)
+        frame = pl.DataFrame(values, strict=False) if values else pl.DataFrame(height=1)
         source = TableSource(frame)
         source.name = "the context"
         columns = [require_column(source, part.name, "the policy") for part in encoder.parts]

@@ -66,11 +66,12 @@ class Player:
                     self.book = self.book.extended(each)
                 saved.start(policy, self.book, rows, device)
                 require(
-                    log.users is not None or not getattr(policy, "_needs_users", False),
+                    bool(log.users or self.book.form.user_column)
+                    or not getattr(policy, "_needs_users", False),
                     "it learned about users. Name their column with --map user=COLUMN.",
                 )
             else:
-                self.book = Codebook.of(log, warm)
+                self.book = Codebook.of(log, warm, getattr(policy, "_user_column", None))
                 policy.start(Setup._of(self.book, self.seed, rows, device))
             self._extra = tuple(getattr(policy, "_extra_rewards", ()))
             require(
@@ -80,8 +81,8 @@ class Player:
                 "the log has no side rewards. Name their column with --map side_rewards=COLUMN, "
                 "or say side_rewards=false.",
             )
-            if saved:
-                before = saved.entry.rows
+            if saved or self.book.form.user_column:
+                before = saved.entry.rows if saved else 0
                 self._translations = {id(e.source): Translation(self.book, e, before) for e in logs}
         self.reads = self.reads_in(log)
 
@@ -101,7 +102,12 @@ class Player:
     @property
     def remarks(self) -> tuple[str, ...]:
         """What the user should be told about how the policy reads this log."""
-        return self.fixed.remarks if self.fixed else getattr(self.policy, "_remarks", ())
+        if self.fixed:
+            return self.fixed.remarks
+        return (
+            *getattr(self.policy, "_remarks", ()),
+            *getattr(self.policy, "_late_remarks", list)(),
+        )
 
     @property
     def has_clusters(self) -> bool:

@@ -1,6 +1,6 @@
 """Figures that only some policies have. Unlike a policy, a probe may see the ground truth."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -29,6 +29,10 @@ def probes_for(player: Player, log: Log, exposure: bool) -> list[Probe]:
     probes: list[Probe] = [Exposure(player, log)] if exposure else []
     if getattr(player.policy, "_explores_both_ways", False):
         probes.append(Directions(log))
+    if hasattr(player.policy, "_figures"):
+        probes.append(Figures(player))
+    if hasattr(player.policy, "_fair_shares") and log.layout.get("expected_rewards"):
+        probes.append(Fairness(player, log))
     if player.has_clusters and player.book and player.book.users and log.users:
         probes.append(Agreement(player, log))
     return probes
@@ -55,6 +59,45 @@ class Exposure:
             return {}
         rank = np.average(np.arange(1, len(shown) + 1), weights=shown)
         return {"gini": float((2 * rank - 1) / len(shown) - 1)}
+
+
+class Figures:
+    """What a policy counts itself."""
+
+    reads: tuple[str, ...] = ()
+    needs_scores = False
+
+    def __init__(self, player: Player) -> None:
+        self._policy: Any = player.policy
+        self.state: Arrays = {}
+
+    def add(self, batch: Batch, out: Decisions) -> None:
+        pass
+
+    def result(self) -> dict[str, float]:
+        return dict(self._policy._figures())
+
+
+class Fairness:
+    """The L1 distance to the shares that the true means deserve, summed over accepted rounds."""
+
+    needs_scores = True
+
+    def __init__(self, player: Player, log: Log) -> None:
+        self._policy: Any = player.policy
+        self.reads = tuple(log.layout.named(["expected_rewards"]))
+        self.state: Arrays = {"regret": np.zeros(1)}
+
+    def add(self, batch: Batch, out: Decisions) -> None:
+        means = np.where(batch.offered, batch.expected_rewards, -np.inf)[out.accepted]
+        distances = np.abs(self._policy._fair_shares(means) - out.estimates[out.accepted]).sum(
+            axis=1
+        )
+        # One by one, so that no digit depends on the batches.
+        self.state["regret"][0] = np.append(self.state["regret"], distances).cumsum()[-1]
+
+    def result(self) -> dict[str, float]:
+        return {"fairness_regret": float(self.state["regret"][0])}
 
 
 class Directions:

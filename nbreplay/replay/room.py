@@ -1,5 +1,6 @@
 """How much memory policies will take, and the refusal of a run that cannot fit."""
 
+import math
 import re
 import warnings
 from functools import cache
@@ -64,9 +65,10 @@ class Room:
         limit = _machine_bytes() if self.limit is None else self.limit
         if self.needed > limit:
             largest = max(self._sizes, key=self._sizes.__getitem__)
+            whose = "this machine has" if self.limit is None else "--memory-limit allows"
             raise InputError(
                 f"the run would take {amount(self.needed)} of memory or more, and "
-                f"{'this machine has' if self.limit is None else '--memory-limit allows'} {amount(limit)}. "
+                f"{whose} {amount(limit)}. "
                 f"The largest policy, {largest!r}, takes "
                 f"{amount(self._sizes[largest])}. Use fewer policies, --repeats or --jobs at a "
                 "time, fewer features, or a smaller model."
@@ -93,4 +95,4 @@ def _parse_size(text: str) -> float:
     found = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt]?)(i?)b", str(text).strip().lower())
     require(bool(found), f"--memory-limit {text!r} is not a size. Write it as 8GB or 500MB.")
     assert found is not None
-    return float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
+    return float(found[1]) * math.pow(1024 if found[3] else 1000, " kmgt".index(found[2] or " "))

@@ -14,6 +14,8 @@ SPECIAL = ("ucb-n", "gnn-ucb")
 """They need columns that a plain log lacks."""
 QUICK = [spec for spec in EVERY_LEARNER if spec.partition(",")[0] not in SPECIAL]
 QUICK.append("ucb-n,side_rewards=false")
+SCALE_FREE = [spec for spec in QUICK if spec not in ("private-linucb", "fairx-lints")]
+"""A bound on rewards, and a merit, are in the rewards' units."""
 VARIANTS = [
     *("uniform", "logged", "constant,action=2"),
     *("linucb,model=per-user", "lints,model=hybrid"),
@@ -48,7 +50,7 @@ def test_an_untrained_policy_has_no_favourite(policy):
     np.testing.assert_allclose(out.distribution, 0.25)
 
 
-@pytest.mark.parametrize("policy", QUICK)
+@pytest.mark.parametrize("policy", SCALE_FREE)
 @pytest.mark.parametrize(("good", "bad"), [(1, 0), (0, -1), (1001, 1000)])
 def test_higher_rewards_are_favoured(policy, good, bad):
     log = random_log(1000, actions=2).with_columns(
@@ -57,7 +59,7 @@ def test_higher_rewards_are_favoured(policy, good, bad):
     assert np.mean(Bench(log, policy).play().chosen[500:] == 0) > 0.85
 
 
-@pytest.mark.parametrize("policy", QUICK)
+@pytest.mark.parametrize("policy", SCALE_FREE)
 def test_defaults_do_not_care_about_the_rewards_unit(policy):
     log = random_log()
     cents = log.with_columns(pl.col("reward") * 4096)

@@ -7,7 +7,9 @@ from typing import Any
 
 from nbreplay.data.csv_source import CsvSource
 from nbreplay.data.csv_types import CsvOptions, Use
+from nbreplay.data.embedding import DEFAULT_MODEL
 from nbreplay.data.importers.arranging import Arrangement, OutcomeRule
+from nbreplay.data.importers.embedded import with_embeddings
 from nbreplay.data.importers.formats import open_any, open_query
 from nbreplay.data.importers.scratch import scratch_folder
 from nbreplay.data.importers.slates import PER_SLOT, unrolled
@@ -55,6 +57,9 @@ def import_table(
     time_format: str | None = None,
     encoding: str = "utf-8",
     memory_limit: str = "400MB",
+    embed: Sequence[str] = (),
+    embed_model: str = DEFAULT_MODEL,
+    embed_dims: int | None = None,
 ) -> Written:
     """Check tables and write them as one log that remembers its roles, features and items.
 
@@ -73,9 +78,12 @@ def import_table(
         "--window, --default-reward and --duplicates need --outcomes FILE.",
     )
     require(slates or not per_slot, "--per-slot needs --slates.")
+    embed = [embed] if isinstance(embed, str) else embed
+    unused = (embed_model, embed_dims) == (DEFAULT_MODEL, None)
+    require(bool(embed) or unused, "--embed-model and --embed-dims need --embed COLUMN.")
     dialect = CsvOptions(decimal_comma, time_format, encoding)
     with scratch_folder(output) as folder, closing(Workshop(folder, memory_limit)) as shop:
-        tables = _Tables(shop, dialect, options.map, text, slates)
+        tables = _Tables(shop, dialect, options.map, [*text, *embed], slates)
         source = tables.decisions(sources, query)
         stated = {**stored_layout(source).columns, **options.map}
         reward = stated.pop("reward", "reward") if _listed(outcomes) else None
@@ -103,8 +111,12 @@ def import_table(
             options = replace(options, items=tables.open(items, "action"))
             if isinstance(options.items, CsvSource):
                 options.items.check(options.items.schema)
-        tables.require_text(source)
-        written = _write(Log(source, options, need_propensities=False), output)
+        tables.require_text(source, text)
+        log = Log(source, options, need_propensities=False)
+        if embed:
+            log, about_text = with_embeddings(log, embed, embed_model, embed_dims)
+            notes += about_text
+        written = _write(log, output)
     return replace(written, notes=notes + written.notes, warnings=warnings + written.warnings)
 
 
@@ -161,8 +173,8 @@ class _Tables:
             if isinstance(source, CsvSource):
                 source.check(features)
 
-    def require_text(self, log: Source) -> None:
-        for name in self._text:
+    def require_text(self, log: Source, names: Sequence[str]) -> None:
+        for name in names:
             if not any(find_column(name, source.schema) for source in self._opened):
                 require_column(log, name, "--text")
 

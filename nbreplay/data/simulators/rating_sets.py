@@ -20,13 +20,13 @@ class RatingSet:
     Attributes:
         likes: `user` and `item`.
         tags: `item` and `tag`, a row for each time that it was given.
-        titles: `item` and `title`, if items have them.
+        described_by_tags: whether items' features come from their tags, and not from the likes.
         friends: `one` and `other`, if users have them.
     """
 
     likes: pl.DataFrame
     tags: pl.DataFrame
-    titles: pl.DataFrame | None = None
+    described_by_tags: bool = True
     friends: pl.DataFrame | None = None
 
 
@@ -35,18 +35,12 @@ def read_rating_set(source: PathLike) -> RatingSet:
     folder = Path(source).parent if Path(source).is_file() else Path(source)
     if _find(folder, "ratings.csv"):
         ratings = _read(folder, "ratings.csv", {"userId": "user", "movieId": "item", "rating": "r"})
-        names = {"movieId": "item", "title": "title", "genres": "genres"}
-        films = _read(folder, "movies.csv", names, text=["title", "genres"])
+        names = {"movieId": "item", "genres": "genres"}
+        films = _read(folder, "movies.csv", names, text=["genres"])
         tags = films.select("item", tag=pl.col("genres").str.split("|")).explode(
             "tag", empty_as_null=False
         )
-        titles = films.select(
-            "item",
-            title=pl.format(
-                "{}: {}", "title", pl.col("genres").str.replace_all("|", ", ", literal=True)
-            ),
-        )
-        return RatingSet(ratings.filter(pl.col("r") >= _LIKED)["user", "item"], tags, titles)
+        return RatingSet(ratings.filter(pl.col("r") >= _LIKED)["user", "item"], tags, False)
     if _find(folder, "user_artists.dat"):
         return RatingSet(
             _read(folder, "user_artists.dat", {"userID": "user", "artistID": "item"}),

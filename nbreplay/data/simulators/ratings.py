@@ -45,7 +45,7 @@ class RatedItems:
         tastes, features = _factors(
             _counts(self.known[:, 0], self.known[:, 1], len(users), len(items)), _FACTORS, rng
         )
-        if ratings.titles is None:
+        if ratings.described_by_tags:
             features = _tag_components(ratings.tags, items, rng)
         self.items = pl.DataFrame({"action": self.ids, "vector": as_lists(features)})
         self.items = self.items.with_columns(group=_main_tags(ratings.tags, self.ids))

@@ -49,6 +49,9 @@ class LinearPolicy(CompiledPolicy):
     def _exploration(self) -> tuple[bool, float, float]:
         """Whether rewards are standardised, the multiplier of a width, and ε."""
 
+    def _adds_intercept(self) -> bool:
+        return self._exploration()[0]
+
     def start(self, setup: Setup) -> None:
         self._resolve(setup)
         self._needs_users = self.model == "per-user"
@@ -57,8 +60,9 @@ class LinearPolicy(CompiledPolicy):
         lacks = not setup._book.form.has_constant and (
             self.encoding == "block" or self.model == "hybrid"
         )
-        self._remarks = (_NO_CONSTANT,) * (lacks and self.intercept is None and not standardise)
-        self.intercept = lacks and standardise if self.intercept is None else self.intercept
+        adds = self._adds_intercept()
+        self._remarks = (_NO_CONSTANT,) * (lacks and self.intercept is None and not adds)
+        self.intercept = lacks and adds if self.intercept is None else self.intercept
         self._constant_alone = self.intercept and self.encoding == "arm" and self.model != "hybrid"
         context = 1 if self._constant_alone else setup.context_width + self.intercept
         setup = replace(setup, context_width=context)
@@ -115,13 +119,16 @@ class LinearPolicy(CompiledPolicy):
         self, setup: Setup, owners: int, width: int, targets: int, factored: bool
     ) -> Ridges:
         learners = min(owners, setup._rows * (len(setup.actions) if self.side_rewards else 1))
-        gigabytes = Ridges.bytes_for(owners, learners, width, targets) / 1e9
+        self._require_room(Ridges.bytes_for(owners, learners, width, targets), learners, width)
+        return Ridges.prior(owners, learners, width, targets, self.ridge, factored)
+
+    def _require_room(self, size: int, learners: int, width: int) -> None:
+        gigabytes = size / 1e9
         require(
             gigabytes <= self.memory_gb,
             f"{learners:,} regressions on {width:,} features could take {gigabytes:,.1f} GB. Use "
             f"fewer features or another model, or raise memory_gb from {self.memory_gb:g}.",
         )
-        return Ridges.prior(owners, learners, width, targets, self.ridge, factored)
 
     def _scores(self, rounds: int, width: int) -> Scores:
         return Scores.empty(self._kind, self._epsilon, rounds, width, self._loadings)
@@ -131,14 +138,15 @@ class LinearPolicy(CompiledPolicy):
         context = rounds.context[:, : 0 if self._constant_alone else None]
         if self.intercept:
             context = np.column_stack([context, np.ones(len(context))])
-        seen = Seen.of(rounds, context, arms)
+        check_arithmetic(self._replay(Seen.of(rounds, context, arms), task))
+
+    def _replay(self, seen: Seen, task: Task) -> int:
         if isinstance(self._model, Hybrid):
-            check_arithmetic(replay_hybrid(self._model, seen, task))
-            return
+            return replay_hybrid(self._model, seen, task)
         model, plan, wanted = self._model, task.plan, task.plan.weigh or task.out.estimates.size
         if self._kind == GREEDY and not wanted and not plan.slot.any():
             model = model._replace(logged=plan.logged)
-        check_arithmetic(replay_separate(model, seen, task))
+        return replay_separate(model, seen, task)
 
     def _arrays(self, whole: bool) -> State:
         arrays, model = {"rewards": self._model.rewards.moments}, self._model

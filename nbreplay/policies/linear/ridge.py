@@ -165,16 +165,22 @@ def _rebuild(gram: Floats, width: int, inverse: Floats, factor: Floats, column: 
     return True
 
 
+@inlined
+def _copy(ridges: Ridges, model: int, other: Ridges, source: int) -> None:
+    for j in range(ridges.matrix.shape[1]):
+        ridges.matrix[model, j] = other.matrix[source, j]
+    for j in range(ridges.gram.shape[1]):
+        ridges.gram[model, j] = other.gram[source, j]
+    for target in range(ridges.sums.shape[1]):
+        for j in range(ridges.sums.shape[2]):
+            ridges.sums[model, target, j] = other.sums[source, target, j]
+            ridges.theta[model, target, j] = other.theta[source, target, j]
+
+
 @kernel
 def reset(ridges: Ridges, model: int) -> None:
     """Make a model the prior."""
-    for j in range(ridges.matrix.shape[1]):
-        ridges.matrix[model, j] = ridges.matrix[0, j]
-    for j in range(ridges.gram.shape[1]):
-        ridges.gram[model, j] = ridges.gram[0, j]
-    for target in range(ridges.sums.shape[1]):
-        for j in range(ridges.sums.shape[2]):
-            ridges.sums[model, target, j], ridges.theta[model, target, j] = 0.0, 0.0
+    _copy(ridges, model, ridges, 0)
 
 
 @inlined
@@ -184,6 +190,14 @@ def _own_model(ridges: Ridges, owner: int) -> int:
         ridges.models[owner] = ridges.updates[0]
         reset(ridges, ridges.models[owner])
     return int(ridges.models[owner])
+
+
+@kernel
+def adopt(ridges: Ridges, owner: int, other: Ridges, model: int) -> None:
+    """Make an owner's model a copy of one in another pool."""
+    own = _own_model(ridges, owner)
+    _copy(ridges, own, other, model)
+    ridges.updates[own] = other.updates[model] if model else 0
 
 
 @kernel

@@ -78,7 +78,9 @@ def _score_one_vector(m: Separate, seen: Seen, i: int, mean: Floats, spread: Flo
 
 
 @inlined
-def _score(m: Separate, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
+def score_separate(
+    m: Separate, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats
+) -> None:
     if not seen.arms.shape[2]:
         _score_one_vector(m, seen, i, mean, spread)
         return
@@ -99,7 +101,7 @@ def _score(m: Separate, seen: Seen, i: int, mean: Floats, spread: Floats, loadin
 
 
 @inlined
-def _update(m: Separate, seen: Seen, i: int, played: int, reward: float) -> bool:
+def update_separate(m: Separate, seen: Seen, i: int, played: int, reward: float) -> bool:
     record(m.rewards, reward)
     write_vector(m.encoding, seen.context[i], seen.arms[i, played], m.x)
     m.targets[0], m.targets[1] = reward, 1.0
@@ -108,4 +110,4 @@ def _update(m: Separate, seen: Seen, i: int, played: int, reward: float) -> bool
 
 @entry
 def replay_separate(model: Separate, seen: Seen, task: Task) -> int:
-    return replay_rows(_score, _update, no_cluster, model, seen, task)
+    return replay_rows(score_separate, update_separate, no_cluster, model, seen, task)

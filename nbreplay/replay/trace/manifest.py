@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from nbreplay.data.source import PathLike
-from nbreplay.errors import InputError, first_line
+from nbreplay.errors import InputError, first_line, require
 from nbreplay.replay.result import Result
 
 RUN_FORMAT = 1
@@ -83,6 +83,10 @@ class Manifest(_Version):
 def read_manifest(run: PathLike) -> Manifest:
     path = Path(run) / MANIFEST
     if not path.is_file():
+        require(
+            not Path(f"{Path(run)}.partial").is_dir(),
+            f"{run} is not finished. Let it end, or run its command again with --resume.",
+        )
         cause = f"it has no {MANIFEST}" if Path(run).exists() else "no such folder"
         raise InputError(f"{run} is not a run: {cause}. Write one with `evaluate --out RUN`.")
     try:

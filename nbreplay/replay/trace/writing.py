@@ -64,7 +64,7 @@ def write_run(
         call: the log, the policies and the options, as they were given.
     """
     (log, policies, options), opened, layout = call, engine.log, engine.log.layout
-    tracing, source, tables = job.tracing, beside(out) / PARTS, defaultdict(list)
+    tracing, source, tables = job.tracing, beside(out) / PARTS, defaultdict[str, list[Path]](list)
     assert tracing is not None
     for course in progress.courses:
         for table, names in course.parts.items():

@@ -49,7 +49,7 @@ def beside(out: PathLike) -> Path:
 
 @contextmanager
 def unfinished(folder: Path) -> Iterator[None]:
-    """The folder is this process's alone. It is left behind only with a checkpoint, on a failure."""
+    """The folder is this process's alone. Only a failure with a checkpoint leaves it."""
     from filelock import FileLock, Timeout
 
     with writing(folder):

@@ -29,8 +29,8 @@ class Cluster:
             cause = "has no workers" if self._client else f"cannot be reached ({first_line(error)})"
             self.close()
             raise InputError(
-                f"the scheduler {address} {cause}. Start it with `dask scheduler`, and workers with "
-                "`dask worker ADDRESS`."
+                f"the scheduler {address} {cause}. Start it with `dask scheduler`, and workers "
+                "with `dask worker ADDRESS`."
             ) from error
         self.count: int = sum(client.nthreads().values())
         self._executor: Any = client.get_executor(pure=False)
@@ -49,8 +49,8 @@ class Cluster:
             return future.result()
         except KilledWorker as error:
             raise InputError(
-                "a task has killed several workers, most likely for want of memory. Give them more, "
-                "and see what --dry-run says."
+                "a task has killed several workers, most likely for want of memory. Give them "
+                "more, and see what --dry-run says."
             ) from error
         except (CancelledError, OSError) as error:
             raise self._lost() from error

@@ -15,7 +15,7 @@ from msgspec import structs
 from threadpoolctl import threadpool_limits
 
 from nbreplay.data.array_file import Arrays, prefixed
-from nbreplay.errors import Interrupted
+from nbreplay.errors import InputError, Interrupted
 from nbreplay.replay.engine import FINISHED, REPLAYING, Engine, Watcher
 from nbreplay.replay.progress import Begin
 from nbreplay.replay.trace.parts import store_part
@@ -129,7 +129,7 @@ class Driver:
         most = sum(len(pieces) if course.lane.in_pieces else 1 for course in courses)
         workers.load(pack(self._job, list(self._engine.firsts.values())), most)
         running: dict[Future[Done], tuple[int, int | None]] = {}
-        self._early: dict[int, Arrays] = {}
+        self._early: dict[int, Arrays | InputError] = {}
         while wanted := self._tasks(2 * workers.count):
             for key in sorted(wanted.keys() - running.values(), key=lambda key: key[1] or 0):
                 running[workers.submit(wanted[key])] = key
@@ -139,7 +139,11 @@ class Driver:
             before = sum(self._rows_done())
             for future in finished:
                 key = running.pop(future)
-                if done := workers.result(future):
+                if key[1] is not None and isinstance(error := future.exception(), InputError):
+                    # An earlier piece may hold an earlier bad row.
+                    self._early[key[1]] = error
+                    self._merge_pieces(key[0])
+                elif done := workers.result(future):
                     self._take(*key, done)
             self._advance(sum(self._rows_done()) - before)
             self._between_legs()
@@ -147,7 +151,7 @@ class Driver:
 
     def _tasks(self, window: int) -> dict[tuple[int, int | None], Task]:
         """All that could be done now, by lane and piece."""
-        pieces, found = self._study.log.survey.pieces, {}
+        pieces, found = self._study.log.survey.pieces, dict[tuple[int, int | None], Task]()
         ends = [mark.row for mark in pieces[1:]] + [self._study.log.survey.rows]
         for number, course in enumerate(self._progress.courses):
             snapshot = self._progress.snapshots[number]
@@ -164,12 +168,15 @@ class Driver:
         return found
 
     def _take(self, number: int, piece: int | None, done: Done) -> None:
-        """Pieces are merged in their order, whichever comes back first."""
         if piece is None:
             files = {table: store_part(self._parts, data) for table, data in done.tables.items()}
             self._note(number, done.snapshot, files)
             return
         self._early[piece] = done.snapshot
+        self._merge_pieces(number)
+
+    def _merge_pieces(self, number: int) -> None:
+        """In their order, whichever comes back first."""
         lane, snapshot = self._progress.courses[number].lane, self._progress.snapshots[number]
         pieces, total = self._study.log.survey.pieces, self._engine.blank(lane)
         if any(name.startswith(snapshots.LEDGER) for name in snapshot):
@@ -177,7 +184,9 @@ class Driver:
         mark = snapshots.position(self._study, snapshot)[1]
         first = sum(each.row <= mark.row for each in pieces) - 1
         while first in self._early:
-            (more := self._engine.blank(lane)).restore(self._early.pop(first))
+            if isinstance(sums := self._early.pop(first), InputError):
+                raise sums
+            (more := self._engine.blank(lane)).restore(sums)
             total.merge(more)
             first += 1
         now = (REPLAYING, pieces[first]) if first < len(pieces) else (FINISHED, mark)

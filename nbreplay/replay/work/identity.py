@@ -25,9 +25,10 @@ _TRIED_ROWS = 1024
 
 
 def identify(engine: Engine, options: Options) -> dict[str, str]:
-    """By what a message would call each thing. Files count by their contents, and not their names."""
+    """By what a message would call each thing. Files count by their contents."""
     log, warm = engine.log, engine.study.warm
-    found: dict[str, Any] = {flag_of(k): value for k, value in plain_options(options).items()}
+    given = plain_options(options) | {"estimators": [e.label for e in engine.settings.estimators]}
+    found: dict[str, Any] = {flag_of(k): None if v == {} else v for k, v in given.items()}
     for name in ("items", "user_graph", "warm_start", "load_policy", "decisions"):
         del found[flag_of(name)]
     own_warm = warm.stored if warm and warm.stored is not log.stored else None

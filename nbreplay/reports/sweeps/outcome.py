@@ -105,9 +105,9 @@ def sweep_pieces(found: Sweep) -> list[Piece]:
     if found.winner and found.judging:
         pieces.append(
             f"The winner, {best.policy}, earned {number(found.winner.value)} "
-            f"({interval(found.winner)}) on {found.judging.log.rows:,} rows that did not choose it, "
-            f"where the logging policy earned {number(found.judging.log.mean_reward)}. Quote that: "
-            "the best of many estimates is too high."
+            f"({interval(found.winner)}) on {found.judging.log.rows:,} rows that did not choose "
+            f"it, where the logging policy earned {number(found.judging.log.mean_reward)}. Quote "
+            "that: the best of many estimates is too high."
         )
         pieces += [
             f"Against {each.against} there: {number(each.difference)} ({interval(each)}), "

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import Any
 
 from nbreplay.data.holdout import Part
@@ -59,7 +58,10 @@ class Plan:
         self.room = self.work.room()
         engine = self._engine(self._specs, replace(self.options, against=None), self._half)
         for player in engine.firsts.values():
-            counts = self._versus in (None, "gini") or hasattr(player.policy, "_figures")
+            counts = (
+                self._versus in (None, "gini")
+                or self._versus in getattr(player.policy, "_figures", dict)()
+            )
             require(counts, f"--versus {self._versus}: {player.label!r} sends nothing. Drop it.")
         return engine
 
@@ -78,12 +80,12 @@ class Plan:
             log = Log(log.stored, replace(log.options, half=half))
         return engine_on(log, specs, settings, options, self.room)
 
-    def run(self, engine: Engine, folder: Path | None, name: str, progress: bool) -> Result:
-        checkpoint = None
-        if folder:
-            identity = identify(engine, self.options)
-            identity |= {"--judge": str(self._judge), "--versus": str(self._versus)}
-            checkpoint = Checkpoint(folder, name, identity)
+    def identify(self, choosing: Engine) -> dict[str, str]:
+        own = {"--judge": str(self._judge), "--versus": str(self._versus)}
+        return identify(choosing, self.options) | own
+
+    def run(self, engine: Engine, checkpoint: Checkpoint | None, progress: bool) -> Result:
+        """A finished pass is kept too, since the next one may be interrupted."""
         with progress_bar(progress) as begin:
             driver = Driver(engine, Job(engine.study, None), self.work, begin, checkpoint)
             driver.run()

@@ -4,20 +4,23 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from nbreplay.data.outputs import refuse_overwrite, require_file, whole_folder
 from nbreplay.data.source import PathLike
-from nbreplay.errors import require
+from nbreplay.errors import InputError, first_line, require
 from nbreplay.replay.forecast import Forecast, forecast
 from nbreplay.replay.trace.command import paths_of
-from nbreplay.replay.work.checkpoint import PARTS, unfinished
+from nbreplay.replay.work.checkpoint import PARTS, Checkpoint, beside, require_same, unfinished
 from nbreplay.reports.charts import check_picture, write_chart
 from nbreplay.reports.sweeps.outcome import Point, Sweep
 from nbreplay.reports.sweeps.plan import Plan
 from nbreplay.reports.sweeps.plot import panels
 
-_ENTRIES = ("sweep.json", "sweep.svg")
+T = TypeVar("T")
+_ENTRIES = ("sweep.json", "sweep.svg", "identity.json")
 
 
 def sweep(
@@ -55,15 +58,24 @@ def sweep(
         require_file(plot)
         refuse_overwrite(plot, inputs)
     if out is not None:
-        _claim(out, force or (plan.work.resume and folder is not None and folder.exists()), inputs)
+        _claim(out, force or plan.work.resume, inputs)
     engine = plan.choosing()
+    identity = plan.identify(engine) if folder else {}
+    if out is not None and not force and (Path(out) / _ENTRIES[0]).exists():
+        before = _read(Path(out) / _ENTRIES[2], dict[str, str])
+        require_same(before, identity, f"the sweep in {out}")
+        if plot is None and not beside(out).exists():
+            return _read(Path(out) / _ENTRIES[0], Sweep)
     with unfinished(folder) if folder else nullcontext():
-        choosing, judging, winner = plan.run(engine, folder, "choosing", progress), None, None
+        checkpoint = Checkpoint(folder, "choosing", identity) if folder else None
+        judging = winner = None
+        choosing = plan.run(engine, checkpoint, progress)
         points = [Point.of(each, plan.settings[each.policy].values) for each in choosing.results]
         ranking = sorted(points, key=lambda p: (p.value is None, -(p.value or 0)))
         if judge and (best := ranking[0]).value is not None:
-            engine = plan.judging(best.policy)
-            judging = plan.run(engine, folder, "judging", progress)
+            of_winner = identity | {"the winner": best.policy}
+            checkpoint = Checkpoint(folder, "judging", of_winner) if folder else None
+            judging = plan.run(plan.judging(best.policy), checkpoint, progress)
             winner = Point.of(judging.results[0], best.grid)
         found = Sweep(ranking, winner, choosing, judging)
         drawn = panels(ranking, plan.settings, versus)
@@ -72,6 +84,7 @@ def sweep(
         if out is not None and folder is not None:
             with whole_folder(out, _ENTRIES, within=folder / PARTS) as draft:
                 (draft / _ENTRIES[0]).write_text(json.dumps(found.to_dict(), indent=2) + "\n")
+                (draft / _ENTRIES[2]).write_text(json.dumps(identity, indent=2) + "\n")
                 write_chart(draft / _ENTRIES[1], *drawn)
     return found
 
@@ -83,6 +96,13 @@ def forecast_sweep(
     shared = {k: v for k, v in keywords.items() if k not in ("versus", "plot", "out", "force")}
     plan = Plan(log, policies, grid, judge, keywords.get("versus"), shared)
     return forecast(plan.choosing(), None, plan.room)
+
+
+def _read(file: Path, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=kind)
+    except (OSError, msgspec.DecodeError) as error:
+        raise InputError(f"{file} cannot be read ({first_line(error)}). Use --force.") from error
 
 
 def _claim(out: PathLike, force: bool, inputs: Sequence[str]) -> None:
