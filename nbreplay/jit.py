@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -55,7 +56,11 @@ def entry(function: F) -> F:
     """
     sources = b"".join(_kernel_files(function.__module__).values())
     function.__qualname__ += f"_{zlib.crc32(sources):08x}"
-    return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    # numba refuses where neither the package nor the home folder can be written to.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(F, compiled)
 
 
 def kernel(function: F) -> F:

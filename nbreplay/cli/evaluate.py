@@ -63,10 +63,5 @@ def evaluate(
         print_forecast(nbreplay.dry_run(log, policies, **given), form)
         return
     result = nbreplay.evaluate(log, policies, progress=sys.stderr.isatty(), **given)
-    if form == "json":
-        output.print_json(result.to_dict())
-    elif form == "csv":
-        click.echo(render.as_csv(result))
-    else:
-        output.print_pieces(render.result_pieces(result), form)
+    output.print_result(result, form, render.as_csv, render.result_pieces)
     output.print_warnings(render.warning_lines(result))

@@ -106,9 +106,4 @@ evaluating_options = together(
 def print_forecast(found: Any, form: str) -> None:
     from nbreplay.replay.forecast import forecast_csv, forecast_pieces
 
-    if form == "json":
-        output.print_json(found.to_dict())
-    elif form == "csv":
-        click.echo(forecast_csv(found))
-    else:
-        output.print_pieces(forecast_pieces(found), form)
+    output.print_result(found, form, forecast_csv, forecast_pieces)

@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -26,6 +26,17 @@ def print_json(value: Any) -> None:
 
 def print_pieces(pieces: Sequence[Piece], form: str) -> None:
     click.echo(render_pieces(pieces, form, width()))
+
+
+def print_result(
+    found: Any, form: str, as_csv: Callable[[Any], str], pieces: Callable[[Any], Sequence[Piece]]
+) -> None:
+    if form == "json":
+        print_json(found.to_dict())
+    elif form == "csv":
+        click.echo(as_csv(found))
+    else:
+        print_pieces(pieces(found), form)
 
 
 def print_warnings(lines: Iterable[str]) -> None:

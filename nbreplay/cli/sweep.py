@@ -64,10 +64,5 @@ def sweep(
         print_forecast(forecast_sweep(log, policies, **given), form)
         return
     found = nbreplay.sweep(log, policies, progress=sys.stderr.isatty(), **given)
-    if form == "json":
-        output.print_json(found.to_dict())
-    elif form == "csv":
-        click.echo(outcome.sweep_csv(found))
-    else:
-        output.print_pieces(outcome.sweep_pieces(found), form)
+    output.print_result(found, form, outcome.sweep_csv, outcome.sweep_pieces)
     output.print_warnings(outcome.sweep_warnings(found))

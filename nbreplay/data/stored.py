@@ -1,7 +1,6 @@
 """Writing a log: one Parquet file that carries its own layout, and appears whole or not at all."""
 
 import base64
-import io
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nbreplay.data.array_file import table_bytes
 from nbreplay.data.outputs import whole_or_absent
 from nbreplay.data.schema import Layout
 from nbreplay.data.source import LAYOUT_KEY, PathLike, Source
@@ -75,10 +75,7 @@ def _table(text: str | None) -> pl.DataFrame | None:
 
 
 def _text(table: pl.DataFrame | None) -> str | None:
-    if table is None:
-        return None
-    table.write_parquet(buffer := io.BytesIO())
-    return base64.b85encode(buffer.getvalue()).decode()
+    return None if table is None else base64.b85encode(table_bytes(table).tobytes()).decode()
 
 
 def require_small_tables(size: int) -> None:

@@ -20,9 +20,8 @@ from nbreplay.replay.trace.recorder import Tracing
 from nbreplay.replay.trace.writing import TAKEN, claim_folder, write_run
 from nbreplay.replay.training import save_policies
 from nbreplay.replay.work.checkpoint import PARTS, Checkpoint, beside, require_same, unfinished
-from nbreplay.replay.work.driver import Driver
+from nbreplay.replay.work.driver import drive
 from nbreplay.replay.work.identity import identify
-from nbreplay.replay.work.legs import Job
 from nbreplay.replay.work.plan import Work
 
 T = TypeVar("T", Options, Work)
@@ -53,38 +52,34 @@ class Call:
             refuse_overwrite(self._save, inputs)
             require_file(self._save)
 
-    def _start(self) -> tuple[Engine, Job]:
+    def _start(self) -> tuple[Engine, Tracing | None]:
         options, traced = self._options, self._out is not None
         engine = start_engine(self._log, self._specs, options, traced, self._room)
-        tracing = None
-        if traced:
-            tracing = Tracing(engine.study, options.clusters, options.explain_actions)
-            if not beside(self._out).exists():
-                require_disk(engine, tracing, self._room, self._out)
-        return engine, Job(engine.study, tracing)
+        if not traced:
+            return engine, None
+        tracing = Tracing(engine.study, options.clusters, options.explain_actions)
+        if not beside(self._out).exists():
+            require_disk(engine, tracing, self._room, self._out)
+        return engine, tracing
 
     def forecast(self) -> Forecast:
-        engine, job = self._start()
-        return forecast(engine, job.tracing, self._room)
+        return forecast(*self._start(), self._room)
 
     def run(self, begin: Begin) -> Result:
-        engine, job = self._start()
+        engine, tracing = self._start()
         if self._folder is None:
-            Driver(engine, job, self._work, begin).run()
+            drive(engine, self._work, begin)
             return self._saved(engine, summarise(engine))
         checkpoint = Checkpoint(self._folder, "pass", identify(engine, self._options))
         if finished := self._finished(checkpoint):
             return finished
         with unfinished(self._folder):
-            progress = Driver(
-                engine, job, self._work, begin, checkpoint, self._folder / PARTS
-            ).run()
-            if self._out is None:
+            keeper = drive(engine, self._work, begin, checkpoint, tracing, self._folder / PARTS)
+            if tracing is None:
                 return self._saved(engine, summarise(engine))
             call = self._log, self._policies, self._options
-            return self._saved(
-                engine, write_run(engine, job, progress, self._out, call, checkpoint)
-            )
+            result = write_run(engine, tracing, keeper.progress, self._out, call, checkpoint)
+            return self._saved(engine, result)
 
     def _finished(self, checkpoint: Checkpoint) -> Result | None:
         """A run that is to be resumed may have come to its end. Any other run there is kept."""

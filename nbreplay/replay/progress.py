@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-Advance = Callable[[int], None]
+Advance = Callable[[float], None]
 Begin = Callable[[int], Advance]
 """Takes the number of rows, and gives the function that counts them off."""
 

@@ -16,6 +16,7 @@ import polars as pl
 from nbreplay.data.outputs import refuse_overwrite, whole_or_absent
 from nbreplay.data.schema import find_column
 from nbreplay.data.source import PathLike
+from nbreplay.data.sql_text import literal, quoted
 from nbreplay.data.users import read_users
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.replay.trace.manifest import ENTRIES, Manifest, read_manifest
@@ -124,17 +125,6 @@ def refusing(message: str = _YOUR_SQL) -> Iterator[None]:
     except (duckdb.Error, pl.exceptions.PolarsError) as error:
         told = str(error).split("\n\n")[0].split("\nLINE")[0]
         raise InputError(message.format(" ".join(told.split()).rstrip(".?!"))) from error
-
-
-def literal(value: str | None) -> str:
-    """Text as a SQL string. A view cannot take parameters."""
-    if value is None:
-        return "NULL"
-    return " || chr(0) || ".join("'" + part.replace("'", "''") + "'" for part in value.split("\0"))
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def comparator(manifest: Manifest) -> str:

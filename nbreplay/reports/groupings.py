@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from nbreplay.data.schema import OUTCOMES, find_column
+from nbreplay.data.sql_text import literal, quoted
 from nbreplay.errors import InputError, nearest, require
 from nbreplay.replay.trace.manifest import Manifest
-from nbreplay.reports.database import Connection, literal, quoted
+from nbreplay.reports.database import Connection
 
 _MACROS = {
     "cluster": ("by_cluster", "cluster"),

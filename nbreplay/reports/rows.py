@@ -9,8 +9,9 @@ from duckdb import DuckDBPyRelation
 
 from nbreplay.data.outputs import whole_or_absent
 from nbreplay.data.source import PathLike
+from nbreplay.data.sql_text import quoted
 from nbreplay.errors import require
-from nbreplay.reports.database import Runs, connect, protect, quoted, refusing, select
+from nbreplay.reports.database import Runs, connect, protect, refusing, select
 from nbreplay.tables import FORMULA, Table
 
 MOST_PRINTED = 1000

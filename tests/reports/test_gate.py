@@ -14,6 +14,7 @@ import yaml
 
 import nbreplay
 from benchmarks import gate as study
+from nbreplay.replay.work.plan import Work
 from nbreplay.reports.gate.config import Check
 from nbreplay.reports.gate.rule import decide
 from nbreplay.testing import assert_no_regression
@@ -247,7 +248,7 @@ def test_a_wrong_configuration_is_refused(text, words, tmp_path, monkeypatch):
 
 
 def test_a_check_takes_every_option_of_evaluate_and_the_manual_has_every_key():
-    keywords = set(nbreplay.evaluate.__kwdefaults__) - {"progress"}
+    keywords = set(nbreplay.evaluate.__kwdefaults__) - {"progress", *vars(Work())}
     assert keywords <= set(Check.__struct_fields__)
     page = (ROOT / "docs/gate.md").read_text()
     assert all(f"`{key}`" in page for key in set(Check.__struct_fields__) - keywords)

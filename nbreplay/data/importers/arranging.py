@@ -8,11 +8,12 @@ import polars as pl
 from nbreplay.data.arrays import is_number
 from nbreplay.data.csv_types import CsvOptions, as_times
 from nbreplay.data.ids import as_ids
-from nbreplay.data.importers.workshop import ORIGIN, Rearranged, Workshop, text
+from nbreplay.data.importers.workshop import ORIGIN, Rearranged, Workshop
 from nbreplay.data.items import UNNAMED_INDEX
 from nbreplay.data.likely import suggestion
 from nbreplay.data.schema import find_column, require_column
 from nbreplay.data.source import ROW, Source
+from nbreplay.data.sql_text import literal
 from nbreplay.data.validation import LARGEST, Checks
 from nbreplay.errors import InputError, listing, require, require_choice
 
@@ -162,7 +163,7 @@ class Arrangement:
         kind, remedy = "INTERVAL", "Give a length with its unit, such as 30m, 2h or 7d."
         if True in numeric:
             kind, remedy = "DOUBLE", "The times are plain numbers, so give it as one in their unit."
-        value = f"TRY_CAST({text(window)} AS {kind})"
+        value = f"TRY_CAST({literal(window)} AS {kind})"
         bare = kind == "INTERVAL" and not any(letter.isalpha() for letter in window)
         (fits,) = self._shop.row(f"SELECT {value} > {value} * 0")
         require(bool(fits) and not bare, f"--window {window} cannot be used. {remedy}")

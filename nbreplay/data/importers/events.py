@@ -68,8 +68,12 @@ def line_by_line(
             yield Damaged(fault.cause, fault.text, at)
 
 
+def most_candidates(width: int) -> int:
+    return min(MAX_CANDIDATES, MAX_EVENT_VALUES // width)
+
+
 def check_offer(candidates: Sequence[str], width: int) -> None:
-    most = min(MAX_CANDIDATES, MAX_EVENT_VALUES // width)
+    most = most_candidates(width)
     if len(candidates) > most:
         raise Damaged(f"it offers over {most:,} actions, the limit at this width", len(candidates))
     if len(set(candidates)) < len(candidates):

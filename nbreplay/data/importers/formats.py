@@ -13,11 +13,12 @@ from nbreplay.data.csv_source import CsvSource
 from nbreplay.data.csv_types import CsvOptions, Use
 from nbreplay.data.importers.dsjson import MAX_NESTING
 from nbreplay.data.importers.lines import MAX_LINE
-from nbreplay.data.importers.workshop import Workshop, text
+from nbreplay.data.importers.workshop import Workshop
 from nbreplay.data.opening import open_source
 from nbreplay.data.parquet_source import ParquetSource
 from nbreplay.data.remote_file import is_url
 from nbreplay.data.source import PathLike, Source, require_distinct, short_name
+from nbreplay.data.sql_text import literal, quoted
 from nbreplay.data.structs import unpacked
 from nbreplay.errors import InputError, first_line, require
 
@@ -63,7 +64,7 @@ def open_query(sql: str, databases: Sequence[PathLike], shop: Workshop) -> Sourc
     def frames() -> Iterator[pl.DataFrame]:
         with shop.explaining("--query failed: {}. Fix it."):
             for path in databases:
-                shop.database.execute(f"ATTACH {text(path)} AS given (READ_ONLY); USE given")
+                shop.database.execute(f"ATTACH {literal(path)} AS given (READ_ONLY); USE given")
             kinds = [each.type.name for each in shop.database.extract_statements(sql)]
             require(kinds == ["SELECT"], "--query must be one SELECT, such as 'FROM events'.")
             yield from shop.frames(_portable(shop.database.sql(sql)))
@@ -116,7 +117,7 @@ def _json_lines(path: PathLike, shop: Workshop) -> Iterator[pl.DataFrame]:
         f"maximum_object_size = {MAX_LINE}"
     )
     with shop.explaining(f"{path} cannot be read: {{}}. Give one JSON object a line."):
-        lines = shop.database.sql(f"FROM read_json({text(glob.escape(str(path)))}, {options})")
+        lines = shop.database.sql(f"FROM read_json({literal(glob.escape(str(path)))}, {options})")
         yield from shop.frames(_portable(lines))
 
 
@@ -125,8 +126,8 @@ def _portable(relation: Any) -> Any:
     relation = relation.project("*")
     forms = {"HUGEINT": "{}::VARCHAR", "UHUGEINT": "{}::VARCHAR", "UUID": "{}::VARCHAR"}
     forms |= {"INTERVAL": "{}::VARCHAR", "JSON": "{} ->> '$'"}
-    quoted = ['"' + name.replace('"', '""') + '"' for name in relation.columns]
+    list(map(quoted, relation.columns))
     kinds = [forms.get(str(kind), "{}") for kind in relation.types]
     return relation.project(
-        ", ".join(f"{kind.format(c)} AS {c}" for c, kind in zip(quoted, kinds, strict=True))
+        ", ".join(f"{kind.format(c)} AS {c}" for c, kind in zip(names, kinds, strict=True))
     )

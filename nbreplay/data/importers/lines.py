@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import pyarrow as pa
 
+from nbreplay.data.decoding import SMALLEST_PROPENSITY
 from nbreplay.data.source import PathLike
 from nbreplay.errors import InputError, first_line
 
@@ -59,7 +60,7 @@ def number(text: object, what: str) -> float:
 
 
 def probability(text: object) -> float:
-    if not 1e-30 <= (value := number(text, "the probability")) <= 1:
+    if not SMALLEST_PROPENSITY <= (value := number(text, "the probability")) <= 1:
         raise Damaged("the probability is outside (0, 1]", text)
     return value
 

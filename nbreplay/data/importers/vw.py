@@ -6,7 +6,6 @@ from functools import partial
 
 from nbreplay.data.catalog import MAX_CANDIDATES
 from nbreplay.data.importers.events import (
-    MAX_EVENT_VALUES,
     Event,
     Format,
     Parsed,
@@ -15,6 +14,7 @@ from nbreplay.data.importers.events import (
     check_offer,
     import_events,
     line_by_line,
+    most_candidates,
 )
 from nbreplay.data.importers.lines import Damaged, bucket, number, numbered_lines, probability
 from nbreplay.data.source import PathLike
@@ -125,7 +125,7 @@ def _single_line(line: str, width: int) -> Event | str:
 
 
 def _blocks(path: PathLike, width: int) -> Iterator[Parsed]:
-    most = min(MAX_CANDIDATES, MAX_EVENT_VALUES // width) + 2
+    most = most_candidates(width) + 2
     for filled, block in itertools.groupby(numbered_lines(path), lambda line: bool(line[1])):
         if filled:
             yield _block(list(itertools.islice(block, most)), width)

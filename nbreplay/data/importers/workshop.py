@@ -14,16 +14,13 @@ import pyarrow as pa
 from nbreplay.data.parquet_source import ParquetSource
 from nbreplay.data.schema import Layout
 from nbreplay.data.source import ROW, Source, Wanted
+from nbreplay.data.sql_text import literal
 from nbreplay.data.stored import write_log
 from nbreplay.errors import InputError, first_line
 
 ORIGIN = "__nbreplay_origin"
 """A draft's column with the row of the user's table that each of its rows comes from."""
 _PIECE_ROWS = 1 << 13
-
-
-def text(value: object) -> str:
-    return "'" + str(value).replace("'", "''") + "'"
 
 
 class Workshop:
@@ -41,7 +38,7 @@ class Workshop:
         database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         database.execute("SET python_enable_replacements = false")
         with self.explaining("--memory-limit cannot be used: {}. Write it as 2GB."):
-            database.execute(f"SET memory_limit = {text(self._memory_limit)}")
+            database.execute(f"SET memory_limit = {literal(self._memory_limit)}")
         return database
 
     def close(self) -> None:
@@ -74,7 +71,7 @@ class Workshop:
             )
             for f in frames
         )
-        file = text(glob.escape(str(self.write(renamed))))
+        file = literal(glob.escape(str(self.write(renamed))))
         return (
             f"(SELECT * RENAME (file_row_number AS place) FROM read_parquet({file}, "
             "file_row_number = true, hive_partitioning = false))"

@@ -182,8 +182,8 @@ class NeuralPolicy(Scheduled):
         kept = self._experience
         layout = self._layout(len(setup.actions), kept.context_width, kept.arm_width)
         self._blocks, self._f = layout.blocks, self._trainer("f", self._net(layout, setup), setup)
-        self._arms = max(layout.blocks, setup._book.form.most_candidates)
-        self._fit_tile(self._arms * self._values_per_arm(self._f.net))
+        arms = max(layout.blocks, setup._book.form.most_candidates)
+        self._fit_tile(arms * self._values_per_arm(self._f.net))
 
     def _values_per_arm(self, net: Net) -> int:
         return net.size // 16 + 1 if net.explicit else net.width

@@ -27,9 +27,10 @@ from nbreplay.replay.trace.manifest import (
     Measure,
 )
 from nbreplay.replay.trace.parts import join_parts
+from nbreplay.replay.trace.recorder import Tracing
 from nbreplay.replay.work.checkpoint import PARTS, Checkpoint, Progress, beside
 from nbreplay.replay.work.identity import LOG
-from nbreplay.replay.work.legs import TRACE, Job
+from nbreplay.replay.work.legs import TRACE
 
 _LIBRARIES = ("nbreplay", "numpy", "numba", "polars", "pyarrow", "scipy", "torch")
 TAKEN = "{} already holds a run. Name another folder, or replace it with --force."
@@ -52,7 +53,7 @@ def claim_folder(out: PathLike, force: bool, log: Any, options: Options) -> None
 
 def write_run(
     engine: Engine,
-    job: Job,
+    tracing: Tracing,
     progress: Progress,
     out: PathLike,
     call: tuple[Any, Any, Options],
@@ -64,8 +65,7 @@ def write_run(
         call: the log, the policies and the options, as they were given.
     """
     (log, policies, options), opened, layout = call, engine.log, engine.log.layout
-    tracing, source, tables = job.tracing, beside(out) / PARTS, defaultdict[str, list[Path]](list)
-    assert tracing is not None
+    source, tables = beside(out) / PARTS, defaultdict[str, list[Path]](list)
     for course in progress.courses:
         for table, names in course.parts.items():
             tables[table] += [source / name for name in names]

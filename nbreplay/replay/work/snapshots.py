@@ -36,6 +36,10 @@ def rows_done(study: Study, snapshot: Arrays) -> int:
     return rows + study.warm_rows * (phase != WARMING)
 
 
+def policies_in(snapshot: Arrays) -> Arrays:
+    return {k: v for k, v in snapshot.items() if k.startswith(("run/", "reference/"))}
+
+
 def take_snapshot(engine: Engine) -> Arrays:
     """Its arrays are views, which hold until the engine goes on."""
     arrays = at(engine.phase, engine.mark) | prefixed(LEDGER, engine.ledger.arrays())

@@ -25,8 +25,7 @@ from nbreplay.replay.trace.command import paths_of
 from nbreplay.replay.trace.recorder import Tracing
 from nbreplay.replay.trace.writing import claim_folder, write_run
 from nbreplay.replay.work.checkpoint import PARTS, beside, unfinished
-from nbreplay.replay.work.driver import Driver
-from nbreplay.replay.work.legs import Job
+from nbreplay.replay.work.driver import drive
 from nbreplay.replay.work.plan import Work
 from nbreplay.reports.gate import baseline as stored
 from nbreplay.reports.gate import identity
@@ -141,11 +140,11 @@ def _run(
             engine.run(begin, pairing)
             result = summarise(engine)
         else:
-            job = Job(engine.study, Tracing(engine.study, check.clusters, check.explain_actions))
+            tracing = Tracing(engine.study, check.clusters, check.explain_actions)
             with unfinished(folder := beside(check.out)):
-                passed = Driver(engine, job, Work(), begin, parts=folder / PARTS).run([pairing])
+                keeper = drive(engine, Work(), begin, None, tracing, folder / PARTS, [pairing])
                 call = check.log, check.policy, options
-                result = write_run(engine, job, passed, check.out, call)
+                result = write_run(engine, tracing, keeper.progress, check.out, call)
     own = result.results[0]
     now = _about(engine, own, pairing, columns)
     outcome = Outcome(

@@ -16,9 +16,8 @@ from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.result import Result
 from nbreplay.replay.summary import summarise
 from nbreplay.replay.work.checkpoint import Checkpoint
-from nbreplay.replay.work.driver import Driver
+from nbreplay.replay.work.driver import drive
 from nbreplay.replay.work.identity import identify
-from nbreplay.replay.work.legs import Job
 from nbreplay.replay.work.plan import Work
 from nbreplay.reports.sweeps.grid import expand
 
@@ -87,7 +86,5 @@ class Plan:
     def run(self, engine: Engine, checkpoint: Checkpoint | None, progress: bool) -> Result:
         """A finished pass is kept too, since the next one may be interrupted."""
         with progress_bar(progress) as begin:
-            driver = Driver(engine, Job(engine.study, None), self.work, begin, checkpoint)
-            driver.run()
-        driver.keep()
+            drive(engine, self.work, begin, checkpoint).keep()
         return summarise(engine)
