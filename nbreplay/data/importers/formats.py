@@ -126,7 +126,7 @@ def _portable(relation: Any) -> Any:
     relation = relation.project("*")
     forms = {"HUGEINT": "{}::VARCHAR", "UHUGEINT": "{}::VARCHAR", "UUID": "{}::VARCHAR"}
     forms |= {"INTERVAL": "{}::VARCHAR", "JSON": "{} ->> '$'"}
-    list(map(quoted, relation.columns))
+    names = list(map(quoted, relation.columns))
     kinds = [forms.get(str(kind), "{}") for kind in relation.types]
     return relation.project(
         ", ".join(f"{kind.format(c)} AS {c}" for c, kind in zip(names, kinds, strict=True))
