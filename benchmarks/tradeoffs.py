@@ -12,7 +12,7 @@ from pathlib import Path
 import nbreplay
 
 SWEEPS = {
-    "privacy": ("private-linucb", {"epsilon": [0.1, 1, 3, 10, 30, 100, 1000, 10_000]}, None),
+    "privacy": ("private-linucb", {"epsilon": [0.1, 0.3, 1, 3, 10, 30, 100, 1000]}, None),
     "federation": ("federated-linucb", {"threshold": [0, 1, 10, 100, 1000, "inf"]}, "bytes"),
     "exposure": ("fairx-lints", {"c": [0, 1, 3, 10, 30, 1000]}, "gini"),
 }

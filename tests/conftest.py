@@ -1,3 +1,11 @@
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 from hypothesis import settings
@@ -25,6 +33,29 @@ def small_pieces(monkeypatch):
     """So that a log of a few hundred rows has several batches and pieces."""
     monkeypatch.setattr("nbreplay.data.log._BATCH_ROWS", 64)
     monkeypatch.setattr("nbreplay.data.pieces.PIECE_ROWS", 128)
+
+
+@pytest.fixture(scope="session")
+def scheduler(tmp_path_factory):
+    """A real one with two worker processes, started by the manual's commands on a free port."""
+    from distributed import Client
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    manual = (Path(__file__).parents[1] / "docs/scale.md").read_text().replace("8786", port)
+    apart = {"cwd": tmp_path_factory.mktemp("dask"), "start_new_session": True}
+    processes = [
+        subprocess.Popen([sys.executable, "-m", *line.split()], stderr=subprocess.DEVNULL, **apart)
+        for line in re.findall(r"^(dask .*) &$", manual, re.MULTILINE)
+    ]
+    try:
+        with Client(f"127.0.0.1:{port}", timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield f"127.0.0.1:{port}"
+    finally:
+        for process in processes:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 import nbreplay
 from nbreplay.cli import main
+from nbreplay.data.embedding import DEFAULT_MODEL
 from nbreplay.data.log import Log
 from nbreplay.data.schema import LogOptions
 from nbreplay.policies.protocol import Rounds
@@ -38,6 +39,14 @@ def shared(path):
     if not file.exists():
         pytest.skip(f"{path} is not in ../shared, which is kept outside the repository")
     return file
+
+
+def needs_embedding_model():
+    hub = pytest.importorskip("huggingface_hub", reason="the extra `embed` is not installed")
+    try:
+        hub.hf_hub_download(DEFAULT_MODEL, "config.json")
+    except OSError:
+        pytest.skip("the model hub cannot be reached")
 
 
 def log_l(**columns):

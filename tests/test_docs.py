@@ -1,39 +1,74 @@
-"""The manual's `sh` and `python` blocks run, and it names every option, policy and estimator."""
+"""Every command and snippet of the manual runs, and it names all of the public interface.
 
+`.ci/run` runs the README's commands for installing, and tests/reports/test_query.py the SQL.
+"""
+
+import glob
 import re
 import shlex
+from pathlib import Path
 
-import click
 import pytest
 
 import nbreplay
-from nbreplay.cli import main
 from nbreplay.estimators.registry import ESTIMATORS
-from tests.helpers import ROOT, cli
+from tests.helpers import ROOT, cli, needs_embedding_model
+from tests.manual_files import write_files
+from tests.test_surface import flags
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
+RANKER = """
+class Ranker:
+    columns = ("age",)
+
+    def __init__(self, alpha=1.0):
+        self.alpha = alpha
+
+    def score(self, frame):
+        return frame["age"] * self.alpha * (frame["candidate"] == "hat")
+"""
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
+    text = page.read_text().replace("\\\n", "").replace("$GITHUB_STEP_SUMMARY", "summary.md")
+    if "nbreplay.embed(" in text:
+        needs_embedding_model()
+    if "127.0.0.1:8786" in text:
+        text = text.replace("127.0.0.1:8786", request.getfixturevalue("scheduler"))
     monkeypatch.chdir(tmp_path)
-    nbreplay.simulate("nonlinear", "logs.parquet", rows=2000)
-    for language, block in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL):
+    write_files()
+    Path("ranker.py").write_text(RANKER)
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+        assert language in ("text", "sql", "sh", "python", "toml") or block.startswith(
+            "python3 -m venv"
+        )
         if language == "python":
             exec(block, {})
-        for line in re.findall(r"^nbreplay (.*)", block.replace("\\\n", ""), re.MULTILINE):
-            if language == "sh":
-                assert cli(*shlex.split(line)).exit_code == 0, line
-    for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+        if language == "toml" or "\nclass Ranker" in block:
+            Path("nbreplay.toml" if language == "toml" else "ranker.py").write_text(block)
+        for line in block.splitlines() if language == "sh" else ():
+            program, *words = shlex.split(line, comments=True)
+            assert program in ("nbreplay", "dask"), line
+            expanded = [each for word in words for each in glob.glob(word) or [word]]
+            if program == "nbreplay":
+                assert (done := cli(*expanded)).exit_code == 0, (line, done.stderr)
 
 
-def test_every_policy_and_estimator_is_documented():
-    for name in [*ESTIMATORS, *(policy["name"] for policy in nbreplay.list_policies())]:
-        assert re.search(f"`{name}[`,]", MANUAL), name
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], anchor
 
 
-def test_every_option_of_evaluate_is_documented():
-    for option in main.commands["evaluate"].params:
-        assert not isinstance(option, click.Option) or option.opts[-1] in MANUAL, option.name
+def test_every_policy_estimator_name_and_flag_is_documented():
+    policies = [policy["name"] for policy in nbreplay.list_policies()]
+    names = [*ESTIMATORS, *policies, *nbreplay.__all__, *nbreplay.testing.__all__]
+    assert [name for name in names if not re.search(f"`{name}[`,]", MANUAL)] == []
+    spellings = {tuple(each) for _, *each in flags()}
+    assert [s for s in spellings if not any(re.search(rf"{f}(?![\w-])", MANUAL) for f in s)] == []

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nbreplay.data.array_file import Arrays
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.estimators.running import Running
 
@@ -25,6 +26,15 @@ class LogHistogram(Running):
         bins = self._bin(values)
         for sums, term in zip(self._sums, terms, strict=True):
             np.add.at(sums, bins, term)
+
+    def arrays(self) -> Arrays:
+        """Most bins are empty."""
+        bins = np.flatnonzero(self._sums.any(axis=0))
+        return {"bins": bins, "sums": self._sums[:, bins]}
+
+    def restore(self, arrays: Arrays, prefix: str = "") -> None:
+        self._sums = np.zeros(self._sums.shape)
+        self._sums[:, arrays[f"{prefix}bins"]] = arrays[f"{prefix}sums"]
 
     def filled(self) -> Floats:
         """[terms, bins] in rising order, for the bins whose first term is not 0."""

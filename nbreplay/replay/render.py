@@ -70,7 +70,7 @@ def result_pieces(result: Result) -> list[Piece]:
         pieces.append(Table(("policy", "other estimators", *header[1:3]), once, right=(2, 3)))
     pieces += [
         f"{p.policy}: "
-        + ", ".join(f"{name.replace('_', ' ')} {_figure(v)}" for name, v in p.diagnostics.items())
+        + ", ".join(f"{name.replace('_', ' ')} {figure(v)}" for name, v in p.diagnostics.items())
         + "."
         for p in result.results
         if p.diagnostics
@@ -92,7 +92,7 @@ def result_pieces(result: Result) -> list[Piece]:
     return [*pieces, " ".join(notes), *result.notes]
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 

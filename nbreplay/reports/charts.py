@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import vl_convert
 
@@ -32,6 +33,8 @@ def panel(
     across: dict[str, Any] = {"field": "x", "title": x, "type": "ordinal", "sort": None}
     if frame["x"].dtype.is_numeric():
         across |= {"type": "quantitative", "scale": {"type": scale, "zero": False, "padding": 8}}
+    if scale in ("log", "symlog"):
+        across = _by_powers(across, frame["x"])
     up = {"field": "y", "title": y, "type": "quantitative", "scale": {"zero": False}}
     colour = {
         **{"field": "series", "type": "nominal", "title": None, "sort": None},
@@ -51,6 +54,17 @@ def panel(
         layers.append({"mark": mark, "encoding": text})
     values = {"values": frame.to_dicts()}
     return {"title": title, "width": 380, "height": 240, "data": values, "layer": layers}
+
+
+def _by_powers(across: dict[str, Any], x: pl.Series) -> dict[str, Any]:
+    """Ticks at powers of ten. Where there is a 0, it lies about one power before the first."""
+    powers, largest = np.log10(x.filter(x > 0).to_numpy()), x.to_numpy().max()
+    ticks = [10.0**power for power in range(int(np.floor(powers.min())), int(powers.max()) + 1)]
+    scale = {"type": across["scale"]["type"], "nice": False, "domain": [x.min(), 1.5 * largest]}
+    if scale["type"] == "symlog":
+        scale["constant"], ticks = ticks[0] / 10, [0, *ticks]
+    labels = "format(datum.value, datum.value < 10000 ? '~g' : '~s')"
+    return across | {"scale": scale, "axis": {"values": ticks, "labelExpr": labels}}
 
 
 def write_chart(file: PathLike, *panels: dict[str, Any]) -> None:

@@ -5,8 +5,7 @@ import polars as pl
 import pytest
 
 import nbreplay
-from nbreplay.data.embedding import DEFAULT_MODEL
-from tests.helpers import cli, one, refusal
+from tests.helpers import cli, needs_embedding_model, one, refusal
 
 FOOD = ["tomato soup", "apple pie", "grilled salmon", "cheese omelette", "fried rice", "pancakes"]
 TOOLS = ["claw hammer", "power drill", "hand saw", "steel wrench", "spirit level", "pliers"]
@@ -14,11 +13,7 @@ TOOLS = ["claw hammer", "power drill", "hand saw", "steel wrench", "spirit level
 
 @pytest.fixture(scope="module", autouse=True)
 def model():
-    hub = pytest.importorskip("huggingface_hub", reason="the extra `embed` is not installed")
-    try:
-        hub.hf_hub_download(DEFAULT_MODEL, "config.json")
-    except OSError:
-        pytest.skip("the model hub cannot be reached")
+    needs_embedding_model()
 
 
 def shop(titles, rows=600):

@@ -79,7 +79,7 @@ def test_one_round_moves_the_release_by_no_more_than_the_bounds_allow():
 def test_the_private_policy_becomes_linucb_as_epsilon_grows(shape):
     log, gaps = random_log(600, **shape), []
     (plain := Bench(log, "linucb,alpha=1")).teach(300)
-    for epsilon in (1e2, 1e10, 1e14, 1e30):
+    for epsilon in (1e2, 1e14, 1e30, 1e60):
         spec = f"private-linucb,alpha=1,feature_bound=30,reward_bound=30,epsilon={epsilon}"
         (bench := Bench(log, spec)).teach(300)
         ours, theirs = bench.choose(300), plain.choose(300)

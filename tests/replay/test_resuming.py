@@ -137,6 +137,7 @@ class CtrlC:
 
 
 def test_ctrl_c_keeps_the_run_and_says_how_to_go_on(save, tmp_path, monkeypatch):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
     log, run = save(random_log().with_row_index("at")), tmp_path / "run"
     command = "evaluate", log, "--policy", f"{__file__}:CtrlC", "--format", "json"
     whole = cli(*command).stdout

@@ -1,9 +1,6 @@
 """`--jobs` and `--scheduler` give the digits of one process, also when a worker dies."""
 
-import json
 import os
-import subprocess
-import sys
 import threading
 
 import numpy as np
@@ -59,27 +56,6 @@ def mine(tmp_path):
     (tmp_path / "neighbour_of_mine.py").write_text("SIGN = -1\n")
     (tmp_path / "mine.py").write_text(MINE)
     return f"{tmp_path}/mine.py:Ranker"
-
-
-@pytest.fixture(scope="module")
-def scheduler(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dask")
-    dask = [sys.executable, "-m", "dask"]
-    shared = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", folder / "address"]
-    shared += ["--dashboard-address", "127.0.0.1:0"]
-    commands = [[*dask, "scheduler", "--port", "0", *shared]]
-    commands += [[*dask, "worker", "--nthreads", "1", "--no-nanny", *shared]] * 3
-    processes = [subprocess.Popen(each, cwd=folder, stderr=subprocess.DEVNULL) for each in commands]
-    try:
-        from distributed import Client
-
-        with Client(scheduler_file=str(folder / "address"), timeout=60) as client:
-            client.wait_for_workers(3, timeout=60)
-        yield json.loads((folder / "address").read_text())["address"]
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
 
 
 @pytest.fixture(params=["jobs", "scheduler"])

@@ -26,11 +26,11 @@ def tree_depth(horizon: int) -> int:
     return 1 + (horizon - 1).bit_length()
 
 
-def noise_bound(deviation: float, depth: int, width: int, releases: float) -> float:
-    """Υ: with probability 0.99, no release's noise has an eigenvalue beyond it.
+def noise_bounds(deviation: float, depth: int, width: int, releases: float) -> tuple[float, float]:
+    """With probability 0.98, no release's noise passes these: in A's eigenvalues, and b's length.
 
-    A release sums at most `depth` nodes' noise, which is a Gaussian orthogonal matrix. Its greatest
-    eigenvalue averages at most σ√(2·depth·width), with Gaussian tails of deviation σ√depth.
+    A release sums at most `depth` nodes' noise. In A that is a Gaussian orthogonal matrix, whose
+    greatest eigenvalue averages at most σ√(2·depth·width), with tails of deviation σ√depth.
     """
-    tail = math.sqrt(2 * math.log(2 * releases / 0.01))
-    return deviation * math.sqrt(depth) * (math.sqrt(2 * width) + tail)
+    summed, tail = deviation * math.sqrt(depth), math.sqrt(2 * math.log(2 * releases / 0.01))
+    return summed * (math.sqrt(2 * width) + tail), summed * (math.sqrt(width) + tail) / math.sqrt(2)

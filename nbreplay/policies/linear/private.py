@@ -14,7 +14,7 @@ from nbreplay.policies.algebra import dot
 from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
 from nbreplay.policies.draws import normal_quantile, uniform
 from nbreplay.policies.linear.plain import PlainLinear
-from nbreplay.policies.linear.privacy import gaussian_deviation, noise_bound, tree_depth
+from nbreplay.policies.linear.privacy import gaussian_deviation, noise_bounds, tree_depth
 from nbreplay.policies.linear.ridge import pack_outer, refresh, variance
 from nbreplay.policies.linear.separate import Separate
 from nbreplay.policies.linear.vectors import write_vector
@@ -127,11 +127,13 @@ class PrivateLinUCB(PlainLinear):
 
     Vectors x are cut to length L and rewards r to ±B. The running sum of vvᵀ, for v = [x; r], is
     released through a binary tree of depth m = 1 + ⌈log₂ T⌉. Each node gains (G + Gᵀ)/2, where G
-    has independent N(0, σ²) entries, and A is shifted by twice a bound on that noise.
+    has independent N(0, σ²) entries, and A is shifted by 2Υ, for a bound Υ on that noise. The
+    bonus's weight is α + S√(3Υ) + γ, where γ bounds what the noise does to b.
     Shariff and Sheffet (2018), arXiv:1810.00068. docs/tradeoffs.md says what is protected.
 
     Departures: σ is that of one analytic Gaussian mechanism of sensitivity √(2m)·(L² + B²), which
-    is less than the paper's. α is a constant. Entries that are 0 whatever the data get no noise.
+    is less than the paper's. α is a constant, and S is B/L. Entries that are 0 whatever the data
+    get no noise.
     """
 
     epsilon: Annotated[Annotated[float, Meta(ge=1e-6, lt=1e100)], "ε: less is more private."] = 1.0
@@ -139,7 +141,7 @@ class PrivateLinUCB(PlainLinear):
     feature_bound: Annotated[Bound, "L: a longer vector is shrunk to this length."] = 1.0
     reward_bound: Annotated[Bound, "B: rewards are cut to lie within this of 0."] = 1.0
     horizon: Annotated[Count, "T: after this many rewards it learns no more."] = 1 << 20
-    alpha: Annotated[NonNegative | None, "The bonus's weight. Unset: B/2."] = None
+    alpha: Annotated[NonNegative | None, "The bonus's weight without noise. Unset: B/2."] = None
 
     _kind = GREEDY
 
@@ -163,9 +165,13 @@ class PrivateLinUCB(PlainLinear):
         self._require_room(8 * (depth + 6) * count * size, count, width)
         sensitivity = math.sqrt(2 * depth) * (self.feature_bound**2 + self.reward_bound**2)
         deviation = gaussian_deviation(sensitivity, self.epsilon, self.delta)
-        shift = 2 * noise_bound(deviation, depth, width, self.horizon * count)
-        ridges = own.ridges.prior(count, count, width, 1, self.ridge + shift, factored=False)
-        self._model = own = own._replace(ridges=ridges)
+        in_a, in_b = noise_bounds(deviation, depth, width, self.horizon * count)
+        wider = self.reward_bound / self.feature_bound * math.sqrt(3 * in_a) + in_b / math.sqrt(
+            in_a
+        )
+        rewards = own.rewards._replace(explore=own.rewards.explore + wider)
+        ridges = own.ridges.prior(count, count, width, 1, self.ridge + 2 * in_a, factored=False)
+        self._model = own = own._replace(ridges=ridges, rewards=rewards)
         exact = np.tile(np.append(ridges.gram[0, : size - width], np.zeros(width)), (count, 1))
         self._private = Private(
             released=own,

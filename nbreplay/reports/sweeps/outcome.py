@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from nbreplay.replay.render import number_format, warning_lines, widths
+from nbreplay.replay.render import figure, number_format, warning_lines, widths
 from nbreplay.replay.result import PolicyResult, Result
 from nbreplay.tables import Piece, Table, render_pieces
 
@@ -84,10 +84,7 @@ def sweep_pieces(found: Sweep) -> list[Piece]:
     rows = [
         (
             *(rank, p.policy, number(p.value), interval(p), f"{p.accepted:,}"),
-            *(
-                f"{p.diagnostics[k]:,.3f}".rstrip("0").rstrip(".") if k in p.diagnostics else "-"
-                for k in figures
-            ),
+            *(figure(p.diagnostics[k]) if k in p.diagnostics else "-" for k in figures),
         )
         for rank, p in enumerate(found.ranking[:_SHOWN], 1)
     ]

@@ -29,7 +29,7 @@ def panels(
                 "x": p.diagnostics.get(versus) if versus else p.grid[key],
             }
             | {"y": p.value, "low": p.low, "high": p.high}
-            | ({"label": f"{key}={p.grid[key]}"} if versus else {})
+            | ({"label": p.grid[key]} if versus else {})
             for label, setting in settings.items()
             if (p := by_label.get(label)) and setting.without(key) in lines[:_MOST_LINES]
         ]
@@ -37,8 +37,14 @@ def panels(
         numbers, scale = frame["x"].cast(pl.Float64, strict=False).to_numpy(), "linear"
         if (abs(numbers) < float("inf")).all():
             frame, positive = frame.with_columns(x=numbers), numbers[numbers > 0]
-            if len(positive) and positive.max() >= 30 * positive.min() and versus != "gini":
+            if (
+                len(positive)
+                and positive.max() >= 30 * positive.min()
+                and versus != "gini"
+                and numbers.min() >= 0
+            ):
                 scale = "log" if len(positive) == len(numbers) else "symlog"
         title = _TITLES.get(versus, versus) if versus else key
-        found.append(panel(frame, title, _VALUE, lines[0] if len(lines) == 1 else "", scale))
+        about = [*lines[: len(lines) == 1], *[f"labelled by {key}"] * bool(versus)]
+        found.append(panel(frame, title, _VALUE, ", ".join(about), scale))
     return found
