@@ -31,6 +31,7 @@ class Finished(NamedTuple):
 def measure(*command: object, one_core: bool = True) -> Finished:
     words = [sys.executable, "-c", _PARENT, str(one_core), *map(str, command)]
     environment = os.environ | (_ONE_THREAD if one_core else {})
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     return Finished(*json.loads(subprocess.check_output(words, env=environment)))
 
 

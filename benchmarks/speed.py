@@ -1,4 +1,4 @@
-"""Speed against plain implementations, and memory against the log's length, on one core.
+"""Speed against plain implementations, on one core.
 
     python benchmarks/speed.py
 
@@ -12,8 +12,6 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", POLARS_MAX_THRE
 
 # ruff: noqa: E402
 import math
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -137,41 +135,6 @@ def neural(log: Log) -> list[tuple[str, float, float, str]]:
     ]
 
 
-def peak_megabytes(*arguments: object) -> float:
-    """Measured from a small parent, since a child's peak starts at its parent's size."""
-    measure = (
-        "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [
-        sys.executable,
-        "-c",
-        measure,
-        sys.executable,
-        "-m",
-        "nbreplay",
-        *map(str, arguments),
-    ]
-    return int(subprocess.check_output(command)) / 1024
-
-
-def memory(folder: Path) -> Table:
-    logs = {rows: folder / f"{rows}.parquet" for rows in (ROWS, 10 * ROWS)}
-    peaks = {
-        "simulate": [
-            peak_megabytes("simulate", "linear", "--rows", n, "-o", p) for n, p in logs.items()
-        ]
-    }
-    for policy in ("linucb", "neuralts"):
-        peak_megabytes("evaluate", "--policy", policy, logs[ROWS])  # The compiler's memory.
-        peaks[f"evaluate {policy}"] = [
-            peak_megabytes("evaluate", "--policy", policy, p) for p in logs.values()
-        ]
-    rows = [(name, f"{a:.0f}", f"{b:.0f}", f"{b / a:.2f}", "1.2") for name, (a, b) in peaks.items()]
-    return Table(("peak MB", "1 million rows", "10 million", "ratio", "target"), rows, (1, 2, 3, 4))
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "log.parquet"
@@ -182,9 +145,7 @@ def main() -> None:
             for name, ours, plain, target in (*linear(path, log), *neural(log))
         ]
         header = ("rows a second", "nbreplay", "plain", "ratio", "target")
-        print(Table(header, rows, (1, 2, 3, 4)).markdown(), end="\n\n", flush=True)
-        if "--no-memory" not in sys.argv:
-            print(memory(Path(folder)).markdown())
+        print(Table(header, rows, (1, 2, 3, 4)).markdown())
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
@@ -36,6 +37,20 @@ class _Deferred(Compiler):  # type: ignore[misc]
 _CALLEE = _OPTIONS | {"pipeline_class": _Deferred}
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Loads machine code without loading numba's compiler, which takes most of a second.
+
+    Kernels need none of its runtime. Compiling, if the code is not there, loads it anyway.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh = lambda: None  # numba holds its global lock.
+        try:
+            return super().load_overload(signature, context)
+        finally:
+            del context.refresh
+
+
 @cache
 def _kernel_files(module: str) -> dict[str, bytes]:
     """A module's source if it holds kernels, with those of the kernels that it imports."""
@@ -59,7 +74,7 @@ def entry(function: F) -> F:
     compiled = numba.njit(**_OPTIONS)(function)
     # numba refuses where neither the package nor the home folder can be written to.
     with suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(F, compiled)
 
 

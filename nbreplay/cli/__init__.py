@@ -1,5 +1,7 @@
 """The command line. Each command parses, calls the Python API, and prints."""
 
+import atexit
+import gc
 import signal
 import sys
 import threading
@@ -28,6 +30,9 @@ class _Commands(click.Group):
         if threading.current_thread() is threading.main_thread():
             # As on Ctrl-C, so that a job that is stopped takes its drafts with it.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # Full collections go over every imported object: a quarter of a short command's time.
+        gc.set_threshold(*gc.get_threshold()[:2], 100)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except InputError as error:

@@ -21,6 +21,8 @@ def frozen(array: A) -> A:
     Policies share a batch, so none may write to it; and numba compiles a kernel once for
     each mix of writable and read-only arguments, so inputs are always of the second kind.
     """
+    if not array.flags.writeable and array.flags.c_contiguous:
+        return array
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view  # type: ignore[return-value]
@@ -53,7 +55,9 @@ def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
     if isinstance(lists.dtype, pl.List) and lists.dtype.inner in _PLAIN and not lists.has_nulls():
         # The usual case needs no copy, and not even a pass over the entries.
         array = lists.to_arrow()
-        return pl.Series(lists.name, array.flatten()), np.diff(array.offsets.to_numpy())
+        ends = np.from_dlpack(array.offsets)
+        if not (values := array.values[ends[0] : ends[-1]]).null_count:
+            return pl.Series(lists.name, np.from_dlpack(values)), np.diff(ends)
     lengths = lists.arr.len() if isinstance(lists.dtype, pl.Array) else lists.list.len()
     entries = lists.explode(empty_as_null=False, keep_nulls=False)
     return entries, lengths.fill_null(0).cast(pl.Int64).to_numpy()

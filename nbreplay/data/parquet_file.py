@@ -35,7 +35,8 @@ class LocalFile:
         with self._opened() as parquet:
             self.rows: int = parquet.metadata.num_rows
             self.layout: bytes | None = (parquet.metadata.metadata or {}).get(LAYOUT_KEY)
-            self.empty = pl.DataFrame(parquet.schema_arrow.empty_table())
+            # `empty_table` would import pandas, where that is installed.
+            self.empty = pl.DataFrame(pa.Table.from_batches([], parquet.schema_arrow))
 
     def pieces(
         self, columns: list[str], start: int, wanted: Wanted | None

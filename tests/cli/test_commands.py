@@ -62,12 +62,22 @@ def test_policies_lists_and_explains(form):
     ],
 )
 def test_heavy_libraries_load_only_when_needed(save, arguments, absent):
-    command = [sys.executable, "-X", "importtime", "-m", "nbreplay"]
-    command += [word.format(log=save(random_log())) for word in arguments.split()]
+    words = [word.format(log=save(random_log())) for word in arguments.split()]
+    assert not absent & imported_by(*words)
+
+
+def test_kept_kernels_run_without_the_compiler(save):
+    words = "evaluate", save(random_log()), "-p", "linucb"
+    imported_by(*words)
+    assert not {"numba.np.arraymath", "scipy.linalg", "pandas"} & imported_by(*words)
+
+
+def imported_by(*words):
+    command = [sys.executable, "-X", "importtime", "-m", "nbreplay", *words]
     trace = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
     assert "click" in loaded
-    assert not absent & loaded
+    return loaded
 
 
 def test_a_terminal_gets_a_progress_bar(save):
