@@ -21,7 +21,7 @@ def importing() -> None:
     """Turn other files into a log."""
 
 
-@importing.command()
+@importing.command(short_help="Import a log of the Open Bandit Dataset.")
 @_sources
 @options.output_option
 @options.items_option

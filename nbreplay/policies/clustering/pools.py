@@ -7,10 +7,10 @@ import numpy as np
 
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.jit import inlined, kernel
-from nbreplay.policies.clustering.users import Users, clock, look_at, note, predict, teach
+from nbreplay.policies.clustering.users import Users, clock, look_at, note, teach
 from nbreplay.policies.compiled import Seen
 from nbreplay.policies.linear.rewards import center_and_multiplier
-from nbreplay.policies.linear.ridge import Ridges, absorb, observe, refresh, reset
+from nbreplay.policies.linear.ridge import Ridges, absorb, observe, predict, refresh, reset
 from nbreplay.policies.protocol import State
 
 

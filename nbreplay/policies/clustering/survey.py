@@ -10,10 +10,10 @@ from nbreplay.errors import require
 from nbreplay.jit import kernel
 from nbreplay.policies.algebra import aligned_zeros
 from nbreplay.policies.clustering.base import Collaborative
-from nbreplay.policies.clustering.users import Users, predict
+from nbreplay.policies.clustering.users import Users
 from nbreplay.policies.compiled import Seen
 from nbreplay.policies.linear.rewards import center_and_multiplier
-from nbreplay.policies.linear.ridge import pack_outer
+from nbreplay.policies.linear.ridge import pack_outer, predict
 from nbreplay.policies.linear.vectors import write_vector
 from nbreplay.policies.neighbours import Neighbours, sample_users
 from nbreplay.policies.protocol import Setup, State

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.jit import inlined, kernel, vectorised
-from nbreplay.policies.algebra import dot, two_dots
+from nbreplay.policies.algebra import dot
 from nbreplay.policies.compiled import Seen
 from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, deviation, record
-from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer, variance
+from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer
 from nbreplay.policies.linear.vectors import write_vector
 
 
@@ -76,16 +76,6 @@ def look_at(u: Users, seen: Seen, i: int, place: int) -> int:
     write_vector(u.encoding, seen.context[i], seen.arms[i, place], u.x)
     pack_outer(u.x, u.outer)
     return int(seen.candidates[i, place]) if u.blocks > 1 else 0
-
-
-@inlined
-def predict(
-    ridges: Ridges, owner: int, x: Floats, outer: Floats, center: float
-) -> tuple[float, float]:
-    """The predicted reward, and √(xᵀA⁻¹x)."""
-    model = ridges.models[owner]
-    reward, one = two_dots(ridges.theta[model, 0], ridges.theta[model, 1], x, len(x))
-    return reward + center * (1 - one), math.sqrt(max(variance(ridges, model, outer), 0.0))
 
 
 @inlined

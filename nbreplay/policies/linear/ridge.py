@@ -11,7 +11,15 @@ import numpy as np
 
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.jit import inlined, kernel, vectorised
-from nbreplay.policies.algebra import LANES, STRIDE, add_scaled, aligned_zeros, dot, scale_lanes
+from nbreplay.policies.algebra import (
+    LANES,
+    STRIDE,
+    add_scaled,
+    aligned_zeros,
+    dot,
+    scale_lanes,
+    two_dots,
+)
 from nbreplay.policies.protocol import State
 
 _REBUILD_EVERY = 1024
@@ -99,6 +107,16 @@ def pack_outer(x: Floats, out: Floats) -> None:
 @inlined
 def variance(ridges: Ridges, model: int, outer: Floats) -> float:
     return dot(ridges.matrix[model], outer, ridges.matrix.shape[1])
+
+
+@inlined
+def predict(
+    ridges: Ridges, owner: int, x: Floats, outer: Floats, center: float
+) -> tuple[float, float]:
+    """The predicted reward, and √(xᵀA⁻¹x)."""
+    model = ridges.models[owner]
+    reward, one = two_dots(ridges.theta[model, 0], ridges.theta[model, 1], x, len(x))
+    return reward + center * (1 - one), math.sqrt(max(variance(ridges, model, outer), 0.0))
 
 
 @kernel

@@ -1,14 +1,12 @@
 """LinUCB on a tile's hidden features, in the compiled loop."""
 
-import math
 from typing import NamedTuple
 
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.jit import entry, inlined
-from nbreplay.policies.algebra import two_dots
 from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
 from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
-from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer, variance
+from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer, predict
 
 
 class Head(NamedTuple):
@@ -35,13 +33,11 @@ class Head(NamedTuple):
 @inlined
 def _score(m: Head, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
     center, multiplier = center_and_multiplier(m.rewards)
-    model, theta = m.ridges.models[0], m.ridges.theta
     for b in range(seen.offered[i]):
         x = m.shown[i - m.first, b]
-        reward, one = two_dots(theta[model, 0], theta[model, 1], x, len(x))
         pack_outer(x, m.outer)
-        mean[b] = reward + center * (1 - one)
-        spread[b] = multiplier * math.sqrt(max(variance(m.ridges, model, m.outer), 0.0))
+        mean[b], width = predict(m.ridges, 0, x, m.outer, center)
+        spread[b] = multiplier * width
 
 
 @inlined
