@@ -102,7 +102,7 @@ def shop_log(folder: Path, rows: int, catalogue: int, offered: int) -> Path:
 
 def production(folder: Path) -> Table:
     """A million users and string features; `neuralts` beside a tree ranker."""
-    cases = [(MILLION, 500, 20), (MILLION, 50_000, 20), (MILLION, 5000, 20), (MILLION, 5000, 80)]
+    cases = [(MILLION, 500, 20), (MILLION, 5000, 20), (MILLION, 50_000, 20), (MILLION, 5000, 80)]
     policies, lines = ("--policy", "neuralts", "--policy", RANKER), []
     evaluated(shop_log(folder, 5000, 500, 20), *policies)
     for case in [*cases, (20 * MILLION, 5000, 20)]:

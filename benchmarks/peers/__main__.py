@@ -90,7 +90,8 @@ def main(environment: Path) -> None:
         ratio = f"{rate[against] / rate[name]:,.1f}" if against else ""
         figures = f"{rate[name]:,.0f}", f"{peak[name]:,.0f}", f"{rate[floor] / rate[name]:,.1f}"
         rows.append((label, *figures, ratio, "yes" * checked))
-    header = ("", "rows a second", "peak MB", "times the floor", "times ours", "same answer")
+    ratios = "time over the floor's", "time over ours"
+    header = ("", "rows a second", "peak MB", *ratios, "same answer")
     print(Table(header, rows, range(1, 5)).markdown())
 
 
