@@ -32,6 +32,11 @@ def test_chosen_thresholds_beat_dr_on_heavy_weights_and_keep_its_interval(name):
     assert tamed < 0.8 * plain
 
 
+def test_switch_keeps_the_correction_of_a_weight_at_its_threshold():
+    rows = [1.0, 1.0], [2.0, 2.5], [0.5, 0.5], [0.25, 0.25]
+    assert estimators.switch_dr(*rows, threshold=2).value == pytest.approx(0.25 + 2 * 0.5 / 2)
+
+
 def test_a_threshold_leaves_light_weights_alone_and_is_reported():
     log = random_log(5000).with_columns(reward=pl.col("reward") > 0)
     result = one(log, "constant,action=0", estimators="ips,clipped-ips,switch-dr,lambda=2")

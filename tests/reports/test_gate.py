@@ -6,15 +6,18 @@ import shlex
 import shutil
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import polars as pl
 import pytest
 import yaml
+from scipy.stats import norm
 
 import nbreplay
 from benchmarks import gate as study
 from nbreplay.replay.work.plan import Work
+from nbreplay.reports.gate import rule
 from nbreplay.reports.gate.config import Check
 from nbreplay.reports.gate.rule import decide
 from nbreplay.testing import assert_no_regression
@@ -174,6 +177,28 @@ def test_no_setting_lets_a_policy_without_support_pass(repository):
     for policy in ("column,name=odd", "constant,action=9"):
         found = verdict(policy=policy, margin=0.9, undecided="pass")
         assert (found["exit_code"], "no support" in " ".join(found["reasons"])) == (3, True)
+
+
+def test_a_loss_that_choices_without_support_could_make_up_does_not_fail(repository):
+    LOG.with_columns(odd=study.without_support(LOG)["worse"]).write_parquet("log.parquet")
+    found = verdict(policy="column,name=odd", margin=0.001)
+    assert found["difference"] < -found["tolerance"]
+    assert (found["verdict"], found["high"] - found["difference"] > 0.02) == ("undecided", True)
+
+
+def test_a_segments_loss_must_be_surer_the_more_segments_there_are(monkeypatch):
+    def normal(values, tail):
+        return values[0], values[0] + norm.ppf(tail), values[0] + norm.isf(tail)
+
+    def failed(*differences):
+        parts = [SimpleNamespace(differences=[d], rows=1, baseline_value=1) for d in differences]
+        found = rule.judge_segments({("c", str(n)): p for n, p in enumerate(parts)}, 0.1, 0)
+        return [each.difference for each in found if each.verdict == "fail"]
+
+    monkeypatch.setattr(rule, "pooled", normal)
+    assert failed(-2.1) == [-2.1]
+    assert failed(-2.1, 0) == []
+    assert failed(-2.1, -2.3) == [-2.3, -2.1]
 
 
 def test_wrong_propensities_cannot_pass(repository):
