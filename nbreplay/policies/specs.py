@@ -162,7 +162,7 @@ def _convert(parameter: Parameter, text: str) -> Any:
     """Text as the annotated type; without one, as a number or JSON value if it is one."""
     value: Any = text
     for read in (msgspec.json.decode, float, int):
-        with suppress(ValueError, msgspec.DecodeError):
+        with suppress(ValueError):
             value = read(text.lower() if text.lower() in ("true", "false") else text)
     wanted = parameter.type
     if wanted is inspect.Parameter.empty or isinstance(wanted, str):
