@@ -102,7 +102,8 @@ def test_text_stays_text_in_sql_csv_and_markdown(hostile, by):
     cells = [cell for row in csv.reader(io.StringIO(printed("csv"))) for cell in row]
     assert "'=1+1" in cells
     assert "=1+1" not in cells
-    assert not any(raw in printed("markdown") for raw in ("<b>", "\x1b", '" | $'))
+    markdown = printed("markdown")
+    assert not any(raw in markdown for raw in ("<b>", "\x1b", '" | $'))
 
 
 def test_text_stays_text_in_queries_and_explanations(hostile):
