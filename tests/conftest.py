@@ -1,3 +1,4 @@
+import importlib
 import os
 import re
 import signal
@@ -7,12 +8,14 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 from hypothesis import settings
 
 import nbreplay
 
-torch.set_num_threads(1)
+# The tests start many processes. Each would otherwise compile the libraries' source anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+importlib.import_module("torch").set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
