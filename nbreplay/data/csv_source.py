@@ -32,13 +32,17 @@ class CsvSource(Source):
         self._files = [(file, _spelled_like(file, header)) for file in files]
         known = {find_column(name, header): use for name, use in uses.items()}
         self._types = {name: ColumnType(known.get(name, Use.ANY), options) for name in header}
+        # A separator at the end of every line makes a column without a name or a value.
+        void = {name for place, name in enumerate(header) if name == f"unnamed_{place}"}
         self.parts, start = [], 0
         for file, names in self._files:
             for cells in file.cells(names):
                 for text in cells:
                     self._types[text.name].watch(text, start)
+                void = {name for name in void if cells[name].is_null().all()}
                 start += cells.height
             self.parts.append((str(file.path), start - self.rows))
+        self._types = {name: kind for name, kind in self._types.items() if name not in void}
         empty = pl.Series([], dtype=pl.String)
         self.schema = pl.Schema({name: t.convert(empty).dtype for name, t in self._types.items()})
         self.check(features=())

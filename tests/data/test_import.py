@@ -125,6 +125,12 @@ def test_the_item_table_is_read_in_the_logs_dialect(imported, tmp_path):
     assert Log(tmp_path / "log.parquet", LogOptions()).items.tolist() == [[-1, 1, 0], [1, 0, 1]]
 
 
+def test_a_separator_at_the_end_of_each_line_adds_no_feature(imported, tmp_path):
+    (items := tmp_path / "items.csv").write_text("action,price,\n007,1.5,\n7,2.5,\n")
+    imported(CLEAN, "--items", items)
+    assert Log(tmp_path / "log.parquet", LogOptions()).items.tolist() == [[-1], [1]]
+
+
 def test_a_log_of_format_1_opens_whole():
     rows = Bench(ROOT / "tests/data/stored/log-format-1.parquet", "uniform").rows
     assert (rows.action.tolist(), rows.reward.tolist()) == ([0, 1, 0, 1], [1, 0, 0, 1])
