@@ -26,7 +26,7 @@ from nbreplay.replay.work.checkpoint import Checkpoint
 ROOT = Path(__file__).parents[1]
 EVERY_LEARNER = [
     policy["name"]
-    + ",steps=2" * any(each["name"] == "steps" for each in policy["parameters"])
+    + ",steps=2,minibatch=32" * any(each["name"] == "steps" for each in policy["parameters"])
     + ",neighbours=2,width=16" * (policy["name"] in ("mcnb", "gnb"))
     for policy in nbreplay.list_policies()
     if policy["learns"]
