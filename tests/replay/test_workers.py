@@ -37,7 +37,7 @@ class Ranker:
     def score(self, frame):
         if os.getpid() != self._home and frame["at"].max() > 300 and os.path.exists(self._fuse):
             if not self._fuse.endswith("again"):
-                pathlib.Path(self._fuse).unlink()
+                pathlib.Path(self._fuse).unlink(missing_ok=True)
             os.kill(os.getpid(), signal.SIGKILL)
         return SIGN * (frame["candidate"] - frame["at"] % 3).abs()
 """
@@ -91,6 +91,22 @@ def test_learners_and_fixed_policies_give_the_same_digits_though_a_worker_dies(
     fuse.touch()
     assert nbreplay.evaluate(log, policies, **options, **workers).to_dict() == alone.to_dict()
     assert not fuse.exists()
+
+
+def test_a_worker_may_die_just_after_its_answer_was_fetched(log, scheduler, monkeypatch):
+    from distributed import Client
+
+    gather, lost = Client._gather, []
+
+    async def gather_and_lose(client, futures):
+        answers = await gather(client, futures)
+        lost.extend(future._state.lose() for future in futures)
+        return answers
+
+    monkeypatch.setattr(Client, "_gather", gather_and_lose)
+    shared = nbreplay.evaluate(log, "uniform", scheduler=scheduler)
+    assert lost
+    assert shared.to_dict() == nbreplay.evaluate(log, "uniform").to_dict()
 
 
 def test_frozen_policies_are_trained_and_then_go_in_pieces(log, workers, tmp_path):

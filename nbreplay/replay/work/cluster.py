@@ -1,6 +1,8 @@
 """`--scheduler`: the workers of a Dask cluster."""
 
+import asyncio
 import warnings
+from collections.abc import Awaitable
 from concurrent.futures import CancelledError, Future
 from typing import Any
 
@@ -33,14 +35,16 @@ class Cluster:
                 "with `dask worker ADDRESS`."
             ) from error
         self.count: int = sum(client.nthreads().values())
-        self._executor: Any = client.get_executor(pure=False)
+        self._loop = client.loop.asyncio_loop
 
     def load(self, parcel: Parcel, most_tasks: int) -> None:
         """As a task's result, which the scheduler can make again and forgets with this client."""
-        self._parcel = self._quietly(self._client, _as_it_is, _Whole(parcel))
+        self._parcel = self._quietly(_as_it_is, _Whole(parcel))
 
     def submit(self, task: Task) -> Future[Done]:
-        return self._quietly(self._executor, _work, self._parcel, _Whole(task))  # type: ignore[no-any-return]
+        """Not by Dask's executor, which fails if a worker dies just as its answer arrives."""
+        future = self._quietly(_work, self._parcel, _Whole(task), pure=False)
+        return asyncio.run_coroutine_threadsafe(_answer(future), self._loop)
 
     def result(self, future: Future[Done]) -> Done:
         from distributed import KilledWorker
@@ -59,12 +63,12 @@ class Cluster:
         if self._client:
             self._client.close()
 
-    def _quietly(self, taker: Any, *call: Any) -> Any:
+    def _quietly(self, *call: Any, pure: bool = True) -> Any:
         if self._client is None or self._client.status != "running":
             raise self._lost()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return taker.submit(*call)
+            return self._client.submit(*call, pure=pure)
 
     def _lost(self) -> InputError:
         return InputError(f"the scheduler {self._address} has gone. Start it, and run again.")
@@ -75,6 +79,10 @@ class _Whole:
 
     def __init__(self, value: Any) -> None:
         self.value = value
+
+
+async def _answer(future: Awaitable[Done]) -> Done:
+    return await future
 
 
 def _as_it_is(parcel: _Whole) -> _Whole:
