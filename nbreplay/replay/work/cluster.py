@@ -1,6 +1,7 @@
 """`--scheduler`: the workers of a Dask cluster."""
 
 import asyncio
+import logging
 import warnings
 from collections.abc import Awaitable
 from concurrent.futures import CancelledError, Future
@@ -60,8 +61,14 @@ class Cluster:
             raise self._lost() from error
 
     def close(self) -> None:
-        if self._client:
-            self._client.close()
+        """A client that has lost its scheduler would log a traceback as it stops reconnecting."""
+        logger = logging.getLogger("distributed.client")
+        before, logger.disabled = logger.disabled, True
+        try:
+            if self._client:
+                self._client.close()
+        finally:
+            logger.disabled = before
 
     def _quietly(self, *call: Any, pure: bool = True) -> Any:
         if self._client is None or self._client.status != "running":
