@@ -1,5 +1,4 @@
 import gc
-import importlib
 import os
 import re
 import signal
@@ -19,7 +18,6 @@ sys.dont_write_bytecode = False
 # There is a worker per core already. Polars keeps its threads, which can change an order of rows.
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 gc.set_threshold(50_000)  # Compiling kernels makes millions of objects.
-importlib.import_module("torch").set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 

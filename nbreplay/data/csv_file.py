@@ -21,6 +21,11 @@ _HEADER_LINES = 20
 _BLOCK_BYTES = 1 << 22
 
 
+def unnamed(place: int) -> str:
+    """What a column is called whose cell in the header is empty."""
+    return f"unnamed_{place}"
+
+
 class CsvFile:
     """
     Args:
@@ -46,7 +51,7 @@ class CsvFile:
             readings, key=lambda r: (len(names & {c.lower() for c in r[0]}), -r[1], len(r[0]))
         )
         self._has_rows = not all(map(_is_blank, lines[self._skip :])) or bool(lines[-1])
-        self.header = [cell or f"unnamed_{place}" for place, cell in enumerate(cells)]
+        self.header = [cell or unnamed(place) for place, cell in enumerate(cells)]
         lowered = [name.lower() for name in self.header]
         if twice := [name for name in self.header if lowered.count(name.lower()) > 1]:
             raise InputError(f"{path}: the header names {twice[0]!r} twice. Rename one column.")

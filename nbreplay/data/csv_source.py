@@ -5,7 +5,7 @@ from itertools import chain
 
 import polars as pl
 
-from nbreplay.data.csv_file import CsvFile
+from nbreplay.data.csv_file import CsvFile, unnamed
 from nbreplay.data.csv_types import ColumnType, CsvOptions, Use
 from nbreplay.data.likely import LIKELY
 from nbreplay.data.schema import find_column
@@ -33,7 +33,7 @@ class CsvSource(Source):
         known = {find_column(name, header): use for name, use in uses.items()}
         self._types = {name: ColumnType(known.get(name, Use.ANY), options) for name in header}
         # A separator at the end of every line makes a column without a name or a value.
-        void = {name for place, name in enumerate(header) if name == f"unnamed_{place}"}
+        void = {name for place, name in enumerate(header) if name == unnamed(place)}
         self.parts, start = [], 0
         for file, names in self._files:
             for cells in file.cells(names):

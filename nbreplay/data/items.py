@@ -9,7 +9,7 @@ import polars as pl
 
 from nbreplay.data.arrays import is_list, is_number, usual_length
 from nbreplay.data.catalog import check_width
-from nbreplay.data.csv_file import CsvFile
+from nbreplay.data.csv_file import CsvFile, unnamed
 from nbreplay.data.csv_source import CsvSource
 from nbreplay.data.csv_types import CsvOptions, Use
 from nbreplay.data.encoding import Encoder
@@ -22,7 +22,7 @@ from nbreplay.data.source import Source
 from nbreplay.data.validation import Checks
 from nbreplay.errors import InputError, listing
 
-UNNAMED_INDEX = "unnamed_0"
+UNNAMED_INDEX = unnamed(0)
 """What the row numbers that pandas writes before the first column are called."""
 
 
