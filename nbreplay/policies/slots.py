@@ -45,15 +45,15 @@ def add_greedy_shares(
     while rank <= slot:
         best, ties = -math.inf, 0
         for b in range(count):
-            if (rank == 0 or scores[b] < ceiling) and scores[b] >= best:
-                ties = ties + 1 if scores[b] == best else 1
-                best = scores[b]
+            best = max(best, scores[b] if (rank == 0) | (scores[b] < ceiling) else -math.inf)
+        for b in range(count):
+            ties += scores[b] == best
         share = max(rank + ties - slot - 1, 0) * _rank_share(slot + 1, count, slot, epsilon, work)
         for tied in range(rank, min(rank + ties, slot + 1)):
             share += _rank_share(tied, count, slot, epsilon, work)
+        share = times * share / ties
         for b in range(count):
-            if scores[b] == best:
-                out[b] += times * share / ties
+            out[b] += share * (scores[b] == best)
         ceiling, rank = best, rank + ties
     if epsilon > 0:
         share = _rank_share(slot + 1, count, slot, epsilon, work)

@@ -172,3 +172,15 @@ def test_ten_million_updates_leave_the_inverse_right():
 def test_a_model_that_does_not_fit_the_log_is_refused(policy, cause):
     with pytest.raises(nbreplay.InputError, match=cause):
         one(random_log(), policy)
+
+
+@pytest.mark.parametrize("dim", [1, 7, 8, 9, 16, 17, 33])
+def test_rows_that_end_inside_a_vector_register_are_cut_there(dim):
+    bench = Bench(random_log(210, dim=dim), "linucb,alpha=1")
+    bench.teach(200)
+    vectors = plain_vectors(bench.rows, "model=per-arm")
+    played, new = bench.rows.at_logged(vectors)[:200], vectors[200:]
+    gains = new @ np.linalg.inv(np.eye(3 * dim) + played.T @ played)
+    choice = bench.choose(200)
+    np.testing.assert_allclose(choice.estimate, gains @ played.T @ bench.rows.reward[:200])
+    np.testing.assert_allclose(choice.bonus**2, (gains * new).sum(axis=2))

@@ -103,4 +103,4 @@ class Examples:
         return self._take(np.flatnonzero(self.fold != fold))
 
     def _take(self, rows: Ints) -> "Examples":
-        return Examples(*(values[rows] for values in vars(self).values()))
+        return Examples(*(values.take(rows, axis=0) for values in vars(self).values()))

@@ -10,7 +10,7 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.estimators.models.base import Folds
 from nbreplay.jit import entry
-from nbreplay.policies.algebra import dot
+from nbreplay.policies.algebra import two_dots
 
 
 class Coefficients(NamedTuple):
@@ -28,7 +28,7 @@ class LinearScores:
         offset, slope, arms = map(np.stack, zip(*fits, strict=True))
         # From here on the coefficients apply to raw features, and hold the item table's part.
         (for_context, for_arms), self._folds = log.scalings, Folds(log)
-        self._slope, arms = slope / for_context.scale, arms / for_arms.scale
+        self._slope, arms = np.ascontiguousarray(slope / for_context.scale), arms / for_arms.scale
         own = log.own_arm_width
         self._arms = np.ascontiguousarray(arms[:, :own])
         moved = arms[:, own:] @ log.items.T - (arms @ for_arms.center)[:, None]
@@ -60,11 +60,15 @@ def linear_scores(
     out: Floats,
 ) -> None:
     for i in range(len(out)):
-        f = fold[i]
-        for b in range(out.shape[1]):
-            action = candidates[i, b]
-            if action >= 0:
-                own = offset[f, slot[i], action] + dot(
-                    slope[f, action], context[i], context.shape[1]
-                )
-                out[i, b] = own + dot(arms[f], arm_lists[i, b], arms.shape[1])
+        f, x, last = fold[i], context[i], out.shape[1] - 1
+        for b in range(0, last + 1, 2):
+            if candidates[i, b] < 0:
+                break
+            c = b + 1 if b < last and candidates[i, b + 1] >= 0 else b
+            one, other = candidates[i, b], candidates[i, c]
+            first, second = two_dots(slope[f, one], slope[f, other], x, len(x))
+            if arms.shape[1]:
+                own = two_dots(arm_lists[i, b], arm_lists[i, c], arms[f], arms.shape[1])
+                first, second = first + own[0], second + own[1]
+            out[i, b] = offset[f, slot[i], one] + first
+            out[i, c] = offset[f, slot[i], other] + second

@@ -29,9 +29,11 @@ class RidgeModel(RewardModel):
         rest: one model for all actions, then an offset per action, then slopes per action."""
         d, slots = rows.context.shape[1], self._slots
         context = np.hstack([rows.context, np.ones((len(y), 1))])
-        common = np.hstack([rows.context, rows.arms, np.eye(slots)[rows.slot]])
+        common = context
+        if rows.arms.size or slots > 1:
+            common = np.hstack([rows.context, rows.arms, np.eye(slots)[rows.slot]])
         center, mean = weight @ common / weight.sum(), weight @ y / weight.sum()
-        common -= center
+        common = common - center
         shared = fit_groups(common, y - mean, weight, np.zeros_like(rows.action), 1)[0]
         left = y - mean - common @ shared
         offset = fit_offsets(left, weight, rows.action, self._actions)

@@ -18,11 +18,12 @@ def fit_groups(x: Floats, y: Floats, weight: Floats, group: Ints, groups: int) -
     """[groups, D] coefficients, for rows that are sorted by group."""
     coefficients, root = np.zeros((groups, x.shape[1])), np.sqrt(weight / weight.mean())
     ends, fits = np.searchsorted(group, np.arange(groups + 1)), {}
+    x, y = (x, y) if (root == 1).all() else (x * root[:, None], y * root)
     for member in np.flatnonzero(np.diff(ends)):
         rows = slice(ends[member], ends[member + 1])
-        fits[member] = _spectrum(x[rows] * root[rows, None], y[rows] * root[rows])
+        fits[member] = _spectrum(x[rows], y[rows])
     values, projections = (np.concatenate([fit[part] for fit in fits.values()]) for part in (0, 1))
-    penalty = _penalty(values, projections, float(np.square(root * y).sum()), len(y))
+    penalty = _penalty(values, projections, float(np.square(y).sum()), len(y))
     for member, (value, projection, basis) in fits.items():
         coefficients[member] = basis @ (projection / (value + penalty))
     return coefficients

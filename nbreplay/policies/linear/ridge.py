@@ -10,16 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nbreplay.data.arrays import Floats, Ints
-from nbreplay.jit import inlined, kernel, vectorised
-from nbreplay.policies.algebra import (
-    LANES,
-    STRIDE,
-    add_scaled,
-    aligned_zeros,
-    dot,
-    scale_lanes,
-    two_dots,
-)
+from nbreplay.jit import inlined, kernel
+from nbreplay.policies.algebra import STRIDE, add_scaled, aligned_zeros, dot, two_dots
+from nbreplay.policies.lanes import LANES, load, multiply_add, repeated, scaled, store, total
 from nbreplay.policies.protocol import State
 
 _REBUILD_EVERY = 1024
@@ -93,15 +86,26 @@ class Ridges(NamedTuple):
         return views | {f"{pool}.models": self.models.reshape(-1, per_user)}
 
 
-@vectorised
+@inlined
+def _pack(x: Floats, width: int, beside: float, on: float, out: Floats) -> None:
+    """x·xᵀ, with one multiple beside the diagonal and another on it."""
+    at = 0
+    while at < width:
+        lanes, start = scaled(beside, load(x, at, width - at)), at * (at + 1) // 2 + at
+        for i in range(at, width):
+            store(out, start, i - at, scaled(x[np.uint64(i)], lanes))
+            start += i + 1
+        at += LANES
+    start = 0
+    for i in range(width):
+        out[np.uint64(start + i)] = on * x[i] * x[i]
+        start += i + 1
+
+
+@inlined
 def pack_outer(x: Floats, out: Floats) -> None:
     """x·xᵀ with the entries off the diagonal doubled, since each stands for two."""
-    start = 0
-    for i in range(len(x)):
-        for j in range(0, i, LANES):
-            scale_lanes(out, start + j, 2 * x[i], x, j, i - j)
-        out[start + i] = x[i] * x[i]
-        start += i + 1
+    _pack(x, len(x), 2.0, 1.0, out)
 
 
 @inlined
@@ -139,10 +143,25 @@ def _solve(factor: Floats, x: Floats, width: int, out: Floats) -> None:
 
 
 @kernel
-def _add_outer(matrix: Floats, times: float, x: Floats, width: int) -> None:
-    start = 0
+def _add_outer(matrix: Floats, times: float, x: Floats, width: int, work: Floats) -> None:
+    _pack(x, width, times, times, work)
+    add_scaled(matrix, 1.0, work, width * (width + 1) // 2)
+
+
+@kernel
+def _multiply(matrix: Floats, x: Floats, out: Floats) -> None:
+    """out = Mx for a symmetric M: the triangle's columns below the diagonal, and then its rows."""
+    width, start = len(x), 0
+    for at in range(0, width, LANES):
+        sums = repeated(0.0)
+        for i in range(at, width):
+            sums = multiply_add(repeated(x[i]), load(matrix, i * (i + 1) // 2 + at, i - at), sums)
+        store(out, at, width - at, sums)
     for i in range(width):
-        add_scaled(matrix[start:], times * x[i], x, i + 1)
+        sums = repeated(0.0)
+        for at in range(0, i + 1, LANES):
+            sums = multiply_add(load(matrix, start + at, i + 1 - at), load(x, at, i + 1 - at), sums)
+        out[i] += total(sums)
         start += i + 1
 
 
@@ -251,15 +270,11 @@ def observe(ridges: Ridges, owner: int, x: Floats, targets: Floats) -> bool:
     if ridges.factored:
         _rotate_in(matrix, x, factor, gain)
     else:
-        _add_outer(ridges.gram[model], 1.0, x, width)
-        start = 0
-        for i in range(width):
-            gain[i] = dot(matrix[start:], x, i + 1)
-            add_scaled(gain, x[i], matrix[start:], i)
-            start += i + 1
+        _add_outer(ridges.gram[model], 1.0, x, width, factor)
+        _multiply(matrix, x, gain)
         surprise = dot(gain, x, width)
         if 0 <= surprise < _SURPRISE and ridges.updates[model] % _REBUILD_EVERY:
-            _add_outer(matrix, -1 / (1 + surprise), gain, width)
+            _add_outer(matrix, -1 / (1 + surprise), gain, width, factor)
             for target in range(len(sums)):
                 error = targets[target] - dot(theta[target], x, width)
                 add_scaled(theta[target], error / (1 + surprise), gain, width)

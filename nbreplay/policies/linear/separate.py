@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.jit import entry, inlined
-from nbreplay.policies.algebra import two_dots
+from nbreplay.policies.algebra import two_dots, two_long_dots
 from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
 from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
 from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer, solve_lower, variance
@@ -45,7 +45,7 @@ def _two_bonuses(
     m: Separate, seen: Seen, i: int, b: int, c: int, multiplier: float, spread: Floats
 ) -> None:
     one, other = m.ridges.matrix[_model(m, seen, i, b)], m.ridges.matrix[_model(m, seen, i, c)]
-    first, second = two_dots(one, other, m.outer, len(m.outer))
+    first, second = two_long_dots(one, other, m.outer)
     spread[b], spread[c] = multiplier * math.sqrt(first), multiplier * math.sqrt(second)
 
 
