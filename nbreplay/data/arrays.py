@@ -1,5 +1,7 @@
 """Array types, and the way from polars lists to padded numpy arrays."""
 
+import math
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,6 +28,18 @@ def frozen(array: A) -> A:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view  # type: ignore[return-value]
+
+
+@lru_cache(16, typed=True)
+def constant(value: float, rows: int) -> Array:
+    """`np.full`, read-only, since batch after batch asks for the same few."""
+    return frozen(np.full(rows, value))
+
+
+def round_rows(rows: int) -> int:
+    """The nearest power of two. Row groups are mostly multiples of one, so that what is decoded
+    at a time and a batch then line up, and no batch has to be copied together from two pieces."""
+    return 1 << round(math.log2(max(rows, 1)))
 
 
 def is_list(dtype: pl.DataType) -> bool:
@@ -78,11 +92,6 @@ def matrix(lists: pl.Series, width: int) -> tuple[Floats, Ints]:
     """A column of lists of numbers as [n, width], and each list's true length."""
     entries, lengths = flatten(lists)
     return pad(numbers(entries), lengths, width), lengths
-
-
-def row_sums(values: Floats) -> Floats:
-    """Several times as fast as `sum(axis=1)` on short rows."""
-    return np.asarray(np.einsum("nk->n", values))
 
 
 def usual_length(lists: pl.Series, depth: int = 1) -> int:

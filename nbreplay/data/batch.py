@@ -60,9 +60,8 @@ class Batch:
     facet_rewards: Floats
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            if isinstance(value := getattr(self, field.name), np.ndarray):
-                object.__setattr__(self, field.name, frozen(value))
+        own = vars(self)
+        own.update({name: frozen(v) for name, v in own.items() if isinstance(v, np.ndarray)})
 
     def __len__(self) -> int:
         return len(self.row)
@@ -73,7 +72,8 @@ class Batch:
 
     def at_logged(self, values: Floats) -> Floats:
         """The logged action's entry of each row of [n, K]."""
-        return values[np.arange(len(self)), self.logged]
+        places = np.arange(0, len(self) * values.shape[1], values.shape[1]) + self.logged
+        return values.reshape(len(self) * values.shape[1], *values.shape[2:]).take(places, axis=0)
 
     @property
     def logged_arm_features(self) -> Floats:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats, Ints, flatten, is_number, matrix, pad
+from nbreplay.data.arrays import Floats, Ints, constant, flatten, is_number, matrix, pad
 from nbreplay.data.batch import Batch
 from nbreplay.data.catalog import Catalog
 from nbreplay.data.ids import Vocabulary, as_ids
@@ -71,7 +71,7 @@ class Decoder:
             propensity=propensity,
             weight=self._weight(checks),
             slot=self._slot(checks, count),
-            user=np.zeros(n, dtype=np.int64),
+            user=constant(0, n),
             unit=number,
             context=context,
             arm_lists=arm_lists,
@@ -94,7 +94,7 @@ class Decoder:
     def _offer(self, checks: Checks, action: Ints) -> tuple[Ints, Ints, Ints]:
         n, column = len(action), self._layout.get("candidates")
         if column is None:
-            return self._all_offered(n), np.full(n, self._width), self._place[action]
+            return self._all_offered(n), constant(self._width, n), self._place.take(action)
         lists = checks.present(column, "List the actions on offer")
         entries, count = flatten(lists if lists.dtype != pl.Null else lists.cast(pl.List(int)))
         candidates = pad(self._actions.index(entries), count, self._width, -1)
@@ -110,7 +110,7 @@ class Decoder:
 
     def _propensity(self, checks: Checks, count: Ints) -> Floats:
         column, uniform = self._layout.get("propensity"), self._layout.logging == "uniform"
-        even = 1 / np.maximum(count, 1) if uniform else np.full(len(count), np.nan)
+        even = 1 / np.maximum(count, 1) if uniform else constant(np.nan, len(count))
         if column is None:
             return even
         values = checks.numbers(column)
@@ -137,7 +137,7 @@ class Decoder:
     def _weight(self, checks: Checks) -> Floats:
         column = self._layout.get("weight")
         if column is None:
-            return np.ones(checks.frame.height)
+            return constant(1.0, checks.frame.height)
         values = checks.numbers(column)
         remedy = "It must be the number of events that the row stands for: fix it"
         checks.flag(values <= 0, column, "is not positive", remedy)
@@ -146,7 +146,7 @@ class Decoder:
     def _slot(self, checks: Checks, count: Ints) -> Ints:
         column = self._layout.get("position")
         if column is None:
-            return np.zeros(len(count), dtype=np.int64)
+            return constant(0, len(count))
         first = self._catalog.first_position
         slot = checks.numbers(column) - first
         fits = (slot >= 0) & (slot < count) & (slot == np.floor(slot))
@@ -157,11 +157,12 @@ class Decoder:
 
     def _features(self, checks: Checks, count: Ints) -> tuple[Floats, Floats]:
         layout, n = self._layout, len(count)
-        context, arm_lists = np.ones((n, 1)), np.zeros((n, self._width, 0))
+        context, arm_lists = constant(1.0, n)[:, None], np.zeros((n, self._width, 0))
+        read = set(checks.frame.columns)
         for column in layout.feature_columns:
-            if column not in checks.frame:
+            if column not in read:
                 continue
-            dtype = checks.frame.schema[column]
+            dtype = checks.frame[column].dtype
             if column == layout.get("arm_features") and dtype != pl.Null:
                 arm_lists = self._arm_lists(checks, column, count)
             elif column in self._catalog.widths:

@@ -38,16 +38,13 @@ class Scaling:
 
     @classmethod
     def fit(cls, values: Floats) -> "Scaling":
-        constant = values.min(axis=0) == values.max(axis=0)
+        constant = (values == values[0]).all(axis=0)
         indicator = ((values == 0) | (values == 1)).all(axis=0)
-        center = np.where(constant, values[0], np.where(indicator, 0, values.mean(axis=0)))
-        spread = values.std(axis=0)
+        mean = values.mean(axis=0)
+        center = np.where(constant, values[0], np.where(indicator, 0, mean))
+        spread = values.std(axis=0, mean=mean[None])
         scale = np.where(constant | indicator | (spread == 0), 1, spread)
-        return cls(
-            center,
-            scale,
-            float((((values.mean(axis=0) - center) ** 2 + spread**2) / scale**2).sum()),
-        )
+        return cls(center, scale, float((((mean - center) ** 2 + spread**2) / scale**2).sum()))
 
     def __call__(self, values: Floats) -> Floats:
         return (values - self.center) / self.scale
@@ -132,7 +129,7 @@ class Encoder(msgspec.Struct):
         def kind(dtype: pl.DataType) -> type[_Numbers | _Categories]:
             return _Numbers if is_number(dtype) or is_list(dtype) else _Categories
 
-        return cls([kind(sample.schema[name]).fit(sample[name]) for name in columns], constant)
+        return cls([kind(sample[name].dtype).fit(sample[name]) for name in columns], constant)
 
     @classmethod
     def as_it_is(cls, column: str, width: int) -> "Encoder":

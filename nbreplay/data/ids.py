@@ -25,6 +25,19 @@ def as_ids(values: pl.Series) -> pl.Series:
     return pl.select(pl.when(exact).then(whole)).to_series()
 
 
+def _small_numbers(ids: pl.Series) -> Ints | None:
+    """The ids, if they can be places in a table of about their own length."""
+    if ids.dtype != pl.Int64 or ids.is_empty():
+        return None
+    numbers = ids.to_numpy()
+    return numbers if numbers.min() >= 0 and numbers.max() <= 4 * len(numbers) + 1024 else None
+
+
+def _distinct(ids: pl.Series) -> pl.Series:
+    numbers = _small_numbers(ids)
+    return ids.unique() if numbers is None else pl.Series(np.flatnonzero(np.bincount(numbers)))
+
+
 class Distinct:
     """Collects the distinct values of a stream, in memory that follows their number."""
 
@@ -33,7 +46,7 @@ class Distinct:
         self._unmerged = 0
 
     def add(self, ids: pl.Series) -> None:
-        self._parts.append(ids.drop_nulls().unique().alias("id"))
+        self._parts.append(_distinct(ids.drop_nulls()).alias("id"))
         self._unmerged += len(self._parts[-1])
         if self._unmerged > 2 * len(self._parts[0]):
             self._parts, self._unmerged = [self._merged()], 0
@@ -51,10 +64,7 @@ class Distinct:
 
 def _dense_table(ids: pl.Series) -> Ints | None:
     """Each id's place, at that id, where they are small integers. The last entry is no id's."""
-    if ids.dtype != pl.Int64 or ids.is_empty():
-        return None
-    numbers = ids.to_numpy()
-    if numbers.min() < 0 or numbers.max() > 4 * len(numbers) + 1024:
+    if (numbers := _small_numbers(ids)) is None:
         return None
     table = np.full(numbers.max() + 2, -1)
     table[numbers] = np.arange(len(numbers))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats, is_list
+from nbreplay.data.arrays import Floats, is_list, round_rows
 from nbreplay.data.batch import Batch
 from nbreplay.data.catalog import check_width, read_catalog
 from nbreplay.data.costs import action_costs
@@ -282,7 +282,7 @@ class Log:
 
     def _rows_for(self, feature_values: int) -> int:
         values = max(feature_values, self._raw_values) + 2 * self.catalog.most_candidates
-        return min(max(_BATCH_VALUES // values, 1), _BATCH_ROWS)
+        return min(round_rows(_BATCH_VALUES // values), _BATCH_ROWS)
 
     @cached_property
     def _raw_values(self) -> int:

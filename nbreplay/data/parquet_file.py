@@ -10,12 +10,13 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nbreplay.data.arrays import round_rows
 from nbreplay.data.source import LAYOUT_KEY, Wanted, numbered
 from nbreplay.errors import InputError, first_line, require
 
 _PIECE_VALUES = 1 << 20
 _OPTIONS = {
-    **{"pre_buffer": False, "buffer_size": 1 << 20, "page_checksum_verification": True},
+    **{"pre_buffer": False, "buffer_size": 1 << 16, "page_checksum_verification": True},
     # In nanoseconds, Spark's INT96 times would wrap around outside the years 1677 to 2262.
     "coerce_int96_timestamp_unit": "us",
 }
@@ -70,7 +71,7 @@ def _read_group(parquet: Any, group: int, columns: list[str]) -> Iterator[pl.Dat
     chunks = (meta.column(leaf) for leaf in range(meta.num_columns))
     prefixes = tuple(f"{name}." for name in columns)
     values = sum(c.num_values for c in chunks if f"{c.path_in_schema}.".startswith(prefixes))
-    rows = min(max(_PIECE_VALUES * meta.num_rows // max(values, 1), 1), 1 << 17)
+    rows = min(round_rows(_PIECE_VALUES * meta.num_rows // max(values, 1)), 1 << 17)
     for piece in parquet.iter_batches(rows, [group], columns, use_threads=False):
         yield pl.DataFrame(piece) if columns else pl.DataFrame(height=piece.num_rows)
 

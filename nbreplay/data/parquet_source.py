@@ -49,8 +49,9 @@ class ParquetSource(Source):
             if wanted and not wanted(start, start + file.rows):
                 start += file.rows
                 continue
-            stored = [name for name in columns if name in file.empty]
-            keys = self._partition_columns(number, [c for c in columns if c not in file.empty])
+            own = set(file.empty.columns)
+            stored = [name for name in columns if name in own]
+            keys = self._partition_columns(number, [name for name in columns if name not in own])
             for piece in file.pieces(stored, start, wanted):
                 piece = piece.with_columns(keys) if keys else piece
                 typed = [self._typed(file.name, piece[name]) for name in columns]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from nbreplay.data.batch import Batch
-from nbreplay.data.scan import Scan
+from nbreplay.data.scan import Runs, Scan
 
 _MOST_VALUES = 1 << 23
 _MOST_ROWS = 200_000
@@ -22,16 +22,11 @@ def take_sample(
     room = min(max(_MOST_VALUES // width, _RUNS), _MOST_ROWS)
     if rows <= room:
         return list(scan.batches(size, columns))
-    stride, run = -(-rows // _RUNS), room // _RUNS
-
-    def touches_run(start: int, end: int) -> bool:
-        return start % stride < run or start // stride != (end - 1) // stride
-
-    pieces = []
-    for batch in scan.batches(size, columns, wanted=touches_run if can_jump else None):
-        if (in_run := batch.first_row % stride < run).any():
-            pieces.append(batch.filter(in_run))
-    return pieces
+    runs = Runs(-(-rows // _RUNS), room // _RUNS)
+    if can_jump:
+        return list(scan.batches(size, columns, only=runs))
+    pieces = (batch.filter(runs.hold(batch.first_row)) for batch in scan.batches(size, columns))
+    return list(filter(len, pieces))
 
 
 def thinned(sample: Sequence[Batch], width: int) -> Iterator[Batch]:

@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from nbreplay.data.arrays import Ints, Mask
 from nbreplay.data.batch import Batch
 from nbreplay.data.decoding import Decoder
 from nbreplay.data.pieces import Mark
@@ -17,6 +19,7 @@ from nbreplay.data.validation import Checks
 from nbreplay.errors import InputError, first_line
 
 MAX_IMPRESSION_ROWS = 10_000
+_WORKING_BYTES = 31 << 20
 _ALWAYS_READ = (
     *("action", "reward", "propensity", "candidates"),
     *("user", "impression", "position", "weight"),
@@ -61,6 +64,22 @@ class Where:
         )
 
 
+class Runs(NamedTuple):
+    """The first `length` rows of every `stride`."""
+
+    stride: int
+    length: int
+
+    def hold(self, rows: Ints) -> Mask:
+        return rows % self.stride < self.length
+
+    def touch(self, start: int, end: int) -> bool:
+        return start % self.stride < self.length or start // self.stride != (end - 1) // self.stride
+
+    def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.filter(self.hold(frame[ROW].to_numpy()))
+
+
 class Scan:
     """Yields the same rows in the same batches, however the log is split into files and groups."""
 
@@ -68,6 +87,9 @@ class Scan:
         self, source: Source, layout: Layout, decoder: Decoder, options: LogOptions
     ) -> None:
         self._source, self._layout, self._decoder = source, layout, decoder
+        # Once glibc has had a block this large back, it keeps the batches' smaller ones for
+        # reuse. Otherwise it returns them to the system, which must clear them for each batch.
+        np.empty(_WORKING_BYTES, np.uint8)
         self._skip = options.on_invalid == "skip"
         self.where = Where(source, options.where) if options.where else None
         self._filters = [each for each in (self.where, options.half, options.part) if each]
@@ -77,7 +99,7 @@ class Scan:
         size: int,
         columns: Sequence[str] = (),
         skipped: Counter[str] | None = None,
-        wanted: Wanted | None = None,
+        only: Runs | None = None,
         since: Mark | None = None,
     ) -> Iterator[Batch]:
         """Batches of about `size` rows that never split an impression.
@@ -85,16 +107,17 @@ class Scan:
         Args:
             columns: what to read beside the narrow columns.
             skipped: receives the number of invalid rows by cause.
-            wanted: lets the source jump over rows. Only for logs that lose none to a filter,
+            only: lets the source jump over the other rows. For logs that lose none to a filter,
                 since rows then keep their stored numbers.
             since: where to start.
         """
         start, first = since or Mark()
         later: Wanted | None = (lambda _, end: end > first) if first else None
-        frames: Iterable[pl.DataFrame] = self._source.read(self._columns(columns), wanted or later)
+        wanted = only.touch if only else later
+        frames: Iterable[pl.DataFrame] = self._source.read(self._columns(columns), wanted)
         if first:
             frames = (frame.slice(max(first - frame[ROW][0], 0)) for frame in frames)
-        for each in self._filters:
+        for each in (*self._filters, only) if only else self._filters:
             frames = map(each.apply, frames)
         for frame in self._cut(frames, size):
             checks = Checks(self._source, frame)
@@ -105,7 +128,7 @@ class Scan:
             elif not (good := checks.skip(Counter() if skipped is None else skipped)).all():
                 batch = batch.filter(good)
             if len(batch):
-                yield batch if wanted else self._numbered(batch, start)
+                yield batch if only else self._numbered(batch, start)
             start += len(batch)
 
     def _columns(self, extra: Sequence[str]) -> list[str]:

@@ -59,7 +59,7 @@ def checked_context(encoder: Encoder, columns: list[str], checks: Checks) -> Flo
     """Encode columns that the encoder was not fitted on, one for each of its parts."""
     frame = checks.frame
     for part, column in zip(encoder.parts, columns, strict=True):
-        dtype = frame.schema[column]
+        dtype = frame[column].dtype
         require(
             part.fits(dtype),
             f"{checks.source.name}: column {column!r} is of type {dtype}, unlike the one that the "

@@ -12,18 +12,36 @@ from nbreplay.data.arrays import (
     Ints,
     Mask,
     flatten,
+    frozen,
     matrix,
     nonfinite_rows,
     numbers,
     pad,
-    row_sums,
 )
 from nbreplay.data.source import ROW, Source
 from nbreplay.errors import InputError
+from nbreplay.jit import entry
 
 MAX_FEATURES = 20_000
 LARGEST = 1e100
 """The estimators square and cube their terms, which must stay finite."""
+
+
+@entry
+def _all_usable(values: Floats) -> bool:
+    usable = 0
+    for i in range(len(values)):
+        usable += abs(values[i]) < LARGEST
+    return usable == len(values)
+
+
+@entry
+def _find_improper(odds: Floats, out: Mask) -> None:
+    for i in range(len(odds)):
+        total = negative = 0.0
+        for b in range(odds.shape[1]):
+            total, negative = total + odds[i, b], min(negative, odds[i, b])
+        out[i] = not (abs(total - 1) <= 0.01) & (negative == 0)
 
 
 @dataclass(frozen=True)
@@ -52,7 +70,7 @@ class Checks:
         return values
 
     def finite(self, column: str, values: Floats) -> None:
-        if values.size and not -LARGEST < values.min() <= values.max() < LARGEST:
+        if not _all_usable(frozen(values.reshape(-1))):
             cause = "is NaN or infinite" if values.ndim == 1 else "holds a null, NaN or infinity"
             self.flag(nonfinite_rows(values), column, cause, "Give a finite number")
             huge = nonfinite_rows(np.where(np.abs(values) < LARGEST, 0, np.inf))
@@ -66,6 +84,7 @@ class Checks:
     def vectors(self, column: str, width: int) -> Floats:
         """A column whose lists all have `width` numbers."""
         values, lengths = self._lists(column, width)
+        self.finite(column, values)
         cause = f"is ragged: a list's length is not the usual {width}"
         self.flag(lengths != width, column, cause, "Give every row the same number of features")
         return values
@@ -73,6 +92,7 @@ class Checks:
     def per_candidate(self, column: str, count: Ints, width: int) -> Floats:
         """A column with a number for each candidate, padded with 0 to `width`."""
         values, lengths = self._lists(column, width)
+        self.finite(column, values)
         self.one_each(column, lengths, count)
         return values
 
@@ -92,10 +112,11 @@ class Checks:
 
     def probabilities(self, column: str, count: Ints, width: int) -> Floats:
         """A distribution over the candidates. Its sum may be off by the rounding of an export."""
-        values = self.per_candidate(column, count, width)
-        wrong = np.abs(row_sums(values) - 1) > 0.01
-        if values.min() < 0:
-            wrong |= (values < 0).any(axis=1)
+        values, lengths = self._lists(column, width)
+        _find_improper(frozen(values), wrong := np.empty(len(values), np.bool_))
+        if wrong.any():
+            self.finite(column, values)
+        self.one_each(column, lengths, count)
         self.flag(wrong, column, "is not a set of probabilities that sum to 1")
         return values
 
@@ -103,9 +124,7 @@ class Checks:
         lists = self.present(column)
         if lists.dtype == pl.Null:
             return np.zeros((len(lists), width)), np.full(len(lists), width)
-        values, lengths = matrix(lists, width)
-        self.finite(column, values)
-        return values, lengths
+        return matrix(lists, width)
 
     def stop(self, can_skip: bool = False) -> None:
         """Raise for the first bad row, if there is one."""

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats, Ints, frozen, is_list, is_number, row_sums
+from nbreplay.data.arrays import Floats, Ints, frozen, is_list, is_number
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import can_be_id
 from nbreplay.data.log import Log
@@ -15,8 +15,8 @@ from nbreplay.data.schema import list_of, refuse_outcome, require_column
 from nbreplay.data.validation import Checks
 from nbreplay.errors import nearest, require
 from nbreplay.policies.choices import sample_all
-from nbreplay.policies.protocol import Greedy, Probabilities
-from nbreplay.policies.sampler import Decisions, Plan
+from nbreplay.policies.protocol import Greedy
+from nbreplay.policies.sampler import Decisions, Plan, decide_odds
 
 
 class FixedPolicy(ABC):
@@ -142,8 +142,7 @@ class Column(FixedPolicy):
         elif self.holds == "probabilities":
             odds = checks.probabilities(self.name, batch.count, width)
             checks.stop()
-            in_own_slot = plan._replace(slot=frozen(np.zeros_like(plan.slot)), draw_row=batch.row)
-            sample_all(Probabilities(odds / row_sums(odds)[:, None]), width, in_own_slot, out)
+            decide_odds(frozen(odds), plan._replace(draw_row=batch.row), out)
         else:
             values = checks.numbers(self.name)
             remedy = "It must be the logged action's probability; say holds=action if it is an id"

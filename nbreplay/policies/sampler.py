@@ -12,6 +12,7 @@ from nbreplay.data.arrays import Floats, Ints, Mask, frozen
 from nbreplay.jit import entry, inlined, kernel
 from nbreplay.policies.algebra import dot
 from nbreplay.policies.draws import normal_quantile, uniform
+from nbreplay.policies.lanes import LANES, load, scaled, store
 from nbreplay.policies.slots import add_greedy_shares, race_share
 
 GREEDY, GAUSSIAN, PROBABILITIES, CORRELATED = range(4)
@@ -169,6 +170,11 @@ def _draw_greedy(scores: Floats, count: int, slot: int, epsilon: float, key: int
             options = 0
             for b in range(count):
                 options += scores[b] == best
+                # Without a branch, which would be guessed wrong on every row.
+                chosen += (b - chosen) * (scores[b] == best)
+            if options == 1:
+                scores[chosen] = math.nan
+                continue
         skip = int(uniform(key, row, _PICK + filled) * options) if options > 1 else 0
         for b in range(count):
             if scores[b] >= best:
@@ -177,6 +183,16 @@ def _draw_greedy(scores: Floats, count: int, slot: int, epsilon: float, key: int
                     break
                 skip -= 1
         scores[chosen] = math.nan
+    return chosen
+
+
+@inlined
+def _pick(odds: Floats, count: int, point: float) -> int:
+    """The candidate under a point, when those with positive odds are laid end to end."""
+    chosen = 0
+    for b in range(count):
+        chosen += (b - chosen) * ((odds[b] > 0) & (point >= 0))
+        point -= odds[b] if odds[b] > 0 else 0.0
     return chosen
 
 
@@ -190,11 +206,7 @@ def _draw_weighted(odds: Floats, count: int, slot: int, key: int, row: int) -> i
             total += odds[b] if odds[b] > 0 else 0.0
         if total == 0:
             return _draw_greedy(odds, count, slot - filled, 0.0, key, row + (1 << 62))
-        point = uniform(key, row, _PICK + filled) * total
-        for b in range(count):
-            # Without a branch, which would be guessed wrong on every row.
-            chosen += (b - chosen) * ((odds[b] > 0) & (point >= 0))
-            point -= odds[b] if odds[b] > 0 else 0.0
+        chosen = _pick(odds, count, uniform(key, row, _PICK + filled) * total)
         odds[chosen] = math.nan
     return chosen
 
@@ -294,6 +306,11 @@ def _explain(
 
 
 @inlined
+def _accept(plan: Plan, out: Decisions, i: int, share: float, matches: bool) -> None:
+    out.accepted[i] = plan.hurdle[i] < (share if plan.by_probability else 1.0 * matches)
+
+
+@inlined
 def decide(scores: Scores, at: int, plan: Plan, out: Decisions, i: int) -> bool:
     """Decide row i of the batch from row `at` of the scores. False if they are invalid."""
     count, slot, logged, row = plan.count[i], plan.slot[i], plan.logged[i], plan.draw_row[i]
@@ -318,7 +335,7 @@ def decide(scores: Scores, at: int, plan: Plan, out: Decisions, i: int) -> bool:
             share = shares[logged]
         chosen = _draw_greedy(work[0], count, slot, epsilon, plan.key, row)
     out.chosen[i], out.probability[i] = chosen, share
-    out.accepted[i] = plan.hurdle[i] < (share if plan.by_probability else 1.0 * (chosen == logged))
+    _accept(plan, out, i, share, chosen == logged)
     return chosen != INVALID
 
 
@@ -342,3 +359,18 @@ def decide_block(
         if plan.scored[i] and not decide(scores, i + shift, plan, out, i):
             return False
         cursor[ROW] += 1
+
+
+@entry
+def decide_odds(odds: Floats, plan: Plan, out: Decisions) -> None:
+    """Decide a batch from checked probabilities, each row for its own slot and by its own draw."""
+    for i in range(len(odds)):
+        count, logged, total = plan.count[i], plan.logged[i], 0.0
+        for b in range(count):
+            total += odds[i, b]
+        point, times = uniform(plan.key, plan.draw_row[i], _PICK) * total, plan.weigh / total
+        out.chosen[i] = chosen = _pick(odds[i], count, point)
+        for b in range(0, count * plan.weigh, LANES):
+            store(out.distribution[i], b, count - b, scaled(times, load(odds[i], b, count - b)))
+        out.probability[i] = share = times * odds[i, logged]
+        _accept(plan, out, i, share, chosen == logged)

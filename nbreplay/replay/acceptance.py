@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints, frozen
+from nbreplay.data.arrays import Floats, Ints, constant, frozen
 from nbreplay.data.batch import Batch
 from nbreplay.policies.draws import Stream
 from nbreplay.policies.sampler import Plan
@@ -42,9 +42,9 @@ class Acceptance:
             weigh=self.weigh,
             by_probability=self.by_probability,
             exploit=False,
-            scored=frozen((hurdle < 1) | self.weigh),
+            scored=constant(True, len(batch)) if self.weigh else frozen(hurdle < 1),
             hurdle=frozen(hurdle),
-            taught=frozen((coin < 1) & self.learn_from_all),
+            taught=frozen(coin < 1) if self.learn_from_all else constant(False, len(batch)),
             due=frozen(batch.last_row - batch.row[0]),
             draw_row=frozen(batch.first_row + self.rows_before),
             slot=batch.slot,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats
+from nbreplay.data.arrays import Floats, constant
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.estimators.intervals import Range, reward_range
@@ -72,23 +72,22 @@ class Study:
         return predicted - costs[batch.candidates] if costs.any() else predicted
 
     def scene(self, batch: Batch) -> Scene:
-        predicted, at_logged = None, (nothing := np.zeros(len(batch)))
+        nothing, ones, never = (constant(value, len(batch)) for value in (0.0, 1.0, False))
+        predicted, at_logged = None, nothing
         if self.model:
             predicted = self.predict(self.model, batch)
             at_logged = batch.at_logged(predicted)
         units = batch.unit if self.log.layout.named(["user", "impression"]) else None
-        logger = Observations(
-            batch.reward, nothing + 1, batch.weight, nothing > 0, at_logged, nothing, units
-        )
+        logger = Observations(batch.reward, ones, batch.weight, never, at_logged, nothing, units)
         gain = batch.gross_reward - self._unrewarded
         return Scene(batch, predicted, self.support.missing(batch), logger, gain)
 
     def _acceptance(self) -> Acceptance:
         settings, survey = self.settings, self.log.survey
-        constant = survey.smallest_propensity
+        c = survey.smallest_propensity
         if settings.accept_quantile:
             sample = np.concatenate([batch.propensity for batch in self.log.sample()])
-            constant = float(np.quantile(sample, settings.accept_quantile))
+            c = float(np.quantile(sample, settings.accept_quantile))
         # Replay alone could skip the probabilities, but they are what shows its bias.
         at_risk = settings.accept_quantile > 0 or self.support.may_be_missing
         weighted = any(recipe.kind.needs_weights for recipe in settings.estimators)
@@ -96,4 +95,4 @@ class Study:
         weigh |= settings.detailed or settings.exposure
         from_all = settings.learn_from == "all"
         before = max(spec.saved.entry.rows if spec.saved else 0 for spec in self.specs)
-        return Acceptance(constant, survey.largest_weight, from_all, weigh, rows_before=before)
+        return Acceptance(c, survey.largest_weight, from_all, weigh, rows_before=before)
