@@ -130,6 +130,29 @@ def test_the_bonus_is_positive_and_shrinks_on_a_repeated_context():
     assert bonuses[0] > bonuses[1] > bonuses[2] > bonuses[3] > 0
 
 
+def last_update(spec, **log):
+    """The minibatches' sizes and the rates, in the last update before 3,000 rewards."""
+    bench, steps = Bench(random_log(3000, **log), spec), []
+    bench.policy._f.step = lambda _, y, records, rate: steps.append((records, len(y), rate))
+    bench.teach(3000)
+    records, sizes, rates = np.transpose([each for each in steps if each[0] == steps[-1][0]])
+    return sizes, rates, 0.003 * (250 / records[0]) ** 0.5
+
+
+def test_the_default_schedule_makes_up_for_its_waits():
+    sizes, rates, usual = last_update("neuralts")
+    assert sizes.tolist() == [256] * 20
+    np.testing.assert_allclose(rates, np.linspace(0.01, usual, 20))
+    assert last_update("neuralts,width=400")[1][0] == pytest.approx(0.005)
+    assert last_update("neuralts", dim=79)[1][0] == pytest.approx(0.005)
+
+
+def test_a_stated_schedule_trains_as_it_is_told():
+    sizes, rates, usual = last_update("neuralts,update_every=60")
+    assert sizes.tolist() == [128] * 10
+    np.testing.assert_allclose(rates, usual)
+
+
 def test_a_short_history_forgets_and_keeps_working():
     flipped = random_log(4000, actions=2).with_columns(
         reward=(pl.col("action") == 0) == (pl.int_range(4000) < 2000)

@@ -28,6 +28,10 @@ _GROWTH = 50
 _LONGEST_WAIT = 4096
 _STEADY_AFTER = 250
 """The learning rate falls as 1/√t after this many rewards, so that noise is averaged out."""
+_REWARDS_PER_PACE, _DOUBLING_WAIT, _FASTEST = 4, 40, 0.01
+"""A default update stands for all those that it waited through. It starts at the learning rate
+times a quarter of the wait, up to `_FASTEST`. Its steps grow to twice as many, and its minibatches
+to twice the size, without which the noise of the long steps costs reward."""
 _MOST_BLOCKS = 128
 _MOST_WEIGHTS = 50_000_000
 _TILE_VALUES = 1 << 18
@@ -47,7 +51,8 @@ class Scheduled(ABC):
     ] = 10
     update_every: Annotated[
         Annotated[int, Meta(ge=1, le=1 << 20)] | None,
-        "Rewards between updates; 1 is the papers'. Unset: 2% of those so far, from 1 to 4,096.",
+        "Rewards between updates; 1 is the papers'. Unset: 2% of those so far, from 1 to 4,096, "
+        "and each update makes up for its wait by training harder.",
     ] = None
     history: Annotated[Count, "How many recent rewards it trains on, within 128 MB."] = 100_000
 
@@ -102,13 +107,29 @@ class Scheduled(ABC):
         longest = min(_LONGEST_WAIT, self._experience.capacity)
         return self.update_every or max(min(last // _GROWTH, longest), 1)
 
+    def _owed(self, last: int) -> int:
+        """The wait that the update after so many rewards makes up for, as far as it keeps them."""
+        return 0 if self.update_every else self._wait(min(last, self._experience.capacity))
+
+    def _grown(self, usual: int, last: int) -> int:
+        return usual + usual * min(self._owed(last), _DOUBLING_WAIT) // _DOUBLING_WAIT
+
+    def _steps(self, last: int) -> int:
+        return self._grown(self.steps, last) + self._wait(last) // self.minibatch
+
+    def _fastest_rate(self) -> float:
+        """Adam moves every weight by about the rate, so a larger network can take less; and few
+        steps leave no time to settle."""
+        inputs = self._experience.context_width + self._experience.arm_width
+        room = min(20 / inputs, 1) * min(100 / self.width, 1)
+        return _FASTEST * math.sqrt(room) * min(self.steps / 10, 1)
+
     def _effort(self, rewards: float) -> float:
         """About how many steps of training so many rewards bring, for a forecast."""
-        last = updates = 0
+        last = steps = 0
         while last < rewards and self._wait(last) < self._wait(1 << 60):
-            last, updates = last + self._wait(last), updates + 1
-        later = (rewards - last) / self._wait(last)
-        return (updates + later) * self.steps + rewards / self.minibatch
+            last, steps = last + self._wait(last), steps + self._steps(last)
+        return steps + (rewards - last) / self._wait(last) * self._steps(last)
 
     def learn(self, feedback: Feedback) -> None:
         done, notes = 0, self._notes(feedback)
@@ -120,18 +141,23 @@ class Scheduled(ABC):
 
     def _update_if_due(self) -> None:
         if self._patience() <= 0:
-            newest = self._experience.total - int(self._updated_at)
+            last = int(self._updated_at)
             with self._working():
-                self._update(newest, self.steps + newest // self.minibatch)
+                self._update(self._experience.total - last, self._steps(last))
             self._updated_at[...] = self._experience.total
 
     def _minibatches(self, steps: int) -> Iterator[tuple[Ints, tuple[int, float]]]:
         """Each step's records, and a trainer's `records` and `rate`. None until rewards vary."""
-        kept = self._experience
+        kept, last = self._experience, int(self._updated_at)
         if kept.rescale():
             rate = self.learning_rate * min(1.0, math.sqrt(_STEADY_AFTER / kept.total))
-            for places in kept.minibatches(steps, self.minibatch):
-                yield places, (len(kept), rate)
+            hurried = rate * self._owed(last) / _REWARDS_PER_PACE
+            first = max(min(hurried, self._fastest_rate()), rate)
+            # Ending at the usual rate settles the noise of the long steps.
+            rates = np.linspace(rate, first, steps)[::-1].tolist()
+            minibatches = kept.minibatches(steps, self._grown(self.minibatch, last))
+            for places, each in zip(minibatches, rates, strict=True):
+                yield places, (len(kept), each)
 
     def _in_units(self, stated: float | None, deviations: float) -> float:
         """A parameter in the rewards' units, which unset counts their standard deviations."""
@@ -184,6 +210,10 @@ class NeuralPolicy(Scheduled):
         self._blocks, self._f = layout.blocks, self._trainer("f", self._net(layout, setup), setup)
         arms = max(layout.blocks, setup._book.form.most_candidates)
         self._fit_tile(arms * self._values_per_arm(self._f.net))
+
+    def _fastest_rate(self) -> float:
+        """Nothing is known of what a user's module can take."""
+        return 0.0 if self.network else super()._fastest_rate()
 
     def _values_per_arm(self, net: Net) -> int:
         return net.size // 16 + 1 if net.explicit else net.width
