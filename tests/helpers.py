@@ -144,9 +144,9 @@ def tables_of(run, sort=True):
 class Bench:
     """One policy on one log that fits in a batch."""
 
-    def __init__(self, log, policy, seed=0, **options):
+    def __init__(self, log, policy, seed=0, mode=None, **options):
         self.log, self.seed = Log(log, LogOptions(**options)), seed
-        self.player = Player(parse_specs(policy)[0], self.log, seed)
+        self.player = Player(parse_specs(policy)[0], self.log, seed, mode=mode)
         self.policy = self.player.policy
         columns = [*self.player.reads, *self.log.layout.named(["expected_rewards"])]
         self.rows = next(self.log.batches(features=True, columns=columns, size=10**6))

@@ -45,7 +45,7 @@ def plain_gradient(net, flat, *inputs):
 
 @pytest.fixture(params=["kernels", "as on a GPU"])
 def either_path(request, monkeypatch):
-    for module in ("network", "trainer") if request.param != "kernels" else ():
+    for module in ("network", "trainer", "device") if request.param != "kernels" else ():
         monkeypatch.setattr(f"nbreplay.policies.neural.{module}.on_cpu", lambda values: False)
 
 

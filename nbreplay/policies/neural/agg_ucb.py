@@ -13,7 +13,7 @@ from nbreplay.data.schema import find_column
 from nbreplay.errors import listing, require
 from nbreplay.policies.neural.backend import torch
 from nbreplay.policies.neural.base import Width
-from nbreplay.policies.neural.device import tensor
+from nbreplay.policies.neural.device import add_rows, tensor
 from nbreplay.policies.neural.net import Inputs
 from nbreplay.policies.neural.network import Network, as_inputs
 from nbreplay.policies.neural.neuralucb import NeuralUCB
@@ -107,8 +107,8 @@ class AGGUCB(NeuralUCB):
             inputs = self._experience.inputs(places)
             waves = (self._input.vectors(inputs)[:, 0] @ self._waves + self._phases).cos()
             group = self._group[inputs.indices()[:, 0]]
-            self._sums.index_add_(0, group, waves * math.sqrt(2 / _FOURIER))
-            self._plays.index_add_(0, group, torch.ones(len(group), 1))
+            add_rows(self._sums, group, waves * math.sqrt(2 / _FOURIER))
+            add_rows(self._plays, group, torch.ones(len(group), 1))
         means = self._sums / self._plays.clamp(min=1)
         links = (-(means[:, None] - means).square().sum(dim=-1) / self.bandwidth).exp()
         scale = links.sum(dim=1).rsqrt()

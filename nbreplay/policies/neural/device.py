@@ -56,6 +56,13 @@ def on_cpu(values: Tensor) -> bool:
     return values.is_cpu
 
 
+def add_rows(target: Tensor, places: Tensor, rows: Tensor) -> Tensor:
+    """target[places] += rows, in a fixed order. Each way is the one that keeps it on its device."""
+    if on_cpu(target):
+        return target.index_add_(0, places, rows)
+    return target.index_put_((places,), rows, accumulate=True)
+
+
 def views(*tensors: Tensor) -> list[Any]:
     """For a kernel. What it is to write to must be contiguous."""
     return [each.contiguous().numpy() for each in tensors]

@@ -38,7 +38,7 @@ class ModuleNet(Net):
             require(isinstance(module, nn.Module), "its network must be a torch.nn.Module.")
             shape = module.eval().float()(torch.zeros(3, layout.inputs)).shape
         require(shape in ((3,), (3, 1)), "its network must give one number for each input vector.")
-        self._module = module.to(torch.get_default_device())
+        self._module = module.to(torch.empty(0).device)  # torch 2.6 has no other way to tell.
         self._own = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self.size = sum(each.numel() for each in self._own.values())
         require(self.size > 0, "its network has no weights to train.")

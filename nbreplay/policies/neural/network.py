@@ -14,7 +14,7 @@ import numpy as np
 from nbreplay.policies.draws import Stream
 from nbreplay.policies.neural import kernels
 from nbreplay.policies.neural.backend import Tensor, torch
-from nbreplay.policies.neural.device import on_cpu, tensor, views
+from nbreplay.policies.neural.device import add_rows, on_cpu, tensor, views
 from nbreplay.policies.neural.net import Inputs, Net, Sketch, Weights
 
 _SPARSE = 4
@@ -214,7 +214,7 @@ class Network(Net):
         if self.arms:
             out.arms.addmm_(inputs.arms[:, 0].T, first)
         if self.one_hot:
-            out.actions.index_add_(0, inputs.actions[:, 0], first)
+            add_rows(out.actions, inputs.actions[:, 0], first)
         for layer, below, signal in zip(out.hidden, flat, deeper, strict=False):
             layer.addmm_(below.T, signal)
         if output:

@@ -12,7 +12,7 @@ from nbreplay.errors import require
 from nbreplay.policies.neighbours import require_users, sample_users
 from nbreplay.policies.neural.backend import Tensor, torch
 from nbreplay.policies.neural.base import Scheduled, Width
-from nbreplay.policies.neural.device import tensor
+from nbreplay.policies.neural.device import add_rows, tensor
 from nbreplay.policies.neural.network import Network
 from nbreplay.policies.neural.trainer import FLOOR, MEMORY, MOMENTUM
 from nbreplay.policies.parameters import Memory, Positive
@@ -63,7 +63,7 @@ class Table:
         errors = (outputs[:, 0] - targets[:, None]) * (math.sqrt(self._width) / count)
         hidden, signal = hidden[:, 0, 0], hidden[:, 0, 0].sign() * output[:, 0] * errors
         each = torch.cat([(x[:, :, None] * signal[:, None]).flatten(1), hidden * errors], dim=1)
-        slopes = each.new_zeros(len(users), each.shape[1]).index_add_(0, place, each)
+        slopes = add_rows(each.new_zeros(len(users), each.shape[1]), place, each)
         self.descend(users, slopes, pace)
 
     def parts(self) -> dict[str, Tensor]:
