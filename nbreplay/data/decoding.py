@@ -115,8 +115,10 @@ class Decoder:
             return even
         values = checks.numbers(column)
         remedy = "It must be the probability of the logged action: fix it, map another column"
-        checks.flag((values <= 0) | (values > 1), column, "is outside (0, 1]", remedy)
-        checks.flag(values < SMALLEST_PROPENSITY, column, f"is under {SMALLEST_PROPENSITY}", remedy)
+        if not SMALLEST_PROPENSITY <= values.min(initial=1) <= values.max(initial=1) <= 1:
+            checks.flag((values <= 0) | (values > 1), column, "is outside (0, 1]", remedy)
+            tiny = values < SMALLEST_PROPENSITY
+            checks.flag(tiny, column, f"is under {SMALLEST_PROPENSITY}", remedy)
         if not uniform:
             return values
         remedy = "Leave out --logging uniform, ignore the column with --map propensity="

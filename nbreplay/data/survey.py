@@ -66,10 +66,12 @@ class Survey:
         self.lowest_reward = min(self.lowest_reward, float(batch.reward.min()))
         self.highest_reward = max(self.highest_reward, float(batch.reward.max()))
         self.binary &= bool(((batch.reward == 0) | (batch.reward == 1)).all())
-        self.smallest_propensity = min(self.smallest_propensity, float(batch.propensity.min()))
+        ends = np.array([batch.propensity.min(), batch.propensity.max()])
+        self.smallest_propensity = min(self.smallest_propensity, float(ends[0]))
         self.largest_weight = max(self.largest_weight, float(batch.weight.max()))
-        self.uniform &= bool((np.abs(batch.propensity * batch.count - 1) < 1e-6).all())
-        self.certain |= bool(batch.propensity.max() == 1)
+        over_even = batch.propensity * batch.count if has_candidates else ends * batch.count[0]
+        self.uniform &= bool((np.abs(over_even - 1) < 1e-6).all())
+        self.certain |= bool(ends[1] == 1)
         self.slots = max(self.slots, int(batch.slot.max()) + 1)
         np.add.at(self.plays, batch.action, batch.weight)
         if has_candidates:

@@ -51,8 +51,9 @@ class Replay(Estimator):
     needs_weights = False
 
     def add(self, rows: Observations) -> None:
-        reward = rows.reward[rows.accepted] - self._origin
-        units = None if rows.units is None else rows.units[rows.accepted]
+        accepted = rows.accepted.nonzero()[0]
+        reward = rows.reward[accepted] - self._origin
+        units = None if rows.units is None else rows.units[accepted]
         self._sums.add(units, reward, reward * 0 + 1)
 
     def result(self, weights: Weights) -> Spread | None:

@@ -48,7 +48,7 @@ class Tally(Running):
             unsupported: the policy's probability of actions that the logger never plays.
         """
         self.accepted += int(np.count_nonzero(rows.accepted))
-        self.rewarded += int(np.count_nonzero(gain[rows.accepted]))
+        self.rewarded += int(np.count_nonzero(rows.accepted & (gain != 0)))
         self._events.add(None, rows.size)
         if unsupported.any():
             self._unsupported.add(None, rows.size * unsupported)

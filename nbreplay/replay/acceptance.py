@@ -35,8 +35,10 @@ class Acceptance:
 
     def plan(self, batch: Batch, seed: int) -> Plan:
         coin = _thinning_coin(batch, seed, "acceptance", self.largest_weight, self.rows_before)
-        ratio = batch.propensity / self.constant
-        hurdle = coin * (ratio if self.by_probability else np.maximum(ratio, 1))
+        hurdle = batch.propensity / self.constant
+        if not self.by_probability and hurdle.min(initial=1) < 1:
+            hurdle = np.maximum(hurdle, 1)
+        hurdle *= coin
         return Plan(
             key=Stream(seed, "actions").key,
             weigh=self.weigh,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from nbreplay.data.array_file import Arrays
-from nbreplay.data.arrays import Floats, Mask
+from nbreplay.data.arrays import Floats, Mask, constant
 from nbreplay.data.batch import Batch
 from nbreplay.estimators.differences import Side
 from nbreplay.estimators.intervals import Spread
@@ -57,11 +57,11 @@ class Scene:
 
     def step(self, player: Player, plan: Plan, explained: bool = False) -> Step:
         out = player.play(self.batch, plan, explained)
-        unsupported = np.zeros(len(out.chosen))
+        unsupported = constant(0.0, len(out.chosen))
         if player.fixed and player.fixed.names_actions:
-            unsupported += out.chosen < 0
+            unsupported = unsupported + (out.chosen < 0)
         if self.missing is not None:
-            unsupported += np.einsum("nk,nk->n", out.distribution, self.missing)
+            unsupported = unsupported + np.einsum("nk,nk->n", out.distribution, self.missing)
         side = Side(self.observe(out), out.distribution if player.knows_all_actions else None)
         return Step(out, side, unsupported)
 
