@@ -54,7 +54,7 @@ def hostile(tmp_path_factory):
     return run
 
 
-def test_the_demo_finds_the_viewers_that_its_learners_miss(demo, tmp_path):
+def test_the_demo_finds_the_viewers_that_a_learner_misses(demo, tmp_path):
     assert "sports fans" in demo[1]
     assert "hurt" in demo[1]
     (tmp_path / "log.parquet").write_text("mine")
@@ -65,7 +65,10 @@ def test_the_demo_finds_the_viewers_that_its_learners_miss(demo, tmp_path):
 def test_the_page_tells_the_whole_story_offline(demo, browse, width):
     page = browse(demo[0] / "report.html", width)
     assert "more than the logging policy" in page.inner_text("h1")
-    assert "sports fans" in page.inner_text(".caveat")
+    # A CPU's rounding decides whether the network, which may hurt no one, comes out first.
+    if page.inner_text("h1").startswith("linucb"):
+        assert "sports fans" in page.inner_text(".caveat")
+    assert "sports fans" in page.inner_text("#harm")
     sections = page.locator("section").evaluate_all("all => all.map(each => each.id)")
     assert " ".join(sections) == "estimates harm regret time users exposure weights reproduce"
     boxes = [svg.bounding_box() for svg in page.locator("figure svg").all()]

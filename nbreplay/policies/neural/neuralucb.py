@@ -20,8 +20,8 @@ class NeuralUCB(GradientPolicy):
 
     Departures: γ is a constant, and Z by default diagonal, as in the paper's experiments. Training
     goes on from the last weights, by Adam on minibatches of a bounded history. Updates of both f
-    and Z grow sparser unless `update_every` is set. Inputs and rewards are standardised, the input
-    gains a constant, and all actions start from the same weights.
+    and Z grow sparser, and f's train harder, unless `update_every` is set. Inputs and rewards are
+    standardised, the input gains a constant, and all actions start from the same weights.
     """
 
     gamma: Annotated[
