@@ -7,10 +7,12 @@ import nbreplay
 from nbreplay.policies.draws import Stream
 from nbreplay.policies.neural.net import Inputs
 from nbreplay.policies.neural.network import Network
+from nbreplay.policies.neural.shallow import Shallow
 from nbreplay.policies.neural.trainer import Trainer
 from tests.helpers import Bench, random_log, shared, values
 
 NETWORKS = [
+    Shallow(context=4, blocks=3, arms=0, one_hot=0, width=6, layers=1),
     Network(context=4, blocks=3, arms=0, one_hot=0, width=8, layers=1),
     Network(context=4, blocks=3, arms=2, one_hot=0, width=8, layers=3),
     Network(context=4, blocks=1, arms=2, one_hot=0, width=8, layers=1),
@@ -45,7 +47,8 @@ def plain_gradient(net, flat, *inputs):
 
 @pytest.fixture(params=["kernels", "as on a GPU"])
 def either_path(request, monkeypatch):
-    for module in ("network", "trainer", "device") if request.param != "kernels" else ():
+    modules = "network", "shallow", "trainer", "device"
+    for module in modules if request.param != "kernels" else ():
         monkeypatch.setattr(f"nbreplay.policies.neural.{module}.on_cpu", lambda values: False)
 
 
@@ -63,8 +66,7 @@ def test_closed_forms_equal_autograd(net, arms):
     weights, inputs = example(net, arms)
     metric, z = net.filled(0.0), net.filled(0.0)
     metric.flat.uniform_()
-    output, activations = net.run(weights, inputs)
-    norms = net.squared_norms(metric, weights, inputs, activations)
+    output, norms = net.outputs_and_norms(metric, weights, inputs)
     net.add_squared_gradients(
         z, weights, Inputs(inputs.context, inputs.arms[:, :1], inputs.actions[:, :1])
     )
@@ -95,6 +97,29 @@ def test_training_is_adam_on_the_papers_loss(net):
         ).backward()
         adam.step()
     torch.testing.assert_close(weights.flat, flat.detach(), atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("rounds", [1, 16, 17, 32, 75])
+def test_a_shallow_networks_scores_depend_on_no_other_round(rounds):
+    net = NETWORKS[0]
+    weights, metric = example(net, 3)[0], net.filled(0.0)
+    metric.flat.uniform_()
+    inputs = Inputs(torch.randn(80, 4), torch.zeros(80, 3, 0), None)
+    whole = net.outputs_and_norms(metric, weights, inputs)
+    torch.testing.assert_close(whole, Network.outputs_and_norms(net, metric, weights, inputs))
+    last = Inputs(inputs.context[-rounds:], inputs.arms[-rounds:], torch.tensor([[2, 0]] * rounds))
+    for some, every in zip(net.outputs_and_norms(metric, weights, last), whole, strict=True):
+        assert torch.equal(some, every[-rounds:, [2, 0]])
+
+
+def test_a_shallow_network_does_not_hide_a_lost_weight():
+    net = NETWORKS[0]
+    (weights, inputs), gradient = example(net, 1), net.filled(0.0)
+    weights.context[0] = torch.nan
+    net.add_error_gradient(gradient, weights, inputs, torch.zeros(6))
+    assert gradient.output.isnan().all()
+    output, _ = net.outputs_and_norms(net.filled(1.0), weights, inputs._replace(actions=None))
+    assert output.isnan().all()
 
 
 @pytest.mark.parametrize("net", NETWORKS)

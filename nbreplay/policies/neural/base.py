@@ -18,6 +18,7 @@ from nbreplay.policies.neural.device import array, floats, working
 from nbreplay.policies.neural.experience import Experience
 from nbreplay.policies.neural.net import Inputs, Net
 from nbreplay.policies.neural.network import Network
+from nbreplay.policies.neural.shallow import Shallow
 from nbreplay.policies.neural.trainer import Trainer
 from nbreplay.policies.parameters import Count, Memory, Positive, SideRewards
 from nbreplay.policies.protocol import Choice, Feedback, Rounds, Setup, State
@@ -221,7 +222,9 @@ class NeuralPolicy(Scheduled):
     def _layout(self, actions: int, context: int, arms: int) -> Network:
         block = self.encoding == "block"
         one_hot = 0 if block or arms else actions
-        return Network(context, actions if block else 1, arms, one_hot, self.width, self.layers)
+        shallow = block and actions > 1 and not arms and self.layers == 1
+        kind = Shallow if shallow else Network
+        return kind(context, actions if block else 1, arms, one_hot, self.width, self.layers)
 
     def _net(self, layout: Network, setup: Setup) -> Net:
         if self.network is None:
@@ -278,8 +281,7 @@ class GradientPolicy(NeuralPolicy):
 
     def _mean_and_width(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """[n, K] predicted rewards, and √(gᵀZ⁻¹g/m)."""
-        output, activations = self._f.run(inputs)
-        squares = self._z.squares(self._f.weights, inputs, activations)
+        output, squares = self._z.outputs_and_squares(self._f.weights, inputs)
         return self._experience.in_reward_units(output), np.sqrt(floats(squares))
 
     def _widen_z(self, newest: int) -> None:

@@ -9,9 +9,9 @@ class Diagonal:
     def __init__(self, net: Net, ridge: float) -> None:
         self._net, self.z, self._inverse = net, net.filled(ridge), net.filled(1 / ridge)
 
-    def squares(self, weights: Weights, inputs: Inputs, activations: list[Tensor]) -> Tensor:
-        """[n, K] gᵀZ⁻¹g/m. It may overwrite the activations."""
-        return self._net.squared_norms(self._inverse, weights, inputs, activations)
+    def outputs_and_squares(self, weights: Weights, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """[n, K] f, and gᵀZ⁻¹g/m."""
+        return self._net.outputs_and_norms(self._inverse, weights, inputs)
 
     def add(self, weights: Weights, inputs: Inputs) -> None:
         self._net.add_squared_gradients(self.z, weights, inputs)
@@ -34,9 +34,10 @@ class Full:
         )
         self._net, self._inverse = net, torch.eye(net.size, dtype=torch.float64).div_(ridge)
 
-    def squares(self, weights: Weights, inputs: Inputs, activations: list[Tensor]) -> Tensor:
+    def outputs_and_squares(self, weights: Weights, inputs: Inputs) -> tuple[Tensor, Tensor]:
         gradients = self._net.gradients(weights, inputs).double()
-        return (gradients @ self._inverse).mul_(gradients).sum(dim=-1).clamp_(min=0).float()
+        squares = (gradients @ self._inverse).mul_(gradients).sum(dim=-1)
+        return self._net.run(weights, inputs)[0], squares.clamp_(min=0).float()
 
     def add(self, weights: Weights, inputs: Inputs) -> None:
         gradients = self._net.gradients(weights, inputs)[:, 0].double()

@@ -122,7 +122,7 @@ class Experience:
         return (self._draws.uniform(self.total, steps, size) * len(self)).astype(np.int64)
 
     def column(self, name: str, places: Ints) -> Tensor:
-        return tensor(self.columns[name][places])
+        return tensor(self.columns[name].take(places, axis=0))
 
     def inputs(self, places: Ints) -> Inputs:
         return Inputs(*(self.column(name, places) for name in ("context", "arms", "actions")))

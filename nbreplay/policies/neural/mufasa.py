@@ -32,12 +32,9 @@ class _Bounded:
     at_start: Confidence
 
     def output_and_bound(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        net, initial = self.trainer.net, self.trainer.initial
-        output, activations = self.trainer.run(inputs)
-        bound = self.now.squares(self.trainer.weights, inputs, activations).sqrt_()
-        return output, bound + self.at_start.squares(
-            initial, inputs, net.run(initial, inputs)[1]
-        ).sqrt_()
+        output, now = self.now.outputs_and_squares(self.trainer.weights, inputs)
+        _, at_start = self.at_start.outputs_and_squares(self.trainer.initial, inputs)
+        return output, now.sqrt_() + at_start.sqrt_()
 
     def widen(self, inputs: Inputs) -> None:
         self.now.add(self.trainer.weights, inputs)

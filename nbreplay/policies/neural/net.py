@@ -4,6 +4,7 @@ Gradients are those of f/√m, the papers' g/√m. n is a number of rounds, K of
 weights.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
@@ -89,6 +90,33 @@ class Net(ABC):
 
         Where `by` is [n, units] it weighs the gradients of the last hidden layer instead.
         """
+
+    def add_slopes(
+        self,
+        out: Weights,
+        weights: Weights,
+        inputs: Inputs,
+        activations: list[Tensor],
+        slopes: Tensor,
+    ) -> None:
+        """out += the gradient of a mean loss, from each record's slope in f ([n]) or in the last
+        hidden layer ([n, units])."""
+        by = slopes * ((math.sqrt(self.width) if slopes.ndim == 1 else 1) / len(slopes))
+        self.backpropagate(out, weights, inputs, activations, by)
+
+    def add_error_gradient(
+        self, out: Weights, weights: Weights, inputs: Inputs, targets: Tensor
+    ) -> None:
+        """The same for the loss (f − target)²/2."""
+        output, activations = self.run(weights, inputs)
+        self.add_slopes(out, weights, inputs, activations, output[:, 0] - targets)
+
+    def outputs_and_norms(
+        self, metric: Weights, weights: Weights, inputs: Inputs
+    ) -> tuple[Tensor, Tensor]:
+        """[n, K] f, and the `squared_norms`."""
+        output, activations = self.run(weights, inputs)
+        return output, self.squared_norms(metric, weights, inputs, activations)
 
     def squared_norms(
         self, metric: Weights, weights: Weights, inputs: Inputs, activations: list[Tensor]

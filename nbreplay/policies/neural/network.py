@@ -99,10 +99,12 @@ class Network(Net):
             layer[:half, :half] = layer[half:, half:] = draw(3 + number, half, 4)
         return weights
 
+    def _few(self, actions: Tensor) -> bool:
+        return actions.shape[1] <= max(self.blocks // _SPARSE, 1)
+
     def _first_layer(self, weights: Weights, inputs: Inputs) -> Tensor:
         actions = inputs.actions if self.blocks > 1 else None
-        few = max(self.blocks // _SPARSE, 1)
-        if actions is not None and actions.shape[1] <= few and on_cpu(actions):
+        if actions is not None and self._few(actions) and on_cpu(actions):
             values = inputs.context.new_zeros(*actions.shape, self.width)
             kernels.through_blocks(*views(inputs.context, self._blocked(weights), actions, values))
         else:

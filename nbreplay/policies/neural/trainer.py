@@ -31,8 +31,8 @@ class Trainer:
 
     def step(self, inputs: Inputs, targets: Tensor, records: int, rate: float) -> None:
         """One step on a minibatch that stands for `records` observations."""
-        output, activations = self.run(inputs)
-        self.descend(inputs, activations, output[:, 0] - targets, records, rate)
+        self.net.add_error_gradient(self._pull(records), self.weights, inputs, targets)
+        self._adam(rate)
 
     def descend(
         self,
@@ -49,12 +49,19 @@ class Trainer:
             slopes: each record's, in f ([n]) or in the last hidden layer ([n, units]).
             extra: [P] what else the mean loss's gradient holds.
         """
-        net, theta, gradient = self.net, self.weights.flat, self._gradient.flat
-        torch.sub(theta, self.initial.flat, out=gradient).mul_(net.width * self._ridge / records)
-        by = slopes * ((math.sqrt(net.width) if slopes.ndim == 1 else 1) / len(slopes))
-        net.backpropagate(self._gradient, self.weights, inputs, activations, by)
+        self.net.add_slopes(self._pull(records), self.weights, inputs, activations, slopes)
         if extra is not None:
-            gradient.add_(extra)
+            self._gradient.flat.add_(extra)
+        self._adam(rate)
+
+    def _pull(self, records: int) -> Weights:
+        """Start the gradient as that of the penalty."""
+        torch.sub(self.weights.flat, self.initial.flat, out=self._gradient.flat)
+        self._gradient.flat.mul_(self.net.width * self._ridge / records)
+        return self._gradient
+
+    def _adam(self, rate: float) -> None:
+        theta, gradient = self.weights.flat, self._gradient.flat
         steps, mean, square = int(self._steps.add_(1)), self._mean.flat, self._square.flat
         rate *= math.sqrt(1 - MEMORY**steps) / (1 - MOMENTUM**steps)
         if on_cpu(theta):
