@@ -22,7 +22,7 @@ from benchmarks.processes import measure
 from nbreplay.tables import Table
 
 HERE = Path(__file__).parent
-ROWS, PEER_ROWS, WARM_ROWS, TURNS = 1_000_000, 10_000, 200, 3
+ROWS, PEER_ROWS, WARM_ROWS, TURNS = 1_000_000, 10_000, 200, 5
 
 
 class Line(NamedTuple):
