@@ -123,6 +123,24 @@ def predict(
     return reward + center * (1 - one), math.sqrt(max(variance(ridges, model, outer), 0.0))
 
 
+@inlined
+def sparse_variance(ridges: Ridges, model: int, x: Floats, used: Ints) -> float:
+    """xᵀA⁻¹x for a long x with many zeros, whose rows are skipped. `used` is scratch space."""
+    matrix, count, diagonal, below = ridges.matrix[model], 0, 0.0, repeated(0.0)
+    for i in range(len(x)):
+        used[np.uint64(count)] = i
+        count += x[i] != 0
+    for k in range(count):
+        i = used[k]
+        start, value, sums, at = i * (i + 1) >> 1, x[np.uint64(i)], repeated(0.0), 0
+        while at < i:
+            sums = multiply_add(load(matrix, start + at, i - at), load(x, at, i - at), sums)
+            at += LANES
+        below = multiply_add(repeated(value), sums, below)
+        diagonal += value * value * matrix[np.uint64(start + i)]
+    return float(diagonal + 2 * total(below))
+
+
 @kernel
 def solve_lower(factor: Floats, x: Floats, width: int, out: Floats) -> None:
     """out = L⁻¹x, whose squared length is xᵀA⁻¹x."""

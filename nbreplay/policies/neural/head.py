@@ -1,12 +1,14 @@
 """LinUCB on a tile's hidden features, in the compiled loop."""
 
+import math
 from typing import NamedTuple
 
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.jit import entry, inlined
+from nbreplay.policies.algebra import two_dots
 from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
 from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
-from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer, predict
+from nbreplay.policies.linear.ridge import Ridges, observe, sparse_variance
 
 
 class Head(NamedTuple):
@@ -20,7 +22,7 @@ class Head(NamedTuple):
 
     ridges: Ridges
     rewards: Rewards
-    outer: Floats
+    used: Ints
     targets: Floats
     shown: Floats
     first: int
@@ -33,11 +35,12 @@ class Head(NamedTuple):
 @inlined
 def _score(m: Head, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
     center, multiplier = center_and_multiplier(m.rewards)
+    model = m.ridges.models[0]
     for b in range(seen.offered[i]):
         x = m.shown[i - m.first, b]
-        pack_outer(x, m.outer)
-        mean[b], width = predict(m.ridges, 0, x, m.outer, center)
-        spread[b] = multiplier * width
+        reward, one = two_dots(m.ridges.theta[model, 0], m.ridges.theta[model, 1], x, len(x))
+        mean[b] = reward + center * (1 - one)
+        spread[b] = multiplier * math.sqrt(max(sparse_variance(m.ridges, model, x, m.used), 0.0))
 
 
 @inlined

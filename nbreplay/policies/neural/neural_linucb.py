@@ -8,7 +8,6 @@ import numpy as np
 
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.errors import require
-from nbreplay.policies.algebra import aligned_zeros
 from nbreplay.policies.compiled import CompiledPolicy, Seen, Task
 from nbreplay.policies.linear.base import check_arithmetic
 from nbreplay.policies.linear.rewards import Rewards
@@ -60,7 +59,7 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
         self._ridges = Ridges.prior(1, 1, self._units, 2, self.ridge, factored=False)
         alpha = _ALPHA if self.alpha is None else self.alpha
         self._rewards = Rewards(self.alpha is None, alpha, self._keep("rewards", np.zeros(3)))
-        self._scratch = aligned_zeros(self._ridges.matrix.shape[1]), np.zeros(2)
+        self._scratch = np.zeros(self._units, np.int64), np.zeros(2)
 
     def _homes(self, whole: bool) -> dict[str, Any]:
         return super()._homes(whole) | self._ridges.arrays("head", whole=True)
