@@ -16,16 +16,19 @@ def text_bytes(text: pl.Series) -> tuple[Array, Ints]:
     return np.frombuffer(data or b"", np.uint8), ends
 
 
-def hash_text(text: pl.Series) -> Array:
-    """FNV-1a of each string, with its upper half folded into the lower."""
+def hash_text(text: pl.Series, salt: str = "") -> Array:
+    """FNV-1a of the salt and each string, with its upper half folded into the lower."""
     out = np.empty(len(text), dtype=np.uint64)
-    _fnv1a(*text_bytes(text), out)
+    start = np.array([0xCBF29CE484222325], np.uint64)
+    if salt:
+        _fnv1a(start[0], *text_bytes(pl.Series([salt])), start)
+    _fnv1a(start[0], *text_bytes(text), out)
     return out ^ (out >> np.uint64(32))
 
 
-def hash_fraction(text: pl.Series) -> Floats:
+def hash_fraction(text: pl.Series, salt: str = "") -> Floats:
     """Each string as a number from 0 to 1. Strings that are alike get unrelated ones."""
-    return np.asarray((scrambled(hash_text(text)) >> np.uint64(11)) * 2.0**-53)
+    return np.asarray((scrambled(hash_text(text, salt)) >> np.uint64(11)) * 2.0**-53)
 
 
 def scrambled(bits: Array) -> Array:
@@ -36,9 +39,9 @@ def scrambled(bits: Array) -> Array:
 
 
 @entry
-def _fnv1a(data: Array, ends: Ints, out: Array) -> None:
+def _fnv1a(start: np.uint64, data: Array, ends: Ints, out: Array) -> None:
     for row in range(len(out)):
-        state = np.uint64(0xCBF29CE484222325)
+        state = start
         for place in range(ends[row], ends[row + 1]):
             state = (state ^ np.uint64(data[place])) * np.uint64(0x100000001B3)
         out[row] = state

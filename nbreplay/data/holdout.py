@@ -33,5 +33,5 @@ class Part:
         if self.column is None:
             return frame.filter((frame[ROW] >= self.cut) == self.held_out)
         # Without the salt, a log that `sample` cut by the same hash would fall on one side.
-        ids = self.salt + as_ids(frame[self.column]).cast(pl.String).fill_null("")
-        return frame.filter((hash_fraction(ids) < self.share) == self.held_out)
+        ids = as_ids(frame[self.column]).cast(pl.String).fill_null("")
+        return frame.filter((hash_fraction(ids, self.salt) < self.share) == self.held_out)

@@ -294,6 +294,5 @@ class Log:
     @cached_property
     def _raw_sample(self) -> list[Batch]:
         width = self._raw_values + self.catalog.most_candidates
-        every_row = self.survey.rows == self.source.rows and not self.layout.get("impression")
         columns, size = self.layout.feature_columns, self._rows_for(0)
-        return take_sample(self.scan, columns, size, self.survey.rows, width, can_jump=every_row)
+        return take_sample(self.scan, columns, size, self.survey, width)

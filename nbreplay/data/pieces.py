@@ -15,6 +15,7 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.source import ROW
 
 PIECE_ROWS = 1 << 20
+_MARKS, _NEAREST_MARKS = 4096, 512
 
 
 class Mark(NamedTuple):
@@ -33,6 +34,13 @@ def note_pieces(pieces: list[Mark], batch: Batch) -> None:
     while (least := -(-(pieces[-1].row + 1) // PIECE_ROWS) * PIECE_ROWS) <= batch.first_row[-1]:
         at = int(np.searchsorted(batch.first_row, least))
         pieces.append(Mark(int(batch.row[at]), batch.frame[ROW][at]))
+
+
+def marks_in(batch: Batch) -> Iterator[Mark]:
+    """Its first row's, and others so far apart that a long log has few more than batches."""
+    step = max(batch.source.rows // _MARKS, _NEAREST_MARKS)
+    rows = np.unique(batch.first_row[::step])
+    return map(Mark, rows.tolist(), batch.frame[ROW].to_numpy()[rows - batch.row[0]].tolist())
 
 
 def by_piece(batch: Batch, pieces: Sequence[Mark]) -> Iterator[tuple[bool, Batch]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Ints, Mask
+from nbreplay.data.arrays import Ints
 from nbreplay.data.batch import Batch
 from nbreplay.data.decoding import Decoder
 from nbreplay.data.pieces import Mark
@@ -64,20 +64,23 @@ class Where:
         )
 
 
-class Runs(NamedTuple):
-    """The first `length` rows of every `stride`."""
+class Spans(NamedTuple):
+    """Stored rows, each stretch from its start up to its end. They are in order, and apart."""
 
-    stride: int
-    length: int
+    starts: Ints
+    ends: Ints
 
-    def hold(self, rows: Ints) -> Mask:
-        return rows % self.stride < self.length
+    def of(self, frame: pl.DataFrame) -> Ints:
+        """For each row, the first stretch that ends after it."""
+        return self.ends.searchsorted(frame[ROW].to_numpy(), "right")
 
     def touch(self, start: int, end: int) -> bool:
-        return start % self.stride < self.length or start // self.stride != (end - 1) // self.stride
+        return bool(((self.starts < end) & (self.ends > start)).any())
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return frame.filter(self.hold(frame[ROW].to_numpy()))
+        return frame.filter(
+            self.starts.searchsorted(frame[ROW].to_numpy(), "right") > self.of(frame)
+        )
 
 
 class Scan:
@@ -99,7 +102,7 @@ class Scan:
         size: int,
         columns: Sequence[str] = (),
         skipped: Counter[str] | None = None,
-        only: Runs | None = None,
+        only: Spans | None = None,
         since: Mark | None = None,
     ) -> Iterator[Batch]:
         """Batches of about `size` rows that never split an impression.
@@ -107,8 +110,7 @@ class Scan:
         Args:
             columns: what to read beside the narrow columns.
             skipped: receives the number of invalid rows by cause.
-            only: lets the source jump over the other rows. For logs that lose none to a filter,
-                since rows then keep their stored numbers.
+            only: lets the source jump over the other rows, which are not counted.
             since: where to start.
         """
         start, first = since or Mark()
@@ -117,7 +119,7 @@ class Scan:
         frames: Iterable[pl.DataFrame] = self._source.read(self._columns(columns), wanted)
         if first:
             frames = (frame.slice(max(first - frame[ROW][0], 0)) for frame in frames)
-        for each in (*self._filters, only) if only else self._filters:
+        for each in (only, *self._filters) if only else self._filters:
             frames = map(each.apply, frames)
         for frame in self._cut(frames, size):
             checks = Checks(self._source, frame)
@@ -128,7 +130,7 @@ class Scan:
             elif not (good := checks.skip(Counter() if skipped is None else skipped)).all():
                 batch = batch.filter(good)
             if len(batch):
-                yield batch if only else self._numbered(batch, start)
+                yield self._numbered(batch, start)
             start += len(batch)
 
     def _columns(self, extra: Sequence[str]) -> list[str]:

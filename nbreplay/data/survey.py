@@ -10,7 +10,7 @@ import polars as pl
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Distinct, as_ids
-from nbreplay.data.pieces import Mark, note_pieces
+from nbreplay.data.pieces import Mark, marks_in, note_pieces
 from nbreplay.data.scan import Scan
 from nbreplay.data.schema import Layout
 from nbreplay.errors import InputError
@@ -31,6 +31,7 @@ class Survey:
         certain: whether any propensity is 1.
         backwards: where time first runs backwards.
         pieces: where each starts.
+        marks: some thousands of places through the log, and its end.
     """
 
     plays: Floats
@@ -50,6 +51,7 @@ class Survey:
     backwards: str | None = None
     skipped: Counter[str] = field(default_factory=Counter)
     pieces: list[Mark] = field(default_factory=lambda: [Mark()])
+    marks: list[Mark] = field(default_factory=list)
 
     @property
     def mean_reward(self) -> float:
@@ -87,6 +89,7 @@ def take_survey(scan: Scan, layout: Layout, actions: int, size: int) -> Survey:
     users, impressions, latest = Distinct(), _ImpressionWatch(), None
     for batch in scan.batches(size, layout.named(["timestamp"]), survey.skipped):
         survey.add(batch, layout.get("candidates") is not None)
+        survey.marks[-1:] = [*marks_in(batch), Mark.after(batch)]
         if user:
             users.add(as_ids(batch.frame[user]))
         if impression:

@@ -130,3 +130,28 @@ def test_the_sample_is_bounded_and_spans_the_log(monkeypatch):
     monkeypatch.setattr(sample, "_MOST_ROWS", 500)
     rows = np.concatenate([batch.row for batch in Log(random_log(10_000), LogOptions()).sample()])
     assert np.histogram(rows, 10, (0, 10_000))[0].tolist() == [50] * 10
+
+
+@pytest.mark.parametrize("where", [None, "reward > 0", "number % 5000 < 900"])
+@pytest.mark.parametrize(("slate", "room"), [(1, 500), (7, 500), (7, 6000), (700, 500)])
+def test_the_sample_jumps_to_the_rows_that_a_whole_pass_would_keep(
+    save, monkeypatch, where, slate, room
+):
+    monkeypatch.setattr(sample, "_MOST_ROWS", room)
+    monkeypatch.setattr("nbreplay.data.pieces._NEAREST_MARKS", 32)
+    frame = random_log(40_000).with_row_index("number")
+    frame = frame.with_columns(shown=pl.col("number") // slate)
+    options = LogOptions(where=where, map={"impression": "shown"} if slate > 1 else {})
+    log = Log(save(frame, row_group_size=100), options)
+    stride = -(-log.survey.rows // 50)
+    kept = [
+        batch.filter(batch.first_row % stride < room // 50) for batch in log.batches(features=True)
+    ]
+    decoded, read = [], log.source.read
+    monkeypatch.setattr(
+        log.source, "read", lambda *asked: (decoded.append(len(f)) or f for f in read(*asked))
+    )
+    for name in ("row", "first_row", "last_row", "unit", "context"):
+        found, wanted = ([getattr(each, name) for each in some] for some in (log.sample(), kept))
+        np.testing.assert_array_equal(np.concatenate(found), np.concatenate(wanted))
+    assert 0 < sum(decoded) <= (20_000 if room == 500 and slate < 700 else 40_000)
