@@ -113,18 +113,26 @@ def production(folder: Path) -> Table:
 
 
 def workers(folder: Path) -> Table:
-    grid = "--grid", "alpha=0.1,0.2,0.5,1,2,5,10,20", "--grid", "ridge=0.1,1,10,100"
-    command = "--policy", "linucb", *grid, "--repeats", 2, "--format", "json"
-    measure_ours("sweep", simulated(folder, 1000), *command)
-    log = simulated(folder, 4 * MILLION)
-    one, two = (measure_ours("sweep", log, *command, "--jobs", n, one_core=False) for n in (1, 2))
-    assert one.printed == two.printed, "the digits differ"
-    line = ("64 runs, 4 million rows", *(f"{x.seconds:.0f}" for x in (one, two)))
-    return Table(
-        ("sweep", "one job, seconds", "two jobs", "ratio"),
-        [(*line, f"{one.seconds / two.seconds:.2f}")],
-        (1, 2, 3),
-    )
+    """The best of three turns each, in rotation."""
+    sweeps = {
+        "linucb, 64 runs": ("linucb", "alpha=0.1,0.2,0.5,1,2,5,10,20", "ridge=0.1,1,10,100"),
+        "neuralts, 16 runs": ("neuralts", "nu=0.01,0.03,0.1,0.3", "ridge=0.1,1"),
+    }
+    log, lines = simulated(folder, 4 * MILLION), []
+    for label, (policy, first, second) in sweeps.items():
+        flags = "--policy", policy, "--grid", first, "--grid", second, "--repeats", 2
+        measure_ours("sweep", simulated(folder, 1000), *flags)
+        turns = [
+            measure_ours("sweep", log, *flags, "--format", "json", "--jobs", jobs, one_core=False)
+            for jobs in (1, 2) * 3
+        ]
+        assert len({turn.printed for turn in turns}) == 1, "the digits differ"
+        seconds = np.reshape([turn.seconds for turn in turns], (3, 2))
+        one, two = seconds.min(axis=0)
+        each = ", ".join(f"{alone / shared:.2f}" for alone, shared in seconds)
+        lines.append((label, f"{one:.0f}", f"{two:.0f}", f"{one / two:.2f}", each))
+    header = ("4 million rows", "one job, seconds", "two jobs", "ratio", "turn by turn")
+    return Table(header, lines, (1, 2, 3))
 
 
 def start(folder: Path) -> Table:

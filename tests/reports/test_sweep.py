@@ -6,6 +6,7 @@ import pytest
 
 import nbreplay
 from nbreplay.data.scan import Scan
+from nbreplay.replay.work.pool import Pool
 from tests.helpers import Stopped, cli, random_log, refusal, stopping_at_checkpoints
 
 GRID = {"alpha": [0.1, 30], "ridge": [1, 10]}
@@ -71,6 +72,21 @@ def test_a_sweep_is_resumed_in_either_pass_and_shared_among_workers(save, tmp_pa
     assert nbreplay.sweep(*call, repeats=2, out=out, resume=True).to_dict() == whole
     with pytest.raises(nbreplay.InputError, match="holds a finished sweep"):
         nbreplay.sweep(*call, out=out)
+
+
+def test_workers_stay_for_both_passes_and_never_use_the_job_before(save, monkeypatch):
+    load, executors = Pool.load, []
+
+    def load_and_tell_nobody(pool, *job):
+        load(pool, *job)
+        pool._lacking = 0
+        executors.append(pool._pool)
+
+    monkeypatch.setattr(Pool, "load", load_and_tell_nobody)
+    call = save(random_log(600)), "linucb", {"alpha": [0.1, 1, 10]}
+    alone, shared = (nbreplay.sweep(*call, repeats=2, jobs=jobs) for jobs in (1, 2))
+    assert shared.to_dict() == alone.to_dict()
+    assert executors == [executors[0]] * 2
 
 
 def test_the_picture_has_a_panel_for_each_parameter(save, tmp_path):

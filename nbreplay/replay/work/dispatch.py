@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
+from typing import Any
 
 from nbreplay.data.array_file import Arrays, prefixed
 from nbreplay.errors import InputError
@@ -12,7 +13,7 @@ from nbreplay.replay.progress import Advance
 from nbreplay.replay.trace.parts import store_part
 from nbreplay.replay.work.cluster import Cluster
 from nbreplay.replay.work.keeper import Keeper
-from nbreplay.replay.work.legs import Done, Job, Task
+from nbreplay.replay.work.legs import Job, Task
 from nbreplay.replay.work.pool import Pool
 from nbreplay.replay.work.shipping import pack
 from nbreplay.replay.work.snapshots import LEDGER, at, policies_in, position
@@ -34,11 +35,11 @@ class Dispatch:
     def run(self, job: Job, workers: Pool | Cluster, advance: Advance) -> None:
         most = sum(len(self._pieces) if each.lane.in_pieces else 1 for each in self._courses)
         workers.load(pack(job, list(self._engine.firsts.values())), most)
-        running: dict[Future[Done], Key] = {}
+        running: dict[Future[Any], Key] = {}
         while wanted := self._tasks(2 * workers.count):
             for key in sorted(wanted.keys() - running.values(), key=lambda key: key[1] or 0):
                 running[workers.submit(wanted[key])] = key
-            finished: set[Future[Done]] = set()
+            finished: set[Future[Any]] = set()
             while not finished and not self._keeper.interrupted:
                 finished = wait(running, 0.2, FIRST_COMPLETED).done
             before = self._keeper.rows
@@ -66,7 +67,7 @@ class Dispatch:
         return found
 
     def _take(
-        self, number: int, piece: int | None, future: Future[Done], workers: Pool | Cluster
+        self, number: int, piece: int | None, future: Future[Any], workers: Pool | Cluster
     ) -> None:
         """A piece's refusal waits for its turn too, since an earlier one may have a bad row."""
         try:

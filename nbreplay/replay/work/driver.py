@@ -31,16 +31,20 @@ def drive(
     tracing: Tracing | None = None,
     parts: Path | None = None,
     watchers: Sequence[Watcher] = (),
+    pool: "Pool | None" = None,
 ) -> Keeper:
     """It leaves `engine`, which has all the lanes in it, as if it had made the pass itself.
 
     Args:
         parts: the folder for the trace.
         watchers: only for a pass that is neither shared out nor resumed.
+        pool: the workers of `--jobs`, if they outlive this pass.
     """
     job, progress = Job(engine.study, tracing), checkpoint and checkpoint.open(work.resume)
     with ExitStack() as stack:
-        workers = stack.enter_context(closing(_workers(work))) if work.parallel else None
+        workers: Pool | Cluster | None = pool
+        if work.parallel and not pool:
+            workers = stack.enter_context(closing(_workers(work)))
         if not progress:
             lanes = plan_lanes(engine, workers.count if workers else 1, tracing is not None)
             progress = Progress([*map(Course, lanes)], [{} for _ in lanes])

@@ -4,7 +4,9 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import ExitStack, contextmanager
 
 from loky import ProcessPoolExecutor
 
@@ -14,40 +16,62 @@ from nbreplay.replay.work.shipping import Parcel, receive
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
 _MOST_DEATHS = 5
-_parcel: Parcel
+_held: tuple[int, Parcel] | None = None
+Answer = Future[Done | None]
 
 
 class Pool:
-    """A worker's death takes the whole pool with it. A new one does the lost tasks again."""
+    """A worker's death takes the whole pool with it. A new one does the lost tasks again.
+
+    It serves one pass after another. A job can be large, so it goes with only as many tasks as
+    there are workers that may lack it; a worker that still does hands its task back.
+    """
 
     def __init__(self, count: int) -> None:
-        self.count, self._deaths = count, 0
+        self.count, self._deaths, self._passes, self._size = count, 0, 0, 0
         self._pool: ProcessPoolExecutor | None = None
-        self._current: set[Future[Done]] = set()
+        self._current: set[Answer] = set()
 
-    def load(self, parcel: Parcel, most_tasks: int) -> None:
-        self._parcel, self._size = parcel, min(self.count, most_tasks)
-
-    def submit(self, task: Task) -> Future[Done]:
+    def start(self, most_tasks: int) -> ProcessPoolExecutor:
+        """Called early, it lets the workers import their libraries while the log is surveyed."""
+        if (size := min(self.count, most_tasks)) > self._size:
+            self.close()
+            self._size = size
         if self._pool is None:
-            start = {"initializer": _settle, "initargs": (self._parcel, os.getpid())}
+            start = {"initializer": _settle, "initargs": (os.getpid(),)}
             self._pool = ProcessPoolExecutor(
                 self._size, **start, env=dict.fromkeys(_ONE_THREAD, "1")
             )
+            self._lacking = self._size
+            with _deaf():
+                self._pool.submit(int)  # The first task starts the processes.
+        return self._pool
+
+    def load(self, parcel: Parcel, most_tasks: int) -> None:
+        self.start(most_tasks)
+        self._parcel, self._passes, self._lacking = parcel, self._passes + 1, self._size
+
+    def submit(self, task: Task) -> Answer:
         try:
-            future: Future[Done] = self._pool.submit(_work, task)
+            pool = self.start(self._size)
+            parcel = self._parcel if self._lacking else None
+            self._lacking = max(self._lacking - 1, 0)
+            future: Answer = pool.submit(_work, self._passes, parcel, task)
         except (BrokenExecutor, BrokenPipeError) as error:
             future = Future()
             future.set_exception(BrokenExecutor(error))
         self._current.add(future)
         return future
 
-    def result(self, future: Future[Done]) -> Done | None:
-        """None if the task was lost."""
+    def result(self, future: Answer) -> Done | None:
+        """None if the task was lost or handed back."""
         if not isinstance(future.exception(), BrokenExecutor):
             self._current.discard(future)
-            self._deaths = 0
-            return future.result()
+            if done := future.result():
+                self._deaths = 0
+            else:
+                self._lacking += 1
+            return done
         if future in self._current:
             self._deaths += 1
             require(
@@ -64,10 +88,18 @@ class Pool:
         self._pool, self._current = None, set()
 
 
-def _settle(parcel: Parcel, parent: int) -> None:
+@contextmanager
+def _deaf() -> Iterator[None]:
+    """A process that starts meanwhile inherits this, so Ctrl-C cannot break into its imports."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            stack.callback(signal.signal, signal.SIGINT, before)
+        yield
+
+
+def _settle(parent: int) -> None:
     """Ctrl-C reaches every process of a terminal, but is the parent's to act on."""
-    global _parcel
-    _parcel = parcel
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
@@ -80,5 +112,8 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def _work(task: Task) -> Done:
-    return receive(_parcel, task)
+def _work(number: int, parcel: Parcel | None, task: Task) -> Done | None:
+    global _held
+    if parcel:
+        _held = number, parcel
+    return receive(_held[1], task) if _held and _held[0] == number else None

@@ -1,8 +1,9 @@
 """A sweep's two evaluations: of the grid on the rows that choose, and of its winner on the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nbreplay.data.holdout import Part
 from nbreplay.data.log import Log
@@ -20,6 +21,9 @@ from nbreplay.replay.work.driver import drive
 from nbreplay.replay.work.identity import identify
 from nbreplay.replay.work.plan import Work
 from nbreplay.reports.sweeps.grid import expand
+
+if TYPE_CHECKING:
+    from nbreplay.replay.work.pool import Pool
 
 VERSUS = ("gini", "bytes", "synchronisations")
 _NOT_SWEPT = ("decisions", "load_policy", "clusters", "explain_actions")
@@ -47,7 +51,20 @@ class Plan:
         self.settings = {each.spec: each for each in expand(policies, grid)}
         self._specs = parse_specs(list(self.settings))
         self._log, self._judge, self._versus = log, judge, versus
+        self._pool: Pool | None = None
         settle(self._specs, self.options, detailed=False)
+
+    @contextmanager
+    def staffed(self) -> Iterator[None]:
+        """The workers of `--jobs` start before the log is opened, and stay for both passes."""
+        if (jobs := self.work.jobs or 1) == 1:
+            yield
+            return
+        from nbreplay.replay.work.pool import Pool
+
+        with closing(Pool(jobs)) as self._pool:
+            self._pool.start(len(self._specs) * self.options.repeats)
+            yield
 
     def choosing(self) -> Engine:
         self._whole = whole = Log(self._log, self.options.log_options)
@@ -86,5 +103,5 @@ class Plan:
     def run(self, engine: Engine, checkpoint: Checkpoint | None, progress: bool) -> Result:
         """A finished pass is kept too, since the next one may be interrupted."""
         with progress_bar(progress) as begin:
-            drive(engine, self.work, begin, checkpoint).keep()
+            drive(engine, self.work, begin, checkpoint, pool=self._pool).keep()
         return summarise(engine)

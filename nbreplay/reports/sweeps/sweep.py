@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -59,14 +59,17 @@ def sweep(
         refuse_overwrite(plot, inputs)
     if out is not None:
         _claim(out, force or plan.work.resume, inputs)
-    engine = plan.choosing()
-    identity = plan.identify(engine) if folder else {}
-    if out is not None and not force and (Path(out) / _ENTRIES[0]).exists():
-        before = _read(Path(out) / _ENTRIES[2], dict[str, str])
-        require_same(before, identity, f"the sweep in {out}")
-        if plot is None and not beside(out).exists():
-            return _read(Path(out) / _ENTRIES[0], Sweep)
-    with unfinished(folder) if folder else nullcontext():
+    with ExitStack() as stack:
+        stack.enter_context(plan.staffed())
+        engine = plan.choosing()
+        identity = plan.identify(engine) if folder else {}
+        if out is not None and not force and (Path(out) / _ENTRIES[0]).exists():
+            before = _read(Path(out) / _ENTRIES[2], dict[str, str])
+            require_same(before, identity, f"the sweep in {out}")
+            if plot is None and not beside(out).exists():
+                return _read(Path(out) / _ENTRIES[0], Sweep)
+        if folder:
+            stack.enter_context(unfinished(folder))
         checkpoint = Checkpoint(folder, "choosing", identity) if folder else None
         judging = winner = None
         choosing = plan.run(engine, checkpoint, progress)
