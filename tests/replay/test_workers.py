@@ -2,6 +2,7 @@
 
 import os
 import threading
+from contextlib import closing
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from nbreplay.estimators.registry import ESTIMATORS
 from nbreplay.policies.specs import parse_specs
 from nbreplay.replay.options import Options, start_engine
 from nbreplay.replay.work.lanes import plan_lanes
+from nbreplay.replay.work.pool import Pool
 from tests.helpers import (
     Stopped,
     random_log,
@@ -168,6 +170,15 @@ def test_what_cannot_work_is_refused(log, monkeypatch):
     assert "--jobs must be" in refusal(*command, "--jobs", 0)
     assert "not both" in refusal(*command, "--jobs", 2, "--scheduler", "127.0.0.1:1")
     assert "cannot be reached" in refusal(*command, "--scheduler", "nonsense://127.0.0.1:1")
+
+
+def test_a_worker_that_grows_is_kept():
+    with closing(Pool(1)) as pool:
+        executor = pool.start(1)
+        first = executor.submit(os.getpid).result()
+        grow = "import sys, time; sys.kept = b'x' * 400_000_000; time.sleep(1.1)"
+        executor.submit(exec, grow, {}).result()
+        assert executor.submit(os.getpid).result() == first
 
 
 def test_workers_that_keep_dying_end_the_run(log, mine, tmp_path, monkeypatch):

@@ -18,8 +18,10 @@ from nbreplay.replay.work.pool import Pool
 from nbreplay.replay.work.shipping import pack
 from nbreplay.replay.work.snapshots import LEDGER, at, policies_in, position
 
-_LONGEST_LEG = 10.0
+_LEG = 10.0
 """Seconds: what a worker's death or a Ctrl-C can cost."""
+_BYTES_A_SECOND = 3e6
+"""A large snapshot makes a longer leg, or its journey there and back would take a tenth of it."""
 Key = tuple[int, int | None]
 """A lane's number, and a piece if the task is one."""
 
@@ -62,7 +64,8 @@ class Dispatch:
                     start = policies_in(snapshot) | at(phase, self._pieces[piece])
                     found[number, piece] = Task(course.lane, start, math.inf, self._ends[piece])
             elif phase != FINISHED:
-                seconds = min(self._keeper.every, _LONGEST_LEG)
+                size = sum(values.nbytes for values in snapshot.values())
+                seconds = min(self._keeper.every, max(_LEG, size / _BYTES_A_SECOND))
                 found[number, None] = Task(course.lane, snapshot, seconds)
         return found
 

@@ -2,11 +2,13 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 
 from loky import ProcessPoolExecutor
 
@@ -15,6 +17,8 @@ from nbreplay.replay.work.legs import Done, Task
 from nbreplay.replay.work.shipping import Parcel, receive
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
+# loky would take a worker's policies and libraries for a leak, and restart it with a warning.
+_ENVIRONMENT = dict.fromkeys(_ONE_THREAD, "1") | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 _MOST_DEATHS = 5
 _held: tuple[int, Parcel] | None = None
 Answer = Future[Done | None]
@@ -39,11 +43,9 @@ class Pool:
             self._size = size
         if self._pool is None:
             start = {"initializer": _settle, "initargs": (os.getpid(),)}
-            self._pool = ProcessPoolExecutor(
-                self._size, **start, env=dict.fromkeys(_ONE_THREAD, "1")
-            )
+            self._pool = ProcessPoolExecutor(self._size, **start, env=_ENVIRONMENT)
             self._lacking = self._size
-            with _deaf():
+            with _holding_ctrl_c():
                 self._pool.submit(int)  # The first task starts the processes.
         return self._pool
 
@@ -89,12 +91,13 @@ class Pool:
 
 
 @contextmanager
-def _deaf() -> Iterator[None]:
+def _holding_ctrl_c() -> Iterator[None]:
     """A process that starts meanwhile inherits this, so Ctrl-C cannot break into its imports."""
     with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGINT, signal.SIG_IGN)
-            stack.callback(signal.signal, signal.SIGINT, before)
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # Its own start would lift the block.
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield
 
 
