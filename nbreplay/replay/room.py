@@ -59,16 +59,23 @@ class Room:
             dict[str, float](),
         )
 
+    @property
+    def allowed(self) -> float:
+        return _machine_bytes() if self.limit is None else self.limit
+
+    @property
+    def fits(self) -> bool:
+        return self.needed <= self.allowed
+
     def admit(self, study: Study, player: Player) -> None:
         self._sizes[player.label] = size = policy_bytes(study, player) * study.settings.repeats
         self.needed += size * self._copies
-        limit = _machine_bytes() if self.limit is None else self.limit
-        if self.needed > limit:
+        if not self.fits:
             largest = max(self._sizes, key=self._sizes.__getitem__)
             whose = "this machine has" if self.limit is None else "--memory-limit allows"
             raise InputError(
                 f"the run would take {amount(self.needed)} of memory or more, and "
-                f"{whose} {amount(limit)}. "
+                f"{whose} {amount(self.allowed)}. "
                 f"The largest policy, {largest!r}, takes "
                 f"{amount(self._sizes[largest])}. Use fewer policies, --repeats or --jobs at a "
                 "time, fewer features, or a smaller model."

@@ -89,6 +89,12 @@ def test_workers_stay_for_both_passes_and_never_use_the_job_before(save, monkeyp
     assert executors == [executors[0]] * 2
 
 
+def test_workers_that_cannot_fit_are_never_started(save, monkeypatch):
+    monkeypatch.setattr(Pool, "start", lambda *_: pytest.fail("the workers were started"))
+    command = "sweep", save(random_log()), "-p", "linucb", "--grid", "alpha=1,2", "--repeats", 4
+    assert "allows 2.0 GB" in refusal(*command, "--jobs", 8, "--memory-limit", "2GB")
+
+
 def test_the_picture_has_a_panel_for_each_parameter(save, tmp_path):
     command = "sweep", save(random_log()), "-p", "linucb", "--plot", tmp_path / "plot.svg"
     grid = "--grid", "alpha=0,0.1,30", "--grid", "intercept=true,false"

@@ -56,8 +56,11 @@ class Plan:
 
     @contextmanager
     def staffed(self) -> Iterator[None]:
-        """The workers of `--jobs` start before the log is opened, and stay for both passes."""
-        if (jobs := self.work.jobs or 1) == 1:
+        """The workers of `--jobs` start before the log is opened, and stay for both passes.
+
+        If they alone cannot fit, none starts, and `choosing` refuses the sweep.
+        """
+        if (jobs := self.work.jobs or 1) == 1 or not self.work.room().fits:
             yield
             return
         from nbreplay.replay.work.pool import Pool
