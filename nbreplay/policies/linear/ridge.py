@@ -114,13 +114,19 @@ def variance(ridges: Ridges, model: int, outer: Floats) -> float:
 
 
 @inlined
+def predicted_reward(ridges: Ridges, model: int, x: Floats, center: float) -> float:
+    reward, one = two_dots(ridges.theta[model, 0], ridges.theta[model, 1], x, len(x))
+    return reward + center * (1 - one)
+
+
+@inlined
 def predict(
     ridges: Ridges, owner: int, x: Floats, outer: Floats, center: float
 ) -> tuple[float, float]:
     """The predicted reward, and √(xᵀA⁻¹x)."""
     model = ridges.models[owner]
-    reward, one = two_dots(ridges.theta[model, 0], ridges.theta[model, 1], x, len(x))
-    return reward + center * (1 - one), math.sqrt(max(variance(ridges, model, outer), 0.0))
+    reward = predicted_reward(ridges, model, x, center)
+    return reward, math.sqrt(max(variance(ridges, model, outer), 0.0))
 
 
 @inlined

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.jit import entry, inlined
-from nbreplay.policies.algebra import two_dots
 from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
 from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
-from nbreplay.policies.linear.ridge import Ridges, observe, sparse_variance
+from nbreplay.policies.linear.ridge import Ridges, observe, predicted_reward, sparse_variance
 
 
 class Head(NamedTuple):
@@ -38,8 +37,7 @@ def _score(m: Head, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: 
     model = m.ridges.models[0]
     for b in range(seen.offered[i]):
         x = m.shown[i - m.first, b]
-        reward, one = two_dots(m.ridges.theta[model, 0], m.ridges.theta[model, 1], x, len(x))
-        mean[b] = reward + center * (1 - one)
+        mean[b] = predicted_reward(m.ridges, model, x, center)
         spread[b] = multiplier * math.sqrt(max(sparse_variance(m.ridges, model, x, m.used), 0.0))
 
 
