@@ -1,16 +1,27 @@
-"""A baseline and a checkpoint of format 1. The stored log, run and policy are opened beside their
-own tests. None of these files is ever written again."""
+"""Baselines, checkpoints and saved policies of format 1. The stored log and run are opened beside
+their own tests. None of these files is ever written again."""
 
 import json
 import shutil
 
+import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import nbreplay
 from nbreplay.replay.engine import Engine
+from nbreplay.replay.work.checkpoint import Checkpoint
 from tests.helpers import ROOT
 
 STORED = ROOT / "tests/data/stored"
+
+
+@pytest.fixture
+def every_learner(tmp_path, monkeypatch):
+    """The current folder, with a checkpoint and a saved policy of all 28 learners in it."""
+    shutil.unpack_archive(STORED / "every-learner-format-1.tar.xz", tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
 
 
 def numbers(estimate):
@@ -33,9 +44,41 @@ def test_a_checkpoint_of_format_1_is_resumed(tmp_path, monkeypatch):
     resumed = nbreplay.evaluate(**call, out="run", resume=True)
     assert played == list(range(192, 300))
     assert nbreplay.query("run", "SELECT count(*) FROM trace").item() == 300 * len(call["policies"])
+    assert_same_results(resumed, whole)
+
+
+@pytest.mark.parametrize("name", ["learners", "warm-start", "two-workers", "shards", "sweep"])
+def test_every_kind_of_checkpoint_of_format_1_is_resumed(name, every_learner, monkeypatch):
+    call = json.loads((every_learner / "calls.json").read_text())[name]
+    start = nbreplay.sweep if name == "sweep" else nbreplay.evaluate
+    whole, opened, own = start(**call), [], Checkpoint.open
+
+    def open_and_note(checkpoint, resume):
+        opened.append(own(checkpoint, resume))
+        return opened[-1]
+
+    monkeypatch.setattr(Checkpoint, "open", open_and_note)
+    resumed = start(**call, checkpoint=name, resume=True)
+    assert any(opened[0].snapshots)
+    if name == "sweep":
+        resumed, whole = resumed.choosing, whole.choosing
+    assert_same_results(resumed, whole)
+
+
+def test_every_saved_learner_of_format_1_scores_as_it_did(every_learner):
+    options = {"items": "items.parquet", "user_graph": "friends.csv", "estimators": "snips"}
+    loaded = {"load_policy": "learners.safetensors", "frozen": True}
+    nbreplay.evaluate("later.parquet", "ucb1.py:UCB1", **options, **loaded, out="run")
+    sql = "SELECT policy, row, action, estimate, bonus FROM scores ORDER BY ALL"
+    expected = pl.read_parquet("scores.parquet")
+    assert expected["policy"].n_unique() == 33
+    assert_frame_equal(nbreplay.query("run", sql), expected, rel_tol=1e-3, abs_tol=1e-4)
+
+
+def assert_same_results(resumed, whole):
     for found, expected in zip(resumed.results, whole.results, strict=True):
         assert found.accepted == pytest.approx(expected.accepted, abs=5)
-        if "neural" not in found.policy:  # Another CPU's rounding may change a network's path.
+        if "steps=" not in found.policy:  # Another CPU's rounding may change a network's path.
             for name, estimate in expected.estimates.items():
                 assert numbers(found.estimates[name]) == pytest.approx(numbers(estimate), rel=1e-6)
             assert found.diagnostics == pytest.approx(expected.diagnostics)

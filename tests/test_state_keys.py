@@ -1,0 +1,51 @@
+"""The keys of checkpoints and saved policies are those of state_keys.txt.
+
+Users' files hold these keys, so add lines to it, and never change one or take one out.
+`python -m tests.test_state_keys` prints the present ones.
+"""
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import polars as pl
+import pytest
+from safetensors.numpy import load_file
+
+import nbreplay
+from nbreplay.estimators.registry import ESTIMATORS
+from tests.helpers import EVERY_LEARNER, ROOT, Stopped, rich_log, stopping_at_checkpoints
+
+VARIANTS = ["lints,model=hybrid", "neuralucb,width=2,covariance=full", "eenet,decision=network"]
+CASES = {
+    "estimators": {"policies": ["linucb", "uniform"], "estimators": list(ESTIMATORS), "delay": 7},
+    "exposure": {"policies": "linucb", "grid": {"alpha": [1]}, "versus": "gini", "judge": 0},
+}
+CASES |= {spec: {"policies": spec} for spec in [*EVERY_LEARNER, *VARIANTS]}
+
+
+def stored_keys(case, folder):
+    """The lines of one case. A learner's are its state and the probes that watch it."""
+    log, tables = rich_log(100)
+    log = log.with_columns(expected_rewards=[0.0, 0.5, 1.0], cluster=pl.col("user") % 2)
+    options = {"estimators": "ips"} | CASES[case] | tables
+    start = nbreplay.sweep if "grid" in options else nbreplay.evaluate
+    with stopping_at_checkpoints(), suppress(Stopped):
+        start(log, **options, checkpoint=folder, checkpoint_every=0)
+    (file,) = folder.glob("*.safetensors")
+    wanted = "" if case == "estimators" else "0/run/"
+    return {f"{case} {key}" for key in load_file(file) if key.startswith(wanted)}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_stored_keys_are_the_pinned_ones(case, tmp_path):
+    lines = (ROOT / "tests/state_keys.txt").read_text().splitlines()
+    pinned = {line for line in lines if line.startswith(f"{case} ")}
+    assert pinned, "add the keys of a new learner to state_keys.txt"
+    assert stored_keys(case, tmp_path) == pinned
+
+
+if __name__ == "__main__":
+    for each in CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            print("\n".join(sorted(stored_keys(each, Path(scratch)))))
