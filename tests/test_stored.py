@@ -11,7 +11,8 @@ from polars.testing import assert_frame_equal
 import nbreplay
 from nbreplay.replay.engine import Engine
 from nbreplay.replay.work.checkpoint import Checkpoint
-from tests.helpers import ROOT
+from nbreplay.testing import assert_no_regression
+from tests.helpers import ROOT, random_log
 
 STORED = ROOT / "tests/data/stored"
 
@@ -33,6 +34,29 @@ def test_a_baseline_of_format_1_still_judges(tmp_path):
     same, worse = nbreplay.check(folder / "nbreplay.toml").checks
     assert (same.verdict, same.changed) == ("pass", 0)
     assert (worse.verdict, worse.baseline_value) == ("fail", pytest.approx(same.value, rel=1e-5))
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        {"delay": 5},
+        {"learn_from": "all"},
+        {"estimators": "ips"},
+        {"action_cost": {"*": 0.1}},
+        {"reward_range": (-9, 9)},
+    ],
+    ids=lambda changed: next(iter(changed)),
+)
+def test_a_setting_that_a_baseline_lacks_counts_as_its_default(changed, tmp_path):
+    check = random_log(), "uniform", tmp_path / "baseline"
+    assert_no_regression(*check, update=True)
+    file, (name,) = tmp_path / "baseline/baseline.json", changed
+    about = json.loads(file.read_text())
+    del about["settings"][name]
+    file.write_text(json.dumps(about))
+    assert_no_regression(*check)
+    with pytest.raises(nbreplay.InputError, match=f"was recorded with {name} = "):
+        assert_no_regression(*check, **changed)
 
 
 def test_a_checkpoint_of_format_1_is_resumed(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from nbreplay.estimators.intervals import Range, Spread, padded
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.running import Running
+from nbreplay.estimators.running import Parts, Running
 from nbreplay.estimators.sums import Sums
 from nbreplay.estimators.weights import Weights
 
@@ -23,6 +23,9 @@ class Estimator(Running, ABC):
 
     def __init__(self, rewards: Range) -> None:
         self._rewards, self._origin, self._sums = rewards, rewards.origin, Sums(2)
+
+    def _parts(self) -> Parts:
+        return {"sums": self._sums}
 
     @abstractmethod
     def add(self, rows: Observations) -> None: ...

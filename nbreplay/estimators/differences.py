@@ -9,7 +9,7 @@ import numpy as np
 from nbreplay.data.arrays import Floats, Ints
 from nbreplay.estimators.intervals import Range, Spread, combine, pad
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.running import Running
+from nbreplay.estimators.running import Parts, Running
 from nbreplay.estimators.sums import Sums
 
 
@@ -32,7 +32,7 @@ class Difference(Running):
     constant `baseline`, which keeps the estimate unbiased.
     """
 
-    _joins = {"_bounded": min}
+    _merge_ops = {"bounded": min}
 
     def __init__(self, rewards: Range, baseline: float, has_model: bool) -> None:
         self._span, self._baseline, self._has_model = (
@@ -41,13 +41,21 @@ class Difference(Running):
             has_model,
         )
         self._scores, self._apart, self._reach = Sums(2), Sums(2), Sums(2)
-        self._gaps, self._bounded = Sums(2), True
+        self._gaps, self.bounded = Sums(2), True
+
+    def _parts(self) -> Parts:
+        return {
+            "scores": self._scores,
+            "apart": self._apart,
+            "reach": self._reach,
+            "gaps": self._gaps,
+        }
 
     def add(self, one: Side, other: Side, propensity: Floats) -> None:
         rows, gap = one.rows, one.rows.weight - other.rows.weight
         scores, apart = gap * (rows.reward - self._baseline), np.abs(gap) * propensity
         if one.distribution is None or other.distribution is None:
-            self._bounded = False
+            self.bounded = False
         else:
             apart = np.maximum(apart, np.abs(one.distribution - other.distribution).sum(axis=1) / 2)
             if self._has_model:
@@ -71,7 +79,7 @@ class Difference(Running):
         """They differ by at most the rewards' range times the share of differing choices."""
         share, error = self._apart.ratio()
         leverage = float(self._apart.products[1, 1] / self._apart.totals[1] ** 2)
-        return self._span * (min(share + pad(error, leverage, z), 1.0) if self._bounded else 1.0)
+        return self._span * (min(share + pad(error, leverage, z), 1.0) if self.bounded else 1.0)
 
 
 def pooled(repeats: Sequence[Difference], tail: float = 0.025) -> tuple[float, float, float]:

@@ -12,11 +12,11 @@ _LOWEST, _HIGHEST = 2.0**-24, 2.0**40
 class LogHistogram(Running):
     """A bin is a float's exponent and its first few bits, so all have the same relative width."""
 
-    _joins = {"_sums": np.add}
+    _merge_ops = {"sums": np.add}
 
     def __init__(self, bits: int, terms: int) -> None:
         self._dropped = 52 - bits
-        self._sums = np.zeros((terms, (64 << bits) + 1))
+        self.sums = np.zeros((terms, (64 << bits) + 1))
 
     def _bin(self, values: Floats) -> Ints:
         raw = values.clip(_LOWEST, _HIGHEST).view(np.int64) - np.float64(_LOWEST).view(np.int64)
@@ -24,18 +24,18 @@ class LogHistogram(Running):
 
     def add(self, values: Floats, *terms: Floats) -> None:
         bins = self._bin(values)
-        for sums, term in zip(self._sums, terms, strict=True):
+        for sums, term in zip(self.sums, terms, strict=True):
             np.add.at(sums, bins, term)
 
     def arrays(self) -> Arrays:
         """Most bins are empty."""
-        bins = np.flatnonzero(self._sums.any(axis=0))
-        return {"bins": bins, "sums": self._sums[:, bins]}
+        bins = np.flatnonzero(self.sums.any(axis=0))
+        return {"bins": bins, "sums": self.sums[:, bins]}
 
     def restore(self, arrays: Arrays, prefix: str = "") -> None:
-        self._sums = np.zeros(self._sums.shape)
-        self._sums[:, arrays[f"{prefix}bins"]] = arrays[f"{prefix}sums"]
+        self.sums = np.zeros(self.sums.shape)
+        self.sums[:, arrays[f"{prefix}bins"]] = arrays[f"{prefix}sums"]
 
     def filled(self) -> Floats:
         """[terms, bins] in rising order, for the bins whose first term is not 0."""
-        return self._sums[:, self._sums[0] != 0]
+        return self.sums[:, self.sums[0] != 0]

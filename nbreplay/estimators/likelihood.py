@@ -13,6 +13,7 @@ from nbreplay.estimators.basic import Estimator
 from nbreplay.estimators.histogram import LogHistogram
 from nbreplay.estimators.intervals import Range, Spread
 from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.running import Parts
 from nbreplay.estimators.sums import Sums
 from nbreplay.estimators.weights import Weights
 
@@ -28,17 +29,20 @@ class CressieRead(Estimator):
     """
 
     option = "max_weight"
-    _joins = {"_max_weight": max}
+    _merge_ops = {"max_weight": max}
 
     def __init__(self, rewards: Range, max_weight: float = math.inf) -> None:
         super().__init__(rewards)
         require(max_weight >= 1, f"max_weight is {max_weight}. It must be at least 1.")
-        self._max_weight, self._span = min(max_weight, _UNBOUNDED), rewards.high - rewards.low
+        self.max_weight, self._span = min(max_weight, _UNBOUNDED), rewards.high - rewards.low
         self._moments = Sums(4)
+
+    def _parts(self) -> Parts:
+        return super()._parts() | {"moments": self._moments}
 
     def add(self, rows: Observations) -> None:
         reward, root = (rows.reward - self._rewards.low) / self._span, np.sqrt(rows.size)
-        self._max_weight = max(self._max_weight, float(rows.weight.max()))
+        self.max_weight = max(self.max_weight, float(rows.weight.max()))
         self._moments.add(
             None, root, root * rows.weight, root * rows.weight * reward, root * reward
         )
@@ -61,7 +65,7 @@ class CressieRead(Estimator):
     @property
     def _imagined_weight(self) -> float:
         events, total = self._moments.products[0, :2]
-        return self._max_weight if total < events else 0.0
+        return self.max_weight if total < events else 0.0
 
     @property
     def _mean_reward(self) -> float:
@@ -85,7 +89,7 @@ class CressieRead(Estimator):
         budget = self._with_row(self._imagined_weight, 0.0)[0] + float(fdtri(1, n, 0.95)) / (n + 1)
         reach = [0.0, 0.0]
         for side, sign in enumerate((-1, 1)):
-            for weight in (0.0, self._max_weight):
+            for weight in (0.0, self.max_weight):
                 divergence, center, variance = self._with_row(weight, side)
                 if divergence <= budget:
                     far = sign * (center - value) + math.sqrt((budget - divergence) * variance)
@@ -105,6 +109,9 @@ class EmpiricalLikelihood(CressieRead):
         super().__init__(rewards, max_weight)
         self._histogram = LogHistogram(bits=12, terms=5)
 
+    def _parts(self) -> Parts:
+        return super()._parts() | {"histogram": self._histogram}
+
     def add(self, rows: Observations) -> None:
         super().add(rows)
         gain = rows.mass * (rows.reward - self._rewards.low) / self._span
@@ -114,7 +121,7 @@ class EmpiricalLikelihood(CressieRead):
     def _value(self) -> float:
         events, mass, gain, mass_moment, gain_moment = self._histogram.filled()
         weight, rho = mass / events, self._mean_reward
-        low, high = -1 / max(self._max_weight - 1, 1e-12), 1.0
+        low, high = -1 / max(self.max_weight - 1, 1e-12), 1.0
         for _ in range(100):
             beta = (low + high) / 2
             stretch = np.maximum(1 + beta * (weight - 1), 1e-300)

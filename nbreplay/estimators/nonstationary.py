@@ -11,6 +11,7 @@ from nbreplay.estimators.basic import DR
 from nbreplay.estimators.histogram import LogHistogram
 from nbreplay.estimators.intervals import Range, Spread
 from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.running import Parts
 from nbreplay.estimators.weights import Weights
 
 _LONGEST_PERIOD = 8192
@@ -32,21 +33,24 @@ class NonStationaryDR(DR):
 
     option = "quantile"
     # It is stored, but never merged: its c depends on all the rows before.
-    _joins = {"constant": min, "_period": max}
+    _merge_ops = {"constant": min, "period": max}
 
     def __init__(self, rewards: Range, quantile: float = 0.01, *, constant: float) -> None:
         super().__init__(rewards)
         require(0 <= quantile <= 1, f"quantile is {quantile}. It must be from 0 to 1.")
-        self.constant, self._quantile, self._period = constant, quantile, 0
+        self.constant, self._quantile, self.period = constant, quantile, 0
         self._seen, self._weights = LogHistogram(bits=6, terms=2), Weights()
+
+    def _parts(self) -> Parts:
+        return super()._parts() | {"seen": self._seen, "weights": self._weights}
 
     def periods(self, row: Ints) -> Iterator[Mask]:
         """Split rows, by their numbers, into runs with one c. Add each before taking the next."""
         doublings = np.frexp(np.minimum(row, _LONGEST_PERIOD) // 16)[1]
         period = doublings + row // _LONGEST_PERIOD
         for current in np.unique(period):
-            if current != self._period:
-                self._period = int(current)
+            if current != self.period:
+                self.period = int(current)
                 self._renew()
             yield period == current
 

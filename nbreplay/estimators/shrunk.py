@@ -19,6 +19,7 @@ from nbreplay.errors import require
 from nbreplay.estimators.basic import DR, IPS, Estimator
 from nbreplay.estimators.intervals import Range, Spread
 from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.running import Parts
 from nbreplay.estimators.sums import Sums
 from nbreplay.estimators.weights import Weights
 
@@ -38,6 +39,9 @@ class _Shrunk(Estimator):
         self._by_threshold = {
             each: Sums(3) for each in (self._grid if threshold is None else [threshold])
         }
+
+    def _parts(self) -> Parts:
+        return super()._parts() | {"unbiased": self._unbiased, "by_threshold": self._by_threshold}
 
     @abstractmethod
     def _shrink(self, weight: Floats, threshold: float) -> Floats: ...

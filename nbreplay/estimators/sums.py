@@ -45,12 +45,12 @@ class Sums(Running):
     Rows are added one by one in order, so no digit depends on how they were batched.
     """
 
-    _joins = {"totals": np.add, "products": np.add, "_buckets": _join_buckets}
+    _merge_ops = {"totals": np.add, "products": np.add, "buckets": _join_buckets}
 
     def __init__(self, terms: int) -> None:
         self.totals = np.zeros(terms)
         self.products = np.zeros((terms, terms))
-        self._buckets = np.zeros((0, terms))
+        self.buckets = np.zeros((0, terms))
 
     def add(self, units: Ints | None, *terms: Floats) -> None:
         """`units` names rows that are not independent, such as those of one user."""
@@ -60,10 +60,10 @@ class Sums(Running):
             _add_pair(columns[a], columns[b], a, b, before, self.totals, self.products)
         if units is None:
             return
-        if not len(self._buckets):
-            self._buckets = np.zeros((BUCKETS, len(terms)))
+        if not len(self.buckets):
+            self.buckets = np.zeros((BUCKETS, len(terms)))
         for a, column in enumerate(columns):
-            _add_by_unit(column, frozen(units), a, self._buckets)
+            _add_by_unit(column, frozen(units), a, self.buckets)
 
     def standard_error(self, *gradient: float) -> float:
         """The delta-method error of a function of the totals, given its gradient.
@@ -73,12 +73,12 @@ class Sums(Running):
         buckets of units, as independent.
         """
         slope = np.array(gradient)
-        used = np.count_nonzero(self._buckets.any(axis=1))
+        used = np.count_nonzero(self.buckets.any(axis=1))
         by_bucket = 0.0
         if used > 1:
             # Few buckets give an uncertain error: this is Student's t over z, to second order.
             stretch = 1 + 1.21 / (used - 1) + 1.44 / (used - 1) ** 2
-            by_bucket = np.square(self._buckets @ slope).sum() * used / (used - 1) * stretch**2
+            by_bucket = np.square(self.buckets @ slope).sum() * used / (used - 1) * stretch**2
         return math.sqrt(max(slope @ self.products @ slope, by_bucket, 0.0))
 
     def ratio(self) -> tuple[float, float]:

@@ -17,27 +17,27 @@ def _greatest(one: Floats, other: Floats) -> Floats:
 
 
 class Tail(Running):
-    _joins = {"_top": _greatest, "positive": operator.add}
+    _merge_ops = {"top": _greatest, "positive": operator.add}
 
     def __init__(self) -> None:
-        self._top, self.positive = np.zeros(0), 0
+        self.top, self.positive = np.zeros(0), 0
 
     def add(self, values: Floats) -> None:
         """Values that are not negative."""
         self.positive += int(np.count_nonzero(values))
-        cutoff = self._top[0] if len(self._top) > _KEPT else 0.0
+        cutoff = self.top[0] if len(self.top) > _KEPT else 0.0
         if len(new := values[values > cutoff]):
-            self._top = _greatest(self._top, new)
+            self.top = _greatest(self.top, new)
 
     @property
     def largest(self) -> float:
-        return float(self._top.max(initial=0.0))
+        return float(self.top.max(initial=0.0))
 
     @property
     def index(self) -> float:
         """Hill's estimate of the Pareto index. It is 0 where there are too few values to tell,
         or the largest are level and so have no tail."""
         count = int(min(self.positive / 5, 3 * self.positive**0.5, _KEPT))
-        if count < 20 or self._top[-1] < 2 * self._top[-10]:
+        if count < 20 or self.top[-1] < 2 * self.top[-10]:
             return 0.0
-        return float(np.log(self._top[-count:] / self._top[-count - 1]).mean())
+        return float(np.log(self.top[-count:] / self.top[-count - 1]).mean())

@@ -8,7 +8,7 @@ from nbreplay.data.arrays import Floats
 from nbreplay.estimators.basic import SNIPS, Estimator
 from nbreplay.estimators.intervals import Range, Spread
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.running import Running
+from nbreplay.estimators.running import Parts, Running
 from nbreplay.estimators.sums import Sums
 from nbreplay.estimators.tails import Tail
 from nbreplay.estimators.weights import Weights
@@ -28,7 +28,7 @@ class Tally(Running):
         gains: the weighted rewards, above the lowest.
     """
 
-    _joins = {"accepted": operator.add, "rewarded": operator.add}
+    _merge_ops = {"accepted": operator.add, "rewarded": operator.add}
 
     def __init__(
         self, estimators: dict[str, Estimator], rewards: Range, weighs: bool, cap: float
@@ -40,6 +40,18 @@ class Tally(Running):
         self._gain, self._unsupported, self._over_cap = Sums(1), Sums(1), Sums(1)
         self._events = Sums(1)
         self._unasked = {"snips": SNIPS(rewards)} if weighs and "snips" not in estimators else {}
+
+    def _parts(self) -> Parts:
+        return {
+            "estimators": self.estimators,
+            "unasked": self._unasked,
+            "weights": self.weights,
+            "gains": self.gains,
+            "gain": self._gain,
+            "unsupported": self._unsupported,
+            "over_cap": self._over_cap,
+            "events": self._events,
+        }
 
     def add(self, rows: Observations, gain: Floats, unsupported: Floats) -> None:
         """

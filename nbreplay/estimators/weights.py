@@ -4,7 +4,7 @@ import numpy as np
 
 from nbreplay.estimators.intervals import pad
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.running import Running
+from nbreplay.estimators.running import Parts, Running
 from nbreplay.estimators.sums import Sums
 from nbreplay.estimators.tails import Tail
 
@@ -15,6 +15,9 @@ class Weights(Running):
     def __init__(self) -> None:
         self._mean, self._powers = Sums(2), Sums(2)
         self.tail = Tail()
+
+    def _parts(self) -> Parts:
+        return {"mean": self._mean, "powers": self._powers, "tail": self.tail}
 
     def add(self, rows: Observations) -> None:
         self._mean.add(rows.units, rows.mass, rows.size)

@@ -120,6 +120,13 @@ def settings(policy: Policy) -> dict[str, Any]:
     return {name: value for name, value in values.items() if isinstance(value, _PLAIN)}
 
 
+def replaced_defaults(policy: Policy) -> dict[str, Any]:
+    """The defaults of the parameters for which an unstarted policy was given other values."""
+    owner = policy.ranker if isinstance(policy, RankerPolicy) else policy
+    known, given = parameters(type(owner)), settings(policy)
+    return {name: known[name].default for name in given if given[name] != known[name].default}
+
+
 @contextmanager
 def blaming(label: str, batch: Batch | None = None, kind: str = "policy") -> Iterator[None]:
     """Name the policy, and the row if it is known, in whatever goes wrong inside."""

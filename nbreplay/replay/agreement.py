@@ -15,6 +15,7 @@ from nbreplay.replay.players import Player
 class Agreement:
     """Each user counts once, as it was last served. One in no cluster is a cluster of its own."""
 
+    key = "Agreement"
     needs_scores = False
 
     def __init__(self, player: Player, log: Log) -> None:

@@ -19,7 +19,7 @@ from nbreplay.replay.trace.manifest import MANIFEST, read_manifest
 from nbreplay.replay.trace.recorder import Tracing
 from nbreplay.replay.trace.writing import TAKEN, claim_folder, write_run
 from nbreplay.replay.training import save_policies
-from nbreplay.replay.work.checkpoint import PARTS, Checkpoint, beside, require_same, unfinished
+from nbreplay.replay.work.checkpoint import PARTS, Checkpoint, beside, unfinished
 from nbreplay.replay.work.driver import drive
 from nbreplay.replay.work.identity import identify
 from nbreplay.replay.work.plan import Work
@@ -89,10 +89,10 @@ class Call:
         if self._force and begun:
             return None
         manifest = read_manifest(self._out)
-        if self._force and manifest.identity != checkpoint.identity:
+        if self._force and manifest.identity != checkpoint.identity.values:
             return None
         require(bool(manifest.identity), TAKEN.format(self._out))
-        require_same(manifest.identity, checkpoint.identity, f"the run in {self._out}")
+        checkpoint.identity.require_same(manifest.identity, f"the run in {self._out}")
         return None if begun or self._save is not None else manifest.result
 
     def _saved(self, engine: Engine, result: Result) -> Result:

@@ -1,24 +1,20 @@
 """Rewards that arrive late wait here, from one batch to the next."""
 
-from dataclasses import fields, replace
-
 import numpy as np
 
 from nbreplay.data.array_file import Arrays
-from nbreplay.data.arrays import Array, frozen
+from nbreplay.data.arrays import Array, Floats, frozen
 from nbreplay.data.batch import Batch
 from nbreplay.policies.protocol import Outcomes, Rounds
 from nbreplay.policies.sampler import Decisions, Plan
 
-_ROUNDS = [field.name for field in fields(Rounds) if field.name != "_items"]
-_PLAN = ("hurdle", "draw_row", "slot", "count", "logged")
-
 
 class Queue:
-    """The rows that wait go in front of the next batch, as rows that teach and are not scored.
+    """The rows whose rewards are late. They go before the next batch, to teach and not be scored.
 
     Attributes:
         waiting: their arrays, and as `arrives` the row after which each reward is known.
+            Checkpoints store these keys, so they never change.
     """
 
     def __init__(self, delay: int) -> None:
@@ -33,35 +29,62 @@ class Queue:
         self, batch: Batch, rounds: Rounds, outcomes: Outcomes, plan: Plan
     ) -> tuple[Rounds, Outcomes, Plan]:
         """A reward that arrives in the middle of an impression counts from its end."""
-        new = {name: getattr(rounds, name) for name in _ROUNDS} | outcomes._asdict()
-        new |= {name: getattr(plan, name) for name in _PLAN}
-        new["arrives"], held = batch.last_row + self._delay, len(self)
-        both = {name: self._after(self.waiting.get(name), values) for name, values in new.items()}
+        both: Arrays = {
+            "row": rounds.row,
+            "context": rounds.context,
+            "candidates": rounds.candidates,
+            "user": rounds.user,
+            "_count": rounds._count,
+            "_arm_lists": rounds._arm_lists,
+            "reward": outcomes.reward,
+            "side": outcomes.side,
+            "facets": outcomes.facets,
+            "hurdle": plan.hurdle,
+            "draw_row": plan.draw_row,
+            "slot": plan.slot,
+            "count": plan.count,
+            "logged": plan.logged,
+            "arrives": batch.last_row + self._delay,
+        }
+        if self.waiting:
+            both = {name: _after(self.waiting[name], values) for name, values in both.items()}
+        self._joined, held = both, len(self)
         ends = np.append(batch.last_row - batch.row[0], len(batch))
         plan = plan._replace(
-            **{name: both[name] for name in _PLAN},  # type: ignore[arg-type]
+            hurdle=both["hurdle"],
+            draw_row=both["draw_row"],
+            slot=both["slot"],
+            count=both["count"],
+            logged=both["logged"],
             due=frozen(held + ends[(both["arrives"] - batch.row[0]).clip(0, len(batch))]),
-            scored=self._after(np.zeros(held, np.bool_), plan.scored),
-            taught=self._after(np.ones(held, np.bool_), plan.taught),
+            scored=_after(np.zeros(held, np.bool_), plan.scored),
+            taught=_after(np.ones(held, np.bool_), plan.taught),
         )
-        self._joined = both
-        return *_parts(both, rounds), plan
+        return *_rounds_and_outcomes(both, rounds._items), plan
 
     def keep(self, plan: Plan, out: Decisions) -> None:
         late = (plan.due >= len(plan.due)) & (out.accepted | plan.taught)
         self.waiting = {name: values[late] for name, values in self._joined.items()}
         self._joined = {}
 
-    def rest(self, items: Array) -> tuple[Rounds, Outcomes]:
+    def rest(self, items: Floats) -> tuple[Rounds, Outcomes]:
         """The rows that still wait, of which there must be some."""
-        like = Rounds(**{name: self.waiting[name] for name in _ROUNDS}, _items=items)
-        return _parts(self.waiting, like)
-
-    @staticmethod
-    def _after(first: Array | None, then: Array) -> Array:
-        return then if first is None else frozen(np.concatenate([first, then]))
+        return _rounds_and_outcomes(self.waiting, items)
 
 
-def _parts(arrays: Arrays, like: Rounds) -> tuple[Rounds, Outcomes]:
-    rounds = replace(like, **{name: frozen(arrays[name]) for name in _ROUNDS})
-    return rounds, Outcomes(*(frozen(arrays[name]) for name in Outcomes._fields))
+def _after(first: Array, then: Array) -> Array:
+    return frozen(np.concatenate([first, then]))
+
+
+def _rounds_and_outcomes(stored: Arrays, items: Floats) -> tuple[Rounds, Outcomes]:
+    arrays = {name: frozen(values) for name, values in stored.items()}
+    rounds = Rounds(
+        row=arrays["row"],
+        context=arrays["context"],
+        candidates=arrays["candidates"],
+        user=arrays["user"],
+        _count=arrays["_count"],
+        _arm_lists=arrays["_arm_lists"],
+        _items=items,
+    )
+    return rounds, Outcomes(reward=arrays["reward"], side=arrays["side"], facets=arrays["facets"])

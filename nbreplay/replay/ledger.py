@@ -9,7 +9,7 @@ import numpy as np
 from nbreplay.estimators.differences import Difference
 from nbreplay.estimators.models.fit import FitTally
 from nbreplay.estimators.nonstationary import NonStationaryDR
-from nbreplay.estimators.running import Running
+from nbreplay.estimators.running import Parts, Running
 from nbreplay.estimators.tally import Tally
 from nbreplay.replay.players import Player
 from nbreplay.replay.runs import Scene
@@ -48,13 +48,16 @@ class LogTally(Running):
         user_events: [users] how much of the log each user is.
     """
 
-    _joins = {"user_events": np.add}
+    _merge_ops = {"user_events": np.add}
 
     def __init__(self, study: Study) -> None:
         log, model = study.log, study.settings.reward_model.label
         self.logger = Tally({}, study.rewards, weighs=True, cap=1.0)
         self.fit = FitTally(model, log.mean_reward) if study.modelled else None
         self.user_events = np.zeros(len(log.users or ()))
+
+    def _parts(self) -> Parts:
+        return {"logger": self.logger, "fit": self.fit}
 
     def add(self, scene: Scene) -> None:
         batch = scene.batch
@@ -83,6 +86,13 @@ class Ledger(Running):
         }
         tallies = {seat: _tally(study, players[seat[0]]) for seat in lane.seats}
         return cls(tallies, differences, LogTally(study) if lane.keeps_log else None)
+
+    def _parts(self) -> Parts:
+        return {
+            "tallies": {f"({p}, {r})": each for (p, r), each in self.tallies.items()},
+            "differences": {f"({p}, {r})": each for (p, r), each in self.differences.items()},
+            "log": self.log,
+        }
 
     def of(self, lane: Lane) -> "Ledger":
         """A lane's part. What is merged into that is merged into this."""

@@ -14,8 +14,14 @@ from nbreplay.replay.players import Player
 
 
 class Probe(Protocol):
-    """`state` holds all that it has seen, and is changed in place."""
+    """Collects a policy's diagnostics from its decisions.
 
+    Attributes:
+        key: the name under which checkpoints store its state, which never changes.
+        state: all that it has seen. It is changed in place.
+    """
+
+    key: str
     reads: tuple[str, ...]
     needs_scores: bool
     state: Arrays
@@ -41,6 +47,7 @@ def probes_for(player: Player, log: Log, exposure: bool) -> list[Probe]:
 class Exposure:
     """The Gini index of how often each action is drawn, as the view `exposure_summary` has it."""
 
+    key = "Exposure"
     reads: tuple[str, ...] = ()
     needs_scores = False
 
@@ -64,6 +71,7 @@ class Exposure:
 class Figures:
     """What a policy counts itself."""
 
+    key = "Figures"
     reads: tuple[str, ...] = ()
     needs_scores = False
 
@@ -81,6 +89,7 @@ class Figures:
 class Fairness:
     """The L1 distance to the shares that the true means deserve, summed over accepted rounds."""
 
+    key = "Fairness"
     needs_scores = True
 
     def __init__(self, player: Player, log: Log) -> None:
@@ -106,6 +115,7 @@ class Directions:
     Without ground truth there is only the policy's own opinion: the sign of its bonus.
     """
 
+    key = "Directions"
     needs_scores = True
 
     def __init__(self, log: Log) -> None:

@@ -1,5 +1,6 @@
 """Checkpoints: a run that is stopped and resumed is the unbroken one."""
 
+import json
 import os
 import shutil
 import signal
@@ -11,6 +12,8 @@ import numpy as np
 import polars as pl
 import pytest
 from filelock import FileLock
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 
 import nbreplay
 from nbreplay.estimators.registry import ESTIMATORS
@@ -185,3 +188,26 @@ def test_what_cannot_be_resumed_is_refused(save, tmp_path):
     (kept / "pass.safetensors").write_bytes(b"cut")
     assert "is damaged" in refusal(*command, "--out", run)
     assert cli(*command[:-1], "--out", run).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("key", "changed"),
+    [
+        ("--delay", {"delay": 5}),
+        ("the ridge of 'mine'", {"policies": {"mine": "linucb,ridge=2"}}),
+        ("the model of 'mine'", {"policies": {"mine": "linucb,model=hybrid"}}),
+    ],
+)
+def test_an_option_that_a_checkpoint_lacks_counts_as_its_default(key, changed, tmp_path):
+    call = {"log": random_log(), "policies": {"mine": "linucb"}}
+    stop_once(**call, checkpoint=tmp_path)
+    file = tmp_path / "pass.safetensors"
+    with safe_open(file, "numpy") as stored:
+        about = json.loads(stored.metadata()["nbreplay"])
+    del about["identity"][key]
+    if "model" in key:
+        del about["identity"]["the encoding of 'mine'"]  # It follows from the model.
+    save_file(load_file(file), file, {"nbreplay": json.dumps(about)})
+    with pytest.raises(nbreplay.InputError, match=f"{key} has changed"):
+        nbreplay.evaluate(**call | changed, checkpoint=tmp_path, resume=True)
+    assert nbreplay.evaluate(**call, checkpoint=tmp_path, resume=True) == nbreplay.evaluate(**call)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from nbreplay.data.arrays import Floats
-from nbreplay.estimators.running import Running
+from nbreplay.estimators.running import Parts, Running
 from nbreplay.estimators.sums import Sums
 
 
@@ -24,6 +24,9 @@ class ModelFit:
 class FitTally(Running):
     def __init__(self, name: str, mean_reward: float) -> None:
         self._name, self._mean, self._sums = name, mean_reward, Sums(3)
+
+    def _parts(self) -> Parts:
+        return {"sums": self._sums}
 
     def add(self, reward: Floats, predicted: Floats, size: Floats) -> None:
         self._sums.add(

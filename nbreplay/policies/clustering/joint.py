@@ -87,8 +87,15 @@ class GraphPrior(Collaborative):
         )
 
     def _arrays(self, whole: bool) -> State:
-        arrays = {name: getattr(self._model, name) for name in _Model._fields[3:]}
-        return arrays | {"rewards": self._rewards.moments}
+        return {
+            "node": self._model.node,
+            "covariance": self._model.covariance,
+            "gains": self._model.gains,
+            "held": self._model.held,
+            "own": self._model.own,
+            "theta": self._model.theta,
+            "rewards": self._rewards.moments,
+        }
 
     def _restore(self, state: State) -> None:
         """New users are tied to no known one, or where there are groups join the largest."""

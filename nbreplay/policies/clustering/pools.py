@@ -40,7 +40,14 @@ class Pools(NamedTuple):
         return cls(ridges, label, size, size * 0, np.arange(room), np.arange(room), count)
 
     def arrays(self, whole: bool, blocks: int) -> State:
-        own = {f"clusters.{name}": getattr(self, name) for name in self._fields[1:]}
+        own: State = {
+            "clusters.label": self.label,
+            "clusters.size": self.size,
+            "clusters.rounds": self.rounds,
+            "clusters.ids": self.ids,
+            "clusters.place": self.place,
+            "clusters.used": self.used,
+        }
         return own | self.ridges.arrays("clusters", whole, blocks)
 
     def admit(self, known: int, copies: int) -> int:

@@ -95,8 +95,13 @@ class SCLUB(Partitioning):
 
     def _arrays(self, whole: bool) -> State:
         used = None if whole else self._pools.ridges.updates[0] + 1
-        phase = self._phase._replace(pivot=self._phase.pivot[:used])
-        return super()._arrays(whole) | phase._asdict()
+        return super()._arrays(whole) | {
+            "marked": self._phase.marked,
+            "marks": self._phase.marks,
+            "pivot": self._phase.pivot[:used],
+            "pivot_rounds": self._phase.pivot_rounds,
+            "search": self._phase.search,
+        }
 
     def _replay(self, seen: Seen, task: Task) -> int:
         frequency = math.inf if self.frequency is None else float(self.frequency)

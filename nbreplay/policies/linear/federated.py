@@ -171,8 +171,13 @@ class FederatedLinUCB(PlainLinear, LinUCB):
 
     def _arrays(self, whole: bool) -> State:
         m = self._federated
-        own = {name: getattr(m, name) for name in ("shared_moments", "moments", "growth", "counts")}
-        own["holders"] = m.holders[: None if whole else m.local.updates[0] + 1]
+        own: State = {
+            "shared_moments": m.shared_moments,
+            "moments": m.moments,
+            "growth": m.growth,
+            "counts": m.counts,
+            "holders": m.holders[: None if whole else m.local.updates[0] + 1],
+        }
         own |= m.shared.arrays("shared", whole) | m.local.arrays(
             "local", whole, len(m.shared.models)
         )

@@ -189,7 +189,8 @@ class PrivateLinUCB(PlainLinear):
         return _replay(self._private, seen, task)
 
     def _arrays(self, whole: bool) -> State:
-        own = {name: getattr(self._private, name) for name in ("exact", "noise", "counts")}
+        m = self._private
+        own: State = {"exact": m.exact, "noise": m.noise, "counts": m.counts}
         return own | self._model.ridges.arrays("released", whole)
 
     def _figures(self) -> dict[str, float]:

@@ -81,9 +81,14 @@ class Ridges(NamedTuple):
     def arrays(self, pool: str, whole: bool, per_user: int = 1) -> State:
         """Views of all that has been learned, or with `whole` of all the room for it."""
         used = None if whole else self.updates[0] + 1
-        names = ("updates", "matrix", "gram", "sums", "theta")
-        views = {f"{pool}.{name}": getattr(self, name)[:used] for name in names}
-        return views | {f"{pool}.models": self.models.reshape(-1, per_user)}
+        return {
+            f"{pool}.updates": self.updates[:used],
+            f"{pool}.matrix": self.matrix[:used],
+            f"{pool}.gram": self.gram[:used],
+            f"{pool}.sums": self.sums[:used],
+            f"{pool}.theta": self.theta[:used],
+            f"{pool}.models": self.models.reshape(-1, per_user),
+        }
 
 
 @inlined

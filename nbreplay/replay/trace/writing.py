@@ -69,7 +69,7 @@ def write_run(
     for course in progress.courses:
         for table, names in course.parts.items():
             tables[table] += [source / name for name in names]
-    identity, clusters = checkpoint.identity if checkpoint else {}, tracing.clusters
+    identity, clusters = checkpoint.identity.values if checkpoint else {}, tracing.clusters
     result, players = summarise(engine), engine.firsts.values()
     span = float(progress.snapshots[0][f"{TRACE}span"])
     with whole_folder(out, ENTRIES, within=source) as folder:

@@ -40,6 +40,33 @@ class Progress:
     snapshots: list[Arrays]
 
 
+@dataclass(frozen=True)
+class Identity:
+    """All that a pass's result depends on, by which a checkpoint knows its own run.
+
+    Attributes:
+        values: by the words that a message uses for each. These are stored, so they never change.
+        defaults: what each option's value would be, had it not been given.
+    """
+
+    values: dict[str, str]
+    defaults: dict[str, str]
+
+    def plus(self, name: str, value: object, default: object) -> "Identity":
+        return Identity(self.values | {name: str(value)}, self.defaults | {name: str(default)})
+
+    def require_same(self, before: Mapping[str, str], what: str) -> None:
+        """An option that `before` lacks is newer than it, and counts as its default."""
+        lacking = {name: value for name, value in self.defaults.items() if name not in before}
+        for name, was in {**before, **lacking}.items():
+            if (now := self.values.get(name)) != was:
+                values = f" from {was} to {now}" if name.startswith("--") else ""
+                raise InputError(
+                    f"cannot resume: {name} has changed{values} since {what} was made. Change it "
+                    "back, or start again without --resume."
+                )
+
+
 def beside(out: PathLike) -> Path:
     """Where a run is kept until it is whole."""
     place = Path(out)
@@ -87,8 +114,8 @@ class Checkpoint:
         rows: how far that file has come.
     """
 
-    def __init__(self, folder: Path, name: str, identity: Mapping[str, str]) -> None:
-        self.folder, self.file, self.identity = folder, folder / f"{name}{_SUFFIX}", dict(identity)
+    def __init__(self, folder: Path, name: str, identity: Identity) -> None:
+        self.folder, self.file, self.identity = folder, folder / f"{name}{_SUFFIX}", identity
         self._parts, self.listed, self.rows = folder / PARTS, set[str](), 0.0
 
     def open(self, resume: bool) -> Progress | None:
@@ -97,7 +124,7 @@ class Checkpoint:
             return None
         try:
             about, arrays = read_arrays(self.file, _File, _KIND, CHECKPOINT_FORMAT)
-            require_same(about.identity, self.identity, f"the checkpoint in {self.folder}")
+            self.identity.require_same(about.identity, f"the checkpoint in {self.folder}")
         except InputError:
             if resume:
                 raise
@@ -118,20 +145,9 @@ class Checkpoint:
         arrays: Arrays = {}
         for number, snapshot in enumerate(progress.snapshots):
             arrays |= prefixed(f"{number}/", snapshot)
-        about = _File(_KIND, CHECKPOINT_FORMAT, self.identity, rows, progress.courses)
+        about = _File(_KIND, CHECKPOINT_FORMAT, self.identity.values, rows, progress.courses)
         write_arrays(self.file, about, arrays)
         self.rows, self.listed = rows, _files(progress.courses)
-
-
-def require_same(before: Mapping[str, str], now: Mapping[str, str], what: str) -> None:
-    """What only a later release knows of is not compared."""
-    for name, was in before.items():
-        if now.get(name) != was:
-            values = f" from {was} to {now.get(name)}" if name.startswith("--") else ""
-            raise InputError(
-                f"cannot resume: {name} has changed{values} since {what} was made. Change it back, "
-                "or start again without --resume."
-            )
 
 
 def _files(courses: list[Course]) -> set[str]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +15,23 @@ from nbreplay.data.source import Source
 from nbreplay.policies.decided import Decided
 from nbreplay.policies.rankers import RankerPolicy
 from nbreplay.policies.registry import find_class
-from nbreplay.policies.specs import settings
+from nbreplay.policies.specs import replaced_defaults, settings
 from nbreplay.replay.engine import Engine
 from nbreplay.replay.options import Options
 from nbreplay.replay.players import Player
 from nbreplay.replay.trace.command import flag_of, plain_options
+from nbreplay.replay.work.checkpoint import Identity
 
 LOG = "the log"
 _TRIED_ROWS = 1024
+_FILES = ("items", "user_graph", "warm_start", "load_policy", "decisions")
 
 
-def identify(engine: Engine, options: Options) -> dict[str, str]:
-    """By what a message would call each thing. Files count by their contents."""
+def identify(engine: Engine, options: Options) -> Identity:
+    """Files count by their contents. Checkpoints store the keys, so their wording never changes."""
     log, warm = engine.log, engine.study.warm
-    given = plain_options(options) | {"estimators": [e.label for e in engine.settings.estimators]}
-    found: dict[str, Any] = {flag_of(k): None if v == {} else v for k, v in given.items()}
-    for name in ("items", "user_graph", "warm_start", "load_policy", "decisions"):
-        del found[flag_of(name)]
+    found = _flags(replace(options, estimators=[e.label for e in engine.settings.estimators]))
+    defaults = _flags(Options())
     own_warm = warm.stored if warm and warm.stored is not log.stored else None
     found |= {LOG: _content(log.stored), "--warm-start": _content(own_warm)}
     found["the columns' roles"] = [dict(log.layout.columns), log.layout.features]
@@ -38,9 +39,24 @@ def identify(engine: Engine, options: Options) -> dict[str, str]:
         found[name] = _content(None if table is None else TableSource(table))
     found["the list of policies"] = [player.label for player in engine.firsts.values()]
     for player in engine.firsts.values():
-        about = settings(player.policy) | _origins(engine, player)
-        found |= {f"the {name} of {player.label!r}": value for name, value in about.items()}
-    return {name: v if name == LOG else json.dumps(v, default=str) for name, v in found.items()}
+        resolved = settings(player.policy)
+        for name, value in (resolved | _origins(engine, player)).items():
+            found[f"the {name} of {player.label!r}"] = value
+        for name, value in (resolved | replaced_defaults(player.spec.make())).items():
+            defaults[f"the {name} of {player.label!r}"] = value
+    return Identity(_as_text(found), _as_text(defaults))
+
+
+def _flags(options: Options) -> dict[str, Any]:
+    return {
+        flag_of(name): None if value == {} else value
+        for name, value in plain_options(options).items()
+        if name not in _FILES
+    }
+
+
+def _as_text(values: dict[str, Any]) -> dict[str, str]:
+    return {name: v if name == LOG else json.dumps(v, default=str) for name, v in values.items()}
 
 
 def _content(source: Source | None) -> str | None:

@@ -51,7 +51,7 @@ def take_snapshot(engine: Engine) -> Arrays:
         arrays |= prefixed(f"{name}queue/", player.queue.waiting)
     for name, run in _runs(engine, engine.lane):
         for probe in run.probes:
-            arrays |= prefixed(f"{name}{type(probe).__name__}/", probe.state)
+            arrays |= prefixed(f"{name}{probe.key}/", probe.state)
         for label, side in run.side_runs.items():
             arrays |= prefixed(f"{name}{label}/", side.arrays())
     return arrays
@@ -70,7 +70,7 @@ def restore_snapshot(engine: Engine, lane: Lane, arrays: Arrays) -> None:
     for name, run in _runs(engine, lane):
         for probe in run.probes:
             for key, values in probe.state.items():
-                values[...] = arrays[f"{name}{type(probe).__name__}/{key}"]
+                values[...] = arrays[f"{name}{probe.key}/{key}"]
         for label, side in run.side_runs.items():
             side.restore(arrays, f"{name}{label}/")
 

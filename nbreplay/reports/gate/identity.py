@@ -4,12 +4,22 @@ import json
 from typing import Any
 
 from nbreplay.data.fingerprint import digest
-from nbreplay.data.schema import OUTCOMES
 from nbreplay.errors import InputError, listing, require
 from nbreplay.replay.engine import Engine
+from nbreplay.replay.options import Options
+from nbreplay.replay.trace.command import plain_options
 from nbreplay.reports.gate.baseline import UPDATE, About
 
-_ROLES = (*OUTCOMES[:4], "weight", "candidates", "position", "impression")
+_ROLES = (
+    "action",
+    "reward",
+    "propensity",
+    "logging_probs",
+    "weight",
+    "candidates",
+    "position",
+    "impression",
+)
 OTHER_ROWS = f"other rows of the log are replayed than the baseline has. {UPDATE}"
 
 
@@ -46,8 +56,11 @@ def require_same_log(about: About, columns: dict[str, str]) -> None:
 
 
 def require_same_settings(about: About, engine: Engine) -> None:
+    """A setting that the baseline lacks is newer than it, and counts as its default."""
     now = settings_of(engine)
-    for name, before in about.settings.items():
+    defaults: dict[str, Any] = plain_options(Options()) | {"action_cost": {}}
+    lacking = {name: defaults.get(name) for name in now if name not in about.settings}
+    for name, before in (about.settings | lacking).items():
         require(
             now.get(name) == before,
             f"the baseline was recorded with {name} = {json.dumps(before)}, and the check has "

@@ -16,7 +16,7 @@ from nbreplay.replay.options import Options, engine_on, settle
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.result import Result
 from nbreplay.replay.summary import summarise
-from nbreplay.replay.work.checkpoint import Checkpoint
+from nbreplay.replay.work.checkpoint import Checkpoint, Identity
 from nbreplay.replay.work.driver import drive
 from nbreplay.replay.work.identity import identify
 from nbreplay.replay.work.plan import Work
@@ -99,9 +99,9 @@ class Plan:
             log = Log(log.stored, replace(log.options, half=half))
         return engine_on(log, specs, settings, options, self.room)
 
-    def identify(self, choosing: Engine) -> dict[str, str]:
-        own = {"--judge": str(self._judge), "--versus": str(self._versus)}
-        return identify(choosing, self.options) | own
+    def identify(self, choosing: Engine) -> Identity:
+        identity = identify(choosing, self.options).plus("--judge", self._judge, default=0.5)
+        return identity.plus("--versus", self._versus, default=None)
 
     def run(self, engine: Engine, checkpoint: Checkpoint | None, progress: bool) -> Result:
         """A finished pass is kept too, since the next one may be interrupted."""

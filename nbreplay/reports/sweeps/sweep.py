@@ -13,7 +13,7 @@ from nbreplay.data.source import PathLike
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.replay.forecast import Forecast, forecast
 from nbreplay.replay.trace.command import paths_of
-from nbreplay.replay.work.checkpoint import PARTS, Checkpoint, beside, require_same, unfinished
+from nbreplay.replay.work.checkpoint import PARTS, Checkpoint, Identity, beside, unfinished
 from nbreplay.reports.charts import check_picture, write_chart
 from nbreplay.reports.sweeps.outcome import Point, Sweep
 from nbreplay.reports.sweeps.plan import Plan
@@ -62,10 +62,10 @@ def sweep(
     with ExitStack() as stack:
         stack.enter_context(plan.staffed())
         engine = plan.choosing()
-        identity = plan.identify(engine) if folder else {}
+        identity = plan.identify(engine) if folder else Identity({}, {})
         if out is not None and not force and (Path(out) / _ENTRIES[0]).exists():
             before = _read(Path(out) / _ENTRIES[2], dict[str, str])
-            require_same(before, identity, f"the sweep in {out}")
+            identity.require_same(before, f"the sweep in {out}")
             if plot is None and not beside(out).exists():
                 return _read(Path(out) / _ENTRIES[0], Sweep)
         if folder:
@@ -76,7 +76,7 @@ def sweep(
         points = [Point.of(each, plan.settings[each.policy].values) for each in choosing.results]
         ranking = sorted(points, key=lambda p: (p.value is None, -(p.value or 0)))
         if judge and (best := ranking[0]).value is not None:
-            of_winner = identity | {"the winner": best.policy}
+            of_winner = identity.plus("the winner", best.policy, default=None)
             checkpoint = Checkpoint(folder, "judging", of_winner) if folder else None
             judging = plan.run(plan.judging(best.policy), checkpoint, progress)
             winner = Point.of(judging.results[0], best.grid)
@@ -87,7 +87,7 @@ def sweep(
         if out is not None and folder is not None:
             with whole_folder(out, _ENTRIES, within=folder / PARTS) as draft:
                 (draft / _ENTRIES[0]).write_text(json.dumps(found.to_dict(), indent=2) + "\n")
-                (draft / _ENTRIES[2]).write_text(json.dumps(identity, indent=2) + "\n")
+                (draft / _ENTRIES[2]).write_text(json.dumps(identity.values, indent=2) + "\n")
                 write_chart(draft / _ENTRIES[1], *drawn)
     return found
 
