@@ -1,99 +1,72 @@
-"""How this package calls numba."""
+"""The decorators by which this package calls numba. A function that it compiles is a kernel."""
 
-import re
-import zlib
+import functools
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.compiler import Compiler
 from numba.extending import register_jitable
+
+from nbreplay.kernels.checksum import checksum, source_of
+from nbreplay.kernels.numba_hooks import callee_options, load_without_compiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they run without reference counting, which would cost more
 # than the arithmetic of a row.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
-
-
-class _Deferred(Compiler):  # type: ignore[misc]
-    """Leaves a callee for its entry to optimise, which saves a third of the time to compile.
-
-    numba would optimise each function together with all that it calls, at every level of calls,
-    though only the entry's code is ever run. Should it rename the hook, it does that again.
-    """
-
-    def compile_extra(self, function: Any) -> Any:
-        library = self.state.targetctx.codegen().create_library(function.__qualname__)
-        library._optimize_final_module = lambda: None
-        self.state.library = library
-        return super().compile_extra(function)
-
-
-_CALLEE = _OPTIONS | {"pipeline_class": _Deferred}
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Loads machine code without loading numba's compiler, which takes most of a second.
-
-    Kernels need none of its runtime. Compiling, if the code is not there, loads it anyway.
-    """
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh = lambda: None  # numba holds its global lock.
-        try:
-            return super().load_overload(signature, context)
-        finally:
-            del context.refresh
-
-
-@cache
-def _kernel_files(module: str) -> dict[str, bytes]:
-    """A module's source if it holds kernels, with those of the kernels that it imports."""
-    path = Path(__file__).parents[1].joinpath(*module.split(".")).with_suffix(".py")
-    text = path.read_bytes() if path.is_file() else b""
-    if b"\nfrom nbreplay.jit import" not in text:
-        return {}
-    imported = re.findall(r"^from (nbreplay\.[\w.]+) import", text.decode(), re.MULTILINE)
-    return {module: text} | {k: v for each in imported for k, v in _kernel_files(each).items()}
+_CALLEE = _OPTIONS | callee_options()
 
 
 def entry(function: F) -> F:
     """A kernel that Python calls. Its machine code, callees included, is kept on disk.
 
-    numba notices edits only in a function's own file, and would go on running the old code
-    of a callee. Its cache files are named after the function, so the name carries a
-    checksum of every file whose kernels it may call.
+    numba names its cache files after the function, so the name gains a checksum of the callees
+    and of this file. That is taken at the first call, when all callees have been defined.
     """
-    sources = b"".join(_kernel_files(function.__module__).values())
-    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
-    compiled = numba.njit(**_OPTIONS)(function)
-    # numba refuses where neither the package nor the home folder can be written to.
-    with suppress(RuntimeError):
-        compiled._cache = _Cache(function)
-    return cast(F, compiled)
+
+    @functools.cache
+    def dispatcher() -> Any:
+        function.__qualname__ = f"{call.__qualname__}_{checksum(function, entry):08x}"
+        try:
+            compiled = numba.njit(cache=True, **_OPTIONS)(function)
+        except RuntimeError:  # Neither the package nor the home folder can be written to.
+            return numba.njit(**_OPTIONS)(function)
+        load_without_compiler(compiled)
+        return compiled
+
+    @functools.wraps(_with_source_read(function))
+    def call(*arguments: Any) -> Any:
+        return dispatcher()(*arguments)
+
+    return cast(F, call)
 
 
 def kernel(function: F) -> F:
     """A function that is compiled where kernels call it, and stays plain Python elsewhere."""
-    return cast(F, register_jitable(**_CALLEE)(function))
+    return _callee(function)
 
 
 def inlined(function: F) -> F:
     """A kernel that runs on every row with many arrays, which are too costly to pass."""
-    return cast(F, register_jitable(forceinline=True, **_CALLEE)(function))
+    return _callee(function, forceinline=True)
 
 
 def vectorised(function: F) -> F:
     """A kernel whose sums may be reordered for SIMD. NaN and infinity keep their meaning."""
-    flags = {"reassoc", "contract"}
-    return cast(F, register_jitable(forceinline=True, fastmath=flags, **_CALLEE)(function))
+    return _callee(function, forceinline=True, fastmath={"reassoc", "contract"})
 
 
 def template(function: F) -> F:
     """A kernel that takes other kernels as arguments; it is pasted into its cached caller."""
-    return cast(F, numba.njit(inline="always", **_OPTIONS)(function))
+    return cast(F, numba.njit(inline="always", **_OPTIONS)(_with_source_read(function)))
+
+
+def _callee(function: F, **options: Any) -> F:
+    return cast(F, register_jitable(**_CALLEE, **options)(_with_source_read(function)))
+
+
+def _with_source_read(function: F) -> F:
+    """An edit after the import must not put its checksum on the code from before."""
+    source_of(function.__code__.co_filename)
+    return function
