@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 import nbreplay
-from nbreplay.data.encoding import Encoder
+from nbreplay.data.features.encoding import Encoder
 from nbreplay.estimators.registry import ESTIMATORS
 from nbreplay.tables import Table
 

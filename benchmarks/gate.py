@@ -20,9 +20,9 @@ import numpy as np
 import polars as pl
 
 import nbreplay
-from nbreplay.reports.gate.check import run_checks
-from nbreplay.reports.gate.config import make_check
-from nbreplay.reports.gate.outcome import Outcome
+from nbreplay.gate.check import run_checks
+from nbreplay.gate.config import make_check
+from nbreplay.gate.outcome import Outcome
 from nbreplay.tables import Table
 
 ACTIONS, CLUSTERS, MARGIN, HURT = 4, 8, 0.05, "3"

@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 
 import nbreplay
 from benchmarks.processes import Finished, measure, measure_ours
-from nbreplay.data.schema import Layout
-from nbreplay.data.stored import write_log
+from nbreplay.data.schema.footer import write_log
+from nbreplay.data.schema.roles import Layout
 from nbreplay.tables import Table
 
 MILLION = 1_000_000

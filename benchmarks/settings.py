@@ -16,7 +16,7 @@ import nbreplay
 from benchmarks.studies import mean_and_margin, regrets
 from nbreplay.data.ids import Vocabulary
 from nbreplay.data.log import Log
-from nbreplay.data.schema import LogOptions
+from nbreplay.data.schema.roles import LogOptions
 from nbreplay.tables import Table
 
 SEEDS = range(5)

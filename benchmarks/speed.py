@@ -24,12 +24,12 @@ import torch
 import nbreplay
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
-from nbreplay.data.schema import LogOptions
-from nbreplay.policies.neural.net import Weights
+from nbreplay.data.schema.roles import LogOptions
+from nbreplay.policies.neural.networks.base import Weights
 from nbreplay.policies.protocol import Rounds
 from nbreplay.policies.specs import parse_spec
-from nbreplay.replay.acceptance import Acceptance
-from nbreplay.replay.players import Player
+from nbreplay.replay.engine.feedback import Acceptance
+from nbreplay.replay.engine.runner import Player
 from nbreplay.tables import Table
 
 ACTIONS, ROWS = 10, 1_000_000

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from nbreplay.policies.specs import parse_specs
-from nbreplay.replay.options import Options, start_engine
-from nbreplay.replay.result import PolicyResult
-from nbreplay.replay.runs import Scene, Step
-from nbreplay.replay.summary import summarise
+from nbreplay.replay.engine.runs import Scene, Step
+from nbreplay.replay.results.result import PolicyResult
+from nbreplay.replay.results.summary import summarise
+from nbreplay.replay.setup.start import Options, start_engine
 
 
 class _Regrets:

@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nbreplay.data.embedding import embed
+    from nbreplay.data.features.embedding import embed
     from nbreplay.data.importers.dsjson import import_dsjson
     from nbreplay.data.importers.obd import import_obd
     from nbreplay.data.importers.r6 import import_r6
@@ -16,24 +16,24 @@ if TYPE_CHECKING:
     from nbreplay.data.importers.vw import import_vw
     from nbreplay.data.simulators.simulate import simulate
     from nbreplay.errors import InputError
-    from nbreplay.estimators.doctor.inspect import inspect
-    from nbreplay.estimators.doctor.ntk import neural_tangent_kernel
+    from nbreplay.gate.check import check
+    from nbreplay.gate.sample import sample
+    from nbreplay.inspection.inspect import inspect
+    from nbreplay.inspection.ntk import neural_tangent_kernel
     from nbreplay.policies.listing import list_policies
     from nbreplay.policies.protocol import Feedback, Gaussian, Greedy, Probabilities, Rounds, Setup
     from nbreplay.policies.serving import Decision, SavedPolicy, load_policy
     from nbreplay.policies.specs import make_policy
     from nbreplay.replay.evaluate import dry_run, evaluate
     from nbreplay.replay.forecast import Forecast
-    from nbreplay.replay.result import Result
+    from nbreplay.replay.results.result import Result
     from nbreplay.reports.database import connect, export, query
     from nbreplay.reports.demo import demo
     from nbreplay.reports.explanation import explain
-    from nbreplay.reports.gate.check import check
-    from nbreplay.reports.gate.sample import sample
     from nbreplay.reports.page.build import report_html
     from nbreplay.reports.regret import Report, report
-    from nbreplay.reports.sweeps.outcome import Sweep
-    from nbreplay.reports.sweeps.sweep import sweep
+    from nbreplay.sweeps.outcome import Sweep
+    from nbreplay.sweeps.sweep import sweep
 
 __all__ = [
     "Decision",
@@ -77,17 +77,17 @@ __all__ = [
 
 _MODULES = ("estimators", "testing")
 _HOMES = {
-    "embed": "data.embedding",
+    "embed": "data.features.embedding",
     "import_r6": "data.importers.r6",
     "import_dsjson": "data.importers.dsjson",
     "import_vw": "data.importers.vw",
-    "neural_tangent_kernel": "estimators.doctor.ntk",
+    "neural_tangent_kernel": "inspection.ntk",
     "Decision": "policies.serving",
     "SavedPolicy": "policies.serving",
     "load_policy": "policies.serving",
     "make_policy": "policies.specs",
-    "check": "reports.gate.check",
-    "sample": "reports.gate.sample",
+    "check": "gate.check",
+    "sample": "gate.sample",
     "connect": "reports.database",
     "query": "reports.database",
     "export": "reports.database",
@@ -96,14 +96,14 @@ _HOMES = {
     "report_html": "reports.page.build",
     "explain": "reports.explanation",
     "demo": "reports.demo",
-    "inspect": "estimators.doctor.inspect",
+    "inspect": "inspection.inspect",
     "InputError": "errors",
-    "Result": "replay.result",
+    "Result": "replay.results.result",
     "evaluate": "replay.evaluate",
     "dry_run": "replay.evaluate",
     "Forecast": "replay.forecast",
-    "sweep": "reports.sweeps.sweep",
-    "Sweep": "reports.sweeps.outcome",
+    "sweep": "sweeps.sweep",
+    "Sweep": "sweeps.outcome",
     "import_obd": "data.importers.obd",
     "import_table": "data.importers.table",
     "list_policies": "policies.listing",

@@ -8,6 +8,14 @@ class InputError(ValueError):
     """A log, option or policy cannot be used. The message names the cause and a remedy."""
 
 
+class Breakdown(InputError):
+    """A policy cannot go on at this index of the rows that it was given."""
+
+    def __init__(self, index: int, message: str) -> None:
+        super().__init__(message)
+        self.index = index
+
+
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C, with a word on what was kept."""
 

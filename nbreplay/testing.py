@@ -10,14 +10,14 @@ import polars as pl
 
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
-from nbreplay.data.schema import LogOptions
-from nbreplay.data.source import PathLike
+from nbreplay.data.schema.roles import LogOptions
 from nbreplay.errors import require
 from nbreplay.policies.protocol import State
-from nbreplay.policies.sampler import Decisions
+from nbreplay.policies.sampling.sampler import Decisions
 from nbreplay.policies.specs import Spec, parse_specs
-from nbreplay.replay.acceptance import Acceptance
-from nbreplay.replay.players import Player
+from nbreplay.replay.engine.feedback import Acceptance
+from nbreplay.replay.engine.runner import Player
+from nbreplay.storage.paths import PathLike
 
 __all__ = ["assert_no_regression", "check_policy"]
 
@@ -54,8 +54,8 @@ def assert_no_regression(
         update: record the baseline. A missing one is an InputError, never a pass.
     """
     __tracebackhide__ = True
-    from nbreplay.reports.gate.check import check, run_checks
-    from nbreplay.reports.gate.config import make_check
+    from nbreplay.gate.check import check, run_checks
+    from nbreplay.gate.config import make_check
 
     if baseline is None:
         alone = log is None and policy is None and keys.keys() <= {"name"}

@@ -37,7 +37,7 @@ def save(tmp_path):
 def small_pieces(monkeypatch):
     """So that a log of a few hundred rows has several batches and pieces."""
     monkeypatch.setattr("nbreplay.data.log._BATCH_ROWS", 64)
-    monkeypatch.setattr("nbreplay.data.pieces.PIECE_ROWS", 128)
+    monkeypatch.setattr("nbreplay.data.reading.shards.PIECE_ROWS", 128)
 
 
 @pytest.fixture(scope="session")

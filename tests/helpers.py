@@ -13,15 +13,15 @@ from click.testing import CliRunner
 
 import nbreplay
 from nbreplay.cli import main
-from nbreplay.data.embedding import DEFAULT_MODEL
+from nbreplay.data.features.embedding import DEFAULT_MODEL
 from nbreplay.data.log import Log
-from nbreplay.data.schema import LogOptions
+from nbreplay.data.schema.roles import LogOptions
 from nbreplay.policies.protocol import Rounds
-from nbreplay.policies.sampler import Decisions
+from nbreplay.policies.sampling.sampler import Decisions
 from nbreplay.policies.specs import parse_specs
-from nbreplay.replay.acceptance import Acceptance
-from nbreplay.replay.players import Player
-from nbreplay.replay.work.checkpoint import Checkpoint
+from nbreplay.replay.engine.feedback import Acceptance
+from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.execution.checkpoint import Checkpoint
 
 ROOT = Path(__file__).parents[1]
 EVERY_LEARNER = [

@@ -9,8 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import nbreplay
-from nbreplay.replay.engine import Engine
-from nbreplay.replay.work.checkpoint import Checkpoint
+from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.execution.checkpoint import Checkpoint
 from nbreplay.testing import assert_no_regression
 from tests.helpers import ROOT, random_log
 

@@ -31,7 +31,7 @@ def check(form: str, **options: Any) -> None:
     It exits with 0 if all pass, 1 if one fails, 3 if the log cannot decide, and 2 on an error such
     as a changed log or a missing baseline.
     """
-    from nbreplay.reports.gate import render
+    from nbreplay.gate import render
 
     found = nbreplay.check(progress=sys.stderr.isatty(), **options)
     if form == "json":

@@ -14,7 +14,7 @@ def demo(out: str) -> None:
 
     It needs no input and no network.
     """
-    from nbreplay.replay.render import result_pieces
+    from nbreplay.replay.results.render import result_pieces
     from nbreplay.reports.demo import PAGE, RUN
     from nbreplay.reports.render import report_pieces
 

@@ -56,7 +56,7 @@ def evaluate(
     log: tuple[str, ...], policies: tuple[str, ...], form: str, dry_run: bool, **options: Any
 ) -> None:
     """Estimate what each policy would have earned on LOG: Parquet files, folders, globs or URLs."""
-    from nbreplay.replay import render
+    from nbreplay.replay.results import render
 
     given = {name: value for name, value in options.items() if value is not None}
     if dry_run:

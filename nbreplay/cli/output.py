@@ -12,7 +12,7 @@ import click
 from nbreplay.tables import Piece, printable, render_pieces
 
 if TYPE_CHECKING:
-    from nbreplay.data.stored import Written
+    from nbreplay.data.schema.footer import Written
 
 
 def width() -> int:

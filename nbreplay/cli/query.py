@@ -24,7 +24,7 @@ def query(
 ) -> None:
     """Run DuckDB's SQL on the views of each RUN, such as trace, user_regret, cluster_regret and
     regret_curve. `SHOW TABLES` lists them, and `DESCRIBE trace` gives the columns of one."""
-    from nbreplay.reports.rows import query_file, query_text
+    from nbreplay.reports.query_output import query_file, query_text
 
     if file is not None:
         query_file(runs, sql, file, form, **options)

@@ -41,8 +41,8 @@ _SHOWN = 15
 @format_option
 def report(run: str, html: str | None, top: int | None, form: str, **options: Any) -> None:
     """Regret in each group of RUN, a folder that `evaluate --out` wrote."""
+    from nbreplay.reports.query_output import frame_csv
     from nbreplay.reports.render import report_pieces
-    from nbreplay.reports.rows import frame_csv
 
     if html is not None:
         require(top is None and form == "table", "--top and --format do not apply to --html.")

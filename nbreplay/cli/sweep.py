@@ -56,8 +56,8 @@ def sweep(
 ) -> None:
     """Rank every combination of the grid in one pass over part of LOG, and judge the best on the
     rest, since the best of many estimates is too high."""
-    from nbreplay.reports.sweeps import outcome
-    from nbreplay.reports.sweeps.sweep import forecast_sweep
+    from nbreplay.sweeps import outcome
+    from nbreplay.sweeps.sweep import forecast_sweep
 
     given = {name: value for name, value in options.items() if value is not None}
     if dry_run:

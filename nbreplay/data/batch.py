@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats, Ints, Mask, frozen
+from nbreplay.arrays import Floats, Ints, Mask, frozen
 from nbreplay.data.source import ROW, Source
 
 

@@ -9,15 +9,15 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from nbreplay.data.array_file import Arrays, bytes_table, table_bytes
-from nbreplay.data.arrays import Floats, frozen, is_list, usual_length
-from nbreplay.data.encoding import Encoder, Scaling
+from nbreplay.arrays import Floats, frozen, is_list, usual_length
+from nbreplay.data.features.encoding import Encoder, Scaling
 from nbreplay.data.ids import Distinct, Vocabulary, as_ids, can_be_id
-from nbreplay.data.item_graphs import graph_columns
-from nbreplay.data.items import item_encoder, item_rows, read_items
 from nbreplay.data.log import Log
-from nbreplay.data.schema import refuse_outcome, require_column
+from nbreplay.data.schema.roles import refuse_outcome, require_column
+from nbreplay.data.side_tables.item_graphs import graph_columns
+from nbreplay.data.side_tables.items import item_encoder, item_rows, read_items
 from nbreplay.errors import listing, require
+from nbreplay.storage.array_file import Arrays, bytes_table, table_bytes
 
 
 class Form(msgspec.Struct):

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Ints
+from nbreplay.arrays import Ints
 
 _EXACT_IN_FLOAT = {pl.Float32: 2**24, pl.Float64: 2**53}
 

@@ -8,30 +8,31 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats, is_list, round_rows
+from nbreplay.arrays import Floats, is_list, round_rows
 from nbreplay.data.batch import Batch
-from nbreplay.data.catalog import check_width, read_catalog
-from nbreplay.data.costs import action_costs
-from nbreplay.data.decoding import Decoder
-from nbreplay.data.encoding import Encoder, Scaling, low_and_high
-from nbreplay.data.facets import with_combinations
+from nbreplay.data.features.encoding import Encoder, Scaling, low_and_high
 from nbreplay.data.ids import Vocabulary
-from nbreplay.data.items import item_encoder, item_rows
-from nbreplay.data.layout import resolve_layout
-from nbreplay.data.likely import suggestion
-from nbreplay.data.opening import open_source
-from nbreplay.data.pieces import Mark
-from nbreplay.data.sample import take_sample, thinned
-from nbreplay.data.scan import Scan
-from nbreplay.data.schema import (
+from nbreplay.data.reading.decoding import Decoder
+from nbreplay.data.reading.facets import with_combinations
+from nbreplay.data.reading.fit_sample import take_sample, thinned
+from nbreplay.data.reading.layout import resolve_layout
+from nbreplay.data.reading.scan import Scan
+from nbreplay.data.reading.shape import read_catalog
+from nbreplay.data.reading.shards import Mark
+from nbreplay.data.reading.statistics import take_survey
+from nbreplay.data.reading.user_key import with_keyed_users
+from nbreplay.data.schema.roles import (
     OUTCOMES,
     ROLES,
     Layout,
     LogOptions,
     can_be_feature,
 )
-from nbreplay.data.survey import take_survey
-from nbreplay.data.user_key import with_keyed_users
+from nbreplay.data.schema.suggestions import suggestion
+from nbreplay.data.side_tables.costs import action_costs
+from nbreplay.data.side_tables.items import item_encoder, item_rows
+from nbreplay.data.sources.opening import open_source
+from nbreplay.data.validation import check_width
 from nbreplay.errors import InputError, listing
 
 _BATCH_VALUES = 1 << 20

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
-from nbreplay.data.array_file import Arrays
-from nbreplay.data.arrays import Array
+from nbreplay.arrays import Array
 from nbreplay.data.batch import Batch
-from nbreplay.data.fingerprint import column_digests, digest
-from nbreplay.data.hashing import hash_text, scrambled
-from nbreplay.data.in_memory import TableSource
 from nbreplay.data.log import Log
 from nbreplay.data.source import ROW
+from nbreplay.data.sources.fingerprint import column_digests, digest
+from nbreplay.data.sources.in_memory import TableSource
+from nbreplay.kernels.hashing import hash_text, scrambled
+from nbreplay.storage.array_file import Arrays
 
 _KEPT = 8192
 _RUN = 32

@@ -1,6 +1,5 @@
 """What all sources of a log's rows have in common."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -10,7 +9,6 @@ import polars as pl
 
 from nbreplay.errors import require
 
-PathLike = str | os.PathLike[str]
 ROW = "__nbreplay_row"
 """The column that numbers a source's rows from 0, across its files."""
 LAYOUT_KEY = b"nbreplay"

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats
+from nbreplay.arrays import Floats
 from nbreplay.data.batch import Batch
 from nbreplay.data.codebook import Codebook
-from nbreplay.data.encoding import Encoder
+from nbreplay.data.features.encoding import Encoder
 from nbreplay.data.log import Log
-from nbreplay.data.schema import refuse_outcome, require_column
+from nbreplay.data.schema.roles import refuse_outcome, require_column
 from nbreplay.data.validation import Checks
 from nbreplay.errors import require
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import (
+from nbreplay.arrays import (
     Floats,
     Ints,
     Mask,
@@ -20,7 +20,7 @@ from nbreplay.data.arrays import (
 )
 from nbreplay.data.source import ROW, Source
 from nbreplay.errors import InputError
-from nbreplay.jit import entry
+from nbreplay.kernels.jit import entry
 
 MAX_FEATURES = 20_000
 LARGEST = 1e100
@@ -149,3 +149,11 @@ class Checks:
                 counts[f"{fault.column} {fault.cause}"] += found
             good &= ~fault.rows
         return good
+
+
+def check_width(name: str, width: int) -> None:
+    if width > MAX_FEATURES:
+        raise InputError(
+            f"{name}: the features make {width:,} numbers a row, over the limit of "
+            f"{MAX_FEATURES:,}. Use fewer features."
+        )

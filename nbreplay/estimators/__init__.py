@@ -3,7 +3,7 @@
 The names in `__all__` are public: each estimator as a function on arrays.
 """
 
-from nbreplay.estimators.arrays import (
+from nbreplay.estimators.functions import (
     clipped_dr,
     clipped_ips,
     cressie_read,

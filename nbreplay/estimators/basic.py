@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+from nbreplay.estimators.accumulators.base import Parts, Running
+from nbreplay.estimators.accumulators.sums import Sums
 from nbreplay.estimators.intervals import Range, Spread, padded
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.running import Parts, Running
-from nbreplay.estimators.sums import Sums
 from nbreplay.estimators.weights import Weights
 
 

@@ -6,11 +6,11 @@ from statistics import NormalDist
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints
+from nbreplay.arrays import Floats, Ints
+from nbreplay.estimators.accumulators.base import Parts, Running
+from nbreplay.estimators.accumulators.sums import Sums
 from nbreplay.estimators.intervals import Range, Spread, combine, pad
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.running import Parts, Running
-from nbreplay.estimators.sums import Sums
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ import math
 import numpy as np
 
 from nbreplay.errors import require
+from nbreplay.estimators.accumulators.base import Parts
+from nbreplay.estimators.accumulators.histogram import LogHistogram
+from nbreplay.estimators.accumulators.sums import Sums
 from nbreplay.estimators.basic import Estimator
-from nbreplay.estimators.histogram import LogHistogram
 from nbreplay.estimators.intervals import Range, Spread
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.running import Parts
-from nbreplay.estimators.sums import Sums
 from nbreplay.estimators.weights import Weights
 
 _UNBOUNDED = 1e12

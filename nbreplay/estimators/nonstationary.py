@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from nbreplay.data.arrays import Ints, Mask
+from nbreplay.arrays import Ints, Mask
 from nbreplay.errors import require
+from nbreplay.estimators.accumulators.base import Parts
+from nbreplay.estimators.accumulators.histogram import LogHistogram
 from nbreplay.estimators.basic import DR
-from nbreplay.estimators.histogram import LogHistogram
 from nbreplay.estimators.intervals import Range, Spread
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.running import Parts
 from nbreplay.estimators.weights import Weights
 
 _LONGEST_PERIOD = 8192

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from functools import cached_property
 
-from nbreplay.data.arrays import Floats, Ints, Mask
+from nbreplay.arrays import Floats, Ints, Mask
 
 
 @dataclass(frozen=True)

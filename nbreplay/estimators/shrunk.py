@@ -14,13 +14,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats
+from nbreplay.arrays import Floats
 from nbreplay.errors import require
+from nbreplay.estimators.accumulators.base import Parts
+from nbreplay.estimators.accumulators.sums import Sums
 from nbreplay.estimators.basic import DR, IPS, Estimator
 from nbreplay.estimators.intervals import Range, Spread
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.running import Parts
-from nbreplay.estimators.sums import Sums
 from nbreplay.estimators.weights import Weights
 
 _SCALES = (math.inf, *(2.0**power for power in range(14, -1, -1)))

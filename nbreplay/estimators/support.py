@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbreplay.data.arrays import Mask
+from nbreplay.arrays import Mask
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.estimators.intervals import Estimate, Range

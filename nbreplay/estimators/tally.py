@@ -4,13 +4,13 @@ import operator
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats
+from nbreplay.arrays import Floats
+from nbreplay.estimators.accumulators.base import Parts, Running
+from nbreplay.estimators.accumulators.sums import Sums
+from nbreplay.estimators.accumulators.tails import Tail
 from nbreplay.estimators.basic import SNIPS, Estimator
 from nbreplay.estimators.intervals import Range, Spread
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.running import Parts, Running
-from nbreplay.estimators.sums import Sums
-from nbreplay.estimators.tails import Tail
 from nbreplay.estimators.weights import Weights
 
 _MOST_UNSUPPORTED = 0.05

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
+from nbreplay.estimators.accumulators.tails import HEAVY_TAIL
 from nbreplay.estimators.intervals import Estimate, Range
-from nbreplay.estimators.tails import HEAVY_TAIL
 from nbreplay.estimators.tally import Tally
 
 _ENOUGH_ROWS = 100

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from nbreplay.estimators.accumulators.base import Parts, Running
+from nbreplay.estimators.accumulators.sums import Sums
+from nbreplay.estimators.accumulators.tails import Tail
 from nbreplay.estimators.intervals import pad
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.running import Parts, Running
-from nbreplay.estimators.sums import Sums
-from nbreplay.estimators.tails import Tail
 
 
 class Weights(Running):

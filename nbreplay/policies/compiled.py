@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints, frozen
-from nbreplay.errors import InputError
-from nbreplay.jit import inlined, template
+from nbreplay.arrays import Floats, Ints, frozen
+from nbreplay.kernels.jit import inlined, template
 from nbreplay.policies.protocol import (
     Choice,
     Feedback,
@@ -20,7 +19,7 @@ from nbreplay.policies.protocol import (
     Rounds,
     Setup,
 )
-from nbreplay.policies.sampler import (
+from nbreplay.policies.sampling.sampler import (
     AWAITED,
     END,
     GAUSSIAN,
@@ -102,14 +101,6 @@ def replay_rows(
         i += 1
     cursor[ROW], cursor[WAITING], cursor[AWAITED] = i, waiting, awaited
     return -1
-
-
-class Breakdown(InputError):
-    """A policy cannot go on at this index of the rows that it was given."""
-
-    def __init__(self, index: int, message: str) -> None:
-        super().__init__(message)
-        self.index = index
 
 
 class CompiledPolicy(ABC):

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
-from nbreplay.data.arrays import Ints
-from nbreplay.data.user_graph import index_graph
+from nbreplay.arrays import Ints
+from nbreplay.data.side_tables.user_graph import index_graph
 from nbreplay.errors import require
 from nbreplay.policies.parameters import Count
 from nbreplay.policies.protocol import Setup

@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from nbreplay.data.arrays import Array, Floats, Ints, Mask, frozen
+from nbreplay.arrays import Array, Floats, Ints, Mask, frozen
 from nbreplay.data.batch import Batch
 from nbreplay.data.codebook import Codebook
-from nbreplay.policies.draws import Stream
+from nbreplay.kernels.random import Stream
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,10 @@ from typing import Annotated, Any
 from nbreplay.errors import InputError, nearest, require, require_choice
 
 BUILT_IN = {
-    "uniform": "fixed:Uniform",
-    "logged": "fixed:Logged",
-    "constant": "fixed:Constant",
-    "column": "fixed:Column",
+    "uniform": "fixed.basic:Uniform",
+    "logged": "fixed.basic:Logged",
+    "constant": "fixed.basic:Constant",
+    "column": "fixed.basic:Column",
     "epsilon-greedy": "linear.epsilon_greedy:EpsilonGreedy",
     "linucb": "linear.linucb:LinUCB",
     "lints": "linear.lints:LinTS",

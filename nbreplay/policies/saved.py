@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nbreplay.data.array_file import About, Arrays, prefixed, read_arrays, under, write_arrays
 from nbreplay.data.codebook import Codebook, Form
-from nbreplay.data.source import PathLike
 from nbreplay.errors import InputError, require
 from nbreplay.policies.compiled import CompiledPolicy
 from nbreplay.policies.protocol import Learner, Setup, State
 from nbreplay.policies.state import grown
+from nbreplay.storage.array_file import About, Arrays, prefixed, read_arrays, under, write_arrays
+from nbreplay.storage.paths import PathLike
 
 POLICY_FORMAT = 1
 _KIND = "saved policy"

@@ -9,19 +9,20 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from nbreplay.data.arrays import Floats, Ints, frozen
-from nbreplay.data.in_memory import TableSource
-from nbreplay.data.schema import require_column
-from nbreplay.data.source import PathLike, numbered
+from nbreplay.arrays import Floats, Ints, frozen
+from nbreplay.data.schema.roles import require_column
+from nbreplay.data.source import numbered
+from nbreplay.data.sources.in_memory import TableSource
 from nbreplay.data.translation import checked_context
 from nbreplay.data.validation import Checks
 from nbreplay.errors import listing, require
-from nbreplay.policies.choices import sample_all, to_scores
-from nbreplay.policies.draws import Stream
+from nbreplay.kernels.random import Stream
 from nbreplay.policies.protocol import Choice, Gaussian, Learner, Probabilities, Rounds
-from nbreplay.policies.sampler import Decisions, Plan
+from nbreplay.policies.sampling.choices import sample_all, to_scores
+from nbreplay.policies.sampling.sampler import Decisions, Plan
 from nbreplay.policies.saved import read_policies
 from nbreplay.policies.specs import Spec, blaming, label_of, loaded_spec, parse_spec
+from nbreplay.storage.paths import PathLike
 
 _DRAWS = 512
 

@@ -4,6 +4,7 @@ import copy
 import importlib
 import inspect
 import json
+import os
 import re
 import traceback
 from collections import Counter
@@ -16,17 +17,19 @@ from typing import Any
 import msgspec
 
 from nbreplay.data.batch import Batch
-from nbreplay.errors import InputError, first_line, require, require_choice
-from nbreplay.policies.compiled import Breakdown
-from nbreplay.policies.fixed import FixedPolicy
+from nbreplay.errors import Breakdown, InputError, first_line, require, require_choice
+from nbreplay.policies.fixed.basic import FixedPolicy
+from nbreplay.policies.fixed.decision_file import DecisionFile
+from nbreplay.policies.fixed.from_file import Decided
+from nbreplay.policies.fixed.ranker import RankerPolicy
 from nbreplay.policies.protocol import Learner, Ranker
-from nbreplay.policies.rankers import RankerPolicy
 from nbreplay.policies.registry import BUILT_IN, Parameter, find_class, parameters
 from nbreplay.policies.saved import Saved
+from nbreplay.storage.paths import PACKAGE_ROOT
 
 Policy = FixedPolicy | Learner
 _PLAIN = (str, int, float, bool, type(None))
-_MACHINERY = (str(Path(__file__).parents[1]), str(Path(importlib.__file__).parent), "<")
+_MACHINERY = (str(PACKAGE_ROOT), str(Path(importlib.__file__).parent), "<")
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,13 @@ def parse_spec(policy: Any, label: str) -> Spec:
             "`columns` and a method score).",
         )
         return Spec(label, lambda: copy.deepcopy(first), learns=isinstance(first, Learner))
+
+
+def decisions_spec(table: Any) -> Spec:
+    """It is labelled by the file's name. All repeats share one reading of the file."""
+    label = Path(table).name if isinstance(table, str | os.PathLike) else "decisions"
+    opened: list[DecisionFile] = []
+    return Spec(label, lambda: Decided(table, opened), learns=False)
 
 
 def settings(policy: Policy) -> dict[str, Any]:

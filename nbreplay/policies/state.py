@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nbreplay.data.arrays import Array
+from nbreplay.arrays import Array
 from nbreplay.errors import require
 
 

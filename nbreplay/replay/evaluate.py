@@ -4,12 +4,12 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nbreplay.data.source import PathLike
 from nbreplay.estimators.registry import DEFAULT_ESTIMATORS
-from nbreplay.replay.call import Call
+from nbreplay.replay.evaluation import Call
 from nbreplay.replay.forecast import Forecast
 from nbreplay.replay.progress import progress_bar
-from nbreplay.replay.result import Result
+from nbreplay.replay.results.result import Result
+from nbreplay.storage.paths import PathLike
 
 
 def evaluate(

@@ -10,14 +10,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nbreplay.data.source import PathLike
 from nbreplay.errors import require
-from nbreplay.replay.engine import Engine
-from nbreplay.replay.ledger import Lane
-from nbreplay.replay.room import Room, amount, policy_bytes
-from nbreplay.replay.runs import Scene
+from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.engine.runs import Scene
+from nbreplay.replay.engine.totals import Lane
+from nbreplay.replay.setup.memory import Room, amount, policy_bytes
 from nbreplay.replay.trace.parts import Parts
 from nbreplay.replay.trace.recorder import Recorder, Tracing
+from nbreplay.storage.paths import PathLike
 from nbreplay.tables import Piece, Table, render_pieces
 
 _TRIAL_SECONDS = 0.5

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 import vl_convert
 
-from nbreplay.data.outputs import whole_or_absent
-from nbreplay.data.source import PathLike
 from nbreplay.errors import require
 from nbreplay.reports.page.plots import STYLE
+from nbreplay.storage.atomic import whole_or_absent
+from nbreplay.storage.paths import PathLike
 
 _FORMS = (".svg", ".png")
 

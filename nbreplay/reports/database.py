@@ -13,13 +13,13 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from nbreplay.data.outputs import refuse_overwrite, whole_or_absent
-from nbreplay.data.schema import find_column
-from nbreplay.data.source import PathLike
-from nbreplay.data.sql_text import literal, quoted
-from nbreplay.data.users import read_users
+from nbreplay.data.schema.roles import find_column
+from nbreplay.data.side_tables.users import read_users
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.replay.trace.manifest import ENTRIES, Manifest, read_manifest
+from nbreplay.storage.atomic import refuse_overwrite, whole_or_absent
+from nbreplay.storage.paths import PathLike
+from nbreplay.storage.sql import literal, quoted
 from nbreplay.tables import distinct_names
 
 Runs = PathLike | Sequence[PathLike]

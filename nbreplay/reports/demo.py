@@ -4,12 +4,12 @@ import sys
 from pathlib import Path
 from subprocess import DEVNULL, Popen
 
-from nbreplay.data.simulators.audience import write_audience
-from nbreplay.data.source import PathLike
+from nbreplay.data.simulators.demo_world import write_audience
 from nbreplay.errors import require
 from nbreplay.replay.evaluate import evaluate
-from nbreplay.replay.result import Result
+from nbreplay.replay.results.result import Result
 from nbreplay.reports.page.build import report_html
+from nbreplay.storage.paths import PathLike
 
 POLICIES = ("linucb", "neuralts", "dynucb,clusters=5")
 LOG, RUN, PAGE = "log.parquet", "run", "report.html"

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats
-from nbreplay.data.source import PathLike
+from nbreplay.arrays import Floats
 from nbreplay.errors import require, require_choice
 from nbreplay.reports.database import opened
+from nbreplay.storage.paths import PathLike
 from nbreplay.tables import Piece, Table, render_pieces
 
 _DRAWN_VALUES = 1 << 23

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from nbreplay.data.schema import OUTCOMES, find_column
-from nbreplay.data.sql_text import literal, quoted
+from nbreplay.data.schema.roles import OUTCOMES, find_column
 from nbreplay.errors import InputError, nearest, require
 from nbreplay.replay.trace.manifest import Manifest
 from nbreplay.reports.database import Connection
+from nbreplay.storage.sql import literal, quoted
 
 _MACROS = {
     "cluster": ("by_cluster", "cluster"),

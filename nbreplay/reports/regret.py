@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from nbreplay.data.source import PathLike
-from nbreplay.data.sql_text import literal, quoted
 from nbreplay.errors import require, require_choice
 from nbreplay.replay.trace.manifest import Manifest
 from nbreplay.reports.database import Connection, comparator, opened
 from nbreplay.reports.groupings import Grouping, find_grouping
 from nbreplay.reports.notes import about_groups, about_measure, about_own_clusters
+from nbreplay.storage.paths import PathLike
+from nbreplay.storage.sql import literal, quoted
 from nbreplay.tables import distinct_names, render_pieces
 
 _WORST_FIRST = "flagged DESC, regret DESC NULLS LAST, label"

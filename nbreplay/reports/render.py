@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from nbreplay.replay.render import number_format
+from nbreplay.replay.results.render import number_format
 from nbreplay.reports.regret import Report
 from nbreplay.tables import Piece, Table
 

@@ -35,7 +35,7 @@ def test_the_table_names_each_numbers_estimator_and_warnings_go_to_stderr(save):
 
 
 def test_users_text_stays_text():
-    from nbreplay.replay import render
+    from nbreplay.replay.results import render
 
     label = "=1+1|<b>[red]\x1b"
     result = nbreplay.evaluate(log_l(), {label: "uniform"})

@@ -12,14 +12,14 @@ FILES = {
     "records.py": (
         "from typing import NamedTuple\n\nclass Pair(NamedTuple):\n    left: int\n    right: int\n"
     ),
-    "inner.py": "from nbreplay import jit\n\n@jit.inlined\ndef factor():\n    return 2\n",
+    "inner.py": "from nbreplay.kernels import jit\n\n@jit.inlined\ndef factor():\n    return 2\n",
     "callee.py": (
-        "from nbreplay.jit import kernel\nfrom . import inner\n\n"
+        "from nbreplay.kernels.jit import kernel\nfrom . import inner\n\n"
         "@kernel\ndef twice(x):\n    return inner.factor() * x\n"
     ),
-    "unrelated.py": "from nbreplay.jit import kernel\n\n@kernel\ndef other():\n    return 1\n",
+    "unrelated.py": "from nbreplay.kernels import jit\n@jit.kernel\ndef other():\n    return 1\n",
     "caller.py": (
-        "from nbreplay.jit import entry\nfrom . import exported, unrelated\n"
+        "from nbreplay.kernels.jit import entry\nfrom . import exported, unrelated\n"
         "from .constants import OFFSET\nfrom .records import Pair\n\n"
         "@entry\ndef total(pair: Pair):\n    return exported(pair.left) + OFFSET\n"
     ),
@@ -30,7 +30,7 @@ MISSING = """
 import numba.core.compiler as compiler, numba.core.dispatcher as dispatcher
 own = compiler.Compiler
 del compiler.Compiler
-import nbreplay.jit
+import nbreplay.kernels.jit
 compiler.Compiler = own
 dispatcher.Dispatcher._cache = property(
     lambda self: self.renamed if "numba_hooks" not in sys._getframe(1).f_code.co_filename else 0,

@@ -17,9 +17,9 @@ from nbreplay.data.importers.events import (
 )
 from nbreplay.data.importers.lines import Damaged, bucket, number, probability
 from nbreplay.data.importers.vw import UNLABELLED, hashed
-from nbreplay.data.source import PathLike
-from nbreplay.data.stored import Written
+from nbreplay.data.schema.footer import Written
 from nbreplay.errors import first_line
+from nbreplay.storage.paths import PathLike
 
 MAX_NESTING = 32
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

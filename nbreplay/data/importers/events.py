@@ -11,16 +11,17 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from nbreplay.data.catalog import MAX_CANDIDATES
 from nbreplay.data.importers.lines import Damaged, numbered_lines
-from nbreplay.data.importers.scratch import scratch_folder
+from nbreplay.data.importers.staging import scratch_folder
 from nbreplay.data.log import Log
-from nbreplay.data.outputs import refuse_overwrite
-from nbreplay.data.parquet_source import ParquetSource
-from nbreplay.data.schema import Layout, LogOptions
-from nbreplay.data.source import ROW, PathLike, require_distinct, short_name
-from nbreplay.data.stored import Written, write_log
+from nbreplay.data.reading.shape import MAX_CANDIDATES
+from nbreplay.data.schema.footer import Written, write_log
+from nbreplay.data.schema.roles import Layout, LogOptions
+from nbreplay.data.source import ROW, require_distinct, short_name
+from nbreplay.data.sources.parquet import ParquetSource
 from nbreplay.errors import InputError, require, require_choice
+from nbreplay.storage.atomic import refuse_overwrite
+from nbreplay.storage.paths import PathLike
 
 Sparse = list[tuple[int, float]]
 _PIECE_VALUES, _PIECE_ROWS = 1 << 20, 1 << 13

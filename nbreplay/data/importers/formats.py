@@ -9,18 +9,18 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from nbreplay.data.csv_source import CsvSource
-from nbreplay.data.csv_types import CsvOptions, Use
 from nbreplay.data.importers.dsjson import MAX_NESTING
 from nbreplay.data.importers.lines import MAX_LINE
-from nbreplay.data.importers.workshop import Workshop
-from nbreplay.data.opening import open_source
-from nbreplay.data.parquet_source import ParquetSource
-from nbreplay.data.remote_file import is_url
-from nbreplay.data.source import PathLike, Source, require_distinct, short_name
-from nbreplay.data.sql_text import literal, quoted
-from nbreplay.data.structs import unpacked
+from nbreplay.data.importers.staging import Workshop
+from nbreplay.data.source import Source, require_distinct, short_name
+from nbreplay.data.sources.csv import CsvSource
+from nbreplay.data.sources.csv_types import CsvOptions, Use
+from nbreplay.data.sources.opening import open_source
+from nbreplay.data.sources.parquet import ParquetSource
+from nbreplay.data.sources.structs import unpacked
 from nbreplay.errors import InputError, first_line, require
+from nbreplay.storage.paths import PathLike, is_url
+from nbreplay.storage.sql import literal, quoted
 
 _ENDINGS = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "JSON Lines"),

@@ -7,9 +7,9 @@ from functools import lru_cache
 
 import pyarrow as pa
 
-from nbreplay.data.decoding import SMALLEST_PROPENSITY
-from nbreplay.data.source import PathLike
+from nbreplay.data.reading.decoding import SMALLEST_PROPENSITY
 from nbreplay.errors import InputError, first_line
+from nbreplay.storage.paths import PathLike
 
 MAX_LINE = 1 << 24
 

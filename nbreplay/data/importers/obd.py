@@ -5,11 +5,11 @@ from pathlib import Path
 
 from nbreplay.data.importers.events import as_paths
 from nbreplay.data.importers.table import import_table
-from nbreplay.data.items import read_items
-from nbreplay.data.outputs import refuse_overwrite
-from nbreplay.data.source import PathLike
-from nbreplay.data.stored import Written
+from nbreplay.data.schema.footer import Written
+from nbreplay.data.side_tables.items import read_items
 from nbreplay.errors import InputError
+from nbreplay.storage.atomic import refuse_overwrite
+from nbreplay.storage.paths import PathLike
 
 _ROLES = {
     "action": "item_id",

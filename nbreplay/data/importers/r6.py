@@ -14,8 +14,8 @@ from nbreplay.data.importers.events import (
     line_by_line,
 )
 from nbreplay.data.importers.lines import Damaged, number, numbered_lines
-from nbreplay.data.source import PathLike
-from nbreplay.data.stored import Written
+from nbreplay.data.schema.footer import Written
+from nbreplay.storage.paths import PathLike
 
 _WIDTH_A, _WIDTH_B = 6, 136
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import flatten, is_list
-from nbreplay.data.importers.workshop import ORIGIN, Rearranged, Workshop
-from nbreplay.data.schema import find_column, require_column
+from nbreplay.arrays import flatten, is_list
+from nbreplay.data.importers.staging import ORIGIN, Rearranged, Workshop
+from nbreplay.data.schema.roles import find_column, require_column
 from nbreplay.data.source import ROW, Source
 from nbreplay.data.validation import Checks
 from nbreplay.errors import require

@@ -5,25 +5,25 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from nbreplay.data.csv_source import CsvSource
-from nbreplay.data.csv_types import CsvOptions, Use
-from nbreplay.data.embedding import DEFAULT_MODEL
-from nbreplay.data.importers.arranging import Arrangement, OutcomeRule
-from nbreplay.data.importers.embedded import with_embeddings
+from nbreplay.data.features.embedding import DEFAULT_MODEL
 from nbreplay.data.importers.formats import open_any, open_query
-from nbreplay.data.importers.scratch import scratch_folder
+from nbreplay.data.importers.joins import Arrangement, OutcomeRule
 from nbreplay.data.importers.slates import PER_SLOT, unrolled
-from nbreplay.data.importers.workshop import Workshop
-from nbreplay.data.items import item_rows
-from nbreplay.data.layout import resolve_layout
-from nbreplay.data.likely import suggestion
+from nbreplay.data.importers.staging import Workshop, scratch_folder
+from nbreplay.data.importers.text_features import with_embeddings
 from nbreplay.data.log import Log
-from nbreplay.data.outputs import refuse_overwrite
-from nbreplay.data.schema import LogOptions, find_column, find_roles, require_column
-from nbreplay.data.source import PathLike, Source
-from nbreplay.data.stored import Written, stored_layout, write_log
-from nbreplay.data.structs import unpacked
+from nbreplay.data.reading.layout import resolve_layout
+from nbreplay.data.schema.footer import Written, stored_layout, write_log
+from nbreplay.data.schema.roles import LogOptions, find_column, find_roles, require_column
+from nbreplay.data.schema.suggestions import suggestion
+from nbreplay.data.side_tables.items import item_rows
+from nbreplay.data.source import Source
+from nbreplay.data.sources.csv import CsvSource
+from nbreplay.data.sources.csv_types import CsvOptions, Use
+from nbreplay.data.sources.structs import unpacked
 from nbreplay.errors import require
+from nbreplay.storage.atomic import refuse_overwrite
+from nbreplay.storage.paths import PathLike
 
 _USES = {
     **dict.fromkeys(("action", "user", "impression", "event_id", "cluster"), Use.ID),

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from nbreplay.data.catalog import MAX_CANDIDATES
 from nbreplay.data.importers.events import (
     Event,
     Format,
@@ -17,10 +16,11 @@ from nbreplay.data.importers.events import (
     most_candidates,
 )
 from nbreplay.data.importers.lines import Damaged, bucket, number, numbered_lines, probability
-from nbreplay.data.source import PathLike
-from nbreplay.data.stored import Written
+from nbreplay.data.reading.shape import MAX_CANDIDATES
+from nbreplay.data.schema.footer import Written
 from nbreplay.data.validation import MAX_FEATURES
 from nbreplay.errors import require, require_choice
+from nbreplay.storage.paths import PathLike
 
 UNLABELLED = "events without a label"
 _LOOKED_AT = 2000

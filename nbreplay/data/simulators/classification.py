@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nbreplay.data.catalog import MAX_CANDIDATES
-from nbreplay.data.encoding import Encoder
+from nbreplay.data.features.encoding import Encoder
 from nbreplay.data.ids import Vocabulary, as_ids
-from nbreplay.data.items import UNNAMED_INDEX, open_table, read_features
-from nbreplay.data.schema import ROLES, require_column
+from nbreplay.data.reading.shape import MAX_CANDIDATES
+from nbreplay.data.schema.roles import ROLES, require_column
+from nbreplay.data.side_tables.items import UNNAMED_INDEX, open_table, read_features
 from nbreplay.data.simulators.worlds import Situations
 from nbreplay.errors import InputError
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats
+from nbreplay.arrays import Floats
 from nbreplay.data.simulators.worlds import Situations, unit
 
 _FRIENDS, _STRAY_EDGES = 5, 0.1

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import polars as pl
 
-from nbreplay.data.items import open_table, read_features
-from nbreplay.data.schema import require_column
-from nbreplay.data.source import PathLike
+from nbreplay.data.schema.roles import require_column
+from nbreplay.data.side_tables.items import open_table, read_features
 from nbreplay.errors import InputError
+from nbreplay.storage.paths import PathLike
 
 _LIKED = 4.0
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import svds
 from scipy.spatial import KDTree
 
-from nbreplay.data.arrays import Floats, Ints
+from nbreplay.arrays import Floats, Ints
 from nbreplay.data.clusters import k_means
 from nbreplay.data.ids import Vocabulary
 from nbreplay.data.simulators.rating_sets import RatingSet

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nbreplay.data.catalog import MAX_CANDIDATES
-from nbreplay.data.outputs import refuse_overwrite
-from nbreplay.data.schema import Layout
-from nbreplay.data.simulators import settings
+from nbreplay.data.reading.shape import MAX_CANDIDATES
+from nbreplay.data.schema.footer import Written, write_log
+from nbreplay.data.schema.roles import Layout
+from nbreplay.data.simulators import structured as settings
 from nbreplay.data.simulators.classification import LabelledExamples
 from nbreplay.data.simulators.clusters import PlantedClusters
-from nbreplay.data.simulators.logger import logged
+from nbreplay.data.simulators.logging_policy import logged
 from nbreplay.data.simulators.worlds import Situations, synthetic
-from nbreplay.data.source import PathLike
-from nbreplay.data.stored import Written, write_log
 from nbreplay.data.validation import MAX_FEATURES
 from nbreplay.errors import require, require_choice
+from nbreplay.storage.atomic import refuse_overwrite
+from nbreplay.storage.paths import PathLike
 
 _PIECE_VALUES = 1 << 21
 _MAX_USER_VALUES = 1 << 28

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Floats, Ints, Singles
+from nbreplay.arrays import Floats, Ints, Singles
 
 NOISE = 0.1
 """The deviation of a reward around its mean, where that noise is normal."""

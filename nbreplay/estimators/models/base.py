@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nbreplay.data.arrays import Floats, Ints, is_number
+from nbreplay.arrays import Floats, Ints, is_number
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
-from nbreplay.data.schema import list_of, require_column
+from nbreplay.data.schema.roles import list_of, require_column
 from nbreplay.data.validation import Checks
 from nbreplay.errors import require
 from nbreplay.estimators.intervals import Range

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints, frozen
+from nbreplay.arrays import Floats, Ints, frozen
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.estimators.models.base import Folds
-from nbreplay.jit import entry
-from nbreplay.policies.algebra import two_dots
+from nbreplay.kernels.algebra import two_dots
+from nbreplay.kernels.jit import entry
 
 
 class Coefficients(NamedTuple):

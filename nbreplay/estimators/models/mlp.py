@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from nbreplay.data.arrays import Floats
-from nbreplay.policies.neural.device import working
+from nbreplay.arrays import Floats
+from nbreplay.policies.neural.networks.device import working
 
 _WIDTH, _MINIBATCH, _RATE = 64, 256, 0.005
 _STEPS_PER_CHECK, _MOST_CHECKS, _PATIENCE = 50, 60, 6

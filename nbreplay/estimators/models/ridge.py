@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats
+from nbreplay.arrays import Floats
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.models.base import FOLDS, Examples, RewardModel, one_thread
+from nbreplay.estimators.models.group_ridge import fit_groups, fit_offsets
 from nbreplay.estimators.models.linear import Coefficients, LinearScores
-from nbreplay.estimators.models.shrinkage import fit_groups, fit_offsets
 
 _NEWTON_STEPS = 6
 _LARGEST_LOGIT = 15.0

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints
+from nbreplay.arrays import Floats, Ints
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.errors import require

@@ -6,20 +6,20 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
-from nbreplay.data.arrays import Ints
+from nbreplay.arrays import Ints
 from nbreplay.errors import require
-from nbreplay.policies.algebra import aligned_zeros
-from nbreplay.policies.clustering.pools import Pools
-from nbreplay.policies.clustering.users import Scale, Users
+from nbreplay.kernels.algebra import aligned_zeros
+from nbreplay.policies.clustering.cluster_models import Pools
+from nbreplay.policies.clustering.user_models import Scale, Users
 from nbreplay.policies.compiled import CompiledPolicy, Seen, Task
 from nbreplay.policies.linear.base import WIDEST_AUTOMATIC_PRODUCT, check_arithmetic
-from nbreplay.policies.linear.rewards import Rewards
+from nbreplay.policies.linear.reward_scale import Rewards
 from nbreplay.policies.linear.ridge import Ridges
 from nbreplay.policies.linear.vectors import CONCAT, PRODUCT, vector_width
 from nbreplay.policies.neighbours import require_users
 from nbreplay.policies.parameters import Memory, NonNegative, Positive
 from nbreplay.policies.protocol import Rounds, Setup, State
-from nbreplay.policies.sampler import GREEDY, Cursor, Scores
+from nbreplay.policies.sampling.sampler import GREEDY, Cursor, Scores
 from nbreplay.policies.state import restore
 
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
-from nbreplay.data.arrays import Floats
-from nbreplay.jit import entry, inlined
+from nbreplay.arrays import Floats
+from nbreplay.kernels.jit import entry, inlined
 from nbreplay.policies.clustering.base import scale
-from nbreplay.policies.clustering.survey import Survey, Surveying, ask
-from nbreplay.policies.clustering.users import Scale, Users, in_rewards, look_at, note, teach
+from nbreplay.policies.clustering.neighbour_scores import Survey, Surveying, ask
+from nbreplay.policies.clustering.user_models import Scale, Users, in_rewards, look_at, note, teach
 from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
 from nbreplay.policies.parameters import NonNegative
 from nbreplay.policies.protocol import Setup

@@ -5,11 +5,11 @@ from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
-from nbreplay.jit import entry, inlined
+from nbreplay.kernels.jit import entry, inlined
 from nbreplay.policies.clustering.base import Partitioning, scale
+from nbreplay.policies.clustering.cluster_models import Pools, learn, own_cluster, score_by_cluster
 from nbreplay.policies.clustering.graph import Graph, edges_for, part_ways, random_edges
-from nbreplay.policies.clustering.pools import Pools, learn, own_cluster, score_by_cluster
-from nbreplay.policies.clustering.users import Scale, Users, apart, doubt, in_weights
+from nbreplay.policies.clustering.user_models import Scale, Users, apart, doubt, in_weights
 from nbreplay.policies.compiled import Seen, Task, replay_rows
 from nbreplay.policies.neighbours import given_graph
 from nbreplay.policies.parameters import NonNegative

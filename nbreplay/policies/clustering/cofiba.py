@@ -5,14 +5,21 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints, frozen
-from nbreplay.jit import entry, inlined, kernel
+from nbreplay.arrays import Floats, Ints, frozen
+from nbreplay.kernels.jit import entry, inlined, kernel
 from nbreplay.policies.clustering.base import Partitioning, scale
+from nbreplay.policies.clustering.cluster_models import (
+    Pools,
+    bound,
+    join,
+    learn,
+    open_cluster,
+    settle,
+)
 from nbreplay.policies.clustering.graph import Graph, cut, edges_for, part_ways, random_edges
-from nbreplay.policies.clustering.pools import Pools, bound, join, learn, open_cluster, settle
-from nbreplay.policies.clustering.users import Scale, Users, in_rewards, look_at
+from nbreplay.policies.clustering.user_models import Scale, Users, in_rewards, look_at
 from nbreplay.policies.compiled import Seen, Task, replay_rows
-from nbreplay.policies.linear.rewards import center_and_multiplier
+from nbreplay.policies.linear.reward_scale import center_and_multiplier
 from nbreplay.policies.linear.ridge import pack_outer, predict
 from nbreplay.policies.linear.vectors import write_vector
 from nbreplay.policies.parameters import Count, NonNegative

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import numpy as np
 
-from nbreplay.jit import entry, inlined
+from nbreplay.kernels.jit import entry, inlined
 from nbreplay.policies.clustering.base import Partitioning
-from nbreplay.policies.clustering.pools import (
+from nbreplay.policies.clustering.cluster_models import (
     Pooled,
     learn,
     move,
@@ -15,7 +15,7 @@ from nbreplay.policies.clustering.pools import (
     score_by_cluster,
     settle,
 )
-from nbreplay.policies.clustering.users import apart
+from nbreplay.policies.clustering.user_models import apart
 from nbreplay.policies.compiled import Seen, Task, replay_rows
 from nbreplay.policies.parameters import Count
 from nbreplay.policies.protocol import Setup

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats
-from nbreplay.policies.clustering.joint import GraphPrior
+from nbreplay.arrays import Floats
+from nbreplay.policies.clustering.graph_prior import GraphPrior
 
 
 @dataclass(kw_only=True)

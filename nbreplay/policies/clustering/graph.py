@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbreplay.data.arrays import Ints, Mask
-from nbreplay.jit import kernel
-from nbreplay.policies.clustering.pools import Pools, move, open_cluster, settle
-from nbreplay.policies.clustering.users import Users
-from nbreplay.policies.draws import Stream
+from nbreplay.arrays import Ints, Mask
+from nbreplay.kernels.jit import kernel
+from nbreplay.kernels.random import Stream
+from nbreplay.policies.clustering.cluster_models import Pools, move, open_cluster, settle
+from nbreplay.policies.clustering.user_models import Users
 
 
 class Graph(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints, Mask
-from nbreplay.jit import entry, inlined, kernel
-from nbreplay.policies.algebra import add_scaled
+from nbreplay.arrays import Floats, Ints, Mask
+from nbreplay.kernels.algebra import add_scaled
+from nbreplay.kernels.jit import entry, inlined, kernel
 from nbreplay.policies.clustering.base import scale
-from nbreplay.policies.clustering.survey import Survey, Surveying, ask
-from nbreplay.policies.clustering.users import (
+from nbreplay.policies.clustering.neighbour_scores import Survey, Surveying, ask
+from nbreplay.policies.clustering.user_models import (
     Scale,
     Users,
     apart,

@@ -6,11 +6,11 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints
-from nbreplay.jit import entry, inlined, kernel
-from nbreplay.policies.algebra import add_scaled
+from nbreplay.arrays import Floats, Ints
+from nbreplay.kernels.algebra import add_scaled
+from nbreplay.kernels.jit import entry, inlined, kernel
 from nbreplay.policies.clustering.base import Partitioning, scale
-from nbreplay.policies.clustering.pools import (
+from nbreplay.policies.clustering.cluster_models import (
     Pools,
     close_cluster,
     learn,
@@ -20,7 +20,7 @@ from nbreplay.policies.clustering.pools import (
     score_by_cluster,
     settle,
 )
-from nbreplay.policies.clustering.users import (
+from nbreplay.policies.clustering.user_models import (
     Scale,
     Users,
     apart,
@@ -30,7 +30,7 @@ from nbreplay.policies.clustering.users import (
     in_weights,
 )
 from nbreplay.policies.compiled import Seen, Task, replay_rows
-from nbreplay.policies.linear.rewards import center_and_multiplier
+from nbreplay.policies.linear.reward_scale import center_and_multiplier
 from nbreplay.policies.parameters import Count, NonNegative
 from nbreplay.policies.protocol import Setup, State
 

@@ -6,18 +6,18 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
-from nbreplay.data.arrays import frozen
-from nbreplay.errors import require
-from nbreplay.policies.algebra import aligned_zeros
-from nbreplay.policies.compiled import Breakdown, CompiledPolicy, Seen, Task
+from nbreplay.arrays import frozen
+from nbreplay.errors import Breakdown, require
+from nbreplay.kernels.algebra import aligned_zeros
+from nbreplay.policies.compiled import CompiledPolicy, Seen, Task
+from nbreplay.policies.linear.disjoint import Separate, replay_separate
 from nbreplay.policies.linear.hybrid import Hybrid, replay_hybrid
-from nbreplay.policies.linear.rewards import Rewards
+from nbreplay.policies.linear.reward_scale import Rewards
 from nbreplay.policies.linear.ridge import Ridges
-from nbreplay.policies.linear.separate import Separate, replay_separate
 from nbreplay.policies.linear.vectors import CONCAT, ENCODINGS, PRODUCT, vector_width
 from nbreplay.policies.parameters import Memory, Positive, SideRewards
 from nbreplay.policies.protocol import Rounds, Setup, State
-from nbreplay.policies.sampler import GAUSSIAN, GREEDY, Cursor, Scores
+from nbreplay.policies.sampling.sampler import GAUSSIAN, GREEDY, Cursor, Scores
 from nbreplay.policies.state import restore
 
 WIDEST_AUTOMATIC_PRODUCT = 256
@@ -162,6 +162,21 @@ class LinearPolicy(CompiledPolicy):
     @state.setter
     def state(self, state: State) -> None:
         restore(self._arrays(whole=True), state)
+
+
+@dataclass(kw_only=True)
+class PlainLinear(LinearPolicy):
+    """A linear policy that has one regression in all, or one per arm."""
+
+    model: Annotated[
+        Literal["auto", "shared", "per-arm"],
+        "Who has a regression of their own. auto is per-arm without arm features, else shared.",
+    ] = "auto"
+
+    def _resolve(self, setup: Setup) -> None:
+        if self.model == "auto" and setup.arm_width and self.encoding != "block":
+            self.model = "shared"
+        super()._resolve(setup)
 
 
 def check_arithmetic(failed: int) -> None:

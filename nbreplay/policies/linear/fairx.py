@@ -6,17 +6,17 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints
-from nbreplay.jit import entry, inlined
-from nbreplay.policies.algebra import dot
+from nbreplay.arrays import Floats, Ints
+from nbreplay.kernels.algebra import dot
+from nbreplay.kernels.jit import entry, inlined
+from nbreplay.kernels.random import normal_quantile, uniform
 from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
-from nbreplay.policies.draws import normal_quantile, uniform
+from nbreplay.policies.linear.base import PlainLinear
+from nbreplay.policies.linear.disjoint import Separate, score_separate, update_separate
 from nbreplay.policies.linear.lints import LinTS
-from nbreplay.policies.linear.plain import PlainLinear
-from nbreplay.policies.linear.separate import Separate, score_separate, update_separate
 from nbreplay.policies.parameters import NonNegative
 from nbreplay.policies.protocol import Setup
-from nbreplay.policies.sampler import PROBABILITIES, Scores
+from nbreplay.policies.sampling.sampler import PROBABILITIES, Scores
 
 
 class Fair(NamedTuple):

@@ -7,16 +7,16 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import Meta
 
-from nbreplay.data.arrays import Floats, Ints
+from nbreplay.arrays import Floats, Ints
 from nbreplay.errors import require
-from nbreplay.jit import entry, inlined, kernel
-from nbreplay.policies.algebra import two_dots
+from nbreplay.kernels.algebra import two_dots
+from nbreplay.kernels.jit import entry, inlined, kernel
 from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
+from nbreplay.policies.linear.base import PlainLinear
+from nbreplay.policies.linear.disjoint import Separate
 from nbreplay.policies.linear.linucb import LinUCB
-from nbreplay.policies.linear.plain import PlainLinear
-from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
+from nbreplay.policies.linear.reward_scale import Rewards, center_and_multiplier, record
 from nbreplay.policies.linear.ridge import Ridges, adopt, observe, pack_outer, variance
-from nbreplay.policies.linear.separate import Separate
 from nbreplay.policies.linear.vectors import write_vector
 from nbreplay.policies.protocol import Setup, State
 

@@ -8,11 +8,11 @@ paper's u = s − BᵀA⁻¹c, and β is a regression of what it leaves of r on 
 import math
 from typing import NamedTuple
 
-from nbreplay.data.arrays import Floats
-from nbreplay.jit import entry, inlined, kernel
-from nbreplay.policies.algebra import dot
+from nbreplay.arrays import Floats
+from nbreplay.kernels.algebra import dot
+from nbreplay.kernels.jit import entry, inlined, kernel
 from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
-from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
+from nbreplay.policies.linear.reward_scale import Rewards, center_and_multiplier, record
 from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer, solve_lower, variance
 from nbreplay.policies.linear.vectors import write_vector
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from nbreplay.policies.linear.base import LinearPolicy
 from nbreplay.policies.parameters import NonNegative
-from nbreplay.policies.sampler import GREEDY
+from nbreplay.policies.sampling.sampler import GREEDY
 
 _ALPHA = 1.0
 

@@ -7,20 +7,20 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import Meta
 
-from nbreplay.data.arrays import Floats, Ints
+from nbreplay.arrays import Floats, Ints
 from nbreplay.errors import require
-from nbreplay.jit import entry, inlined, kernel
-from nbreplay.policies.algebra import dot
+from nbreplay.kernels.algebra import dot
+from nbreplay.kernels.jit import entry, inlined, kernel
+from nbreplay.kernels.random import normal_quantile, uniform
 from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
-from nbreplay.policies.draws import normal_quantile, uniform
-from nbreplay.policies.linear.plain import PlainLinear
-from nbreplay.policies.linear.privacy import gaussian_deviation, noise_bounds, tree_depth
+from nbreplay.policies.linear.base import PlainLinear
+from nbreplay.policies.linear.disjoint import Separate
 from nbreplay.policies.linear.ridge import pack_outer, refresh, variance
-from nbreplay.policies.linear.separate import Separate
+from nbreplay.policies.linear.tree_noise import gaussian_deviation, noise_bounds, tree_depth
 from nbreplay.policies.linear.vectors import write_vector
 from nbreplay.policies.parameters import Count, NonNegative
 from nbreplay.policies.protocol import Setup, State
-from nbreplay.policies.sampler import GREEDY
+from nbreplay.policies.sampling.sampler import GREEDY
 
 Bound = Annotated[float, Meta(ge=1e-9, le=1e9)]
 _ROUNDS, _LONG_VECTORS, _LARGE_REWARDS, _PAST_HORIZON = range(4)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints
-from nbreplay.jit import inlined, kernel
-from nbreplay.policies.algebra import STRIDE, add_scaled, aligned_zeros, dot, two_dots
-from nbreplay.policies.lanes import LANES, load, multiply_add, repeated, scaled, store, total
+from nbreplay.arrays import Floats, Ints
+from nbreplay.kernels.algebra import STRIDE, add_scaled, aligned_zeros, dot, two_dots
+from nbreplay.kernels.jit import inlined, kernel
+from nbreplay.kernels.simd import LANES, load, multiply_add, repeated, scaled, store, total
 from nbreplay.policies.protocol import State
 
 _REBUILD_EVERY = 1024

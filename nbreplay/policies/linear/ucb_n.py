@@ -6,14 +6,14 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints
-from nbreplay.jit import entry, inlined
+from nbreplay.arrays import Floats, Ints
+from nbreplay.kernels.jit import entry, inlined
 from nbreplay.policies.compiled import CompiledPolicy, Seen, Task, no_cluster, replay_rows
 from nbreplay.policies.linear.base import check_arithmetic
-from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
+from nbreplay.policies.linear.reward_scale import Rewards, center_and_multiplier, record
 from nbreplay.policies.parameters import NonNegative, SideRewards
 from nbreplay.policies.protocol import Rounds, Setup, State
-from nbreplay.policies.sampler import GREEDY, Cursor, Scores
+from nbreplay.policies.sampling.sampler import GREEDY, Cursor, Scores
 from nbreplay.policies.state import restore
 
 _ALPHA = 1.0

@@ -1,7 +1,7 @@
 """How a context c and an arm's features z make the arm's vector x."""
 
-from nbreplay.data.arrays import Floats
-from nbreplay.jit import inlined
+from nbreplay.arrays import Floats
+from nbreplay.kernels.jit import inlined
 
 CONCAT, ARM, PRODUCT = range(3)
 ENCODINGS = {"concat": CONCAT, "arm": ARM, "product": PRODUCT}

@@ -7,15 +7,15 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from nbreplay.data.arrays import Ints
+from nbreplay.arrays import Ints
 from nbreplay.data.ids import Vocabulary, can_be_id
-from nbreplay.data.schema import find_column
+from nbreplay.data.schema.roles import find_column
 from nbreplay.errors import listing, require
-from nbreplay.policies.neural.backend import torch
 from nbreplay.policies.neural.base import Width
-from nbreplay.policies.neural.device import add_rows, tensor
-from nbreplay.policies.neural.net import Inputs
-from nbreplay.policies.neural.network import Network, as_inputs
+from nbreplay.policies.neural.networks.base import Inputs
+from nbreplay.policies.neural.networks.device import add_rows, tensor
+from nbreplay.policies.neural.networks.lazy_torch import torch
+from nbreplay.policies.neural.networks.mlp import Network, as_inputs
 from nbreplay.policies.neural.neuralucb import NeuralUCB
 from nbreplay.policies.parameters import Positive
 from nbreplay.policies.protocol import Rounds, Setup

@@ -10,19 +10,19 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta
 
-from nbreplay.data.array_file import prefixed
-from nbreplay.data.arrays import Array, Floats, Ints
+from nbreplay.arrays import Array, Floats, Ints
 from nbreplay.errors import require
-from nbreplay.policies.neural.confidence import Confidence, Diagonal, Full
-from nbreplay.policies.neural.device import array, floats, working
-from nbreplay.policies.neural.experience import Experience
-from nbreplay.policies.neural.net import Inputs, Net
-from nbreplay.policies.neural.network import Network
-from nbreplay.policies.neural.shallow import Shallow
-from nbreplay.policies.neural.trainer import Trainer
+from nbreplay.policies.neural.networks.base import Inputs, Net
+from nbreplay.policies.neural.networks.covariance import Confidence, Diagonal, Full
+from nbreplay.policies.neural.networks.device import array, floats, working
+from nbreplay.policies.neural.networks.mlp import Network
+from nbreplay.policies.neural.networks.one_layer import Shallow
+from nbreplay.policies.neural.networks.trainer import Trainer
+from nbreplay.policies.neural.replay_buffer import Experience
 from nbreplay.policies.parameters import Count, Memory, Positive, SideRewards
 from nbreplay.policies.protocol import Choice, Feedback, Rounds, Setup, State
 from nbreplay.policies.state import restore
+from nbreplay.storage.array_file import prefixed
 
 _GROWTH = 50
 """By default an update comes when the rewards have grown by one part in this many."""
@@ -229,7 +229,7 @@ class NeuralPolicy(Scheduled):
     def _net(self, layout: Network, setup: Setup) -> Net:
         if self.network is None:
             return layout
-        from nbreplay.policies.neural.module import ModuleNet
+        from nbreplay.policies.neural.networks.user_module import ModuleNet
 
         return ModuleNet(self.network, layout, setup.stream("module"))
 

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from nbreplay.policies.neural.backend import Tensor, torch
 from nbreplay.policies.neural.base import NeuralPolicy
-from nbreplay.policies.neural.device import array, floats
-from nbreplay.policies.neural.net import Inputs
-from nbreplay.policies.neural.network import Network, as_inputs
+from nbreplay.policies.neural.networks.base import Inputs
+from nbreplay.policies.neural.networks.device import array, floats
+from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.mlp import Network, as_inputs
 from nbreplay.policies.protocol import Greedy, Rounds, Setup
 
 Projections = Annotated[int, Meta(ge=1, le=4096), "How many numbers a gradient is shrunk to."]

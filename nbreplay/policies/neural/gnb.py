@@ -7,10 +7,10 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
-from nbreplay.data.arrays import Ints
-from nbreplay.policies.neural.backend import Tensor, torch
-from nbreplay.policies.neural.device import array, floats, tensor
+from nbreplay.arrays import Ints
 from nbreplay.policies.neural.eenet import Projections
+from nbreplay.policies.neural.networks.device import array, floats, tensor
+from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
 from nbreplay.policies.neural.per_user import Pace, PerUser, Table
 from nbreplay.policies.parameters import Positive
 from nbreplay.policies.protocol import Greedy, Rounds, Setup

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats
-from nbreplay.data.item_graphs import ItemGraphs, graph_columns, item_graphs
+from nbreplay.arrays import Floats
+from nbreplay.data.side_tables.item_graphs import ItemGraphs, graph_columns, item_graphs
 from nbreplay.errors import require
-from nbreplay.policies.draws import Stream
-from nbreplay.policies.neural.backend import Tensor, torch
-from nbreplay.policies.neural.device import tensor
-from nbreplay.policies.neural.net import Inputs, Net, Weights
-from nbreplay.policies.neural.network import Network, as_inputs
+from nbreplay.kernels.random import Stream
+from nbreplay.policies.neural.networks.base import Inputs, Net, Weights
+from nbreplay.policies.neural.networks.device import tensor
+from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.mlp import Network, as_inputs
 from nbreplay.policies.neural.neuralucb import GAMMA, NeuralUCB
 from nbreplay.policies.protocol import Greedy, Rounds, Setup
 

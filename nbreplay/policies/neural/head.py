@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from nbreplay.data.arrays import Floats, Ints
-from nbreplay.jit import entry, inlined
+from nbreplay.arrays import Floats, Ints
+from nbreplay.kernels.jit import entry, inlined
 from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
-from nbreplay.policies.linear.rewards import Rewards, center_and_multiplier, record
+from nbreplay.policies.linear.reward_scale import Rewards, center_and_multiplier, record
 from nbreplay.policies.linear.ridge import Ridges, observe, predicted_reward, sparse_variance
 
 

@@ -8,10 +8,10 @@ from typing import Annotated, ClassVar
 import numpy as np
 from msgspec import Meta
 
-from nbreplay.data.arrays import Floats, Ints
-from nbreplay.policies.neural.backend import Tensor
+from nbreplay.arrays import Floats, Ints
 from nbreplay.policies.neural.base import NeuralPolicy
-from nbreplay.policies.neural.device import tensor
+from nbreplay.policies.neural.networks.device import tensor
+from nbreplay.policies.neural.networks.lazy_torch import Tensor
 from nbreplay.policies.parameters import NonNegative, Positive
 from nbreplay.policies.protocol import Probabilities, Rounds, Setup
 

@@ -8,9 +8,9 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from nbreplay.data.arrays import Ints
-from nbreplay.policies.neural.backend import Tensor, torch
-from nbreplay.policies.neural.device import array, floats, tensor
+from nbreplay.arrays import Ints
+from nbreplay.policies.neural.networks.device import array, floats, tensor
+from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
 from nbreplay.policies.neural.per_user import PerUser
 from nbreplay.policies.parameters import NonNegative, Positive
 from nbreplay.policies.protocol import Greedy, Rounds, Setup

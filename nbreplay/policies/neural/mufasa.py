@@ -7,15 +7,15 @@ from typing import Annotated
 
 import numpy as np
 
-from nbreplay.data.arrays import Array, Floats, Ints
+from nbreplay.arrays import Array, Floats, Ints
 from nbreplay.errors import require
-from nbreplay.policies.neural.backend import Tensor, torch
 from nbreplay.policies.neural.base import GradientPolicy
-from nbreplay.policies.neural.confidence import Confidence
-from nbreplay.policies.neural.device import floats, tensor
-from nbreplay.policies.neural.net import Inputs, Net
-from nbreplay.policies.neural.network import Network, as_inputs
-from nbreplay.policies.neural.trainer import Trainer
+from nbreplay.policies.neural.networks.base import Inputs, Net
+from nbreplay.policies.neural.networks.covariance import Confidence
+from nbreplay.policies.neural.networks.device import floats, tensor
+from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.mlp import Network, as_inputs
+from nbreplay.policies.neural.networks.trainer import Trainer
 from nbreplay.policies.parameters import Count, NonNegative
 from nbreplay.policies.protocol import Feedback, Greedy, Rounds, Setup
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints
-from nbreplay.policies.neural.backend import Tensor
-from nbreplay.policies.neural.device import floats, tensor
+from nbreplay.arrays import Floats, Ints
 from nbreplay.policies.neural.inverse_gap import InverseGap
+from nbreplay.policies.neural.networks.device import floats, tensor
+from nbreplay.policies.neural.networks.lazy_torch import Tensor
 
 _LARGEST_LOGIT = 30.0
 

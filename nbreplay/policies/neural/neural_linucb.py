@@ -6,19 +6,19 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints
+from nbreplay.arrays import Floats, Ints
 from nbreplay.errors import require
 from nbreplay.policies.compiled import CompiledPolicy, Seen, Task
 from nbreplay.policies.linear.base import check_arithmetic
-from nbreplay.policies.linear.rewards import Rewards
+from nbreplay.policies.linear.reward_scale import Rewards
 from nbreplay.policies.linear.ridge import Ridges
-from nbreplay.policies.neural.backend import torch
 from nbreplay.policies.neural.base import NeuralPolicy
-from nbreplay.policies.neural.device import floats
 from nbreplay.policies.neural.head import Head, replay_head
+from nbreplay.policies.neural.networks.device import floats
+from nbreplay.policies.neural.networks.lazy_torch import torch
 from nbreplay.policies.parameters import NonNegative
 from nbreplay.policies.protocol import Choice, Rounds, Setup
-from nbreplay.policies.sampler import GREEDY, Cursor, Scores
+from nbreplay.policies.sampling.sampler import GREEDY, Cursor, Scores
 
 _ALPHA = 1.0
 

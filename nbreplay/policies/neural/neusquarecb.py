@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from nbreplay.data.arrays import Floats, Ints
-from nbreplay.policies.neural.backend import Tensor
+from nbreplay.arrays import Floats, Ints
 from nbreplay.policies.neural.inverse_gap import InverseGap
+from nbreplay.policies.neural.networks.lazy_torch import Tensor
 
 
 @dataclass(kw_only=True)

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from nbreplay.policies.neural.base import NeuralPolicy
-from nbreplay.policies.neural.device import tensor
+from nbreplay.policies.neural.networks.device import tensor
 from nbreplay.policies.parameters import NonNegative
 from nbreplay.policies.protocol import Greedy, Rounds, Setup
 

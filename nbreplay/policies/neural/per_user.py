@@ -7,14 +7,14 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from nbreplay.data.arrays import Ints
+from nbreplay.arrays import Ints
 from nbreplay.errors import require
 from nbreplay.policies.neighbours import require_users, sample_users
-from nbreplay.policies.neural.backend import Tensor, torch
 from nbreplay.policies.neural.base import Scheduled, Width
-from nbreplay.policies.neural.device import add_rows, tensor
-from nbreplay.policies.neural.network import Network
-from nbreplay.policies.neural.trainer import FLOOR, MEMORY, MOMENTUM
+from nbreplay.policies.neural.networks.device import add_rows, tensor
+from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.mlp import Network
+from nbreplay.policies.neural.networks.trainer import FLOOR, MEMORY, MOMENTUM
 from nbreplay.policies.parameters import Memory, Positive
 from nbreplay.policies.protocol import Rounds, Setup
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from nbreplay.data.source import PathLike
 from nbreplay.errors import InputError, first_line, require
-from nbreplay.replay.result import Result
+from nbreplay.replay.results.result import Result
+from nbreplay.storage.paths import PathLike
 
 RUN_FORMAT = 1
 MANIFEST = "manifest.json"

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import polars as pl
 
-from nbreplay.data.outputs import writing
-from nbreplay.data.parquet_file import LocalFile
 from nbreplay.data.source import ROW
-from nbreplay.data.table_file import TableFile
+from nbreplay.data.sources.local_file import LocalFile
+from nbreplay.storage.atomic import writing
+from nbreplay.storage.parquet_writer import TableFile
 
 
 class Parts(ExitStack):

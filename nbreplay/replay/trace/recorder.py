@@ -5,22 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from nbreplay.data.array_file import Arrays
-from nbreplay.data.arrays import Ints
+from nbreplay.arrays import Ints
 from nbreplay.data.batch import Batch
 from nbreplay.data.clusters import find_clusters
 from nbreplay.data.source import ROW
 from nbreplay.errors import require
-from nbreplay.policies.fixed import Logged
-from nbreplay.policies.sampler import Plan
+from nbreplay.policies.fixed.basic import Logged
+from nbreplay.policies.sampling.sampler import Plan
 from nbreplay.policies.specs import parse_spec
-from nbreplay.replay.engine import Engine
-from nbreplay.replay.players import Player
-from nbreplay.replay.runs import Scene, Step
-from nbreplay.replay.study import Study
+from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.engine.runs import Scene, Step
+from nbreplay.replay.engine.study import Study
 from nbreplay.replay.trace.parts import Parts
 from nbreplay.replay.trace.regret import EstimatedRegret, ExactRegret
 from nbreplay.replay.trace.scores import about_choice, actions_to_keep, candidate_scores
+from nbreplay.storage.array_file import Arrays
 from nbreplay.tables import distinct_names
 
 

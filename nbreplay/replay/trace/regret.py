@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbreplay.data.arrays import Floats, Ints, Mask
-from nbreplay.replay.runs import Scene, Step
+from nbreplay.arrays import Floats, Ints, Mask
+from nbreplay.replay.engine.runs import Scene, Step
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from nbreplay.data.arrays import Ints
+from nbreplay.arrays import Ints
 from nbreplay.data.batch import Batch
-from nbreplay.policies.sampler import GAUSSIAN, PROBABILITIES, Decisions
-from nbreplay.replay.runs import Step
+from nbreplay.policies.sampling.sampler import GAUSSIAN, PROBABILITIES, Decisions
+from nbreplay.replay.engine.runs import Step
 from nbreplay.replay.trace.regret import at_chosen, ranked
 
 _FORMS = pl.Series(["greedy", "gaussian", "probabilities", "correlated"])

@@ -5,10 +5,8 @@ from typing import Any
 import jinja2
 import polars as pl
 
-from nbreplay.data.outputs import whole_or_absent
-from nbreplay.data.source import PathLike
 from nbreplay.estimators.intervals import Estimate
-from nbreplay.replay.render import number_format, warning_lines, widths
+from nbreplay.replay.results.render import number_format, warning_lines, widths
 from nbreplay.replay.trace.manifest import Manifest
 from nbreplay.reports import render
 from nbreplay.reports.database import Connection, opened, protect
@@ -17,6 +15,8 @@ from nbreplay.reports.page import plots
 from nbreplay.reports.page.bars import Scale
 from nbreplay.reports.page.verdict import judge
 from nbreplay.reports.regret import Question, make_report
+from nbreplay.storage.atomic import whole_or_absent
+from nbreplay.storage.paths import PathLike
 from nbreplay.tables import printable
 
 _GROUPS, _USERS, _ACTIONS = 12, 25, 5

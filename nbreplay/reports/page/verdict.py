@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from nbreplay.replay.result import PolicyResult, Result
+from nbreplay.replay.results.result import PolicyResult, Result
 from nbreplay.reports.regret import Report
 from nbreplay.reports.render import group_name
 

@@ -1,0 +1,1 @@
+"""Feature columns as numbers: their encoding, and embeddings of text."""

@@ -1,0 +1,123 @@
+"""Drafts of an import, and the DuckDB that joins and sorts them on disk."""
+
+import glob
+import itertools
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from nbreplay.data.schema.footer import write_log
+from nbreplay.data.schema.roles import Layout
+from nbreplay.data.source import ROW, Source, Wanted
+from nbreplay.data.sources.parquet import ParquetSource
+from nbreplay.errors import InputError, first_line
+from nbreplay.storage.atomic import hidden_beside, require_file, writing
+from nbreplay.storage.paths import PathLike
+from nbreplay.storage.sql import literal
+
+ORIGIN = "__nbreplay_origin"
+"""A draft's column with the row of the user's table that each of its rows comes from."""
+_PIECE_ROWS = 1 << 13
+
+
+class Workshop:
+    """A draft's columns are called c0, c1 and so on, so that no user's text enters the SQL."""
+
+    def __init__(self, folder: Path, memory_limit: str) -> None:
+        self.folder, self._memory_limit, self._numbers = folder, memory_limit, itertools.count()
+
+    @cached_property
+    def database(self) -> Any:
+        import duckdb
+
+        config: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1}
+        database = duckdb.connect(config=config | {"temp_directory": str(self.folder / "spill")})
+        database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        database.execute("SET python_enable_replacements = false")
+        with self.explaining("--memory-limit cannot be used: {}. Write it as 2GB."):
+            database.execute(f"SET memory_limit = {literal(self._memory_limit)}")
+        return database
+
+    def close(self) -> None:
+        if "database" in vars(self):
+            self.database.close()
+
+    @contextmanager
+    def explaining(self, message: str) -> Iterator[None]:
+        import duckdb
+
+        try:
+            yield
+        except duckdb.InterruptException as error:
+            raise KeyboardInterrupt from error
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            told = first_line(error)
+            if "Out of Memory" in told and "temp_directory" not in str(error):
+                told += ". Raise --memory-limit"
+            raise InputError(message.replace("{}", told)) from error
+
+    def write(self, frames: Iterable[pl.DataFrame]) -> Path:
+        write_log(path := self.folder / f"{next(self._numbers)}.parquet", frames, Layout())
+        return path
+
+    def draft(self, frames: Iterable[pl.DataFrame], names: Sequence[str]) -> str:
+        """SQL for a table of these columns, their `origin`, and each row's `place`."""
+        renamed = (
+            pl.DataFrame(
+                [*(f[c].alias(f"c{at}") for at, c in enumerate(names)), f[ROW].alias("origin")]
+            )
+            for f in frames
+        )
+        file = literal(glob.escape(str(self.write(renamed))))
+        return (
+            f"(SELECT * RENAME (file_row_number AS place) FROM read_parquet({file}, "
+            "file_row_number = true, hive_partitioning = false))"
+        )
+
+    def frames(self, relation: Any) -> Iterator[pl.DataFrame]:
+        for piece in relation.to_arrow_reader(_PIECE_ROWS):
+            yield pl.DataFrame(piece)
+
+    def row(self, sql: str) -> Any:
+        """The first one, or None."""
+        return next(iter(self.database.execute(sql).fetchall()), None)
+
+
+class Rearranged(Source):
+    """A draft that names its rows by where they were in the user's table."""
+
+    def __init__(self, draft: Path, original: Source) -> None:
+        self._draft, self._original = ParquetSource([draft]), original
+        self.name, self.parts = original.name, [(original.name, self._draft.rows)]
+        self.schema = pl.Schema({k: v for k, v in self._draft.schema.items() if k != ORIGIN})
+        self.stored_layout = original.stored_layout
+
+    def read(self, columns: Sequence[str], wanted: Wanted | None = None) -> Iterator[pl.DataFrame]:
+        return self._draft.read(columns, wanted)
+
+    def locate(self, row: int) -> tuple[str, str]:
+        pieces = self._draft.read([ORIGIN], lambda start, end: start <= row < end)
+        found = pl.concat(pieces).filter(pl.col(ROW) == row)
+        return self._original.locate(found[ORIGIN][0])
+
+
+@contextmanager
+def scratch_folder(output: PathLike) -> Iterator[Path]:
+    require_file(output)
+    with writing(output):
+        folder = hidden_beside(Path(output).resolve())
+        folder.mkdir()
+        try:
+            yield folder
+        except InputError as error:
+            if isinstance(error.__cause__, OSError) and str(error).startswith(str(folder)):
+                raise error.__cause__ from None
+            raise
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,189 @@
+"""From a frame of raw columns to a batch, with every rule of the schema checked once."""
+
+import numpy as np
+import polars as pl
+
+from nbreplay.arrays import Floats, Ints, constant, flatten, is_number, matrix, pad
+from nbreplay.data.batch import Batch
+from nbreplay.data.ids import Vocabulary, as_ids
+from nbreplay.data.reading.shape import Catalog
+from nbreplay.data.schema.roles import Layout
+from nbreplay.data.source import ROW
+from nbreplay.data.validation import Checks
+
+SMALLEST_PROPENSITY = 1e-30
+
+
+class Decoder:
+    """Decodes those roles whose columns are in the frame. Users and features are left raw."""
+
+    def __init__(self, layout: Layout, catalog: Catalog, actions: Vocabulary) -> None:
+        self._layout, self._catalog, self._actions = layout, catalog, actions
+        self._width = catalog.most_candidates
+        everything = actions.index(catalog.actions) if len(actions) else np.array([-1])
+        self._place = np.zeros(len(actions) + 1, dtype=np.int64)
+        self._place[everything] = np.arange(len(everything))
+        self._tiled = everything[None]
+
+    def _all_offered(self, rows: int) -> Ints:
+        if len(tiled := self._tiled) < rows:
+            tiled = self._tiled = np.tile(tiled[0], (rows, 1))
+        return tiled[:rows]
+
+    def decode(self, checks: Checks) -> Batch:
+        frame, n = checks.frame, checks.frame.height
+        role = {r: name for r, name in self._layout.columns.items() if name in frame}
+        action = self._actions.index(self._ids(checks, "action"))
+        candidates, count, logged = self._offer(checks, action)
+        reward, propensity = checks.numbers(role["reward"]), self._propensity(checks, count)
+        for name in ("user", "impression"):
+            if name in role:
+                self._ids(checks, name)
+        if "timestamp" in role:
+            checks.present(role["timestamp"], "Fill it in, ignore it with --map timestamp=")
+        context, arm_lists = self._features(checks, count)
+        nothing, number = np.zeros((n, 0)), frame[ROW].to_numpy()
+        logging_probs = expected_rewards = side_rewards = facet_rewards = nothing
+        if "logging_probs" in role:
+            logging_probs = self._logging_probs(checks, count, logged, propensity)
+        if "expected_rewards" in role:
+            expected_rewards = checks.per_candidate(role["expected_rewards"], count, self._width)
+        if "side_rewards" in role:
+            side_rewards = checks.with_gaps(role["side_rewards"], count, self._width, "candidate")
+            side_rewards = np.where(np.arange(self._width) == logged[:, None], np.nan, side_rewards)
+        if "facet_rewards" in role:
+            facets = len(self._layout.facets) or 1
+            facet_rewards = checks.with_gaps(
+                role["facet_rewards"], np.full(n, facets), facets, "facet"
+            )
+        return Batch(
+            source=checks.source,
+            frame=frame,
+            row=number,
+            first_row=number,
+            last_row=number,
+            candidates=candidates,
+            count=count,
+            logged=logged,
+            action=action,
+            reward=reward,
+            gross_reward=reward,
+            propensity=propensity,
+            weight=self._weight(checks),
+            slot=self._slot(checks, count),
+            user=constant(0, n),
+            unit=number,
+            context=context,
+            arm_lists=arm_lists,
+            items=np.zeros((len(self._actions), 0)),
+            logging_probs=logging_probs,
+            expected_rewards=expected_rewards,
+            side_rewards=side_rewards,
+            facet_rewards=facet_rewards,
+        )
+
+    def _ids(self, checks: Checks, role: str) -> pl.Series:
+        column = self._layout.columns[role]
+        ignore = "" if role == "action" else f", ignore the column with --map {role}="
+        ids = as_ids(checks.present(column, f"Fill it in{ignore}"))
+        if ids.has_nulls():
+            cause = "is not a whole number that a float holds exactly"
+            checks.flag(ids.is_null().to_numpy(), column, cause, "Store ids as integers or strings")
+        return ids
+
+    def _offer(self, checks: Checks, action: Ints) -> tuple[Ints, Ints, Ints]:
+        n, column = len(action), self._layout.get("candidates")
+        if column is None:
+            return self._all_offered(n), constant(self._width, n), self._place.take(action)
+        lists = checks.present(column, "List the actions on offer")
+        entries, count = flatten(lists if lists.dtype != pl.Null else lists.cast(pl.List(int)))
+        candidates = pad(self._actions.index(entries), count, self._width, -1)
+        checks.flag((candidates >= 0).sum(axis=1) != count, column, "holds a null or invalid id")
+        ordered = np.sort(candidates, axis=1)
+        twice = ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any(axis=1)
+        checks.flag(twice, column, "lists an action twice", "List each action once")
+        match = candidates == action[:, None]
+        cause = f"is not among the row's candidates in {column!r}"
+        remedy = "Add the logged action to its candidates"
+        checks.flag(~match.any(axis=1), self._layout.columns["action"], cause, remedy)
+        return candidates, count, match.argmax(axis=1)
+
+    def _propensity(self, checks: Checks, count: Ints) -> Floats:
+        column, uniform = self._layout.get("propensity"), self._layout.logging == "uniform"
+        even = 1 / np.maximum(count, 1) if uniform else constant(np.nan, len(count))
+        if column is None:
+            return even
+        values = checks.numbers(column)
+        remedy = "It must be the probability of the logged action: fix it, map another column"
+        if not SMALLEST_PROPENSITY <= values.min(initial=1) <= values.max(initial=1) <= 1:
+            checks.flag((values <= 0) | (values > 1), column, "is outside (0, 1]", remedy)
+            tiny = values < SMALLEST_PROPENSITY
+            checks.flag(tiny, column, f"is under {SMALLEST_PROPENSITY}", remedy)
+        if not uniform:
+            return values
+        remedy = "Leave out --logging uniform, ignore the column with --map propensity="
+        checks.flag(np.abs(values * count - 1) > 0.02, column, "is not uniform", remedy)
+        return even
+
+    def _logging_probs(
+        self, checks: Checks, count: Ints, logged: Ints, propensity: Floats
+    ) -> Floats:
+        column = self._layout.columns["logging_probs"]
+        values = checks.probabilities(column, count, self._width)
+        gap = np.abs(values[np.arange(len(count)), logged] - propensity)
+        cause = "does not give the logged action the row's propensity"
+        remedy = "Order it like the candidates, or else like the log's sorted actions"
+        checks.flag(gap > 0.01 * propensity + 1e-6, column, cause, remedy)
+        return values
+
+    def _weight(self, checks: Checks) -> Floats:
+        column = self._layout.get("weight")
+        if column is None:
+            return constant(1.0, checks.frame.height)
+        values = checks.numbers(column)
+        remedy = "It must be the number of events that the row stands for: fix it"
+        checks.flag(values <= 0, column, "is not positive", remedy)
+        return values
+
+    def _slot(self, checks: Checks, count: Ints) -> Ints:
+        column = self._layout.get("position")
+        if column is None:
+            return constant(0, len(count))
+        first = self._catalog.first_position
+        slot = checks.numbers(column) - first
+        fits = (slot >= 0) & (slot < count) & (slot == np.floor(slot))
+        cause = f"is not a slot that the candidates can fill, counting from {first}"
+        remedy = "Number the slots without gaps, ignore the column with --map position="
+        checks.flag(~fits, column, cause, remedy)
+        return np.where(fits, slot, 0).astype(np.int64)
+
+    def _features(self, checks: Checks, count: Ints) -> tuple[Floats, Floats]:
+        layout, n = self._layout, len(count)
+        context, arm_lists = constant(1.0, n)[:, None], np.zeros((n, self._width, 0))
+        read = set(checks.frame.columns)
+        for column in layout.feature_columns:
+            if column not in read:
+                continue
+            dtype = checks.frame[column].dtype
+            if column == layout.get("arm_features") and dtype != pl.Null:
+                arm_lists = self._arm_lists(checks, column, count)
+            elif column in self._catalog.widths:
+                vectors = checks.vectors(column, self._catalog.widths[column])
+                context = vectors if layout.features is None and vectors.size else context
+            elif is_number(dtype):
+                checks.numbers(column)
+            else:
+                checks.present(column, "Fill it in (a missing category needs a name of its own)")
+        return context, arm_lists
+
+    def _arm_lists(self, checks: Checks, column: str, count: Ints) -> Floats:
+        width = self._catalog.widths[column]
+        lists, per_row = flatten(checks.present(column))
+        checks.one_each(column, per_row, count)
+        vectors, lengths = matrix(lists, width)
+        ragged = pad(lengths != width, per_row, self._width).any(axis=1)
+        cause = f"is ragged: a vector's length is not the usual {width}"
+        checks.flag(ragged, column, cause, "Give every candidate the same number of features")
+        values = pad(vectors, per_row, self._width)
+        checks.finite(column, values)
+        return values

@@ -1,0 +1,52 @@
+"""The bounded part of a log on which encodings and models are fitted."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nbreplay.data.batch import Batch
+from nbreplay.data.reading.scan import Scan, Spans
+from nbreplay.data.reading.statistics import Survey
+
+_MOST_VALUES = 1 << 23
+_MOST_ROWS = 200_000
+_RUNS = 50
+
+
+def take_sample(
+    scan: Scan, columns: Sequence[str], size: int, survey: Survey, width: int
+) -> list[Batch]:
+    """All of a small log; else evenly spaced runs of whole impressions. Only the rows between the
+    survey's marks around each run are read.
+
+    Args:
+        width: about how many numbers a row holds.
+    """
+    room = min(max(_MOST_VALUES // width, _RUNS), _MOST_ROWS)
+    if survey.rows <= room:
+        return list(scan.batches(size, columns))
+    stride, length = -(-survey.rows // _RUNS), room // _RUNS
+    row, stored = np.array(survey.marks).T
+    firsts = np.arange(0, survey.rows, stride)
+    ends = row.searchsorted(np.minimum(firsts + length, survey.rows))
+    starts = np.maximum(row.searchsorted(firsts, "right") - 1, np.append(0, ends[:-1]))
+    spans, jumped = (
+        Spans(stored[starts], stored[ends]),
+        row[ends] - np.cumsum(row[ends] - row[starts]),
+    )
+    sample = []
+    for batch in scan.batches(size, columns, only=spans):
+        by = jumped[spans.of(batch.frame)]
+        first, last = batch.first_row + by, batch.last_row + by
+        placed = replace(batch, row=batch.row + by, first_row=first, last_row=last, unit=first)
+        sample.append(placed.filter(first % stride < length))
+    return list(filter(len, sample))
+
+
+def thinned(sample: Sequence[Batch], width: int) -> Iterator[Batch]:
+    """As much of a sample as fits once each row is encoded into `width` numbers."""
+    share = 2 * _MOST_VALUES / (sum(map(len, sample)) * width)
+    for batch in sample:
+        if len(kept := batch.evenly(share)):
+            yield kept

@@ -1,0 +1,187 @@
+"""One pass over a log: filter, re-cut, check and number its rows."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nbreplay.arrays import Ints
+from nbreplay.data.batch import Batch
+from nbreplay.data.reading.decoding import Decoder
+from nbreplay.data.reading.shards import Mark
+from nbreplay.data.schema.roles import Layout, LogOptions, require_column
+from nbreplay.data.source import ROW, Source, Wanted
+from nbreplay.data.validation import Checks
+from nbreplay.errors import InputError, first_line
+
+MAX_IMPRESSION_ROWS = 10_000
+_WORKING_BYTES = 31 << 20
+_ALWAYS_READ = (
+    *("action", "reward", "propensity", "candidates"),
+    *("user", "impression", "position", "weight"),
+)
+_BARE_USER = re.compile(r"""('[^']*'|"[^"]*"|`[^`]*`)|(?<![\w.])user\b""", re.IGNORECASE)
+"""Outside quotes, SQL would take the name of this role for a function."""
+
+
+class Where:
+    """A SQL condition on single rows."""
+
+    def __init__(self, source: Source, sql: str) -> None:
+        self._given = sql
+        self._sql = _BARE_USER.sub(lambda found: found[1] or '"user"', sql)
+        try:
+            condition = pl.sql_expr(self._sql)
+        except pl.exceptions.PolarsError as error:
+            raise self._refusal(first_line(error)) from error
+        names = condition.meta.root_names()
+        self._spelled = {name: require_column(source, name, "--where") for name in names}
+        self.columns = list(self._spelled.values())
+        schema = {name: source.schema[column] for name, column in self._spelled.items()}
+        try:
+            alone = condition.meta.is_row_separable(schema=schema)
+        except pl.exceptions.PolarsError as error:
+            raise self._refusal(first_line(error)) from error
+        if not alone:
+            raise self._refusal("it looks at other rows")
+
+    def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
+        spelled = (frame[column].alias(name) for name, column in self._spelled.items())
+        try:
+            kept = frame.with_columns(spelled).sql(f"SELECT * FROM self WHERE {self._sql}")
+        except pl.exceptions.PolarsError as error:
+            raise self._refusal(first_line(error)) from error
+        return kept[frame.columns]
+
+    def _refusal(self, cause: str) -> InputError:
+        return InputError(
+            f"--where {self._given!r} cannot be used: {cause}. Give a SQL condition on one row, "
+            """such as "country = 'FR' AND age > 30"."""
+        )
+
+
+class Spans(NamedTuple):
+    """Stored rows, each stretch from its start up to its end. They are in order, and apart."""
+
+    starts: Ints
+    ends: Ints
+
+    def of(self, frame: pl.DataFrame) -> Ints:
+        """For each row, the first stretch that ends after it."""
+        return self.ends.searchsorted(frame[ROW].to_numpy(), "right")
+
+    def touch(self, start: int, end: int) -> bool:
+        return bool(((self.starts < end) & (self.ends > start)).any())
+
+    def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.filter(
+            self.starts.searchsorted(frame[ROW].to_numpy(), "right") > self.of(frame)
+        )
+
+
+class Scan:
+    """Yields the same rows in the same batches, however the log is split into files and groups."""
+
+    def __init__(
+        self, source: Source, layout: Layout, decoder: Decoder, options: LogOptions
+    ) -> None:
+        self._source, self._layout, self._decoder = source, layout, decoder
+        # Once glibc has had a block this large back, it keeps the batches' smaller ones for
+        # reuse. Otherwise it returns them to the system, which must clear them for each batch.
+        np.empty(_WORKING_BYTES, np.uint8)
+        self._skip = options.on_invalid == "skip"
+        self.where = Where(source, options.where) if options.where else None
+        self._filters = [each for each in (self.where, options.half, options.part) if each]
+
+    def batches(
+        self,
+        size: int,
+        columns: Sequence[str] = (),
+        skipped: Counter[str] | None = None,
+        only: Spans | None = None,
+        since: Mark | None = None,
+    ) -> Iterator[Batch]:
+        """Batches of about `size` rows that never split an impression.
+
+        Args:
+            columns: what to read beside the narrow columns.
+            skipped: receives the number of invalid rows by cause.
+            only: lets the source jump over the other rows, which are not counted.
+            since: where to start.
+        """
+        start, first = since or Mark()
+        later: Wanted | None = (lambda _, end: end > first) if first else None
+        wanted = only.touch if only else later
+        frames: Iterable[pl.DataFrame] = self._source.read(self._columns(columns), wanted)
+        if first:
+            frames = (frame.slice(max(first - frame[ROW][0], 0)) for frame in frames)
+        for each in (only, *self._filters) if only else self._filters:
+            frames = map(each.apply, frames)
+        for frame in self._cut(frames, size):
+            checks = Checks(self._source, frame)
+            with np.errstate(invalid="ignore"):
+                batch = self._decoder.decode(checks)
+            if not self._skip:
+                checks.stop(can_skip=True)
+            elif not (good := checks.skip(Counter() if skipped is None else skipped)).all():
+                batch = batch.filter(good)
+            if len(batch):
+                yield self._numbered(batch, start)
+            start += len(batch)
+
+    def _columns(self, extra: Sequence[str]) -> list[str]:
+        layout = self._layout
+        columns = [*layout.named(_ALWAYS_READ), *extra]
+        columns += [name for each in self._filters for name in each.columns]
+        if self._skip:
+            # Every pass must drop the same rows, so every pass checks everything.
+            columns += layout.named(["timestamp", "logging_probs", "expected_rewards"])
+            columns += layout.named(["side_rewards", "facet_rewards"])
+            columns += layout.feature_columns
+        return list(dict.fromkeys(columns))
+
+    def _cut(self, frames: Iterable[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:
+        held = None
+        for frame in frames:
+            held = frame if held is None or held.is_empty() else pl.concat([held, frame])
+            while held.height >= size and (end := self._impression_end(held, size)):
+                yield held.head(end)
+                held = held.slice(end)
+        if held is not None and held.height:
+            yield held
+
+    def _impression_end(self, frame: pl.DataFrame, size: int) -> int | None:
+        """The end of the impression that holds row `size` - 1, if the frame reaches past it."""
+        column = self._layout.get("impression")
+        if column is None:
+            return size
+        ids = frame[column].slice(size - 1, MAX_IMPRESSION_ROWS + 1)
+        others = ids.ne_missing(ids.head(1)).arg_true()
+        if len(others):
+            return size - 1 + int(others[0])
+        if len(ids) > MAX_IMPRESSION_ROWS:
+            raise self._too_long(frame[ROW][size - 1])
+        return None
+
+    def _too_long(self, stored_row: int) -> InputError:
+        file, row = self._source.locate(stored_row)
+        return InputError(
+            f"{file}: column {self._layout.get('impression')!r} holds one value for over "
+            f"{MAX_IMPRESSION_ROWS:,} rows, which is the limit (at {row}). It must name one slate "
+            "shown once; ignore it with --map impression=."
+        )
+
+    def _numbered(self, batch: Batch, start: int) -> Batch:
+        first = last = row = np.arange(start, start + len(batch))
+        if column := self._layout.get("impression"):
+            run = batch.frame[column].rle_id().to_numpy()
+            lengths = np.bincount(run)
+            ends = start + np.cumsum(lengths)
+            first, last = (ends - lengths)[run], ends[run] - 1
+            if lengths.max() > MAX_IMPRESSION_ROWS:
+                raise self._too_long(batch.frame[ROW][int(lengths[run].argmax())])
+        return replace(batch, row=row, first_row=first, last_row=last, unit=first)

@@ -1,0 +1,135 @@
+"""What a first pass over the narrow columns learns about the rows that will be replayed."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from nbreplay.arrays import Floats, Ints
+from nbreplay.data.batch import Batch
+from nbreplay.data.ids import Distinct, as_ids
+from nbreplay.data.reading.scan import Scan
+from nbreplay.data.reading.shards import Mark, marks_in, note_pieces
+from nbreplay.data.schema.roles import Layout
+from nbreplay.errors import InputError
+
+_WATCHED_IMPRESSIONS = 1 << 17
+
+
+@dataclass
+class Survey:
+    """Rewards here are before any cost.
+
+    Attributes:
+        plays: [actions] how many events each was logged for.
+        even_plays: [actions] how often a uniform logger would have played each.
+        events: the sum of the rows' weights.
+        binary: whether every reward is 0 or 1.
+        uniform: whether every propensity is one over the number of candidates.
+        certain: whether any propensity is 1.
+        backwards: where time first runs backwards.
+        pieces: where each starts.
+        marks: some thousands of places through the log, and its end.
+    """
+
+    plays: Floats
+    even_plays: Floats
+    rows: int = 0
+    events: float = 0.0
+    reward_sum: float = 0.0
+    lowest_reward: float = math.inf
+    highest_reward: float = -math.inf
+    binary: bool = True
+    smallest_propensity: float = math.inf
+    largest_weight: float = 0.0
+    uniform: bool = True
+    certain: bool = False
+    slots: int = 1
+    users: pl.Series | None = None
+    backwards: str | None = None
+    skipped: Counter[str] = field(default_factory=Counter)
+    pieces: list[Mark] = field(default_factory=lambda: [Mark()])
+    marks: list[Mark] = field(default_factory=list)
+
+    @property
+    def mean_reward(self) -> float:
+        return self.reward_sum / self.events
+
+    def most_played(self, count: int) -> Ints:
+        return np.argsort(-self.plays, kind="stable")[:count]
+
+    def add(self, batch: Batch, has_candidates: bool) -> None:
+        self.rows += len(batch)
+        note_pieces(self.pieces, batch)
+        self.events += float(batch.weight.sum())
+        self.reward_sum += float((batch.weight * batch.reward).sum())
+        self.lowest_reward = min(self.lowest_reward, float(batch.reward.min()))
+        self.highest_reward = max(self.highest_reward, float(batch.reward.max()))
+        self.binary &= bool(((batch.reward == 0) | (batch.reward == 1)).all())
+        ends = np.array([batch.propensity.min(), batch.propensity.max()])
+        self.smallest_propensity = min(self.smallest_propensity, float(ends[0]))
+        self.largest_weight = max(self.largest_weight, float(batch.weight.max()))
+        over_even = batch.propensity * batch.count if has_candidates else ends * batch.count[0]
+        self.uniform &= bool((np.abs(over_even - 1) < 1e-6).all())
+        self.certain |= bool(ends[1] == 1)
+        self.slots = max(self.slots, int(batch.slot.max()) + 1)
+        np.add.at(self.plays, batch.action, batch.weight)
+        if has_candidates:
+            shares = np.repeat(1 / batch.count, batch.count)
+            np.add.at(self.even_plays, batch.candidates[batch.offered], shares)
+        else:
+            self.even_plays[batch.candidates[0]] += len(batch) / batch.count[0]
+
+
+def take_survey(scan: Scan, layout: Layout, actions: int, size: int) -> Survey:
+    survey = Survey(np.zeros(actions), np.zeros(actions))
+    user, clock, impression = (layout.get(role) for role in ("user", "timestamp", "impression"))
+    users, impressions, latest = Distinct(), _ImpressionWatch(), None
+    for batch in scan.batches(size, layout.named(["timestamp"]), survey.skipped):
+        survey.add(batch, layout.get("candidates") is not None)
+        survey.marks[-1:] = [*marks_in(batch), Mark.after(batch)]
+        if user:
+            users.add(as_ids(batch.frame[user]))
+        if impression:
+            impressions.add(batch, impression)
+        if clock and survey.backwards is None:
+            times = _comparable(batch.frame[clock])
+            earlier = (times < times.shift(1, fill_value=latest)).arg_true()
+            survey.backwards = batch.place(earlier[0]) if len(earlier) else None
+            latest = pl.lit(times.tail(1)).first()
+    survey.users = users.sorted() if user else None
+    return survey
+
+
+def _comparable(times: pl.Series) -> pl.Series:
+    """Times in a form that sorts. Text does only if it starts with the year; the rest is null."""
+    if times.dtype.is_numeric() or times.dtype.is_temporal():
+        return times
+    return times.cast(pl.String).str.extract(r"^(\d{4}-\d\d-\d\d.*)")
+
+
+class _ImpressionWatch:
+    """Refuses an impression whose rows are not next to each other.
+
+    Memory is bounded by watching only the ids with the smallest hashes: all of them in a
+    small log, and a random sample of them in a large one.
+    """
+
+    def __init__(self) -> None:
+        self._seen = np.zeros(0, dtype=np.uint64)
+
+    def add(self, batch: Batch, column: str) -> None:
+        starts = np.flatnonzero(batch.row == batch.first_row)
+        hashes = as_ids(batch.frame[column]).gather(starts).hash().to_numpy()
+        merged = np.sort(np.concatenate([self._seen, np.sort(hashes)]), kind="stable")
+        repeated = merged[1:][merged[1:] == merged[:-1]]
+        if len(repeated):
+            again = starts[np.flatnonzero(np.isin(hashes, repeated))[-1]]
+            raise InputError(
+                f"{batch.place(again)}: the impression {batch.frame[column][int(again)]!r} in "
+                f"column {column!r} goes on after other impressions' rows. Sort the log so that "
+                "each impression's rows are together."
+            )
+        self._seen = merged[:_WATCHED_IMPRESSIONS]

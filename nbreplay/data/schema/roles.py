@@ -1,0 +1,224 @@
+"""Which column of a log plays which role."""
+
+import fnmatch
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from nbreplay.arrays import inner, is_list, is_number
+from nbreplay.data.ids import can_be_id
+from nbreplay.data.schema.splits import Part
+from nbreplay.data.schema.suggestions import suggestion
+from nbreplay.data.source import Source
+from nbreplay.errors import InputError, listing, require_choice
+
+TypeTest = Callable[[pl.DataType], bool]
+
+
+def list_of(test: TypeTest, depth: int = 1) -> TypeTest:
+    return lambda dtype: (entry := inner(dtype, depth)) is not None and test(entry)
+
+
+_ID = (can_be_id, "integers or strings")
+_NUMBER = (is_number, "numbers")
+_NUMBERS = (list_of(is_number), "lists of numbers")
+_SCALAR = (lambda dtype: not dtype.is_nested(), "single values")
+ROLES: dict[str, tuple[TypeTest, str]] = {
+    "action": (lambda dtype: can_be_id(inner(dtype) or dtype), "integers or strings"),
+    "reward": (is_number, "numbers or booleans"),
+    "propensity": _NUMBER,
+    "context": _NUMBERS,
+    "user": _ID,
+    "timestamp": _SCALAR,
+    "event_id": _SCALAR,
+    "impression": _ID,
+    "position": (lambda dtype: dtype.is_numeric(), "whole numbers"),
+    "cluster": _SCALAR,
+    "weight": _NUMBER,
+    "candidates": (list_of(can_be_id), "lists of action ids"),
+    "arm_features": (list_of(is_number, 2), "lists of lists of numbers"),
+    "logging_probs": _NUMBERS,
+    "expected_rewards": _NUMBERS,
+    "side_rewards": _NUMBERS,
+    "facet_rewards": _NUMBERS,
+}
+OUTCOMES = (
+    *("action", "reward", "propensity", "logging_probs", "expected_rewards", "weight"),
+    *("side_rewards", "facet_rewards", "facet_arms"),
+)
+"""Roles that are known only after the choice. No policy may read them."""
+LOGGING = ("uniform", "estimate")
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    """What a user says about a log. docs/logs.md explains each field."""
+
+    map: Mapping[str, str] = field(default_factory=dict)
+    features: Sequence[str] | None = None
+    items: Any = None
+    logging: str | None = None
+    where: str | None = None
+    on_invalid: str = "stop"
+    action_cost: Mapping[Any, float] = field(default_factory=dict)
+    user_key: Sequence[str] | None = None
+    user_graph: Any = None
+    part: Part | None = None
+    half: Part | None = None
+
+    def __post_init__(self) -> None:
+        roles = {role.strip().lower(): name for role, name in self.map.items()}
+        object.__setattr__(self, "map", roles)
+        if self.logging is not None:
+            require_choice("logging", self.logging, LOGGING)
+        require_choice("on_invalid", self.on_invalid, ("stop", "skip"))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read a log.
+
+    Attributes:
+        columns: role to column name. An empty name keeps a role from being filled by default.
+        features: the columns to encode as the context; empty for the constant context alone,
+            and None to use the `context` role.
+        items: a row per action: its id, then its features.
+        actions: every action on offer, where the rows might not show them all.
+        first_position: the position of the top slot, where the rows might not show it.
+        user_graph: a row per edge: `one`, `other` and `weight`.
+        facets: each facet's arms, where an action is a combination of them.
+    """
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    features: tuple[str, ...] | None = None
+    items: pl.DataFrame | None = None
+    logging: str | None = None
+    actions: Sequence[int | str] | None = None
+    first_position: int = 1
+    user_graph: pl.DataFrame | None = None
+    facets: tuple[pl.Series, ...] = ()
+
+    def get(self, role: str) -> str | None:
+        return self.columns.get(role) or None
+
+    def named(self, roles: Iterable[str]) -> list[str]:
+        return [column for role in roles if (column := self.get(role))]
+
+    @property
+    def has_propensities(self) -> bool:
+        """In a column, or from what the user says about the logger."""
+        return bool(self.get("propensity") or self.logging)
+
+    @property
+    def has_context(self) -> bool:
+        return self.features is not None or self.get("context") is not None
+
+    @property
+    def has_arm_features(self) -> bool:
+        return self.items is not None or self.get("arm_features") is not None
+
+    @property
+    def feature_columns(self) -> list[str]:
+        context = self.named(["context"]) if self.features is None else self.features
+        return [*context, *self.named(["arm_features"])]
+
+
+def find_column(name: str, columns: Iterable[str]) -> str | None:
+    """The column of that name, in any letter case if there is no exact match."""
+    matches = [column for column in columns if column.strip().lower() == name.strip().lower()]
+    if name in matches:
+        return name
+    if len(matches) > 1:
+        raise InputError(f"{name!r} could mean any of {listing(matches)}. Give the exact name.")
+    return matches[0] if matches else None
+
+
+def require_column(source: Source, name: str, purpose: str) -> str:
+    column = find_column(name, source.schema)
+    if column is None:
+        raise InputError(
+            f"{source.name}: no column {name!r} for {purpose}. "
+            f"The columns are {listing(source.schema)}."
+        )
+    return column
+
+
+def find_roles(source: Source, mapping: Mapping[str, str], needed: Sequence[str]) -> dict[str, str]:
+    """Mapped roles, then roles whose default name is a column that is still free."""
+    columns = {}
+    for role, name in mapping.items():
+        require_choice("role", role, ROLES)
+        columns[role] = name and require_column(source, name, f"the role {role}")
+    for role in ROLES:
+        if role not in columns and role != "weight":
+            column = find_column(role, source.schema)
+            has_fields = column and role not in needed and source.schema[column] == pl.Struct
+            if column and column not in columns.values() and not has_fields:
+                columns[role] = column
+    if missing := [role for role in needed if not columns.get(role)]:
+        missing += ["propensity"] * ("propensity" not in columns)
+        likely = suggestion(missing, [c for c in source.schema if c not in columns.values()])
+        raise InputError(
+            f"{source.name}: no column {missing[0]!r}. Name the one that holds it with "
+            f"--map {missing[0]}=COLUMN.{likely} The columns are {listing(source.schema)}."
+        )
+    return {role: columns[role] for role in ROLES if role in columns}
+
+
+def check_role_types(source: Source, layout: Layout) -> None:
+    for role, (fits, description) in ROLES.items():
+        column = layout.get(role)
+        if column and not fits(source.schema[column]) and source.schema[column] != pl.Null:
+            ignore = "" if role in ("action", "reward") else f", or ignore it with --map {role}="
+            raise InputError(
+                f"{source.name}: column {column!r} is of type {source.schema[column]}, but the "
+                f"role {role} needs {description}. Convert it, map another column{ignore}."
+            )
+
+
+def can_be_feature(dtype: pl.DataType) -> bool:
+    return list_of(is_number)(dtype) if is_list(dtype) else can_be_id(dtype)
+
+
+def match_columns(source: Source, layout: Layout, patterns: Sequence[str], flag: str) -> list[str]:
+    """The columns that names and wildcards stand for. A struct stands for its fields.
+
+    Wildcards and structs pass over columns with roles.
+    """
+    spare = [name for name in source.schema if name not in layout.named(ROLES)]
+    columns: list[str] = []
+    for pattern in patterns.split(",") if isinstance(patterns, str) else patterns:
+        matches = [name for name in spare if fnmatch.fnmatchcase(name.lower(), pattern.lower())]
+        if find_column(pattern, source.schema) or not matches:
+            matches = [require_column(source, pattern, flag)]
+        for name in matches:
+            parts = [
+                each for each in spare if each in source.fields and each.startswith(f"{name}.")
+            ]
+            columns += parts or [name]
+    return list(dict.fromkeys(columns))
+
+
+def resolve_features(source: Source, layout: Layout, patterns: Sequence[str]) -> tuple[str, ...]:
+    if "".join(patterns).lower() == "none":
+        return ()
+    features = match_columns(source, layout, patterns, "--features")
+    for name in features:
+        refuse_outcome(source, layout, name, "a feature")
+        if not can_be_feature(source.schema[name]):
+            raise InputError(
+                f"{source.name}: column {name!r} is of type {source.schema[name]}, but a feature "
+                "must hold numbers, categories or lists of numbers. Convert it or leave it out."
+            )
+    return tuple(features)
+
+
+def refuse_outcome(source: Source, layout: Layout, column: str, use: str) -> None:
+    for role in OUTCOMES:
+        if layout.get(role) == column:
+            raise InputError(
+                f"{source.name}: column {column!r} is the log's {role}, which is not known when "
+                f"a policy chooses, so it cannot be {use}. Leave it out."
+            )

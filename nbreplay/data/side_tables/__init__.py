@@ -1,0 +1,1 @@
+"""Small tables that go with a log: items, users, their graphs, and costs."""

@@ -1,0 +1,121 @@
+"""The item table: a row per action, whose other columns are that action's features."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from nbreplay.arrays import is_list, is_number, usual_length
+from nbreplay.data.features.encoding import Encoder
+from nbreplay.data.ids import Vocabulary, as_ids, can_be_id
+from nbreplay.data.schema.roles import can_be_feature, find_column
+from nbreplay.data.side_tables.item_graphs import check_graphs, graph_columns
+from nbreplay.data.source import Source
+from nbreplay.data.sources.csv import CsvSource
+from nbreplay.data.sources.csv_file import CsvFile, unnamed
+from nbreplay.data.sources.csv_types import CsvOptions, Use
+from nbreplay.data.sources.opening import open_source
+from nbreplay.data.validation import Checks, check_width
+from nbreplay.errors import InputError, listing
+from nbreplay.storage.paths import is_url
+
+UNNAMED_INDEX = unnamed(0)
+"""What the row numbers that pandas writes before the first column are called."""
+
+
+def open_table(
+    table: Any,
+    keys: Sequence[str],
+    text: Sequence[str] = (),
+    dialect: CsvOptions | None = None,
+    all_ids: bool = False,
+) -> Source:
+    """A small table of features: in memory, in a Parquet file, or in any other file as CSV.
+
+    Args:
+        keys: the names that its column of ids may have.
+        text: CSV columns that are categories, whatever they look like.
+        all_ids: whether every CSV column holds ids, but for one called `weight`.
+    """
+    named = isinstance(table, str | os.PathLike)
+    if (
+        not named
+        or is_url(table)
+        or Path(table).is_dir()
+        or str(table).lower().endswith(".parquet")
+    ):
+        return open_source(table)
+    uses = dict.fromkeys(keys, Use.ID) | dict.fromkeys(text, Use.TEXT)
+    if all_ids:
+        header = CsvFile(table, ["user", "weight"], "utf-8").header
+        uses = {name: Use.NUMBER if name.lower() == "weight" else Use.ID for name in header}
+    source = CsvSource([table], uses, dialect or CsvOptions())
+    source.check(features=source.schema)
+    return source
+
+
+def read_features(source: Source, key: str, features: Sequence[str]) -> Checks:
+    """A small table, whole, with its key and features checked."""
+    if not source.rows:
+        raise InputError(f"{source.name} has no rows. Give a table with a header and rows.")
+    for name in (key, *features):
+        if not (can_be_id if name == key else can_be_feature)(source.schema[name]):
+            raise InputError(
+                f"{source.name}: column {name!r} is of type {source.schema[name]}, which cannot "
+                f"be {'an id' if name == key else 'a feature'}. Convert or remove it."
+            )
+    checks = Checks(source, pl.concat(source.read([key, *features])))
+    cause = "is not a whole number or a string"
+    checks.flag(as_ids(checks.present(key)).is_null().to_numpy(), key, cause)
+    for name in features:
+        if is_list(source.schema[name]):
+            checks.vectors(name, usual_length(checks.frame[name]))
+        elif is_number(source.schema[name]):
+            checks.numbers(name)
+        else:
+            checks.present(name)
+    return checks
+
+
+def read_items(table: Any, action_column: str) -> pl.DataFrame:
+    """The table with its ids first. They are in a column named like the log's action column."""
+    source = open_table(table, [action_column, "action"])
+    key = find_column(action_column, source.schema) or find_column("action", source.schema)
+    whole = [name for name, dtype in source.schema.items() if dtype != pl.Struct]
+    features = [name for name in whole if name not in (key, UNNAMED_INDEX)]
+    if key is None or not features:
+        raise InputError(
+            f"{source.name}: an item table needs the actions' ids in a column {action_column!r}, "
+            f"and at least one feature. The columns are {listing(source.schema)}."
+        )
+    graphs = graph_columns(source.schema)
+    checks = read_features(source, key, [name for name in features if name not in graphs])
+    if graphs:
+        checks.frame = checks.frame.with_columns(pl.concat(source.read(graphs)))
+        check_graphs(checks)
+    again = ~checks.frame[key].is_first_distinct().to_numpy()
+    checks.flag(again, key, "repeats an id", "Keep one row per action")
+    checks.stop()
+    return checks.frame.select(as_ids(checks.frame[key]), *(checks.frame[f] for f in features))
+
+
+def item_rows(items: pl.DataFrame, actions: Vocabulary, log_name: str) -> pl.DataFrame:
+    """The item table's row for each action."""
+    ids = items.to_series()
+    wanted = actions.ids if ids.dtype != pl.String else actions.ids.cast(pl.String)
+    place = Vocabulary(ids).index(wanted)
+    if (place < 0).any():
+        raise InputError(
+            f"{log_name}: the item table has no row for the action "
+            f"{listing(actions.ids.filter(place < 0), 5)}. Add a row for each action."
+        )
+    return items[place]
+
+
+def item_encoder(items: pl.DataFrame) -> Encoder:
+    features = [name for name in items.columns[1:] if name not in graph_columns(items.schema)]
+    encoder = Encoder.fit(items, features, constant=False)
+    check_width("the item table", encoder.width)
+    return encoder

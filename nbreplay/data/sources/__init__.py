@@ -1,0 +1,1 @@
+"""Where rows come from: Parquet files, CSV files, and tables in memory."""

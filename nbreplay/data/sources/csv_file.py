@@ -1,0 +1,127 @@
+"""One CSV file as text cells, streamed by pyarrow."""
+
+import csv
+import io
+import itertools
+import reprlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from nbreplay.errors import InputError, first_line
+from nbreplay.storage.paths import PathLike
+
+_SEPARATORS = ",;\t|"
+_HEADER_LINES = 20
+_BLOCK_BYTES = 1 << 22
+
+
+def unnamed(place: int) -> str:
+    """What a column is called whose cell in the header is empty."""
+    return f"unnamed_{place}"
+
+
+class CsvFile:
+    """
+    Args:
+        expected: names that the header should hold. The header is the line with most of them,
+            which settles the separator and passes over a title.
+    """
+
+    def __init__(self, path: PathLike, expected: Collection[str], encoding: str) -> None:
+        self.path, self._encoding = Path(path), encoding
+        self._ragged: Any = None
+        names = {name.strip().lower() for name in expected}
+        with self._explained():
+            with io.TextIOWrapper(pa.input_stream(self.path), encoding) as text:
+                lines = [text.readline(_BLOCK_BYTES).lstrip("\ufeff") for _ in range(_HEADER_LINES)]
+            readings = [
+                ([cell.strip() for cell in next(csv.reader([line], delimiter=mark))], number, mark)
+                for (number, line), mark in itertools.product(enumerate(lines, 1), _SEPARATORS)
+                if not _is_blank(line)
+            ]
+        if not readings:
+            raise InputError(f"{path}: the file is empty. Export it again, with a header line.")
+        cells, self._skip, self._separator = max(
+            readings, key=lambda r: (len(names & {c.lower() for c in r[0]}), -r[1], len(r[0]))
+        )
+        self._has_rows = not all(map(_is_blank, lines[self._skip :])) or bool(lines[-1])
+        self.header = [cell or unnamed(place) for place, cell in enumerate(cells)]
+        lowered = [name.lower() for name in self.header]
+        if twice := [name for name in self.header if lowered.count(name.lower()) > 1]:
+            raise InputError(f"{path}: the header names {twice[0]!r} twice. Rename one column.")
+
+    def cells(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Trimmed text, null where empty, under `names`. Rows without any text are left out."""
+        last = ""
+        with self._explained():
+            for piece in self._open(names) if self._has_rows else ():
+                last = piece.column(len(names) - 1)[-1].as_py() if len(piece) else last
+                frame = pl.DataFrame(piece).select(pl.all().str.strip_chars().replace("", None))
+                frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+                if frame.height:
+                    yield frame
+        # The parser lets a quote that is never closed swallow the rest of the file.
+        if last.partition("\n")[2].count(self._separator) >= max(len(names) - 1, 1):
+            raise InputError(
+                f"{self.path}: the quote before {reprlib.repr(last)} in column {names[-1]!r} is "
+                "not closed. Close it, and double any quote inside a value."
+            )
+
+    def _open(self, names: Sequence[str]) -> Any:
+        return arrow_csv.open_csv(
+            self.path,
+            arrow_csv.ReadOptions(
+                column_names=names,
+                skip_rows=self._skip,
+                encoding=self._encoding,
+                block_size=_BLOCK_BYTES,
+                use_threads=False,
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self._separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=self._on_ragged,
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+
+    def _on_ragged(self, row: Any) -> str:
+        if _is_blank(row.text):
+            return "skip"
+        self._ragged = row
+        return "error"
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError as error:
+            raise InputError(f"{self.path}: no such file. Check the name.") from error
+        except (OSError, UnicodeError, LookupError, csv.Error, pa.ArrowException) as error:
+            raise InputError(f"{self.path}: {self._cause(error)}") from error
+
+    def _cause(self, error: Exception) -> str:
+        if row := self._ragged:
+            return (
+                f"line {row.number} has {row.actual_columns} fields, and the header "
+                f"{row.expected_columns}: {reprlib.repr(row.text)}. Fix or remove it, and quote "
+                f"values that hold {self._separator!r}."
+            )
+        if isinstance(error, UnicodeError | LookupError) or "invalid UTF8" in str(error):
+            return f"this is not {self._encoding} text. Save it as UTF-8 CSV, or give --encoding."
+        if "straddl" in str(error):
+            return (
+                f"a row is over {_BLOCK_BYTES >> 20} MB long. Look for a quote that is not closed."
+            )
+        return f"cannot be read as CSV ({first_line(error)}). Export or copy it again."
+
+
+def _is_blank(line: str) -> bool:
+    return not line.strip(_SEPARATORS + " \r\n")

@@ -1,0 +1,91 @@
+"""Logs in memory: data frames, Arrow tables, numpy arrays, and Open Bandit Pipeline's dict."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from nbreplay.data.schema.footer import footer
+from nbreplay.data.schema.roles import Layout
+from nbreplay.data.source import Source, Wanted, numbered
+from nbreplay.errors import InputError, first_line, require
+
+_STEP = 1 << 16
+_UNREADABLE = (pa.ArrowException, pl.exceptions.PolarsError, TypeError, ValueError)
+
+
+class TableSource(Source):
+    def __init__(self, table: Any) -> None:
+        self.name = "the table"
+        if isinstance(table, np.ndarray) and table.dtype.names:
+            table = {name: table[name] for name in table.dtype.names}
+        require(
+            isinstance(table, pl.LazyFrame | Mapping) or hasattr(table, "__arrow_c_stream__"),
+            "expected a path, a polars, pandas or Arrow table, or a dict of arrays by name, got "
+            f"{type(table).__name__}.",
+        )
+        try:
+            if isinstance(table, Mapping) and "n_actions" in table:
+                table, layout = _bandit_feedback(table)
+                self.stored_layout = footer(layout)
+            if isinstance(table, Mapping):
+                table = _columns(table)
+            self._frame = (
+                table.collect() if isinstance(table, pl.LazyFrame) else pl.DataFrame(table)
+            )
+        except InputError:
+            raise
+        except _UNREADABLE as error:
+            raise InputError(
+                f"the table cannot be read ({first_line(error)}). Give each column one type."
+            ) from error
+        self.schema = self._frame.schema
+        self.parts = [(self.name, self._frame.height)]
+
+    def read(self, columns: Sequence[str], wanted: Wanted | None = None) -> Iterator[pl.DataFrame]:
+        for start in range(0, self.rows, _STEP):
+            if wanted is None or wanted(start, start + _STEP):
+                yield numbered(self._frame[start : start + _STEP, list(columns)], start)
+
+
+def _columns(arrays: Mapping[str, Any]) -> pl.DataFrame:
+    columns = []
+    for name, values in arrays.items():
+        require(
+            hasattr(values, "__len__") and not isinstance(values, str),
+            f"the table's {name!r} is a single value. Give an array with an entry per row.",
+        )
+        if isinstance(values, np.ma.MaskedArray) or getattr(values, "dtype", None) == "O":
+            values = values.tolist()
+        columns.append(pl.Series(str(name), values))
+        require(
+            len(columns[-1]) == len(columns[0]),
+            f"the table's {name!r} has {len(values):,} rows, and {columns[0].name!r} has "
+            f"{len(columns[0]):,}. Give arrays of one length.",
+        )
+    return pl.DataFrame(columns)
+
+
+def _bandit_feedback(feedback: Mapping[str, Any]) -> tuple[dict[str, Any], Layout]:
+    """Keys that are not the library's own become columns if they have an entry per round."""
+    given = {key: value for key, value in feedback.items() if value is not None}
+    actions, rounds = range(int(given.pop("n_actions"))), len(given.get("action", ()))
+    require(
+        "pscore_item_position" not in given and "slate_id" not in given,
+        "this is Open Bandit Pipeline's feedback on slates. Give a table whose propensity is its "
+        "pscore_item_position, and whose impression is its slate_id.",
+    )
+    items = None
+    if (features := given.pop("action_context", None)) is not None:
+        features = np.asarray(features, dtype=np.float64).reshape(len(actions), -1)
+        if features.shape[1] != len(actions) or (features != np.eye(len(actions))).any():
+            items = pl.DataFrame({"action": actions, "action_context": features})
+    if (odds := given.pop("pi_b", None)) is not None:
+        odds = np.asarray(odds).reshape(rounds, len(actions), -1)
+        slot = np.minimum(given.get("position", 0), odds.shape[2] - 1)
+        given["logging_probs"] = odds[np.arange(rounds), :, slot]
+    names = {"pscore": "propensity", "expected_reward": "expected_rewards"}
+    columns = {names.get(k, k): v for k, v in given.items() if np.shape(v)[:1] == (rounds,)}
+    return columns, Layout(items=items, actions=list(actions), first_position=0)

@@ -1,0 +1,1 @@
+"""Sums over rows that can be merged and stored."""

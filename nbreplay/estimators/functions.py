@@ -1,0 +1,202 @@
+"""Every estimator as a plain function, for people who bring their own weights.
+
+Each array has an entry per row:
+
+    reward     r
+    weight     w, the target policy's probability of the logged action over the logger's
+    predicted  q(a), a reward model's prediction for the logged action, made out of sample
+    direct     d, its prediction averaged over the target policy's actions
+
+Each function returns an `Estimate`, and takes the keywords of `Options`.
+"""
+
+import math
+from collections.abc import Callable
+from typing import TypedDict, Unpack
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from nbreplay.arrays import Floats
+from nbreplay.data.validation import LARGEST
+from nbreplay.errors import InputError, require
+from nbreplay.estimators import basic, likelihood, shrunk
+from nbreplay.estimators.intervals import Estimate, Range, combine, reward_range
+from nbreplay.estimators.nonstationary import NonStationaryDR
+from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.weights import Weights
+
+Rows = ArrayLike
+
+
+class Options(TypedDict, total=False):
+    reward_range: tuple[float, float]
+    """The possible rewards. Default: 0 to 1 for clicks, else the extremes of `reward`."""
+    users: ArrayLike
+    """Each row's user, where users repeat."""
+    size: ArrayLike
+    """How many events each row of a down-sampled log stands for."""
+
+
+def replay(reward: Rows, accepted: Rows, **options: Unpack[Options]) -> Estimate:
+    """The mean of the rewards where `accepted` is true."""
+    return _run(basic.Replay, options, reward, accepted)
+
+
+def ips(reward: Rows, weight: Rows, **options: Unpack[Options]) -> Estimate:
+    """mean(w·r)."""
+    return _run(basic.IPS, options, reward, weight)
+
+
+def snips(reward: Rows, weight: Rows, **options: Unpack[Options]) -> Estimate:
+    """Σ w·r / Σ w."""
+    return _run(basic.SNIPS, options, reward, weight)
+
+
+def dm(direct: Rows, **options: Unpack[Options]) -> Estimate:
+    """mean(d), without an interval."""
+    return _run(basic.DM, options, direct, np.ones(np.shape(direct)), direct, direct)
+
+
+def dr(
+    reward: Rows, weight: Rows, predicted: Rows, direct: Rows, **options: Unpack[Options]
+) -> Estimate:
+    """mean(d + w·(r − q))."""
+    return _run(basic.DR, options, reward, weight, predicted, direct)
+
+
+def sndr(
+    reward: Rows, weight: Rows, predicted: Rows, direct: Rows, **options: Unpack[Options]
+) -> Estimate:
+    """mean(d) + Σ w·(r − q) / Σ w."""
+    return _run(basic.SNDR, options, reward, weight, predicted, direct)
+
+
+def clipped_ips(
+    reward: Rows, weight: Rows, threshold: float | None = None, **options: Unpack[Options]
+) -> Estimate:
+    """IPS with min(w, λ). Here and below, the data choose λ unless `threshold` gives it."""
+    return _run(lambda rewards: shrunk.ClippedIPS(rewards, threshold), options, reward, weight)
+
+
+def subgaussian_ips(
+    reward: Rows, weight: Rows, threshold: float | None = None, **options: Unpack[Options]
+) -> Estimate:
+    """IPS with w / (1 − λ + λw)."""
+    return _run(lambda rewards: shrunk.SubGaussianIPS(rewards, threshold), options, reward, weight)
+
+
+def _shrunk_dr(
+    kind: Callable[[Range, float | None], basic.Estimator], name: str
+) -> Callable[..., Estimate]:
+    def estimate(
+        reward: Rows,
+        weight: Rows,
+        predicted: Rows,
+        direct: Rows,
+        threshold: float | None = None,
+        **options: Unpack[Options],
+    ) -> Estimate:
+        return _run(
+            lambda rewards: kind(rewards, threshold), options, reward, weight, predicted, direct
+        )
+
+    estimate.__name__ = estimate.__qualname__ = name
+    estimate.__doc__ = kind.__doc__
+    return estimate
+
+
+clipped_dr = _shrunk_dr(shrunk.ClippedDR, "clipped_dr")
+switch_dr = _shrunk_dr(shrunk.SwitchDR, "switch_dr")
+dr_shrink = _shrunk_dr(shrunk.ShrinkageDR, "dr_shrink")
+subgaussian_dr = _shrunk_dr(shrunk.SubGaussianDR, "subgaussian_dr")
+
+
+def empirical_likelihood(
+    reward: Rows, weight: Rows, max_weight: float = math.inf, **options: Unpack[Options]
+) -> Estimate:
+    """`max_weight` is the largest weight that a row could have had."""
+    return _run(
+        lambda rewards: likelihood.EmpiricalLikelihood(rewards, max_weight), options, reward, weight
+    )
+
+
+def cressie_read(
+    reward: Rows, weight: Rows, max_weight: float = math.inf, **options: Unpack[Options]
+) -> Estimate:
+    """The closed-form relative of `empirical_likelihood`."""
+    return _run(
+        lambda rewards: likelihood.CressieRead(rewards, max_weight), options, reward, weight
+    )
+
+
+def dr_replay(
+    reward: Rows,
+    weight: Rows,
+    predicted: Rows,
+    direct: Rows,
+    quantile: float = 0.01,
+    **options: Unpack[Options],
+) -> Estimate:
+    """DR with each row counted by c, a running low quantile of 1/w that starts at 1 / max w."""
+
+    def make(rewards: Range) -> NonStationaryDR:
+        return NonStationaryDR(rewards, quantile, constant=1 / max(float(np.max(weight)), 1.0))
+
+    return _run(make, options, reward, weight, predicted, direct)
+
+
+def _run(
+    make: Callable[[Range], basic.Estimator],
+    options: Options,
+    reward: Rows,
+    weight: Rows,
+    predicted: Rows | None = None,
+    direct: Rows | None = None,
+) -> Estimate:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    n = np.size(reward)
+    require(n > 0, "reward is empty. Give at least one row.")
+    r, w = _checked("reward", reward, n), _checked("weight", weight, n, lowest=0)
+    q, d = (
+        np.zeros(n) if v is None else _checked(name, v, n)
+        for name, v in (("predicted", predicted), ("direct", direct))
+    )
+    size = _checked("size", options.get("size", np.ones(n)), n, lowest=1e-300)
+    units = None
+    if "users" in options:
+        users = pl.Series(np.asarray(options["users"]))
+        require(
+            len(users) == n and not users.has_nulls(), f"users must name one for each of {n} rows."
+        )
+        units = users.rank("dense").cast(pl.Int64).to_numpy()
+    binary = bool(np.isin(r, (0, 1)).all())
+    rewards = reward_range(float(r.min()), float(r.max()), binary, options.get("reward_range"))
+    rows, estimator, weights = (
+        Observations(r, w, size, w > 0, q, d, units),
+        make(rewards),
+        Weights(),
+    )
+    weights.add(rows)
+    if isinstance(estimator, NonStationaryDR):
+        for period in estimator.periods(np.arange(n)):
+            estimator.add(rows.filter(period))
+    else:
+        estimator.add(rows)
+    return combine([estimator.result(weights)] if weights.effective_size else [], rewards)
+
+
+def _checked(name: str, values: Rows, n: int, lowest: float = -LARGEST) -> Floats:
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers.") from error
+    require(
+        array.shape == (n,), f"{name} has the shape {array.shape}. Give one number per row: ({n},)."
+    )
+    if len(bad := np.flatnonzero(~((array >= lowest) & (array < LARGEST)))):
+        sign = "" if lowest < 0 else ", and positive" if lowest else ", and not negative"
+        raise InputError(f"{name} is {array[bad[0]]} at row {bad[0]}. It must be finite{sign}.")
+    return array

@@ -1,0 +1,136 @@
+"""A baseline: what a policy chose on each row of a log, small enough to keep in git."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nbreplay.arrays import Array, Floats, Singles
+from nbreplay.errors import InputError, first_line, require
+from nbreplay.storage.atomic import whole_folder
+from nbreplay.storage.paths import PathLike
+
+BASELINE_FORMAT = 1
+ENTRIES = _ABOUT, _DECISIONS = "baseline.json", "decisions.parquet"
+_DROPPED_BITS = 11
+PRECISION = 2.0 ** (_DROPPED_BITS - 23)
+UPDATE = "Record it with `nbreplay check --update`, on the code that you want to compare with."
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class About(_Version):
+    """baseline.json. It holds no date, version or path, so that it changes only with the policy.
+
+    Attributes:
+        value: the headline estimate; None if the log could not give one.
+        draws: whether the policy draws actions, or only gives π of the logged one.
+        settings: all that decides which rows there are, and what a value means.
+        columns: the digest of each column of the log.
+        kept_rows, decisions: digests of which rows were replayed, and of decisions.parquet.
+    """
+
+    policy: str
+    learns: bool
+    draws: bool
+    value: float | None
+    unsupported: float
+    weights_off: bool
+    rows: int
+    seed: int
+    repeats: int
+    settings: dict[str, Any]
+    columns: dict[str, str]
+    kept_rows: str
+    decisions: str
+
+
+@dataclass(frozen=True)
+class Choices:
+    """[repeats, rows] the drawn action's place among the candidates, and π of the logged one."""
+
+    chosen: Array
+    probability: Singles
+
+    @classmethod
+    def empty(cls, repeats: int, rows: int) -> "Choices":
+        return cls(np.zeros((repeats, rows), "<i4"), np.zeros((repeats, rows), "<f4"))
+
+    def digest(self) -> str:
+        found = hashlib.sha256(self.chosen.data)
+        found.update(self.probability.data)
+        return found.hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    about: About
+    choices: Choices
+
+
+def rounded(probability: Floats) -> Singles:
+    """To 12 bits, a relative 0.01%: that halves the file, and hides the last digits' noise."""
+    bits = np.where(probability < 1e-30, 0, probability).astype(np.float32).view(np.uint32)
+    half = np.uint32(1 << (_DROPPED_BITS - 1))
+    return np.asarray(((bits + half) >> _DROPPED_BITS << _DROPPED_BITS).view(np.float32))
+
+
+def read_baseline(path: PathLike) -> Baseline:
+    folder = Path(path)
+    require((folder / _ABOUT).is_file(), f"there is no baseline at {path}. {UPDATE}")
+    try:
+        text = (folder / _ABOUT).read_bytes()
+        newer = msgspec.json.decode(text, type=_Version).format > BASELINE_FORMAT
+        if not newer:
+            about = msgspec.json.decode(text, type=About)
+            with pq.ParquetFile(folder / _DECISIONS) as file:
+                table = file.read()
+            arrays = (
+                np.stack([table[f"{name}_{repeat}"].to_numpy() for repeat in range(about.repeats)])
+                for name in ("chosen", "probability")
+            )
+            choices = Choices(*arrays)
+    except (OSError, ValueError, KeyError, pa.ArrowException) as error:
+        raise InputError(_damaged(path, first_line(error))) from error
+    require(not newer, f"a newer nbreplay wrote the baseline {path}. Upgrade nbreplay.")
+    whole = choices.digest() == about.decisions and choices.chosen.shape[1] == about.rows
+    require(whole, _damaged(path, "its two files do not belong together"))
+    return Baseline(about, choices)
+
+
+def _damaged(path: PathLike, cause: str) -> str:
+    return f"the baseline {path} is damaged ({cause}). Restore it from git. Or else: {UPDATE}"
+
+
+def claim_baseline(path: PathLike) -> None:
+    folder = Path(path)
+    free = not folder.exists() or (folder.is_dir() and not any(folder.glob("[!.]*")))
+    ours = any((folder / entry).is_file() for entry in ENTRIES)
+    require(free or ours, f"{path} exists and is not a baseline. Name a new folder.")
+
+
+def write_baseline(path: PathLike, baseline: Baseline) -> str:
+    """Returns "recorded", or "unchanged" if the same one is there, which is then not touched."""
+    try:
+        if read_baseline(path).about == baseline.about:
+            return "unchanged"
+    except InputError:
+        pass
+    columns = {
+        f"{name}_{repeat}": values
+        for name, arrays in vars(baseline.choices).items()
+        for repeat, values in enumerate(arrays)
+    }
+    with whole_folder(path, ENTRIES) as folder:
+        text = msgspec.json.format(msgspec.json.encode(baseline.about))
+        (folder / _ABOUT).write_bytes(text + b"\n")
+        options = {"compression": "zstd", "write_statistics": False, "store_schema": False}
+        pq.write_table(pa.table(columns), folder / _DECISIONS, **options)
+    return "recorded"

@@ -1,0 +1,203 @@
+"""`check`: judge each policy against its baseline, or record the baselines."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from nbreplay.data.sources.fingerprint import column_digests
+from nbreplay.data.sources.opening import open_source
+from nbreplay.errors import InputError, require, require_choice
+from nbreplay.estimators.warnings import weights_are_off
+from nbreplay.gate import baseline as stored
+from nbreplay.gate import compatibility as identity
+from nbreplay.gate.config import Check, read_config
+from nbreplay.gate.outcome import Checked, Outcome
+from nbreplay.gate.pairing import Pairing
+from nbreplay.gate.render import as_junit, as_markdown
+from nbreplay.gate.segments import Segments
+from nbreplay.gate.verdict import judge
+from nbreplay.policies.specs import decisions_spec, label_of, parse_spec
+from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.execution.checkpoint import PARTS, beside, unfinished
+from nbreplay.replay.execution.driver import drive
+from nbreplay.replay.execution.options import Work
+from nbreplay.replay.progress import progress_bar
+from nbreplay.replay.results.result import PolicyResult
+from nbreplay.replay.results.summary import summarise
+from nbreplay.replay.run_folder import claim_folder, write_run
+from nbreplay.replay.setup.start import start_engine
+from nbreplay.replay.trace.recorder import Tracing
+from nbreplay.storage.atomic import refuse_overwrite, whole_or_absent
+from nbreplay.storage.paths import PathLike, paths_of
+
+_LEARNER_REPEATS = 5
+
+
+def check(
+    config: PathLike | None = None,
+    *,
+    names: Sequence[str] = (),
+    update: bool = False,
+    exact: bool = False,
+    decisions: PathLike | None = None,
+    junit: PathLike | None = None,
+    markdown: PathLike | None = None,
+    progress: bool = False,
+) -> Checked:
+    """Run the checks of a configuration file. Meanwhile its folder is the current one.
+
+    Args:
+        config: by default the nearest nbreplay.toml, or pyproject.toml with [tool.nbreplay].
+        names: only these checks.
+        update: record the baselines. None is written unless all can be.
+        exact: fail on any changed decision, whatever the checks say.
+        decisions: a model's output, to judge in place of the one check's policy.
+        junit, markdown: files to write the outcome to as well.
+
+    Raises:
+        InputError: for a changed log, other settings or a missing baseline, among others.
+    """
+    path, checks = read_config(config)
+    for name in (names := [names] if isinstance(names, str) else names):
+        require_choice("check", name, [each.name for each in checks])
+    checks = [each for each in checks if each.name in names or not names]
+    if exact:
+        checks = [msgspec.structs.replace(each, exact=True) for each in checks]
+    if decisions is not None:
+        require(len(checks) == 1, "--decisions is for one check. Name it: nbreplay check NAME.")
+        given = str(Path(decisions).resolve())
+        checks = [msgspec.structs.replace(checks[0], policy=None, decisions=given)]
+    outputs = {file: form for file, form in ((junit, as_junit), (markdown, as_markdown)) if file}
+    inputs = [path, *(path.parent / file for each in checks for file in _inputs(each))]
+    baselines = [path.parent / each.baseline / name for each in checks for name in stored.ENTRIES]
+    for file in outputs:
+        refuse_overwrite(file, [*inputs, *baselines])
+    with chdir(path.parent):
+        found = run_checks(checks, update, progress)
+    for file, form in outputs.items():
+        with whole_or_absent(file) as draft:
+            draft.write_text(form(found), "utf-8")
+    return found
+
+
+def run_checks(checks: Sequence[Check], update: bool, progress: bool = False) -> Checked:
+    places = [Path(each.baseline).resolve() for each in checks]
+    require(
+        not update or len(set(places)) == len(places),
+        "two checks share a baseline. Name the one to record: nbreplay check NAME --update.",
+    )
+    before: list[stored.Baseline | None] = []
+    for each in checks:
+        with _naming(each):
+            if update:
+                refuse_overwrite(each.baseline, _inputs(each))
+                stored.claim_baseline(each.baseline)
+            before.append(None if update else stored.read_baseline(each.baseline))
+    done = []
+    for each, baseline in zip(checks, before, strict=True):
+        with _naming(each):
+            done.append(_run(each, baseline, progress))
+    if not update:
+        return Checked([outcome for outcome, _ in done])
+    verdicts = [
+        stored.write_baseline(c.baseline, new) for c, (_, new) in zip(checks, done, strict=True)
+    ]
+    return Checked([replace(o, verdict=v) for (o, _), v in zip(done, verdicts, strict=True)])
+
+
+def _run(
+    check: Check, before: stored.Baseline | None, progress: bool
+) -> tuple[Outcome, stored.Baseline]:
+    given = check.policy is not None or check.decisions is not None
+    require(check.save_policy is None, "a check saves nothing. Use `evaluate --save-policy`.")
+    require(given, "it has no policy. Give it one, or a model's output with --decisions FILE.")
+    if check.decisions is None:
+        spec = parse_spec(check.policy, label_of(check.policy))
+    else:
+        spec = decisions_spec(check.decisions)
+    usual = _LEARNER_REPEATS if spec.learns else 1
+    usual = before.about.repeats if before and before.about.learns else usual
+    options = check.options(usual if check.repeats is None else check.repeats)
+    if check.out is not None:
+        claim_folder(check.out, check.force, check.log, options)
+    with progress_bar(progress) as begin:
+        source = open_source(check.log)
+        columns = column_digests(source)
+        if before:
+            identity.require_same_log(before.about, columns)
+        engine = start_engine(source, [spec], options, detailed=True)
+        if before:
+            identity.require_same_settings(before.about, engine)
+        segments = Segments(engine.log, check.segments, check.users, check.clusters)
+        pairing = Pairing(engine, before, segments)
+        if check.out is None:
+            engine.run(begin, pairing)
+            result = summarise(engine)
+        else:
+            tracing = Tracing(engine.study, check.clusters, check.explain_actions)
+            with unfinished(folder := beside(check.out)):
+                keeper = drive(engine, Work(), begin, None, tracing, folder / PARTS, [pairing])
+                call = check.log, check.policy, options
+                result = write_run(engine, tracing, keeper.progress, check.out, call)
+    own = result.results[0]
+    now = _about(engine, own, pairing, columns)
+    outcome = Outcome(
+        **{"name": check.name, "policy": spec.label, "verdict": "recorded"},  # type: ignore[arg-type]
+        reasons=[],
+        rows=now.rows,
+        repeats=now.repeats,
+        value=own.headline.value,
+        warnings=[*result.log.warnings, *own.warnings],
+    )
+    if before is None:
+        require(
+            now.value is not None or check.exact,
+            "the log cannot speak for this policy, which has no support, so it cannot be a "
+            "baseline. Use a log that explores its actions, or set exact = true.",
+        )
+    else:
+        require(now.kept_rows == before.about.kept_rows, identity.OTHER_ROWS)
+        outcome = judge(check, outcome, now, before.about, pairing, own, engine.study.rewards)
+    return outcome, stored.Baseline(now, pairing.choices)
+
+
+def _about(
+    engine: Engine, result: PolicyResult, pairing: Pairing, columns: dict[str, str]
+) -> stored.About:
+    runs, value = engine.runs[0], result.headline.value
+    return stored.About(
+        format=stored.BASELINE_FORMAT,
+        policy=result.policy,
+        learns=runs[0].player.fixed is None,
+        draws=pairing.draws,
+        value=None if value is None else float(f"{value:.6g}"),
+        unsupported=float(f"{result.unsupported:.3g}") if result.bounds else 0.0,
+        weights_off=weights_are_off([run.tally for run in runs]),
+        rows=engine.log.survey.rows,
+        seed=engine.settings.seed,
+        repeats=engine.settings.repeats,
+        settings=identity.settings_of(engine),
+        columns=columns,
+        kept_rows=pairing.kept_rows,
+        decisions=pairing.choices.digest(),
+    )
+
+
+def _inputs(check: Check) -> list[str]:
+    files: list[Any] = [check.log, check.items, check.warm_start, check.decisions, check.users]
+    files += [check.load_policy, check.user_graph]
+    if isinstance(check.policy, str):
+        files.append(check.policy.partition(",")[0].rpartition(":")[0] or None)
+    return [path for each in files for path in paths_of(each)]
+
+
+@contextmanager
+def _naming(check: Check) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"check {check.name!r}: {error}") from error

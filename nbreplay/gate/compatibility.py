@@ -1,0 +1,75 @@
+"""Whether a baseline speaks of this log, read this way. If not, nothing can be compared."""
+
+import json
+from typing import Any
+
+from nbreplay.data.sources.fingerprint import digest
+from nbreplay.errors import InputError, listing, require
+from nbreplay.gate.baseline import UPDATE, About
+from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.setup.command import plain_options
+from nbreplay.replay.setup.start import Options
+
+_ROLES = (
+    "action",
+    "reward",
+    "propensity",
+    "logging_probs",
+    "weight",
+    "candidates",
+    "position",
+    "impression",
+)
+OTHER_ROWS = f"other rows of the log are replayed than the baseline has. {UPDATE}"
+
+
+def settings_of(engine: Engine) -> dict[str, Any]:
+    """Features, items, a warm start and the seed are left out: they are the policy's to change."""
+    log, settings = engine.log, engine.settings
+    actions = {str(place): str(action) for place, action in enumerate(log.catalog.actions)}
+    costs = {str(log.actions.ids[int(at)]): float(log.costs[at]) for at in log.costs.nonzero()[0]}
+    return {
+        "estimators": [recipe.label for recipe in settings.estimators],
+        "reward_model": settings.reward_model.label,
+        "reward_range": settings.reward_range and list(map(float, settings.reward_range)),
+        "action_cost": costs,
+        "learn_from": settings.learn_from,
+        "accept_quantile": float(settings.accept_quantile),
+        "frozen": settings.mode.frozen,
+        "delay": settings.mode.delay,
+        "logging": log.layout.logging,
+        "where": log.options.where,
+        "map": {role: column for role in _ROLES if (column := log.layout.get(role))},
+        "actions": digest(actions),
+    }
+
+
+def require_same_log(about: About, columns: dict[str, str]) -> None:
+    """A column that is new to the log changes no row, so a policy may start to use one."""
+    changed = [name for name, before in about.columns.items() if columns.get(name) != before]
+    if changed:
+        which = "every column" if len(changed) == len(about.columns) else listing(changed, 5)
+        raise InputError(
+            f"the log has changed since the baseline was recorded (in {which}). Restore the log, "
+            f"and give a model's output with --decisions. Or, for a new log: {UPDATE}"
+        )
+
+
+def require_same_settings(about: About, engine: Engine) -> None:
+    """A setting that the baseline lacks is newer than it, and counts as its default."""
+    now = settings_of(engine)
+    defaults: dict[str, Any] = plain_options(Options()) | {"action_cost": {}}
+    lacking = {name: defaults.get(name) for name in now if name not in about.settings}
+    for name, before in (about.settings | lacking).items():
+        require(
+            now.get(name) == before,
+            f"the baseline was recorded with {name} = {json.dumps(before)}, and the check has "
+            f"{json.dumps(now.get(name))}. Set it back. Or else: {UPDATE}",
+        )
+    repeats = engine.settings.repeats
+    require(
+        not about.learns or repeats == about.repeats,
+        f"the baseline has {about.repeats} repeats of a learner, and the check has {repeats}. "
+        f"Set it back. Or else: {UPDATE}",
+    )
+    require(engine.log.survey.rows == about.rows, OTHER_ROWS)

@@ -1,0 +1,75 @@
+"""The non-inferiority test, over a whole log and over its segments."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+
+from nbreplay.estimators.differences import Difference, pooled
+from nbreplay.estimators.intervals import Z, pad, variance_between
+from nbreplay.gate.outcome import FAIL, PASS, UNDECIDED, SegmentOutcome
+from nbreplay.gate.pairing import Paired
+from nbreplay.gate.segments import Segment
+
+_TAIL = 0.025
+_ENOUGH_Z = 2.8
+"""With an error of M/2.8, four in five harmless changes pass, and a loss of 2M all but never."""
+
+
+def decide(difference: float, low: float, high: float, tolerance: float) -> str:
+    if low >= -tolerance:
+        return PASS
+    return FAIL if high < 0 and difference < -tolerance else UNDECIDED
+
+
+def rows_for(effect: float, variance: float, jump: float) -> int | None:
+    """How many rows resolve an effect, from one row's variance and from what it can weigh."""
+    rows = _ENOUGH_Z**2 * (variance + effect * jump) / effect**2 if effect > 1e-150 else math.inf
+    if not rows < 1e18:
+        return None
+    step = 10 ** max(int(math.log10(max(rows, 1))) - 1, 0)
+    return int(math.ceil(rows / step) * step)
+
+
+def margin_for(rows: int, variance: float, jump: float) -> float:
+    """The inverse of `rows_for`."""
+    return pad(math.sqrt(variance / rows), jump / rows, _ENOUGH_Z)
+
+
+def rows_needed(
+    differences: Sequence[Difference], rows: int, difference: float, tolerance: float
+) -> int | None:
+    """Enough to resolve the tolerance; if the log already is, then the distance to a verdict."""
+    values, errors, jumps = zip(*(each.spread() for each in differences), strict=True)
+    variance = statistics.fmean(error**2 for error in errors) + variance_between(values) / Z**2
+    per_row = variance * rows, statistics.fmean(jumps) * rows
+    enough = rows_for(tolerance, *per_row)
+    if enough is not None and enough > rows:
+        return enough
+    distance = difference + tolerance if difference > -tolerance else -difference
+    further = rows_for(distance, *per_row)
+    return None if further is None else max(further, 2 * rows)
+
+
+def judge_segments(
+    parts: Mapping[Segment, Paired], margin: float, slack: float
+) -> list[SegmentOutcome]:
+    """A segment fails when its loss is significant by Holm's procedure, and over its own margin.
+
+    Args:
+        slack: what choices without support could add to the whole log's summed difference.
+    """
+
+    def interval(segment: Segment, tail: float) -> tuple[float, float, float]:
+        value, low, high = pooled(parts[segment].differences, tail)
+        return value, low - slack / parts[segment].rows, high + slack / parts[segment].rows
+
+    standing = set(parts)
+    while losers := {each for each in standing if interval(each, _TAIL / len(standing))[2] < 0}:
+        standing -= losers
+    found = []
+    for segment, part in parts.items():
+        (value, low, high), tolerance = interval(segment, _TAIL), margin * abs(part.baseline_value)
+        fails = segment not in standing and value < -tolerance
+        verdict = FAIL if fails else PASS if low >= -tolerance else "thin"
+        found.append(SegmentOutcome(*segment, part.rows, value, low, high, tolerance, verdict))
+    return sorted(found, key=lambda each: (each.verdict != FAIL, each.difference))

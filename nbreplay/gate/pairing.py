@@ -1,0 +1,126 @@
+"""Watches a pass over the log: keeps the policy's choices, and pairs them with the baseline's."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nbreplay.arrays import Array, Floats, Ints
+from nbreplay.data.batch import Batch
+from nbreplay.data.source import ROW
+from nbreplay.estimators.differences import Difference, Side
+from nbreplay.gate.baseline import PRECISION, Baseline, Choices, rounded
+from nbreplay.gate.outcome import Change
+from nbreplay.gate.segments import Segment, Segments
+from nbreplay.policies.fixed.basic import Logged
+from nbreplay.policies.sampling.sampler import Plan
+from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.engine.runs import Scene, Step
+
+_CHANGES_SHOWN = 10
+
+
+class Paired:
+    """Some rows' difference from the baseline under each seed, and the baseline's value there."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._mean = engine.log.mean_reward
+        modelled = engine.study.modelled
+        self.differences = [
+            Difference(engine.study.rewards, self._mean, modelled) for _ in engine.settings.seeds
+        ]
+        self._modelled, self._earned, self._events, self.rows = modelled, 0.0, 0.0, 0
+
+    def add(self, repeat: int, new: Side, old: Side, propensity: Floats) -> None:
+        self.differences[repeat].add(new, old, propensity)
+        rows = old.rows
+        scores = self._mean + rows.weight * (rows.reward - self._mean)
+        if self._modelled and old.distribution is not None:
+            scores = rows.direct + rows.weight * rows.error
+        self._earned += float(rows.size @ scores)
+        self._events += float(rows.size.sum())
+        self.rows += len(scores) * (repeat == 0)
+
+    @property
+    def baseline_value(self) -> float:
+        return self._earned / self._events
+
+
+class Pairing:
+    """A baseline keeps only the drawn action and a rounded π of the logged one. The policy is cut
+    down to the same, so that unchanged code differs by exactly 0.
+
+    Attributes:
+        changed: the number of rows on which they differ under any seed.
+        changes: the first of those.
+    """
+
+    def __init__(self, engine: Engine, baseline: Baseline | None, segments: Segments) -> None:
+        self._engine, self._baseline, self._segments = engine, baseline, segments
+        self.reads = (*segments.reads, *engine.log.layout.named(["event_id"]))
+        self.choices = Choices.empty(engine.settings.repeats, engine.log.survey.rows)
+        self.whole, self.parts = Paired(engine), dict[Segment, Paired]()
+        self.changed, self.changes = 0, list[Change]()
+        self._rows, player = hashlib.sha256(), engine.runs[0][0].player
+        self.draws = player.knows_all_actions and not isinstance(player.policy, Logged)
+
+    @property
+    def kept_rows(self) -> str:
+        return self._rows.hexdigest()[:32]
+
+    def meet(self, batch: Batch) -> None:
+        pass
+
+    def begin(self, scene: Scene, plan: Plan) -> None:
+        self._rows.update(scene.batch.frame[ROW].to_numpy().astype("<i8").data)
+        self._groups = list(self._segments(scene.batch))
+        self._differs = np.zeros(len(scene.batch), dtype=np.bool_)
+
+    def see(self, scene: Scene, repeat: int, steps: Sequence[Step]) -> None:
+        batch, out = scene.batch, steps[0].decisions
+        now = out.chosen, rounded(out.probability)
+        self.choices.chosen[repeat, batch.row], self.choices.probability[repeat, batch.row] = now
+        if self._baseline is None:
+            return
+        stored, at = self._baseline.choices, (repeat % self._baseline.about.repeats, batch.row)
+        before = stored.chosen[at], stored.probability[at]
+        self._note_changes(batch, repeat, before, now)
+        new = _side(scene, *now, self.draws)
+        old = _side(scene, *before, self._baseline.about.draws)
+        self.whole.add(repeat, new, old, batch.propensity)
+        for segment, rows in self._groups:
+            if segment not in self.parts:
+                self.parts[segment] = Paired(self._engine)
+            self.parts[segment].add(repeat, new.take(rows), old.take(rows), batch.propensity[rows])
+
+    def _note_changes(
+        self, batch: Batch, repeat: int, before: tuple[Array, Array], now: tuple[Array, Array]
+    ) -> None:
+        moved = ~np.isclose(now[1], before[1], rtol=1.5 * PRECISION, atol=1e-6)
+        fresh = np.flatnonzero(((now[0] != before[0]) | moved) & ~self._differs)
+        self._differs[fresh] = True
+        self.changed += len(fresh)
+        event = self._engine.log.layout.get("event_id")
+        for at in map(int, fresh[:_CHANGES_SHOWN]):
+            actions = (self._action(batch, at, each[0][at]) for each in (before, now))
+            shares = (float(f"{each[1][at]:.4g}") for each in (before, now))
+            name = str(batch.frame[event][at]) if event else None
+            self.changes.append(Change(int(batch.frame[ROW][at]), name, repeat, *actions, *shares))
+        self.changes = sorted(self.changes, key=lambda change: change.row)[:_CHANGES_SHOWN]
+
+    def _action(self, batch: Batch, row: int, place: int) -> Any:
+        return (
+            None if place < 0 else self._engine.log.actions.ids[int(batch.candidates[row, place])]
+        )
+
+
+def _side(scene: Scene, chosen: Ints, probability: Array, draws: bool) -> Side:
+    batch = scene.batch
+    drawn = np.arange(batch.candidates.shape[1]) == chosen[:, None]
+    direct = scene.logger.direct
+    if scene.predicted is not None:
+        direct = (scene.predicted * drawn).sum(axis=1)
+    rows = replace(scene.logger, weight=probability / batch.propensity, direct=direct)
+    return Side(rows, drawn.astype(np.float64) if draws else None)

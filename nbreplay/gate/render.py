@@ -1,0 +1,112 @@
+"""The gate's outcome for a terminal, a pull request, and a CI system's test view."""
+
+from xml.etree import ElementTree
+
+from nbreplay.gate.outcome import FAIL, UNDECIDED, Checked, Outcome, SegmentOutcome
+from nbreplay.replay.results.render import number_format
+from nbreplay.reports.render import group_name
+from nbreplay.tables import Piece, Table, printable, render_pieces
+
+_HEADINGS = {0: "passed", 1: "failed", 3: "could not decide"}
+_CSV = (
+    *("name", "policy", "verdict", "exit_code", "rows", "value", "baseline_value"),
+    *("difference", "low", "high", "tolerance", "rows_needed", "changed"),
+)
+
+
+def gate_pieces(found: Checked) -> list[Piece]:
+    if _recording(found):
+        rows = [
+            (c.name, c.verdict, _value(c.value), f"{c.rows:,}", c.repeats) for c in found.checks
+        ]
+        return [Table(("check", "baseline", "value", "rows", "repeats"), rows, (2, 3, 4))]
+    header = ("check", "verdict", "value", "baseline", "difference", "95% interval", "tolerated")
+    lines = [
+        (c.name, _verdict(c), _value(c.value), _value(c.baseline_value), *_figures(c))
+        for c in found.checks
+    ]
+    details = [piece for each in found.checks for piece in _details(each)]
+    return [Table(header, lines, (2, 3, 4, 5, 6)), *details]
+
+
+def warning_lines(found: Checked) -> list[str]:
+    return [f"warning: {each.name}: {text}" for each in found.checks for text in each.warnings]
+
+
+def as_markdown(found: Checked) -> str:
+    heading = "baselines" if _recording(found) else f"the gate {_HEADINGS[found.exit_code]}"
+    body = render_pieces([*gate_pieces(found), *warning_lines(found)], "markdown")
+    return f"### nbreplay: {heading}\n\n{body}\n"
+
+
+def as_csv(found: Checked) -> str:
+    return Table(_CSV, [[getattr(each, name) for name in _CSV] for each in found.checks]).csv()
+
+
+def as_junit(found: Checked) -> str:
+    """An undecided check is a failure where it stops the build, and else is skipped."""
+    failures = sum(each.exit_code != 0 for each in found.checks)
+    skipped = sum(each.verdict == UNDECIDED and each.exit_code == 0 for each in found.checks)
+    counts = {"tests": len(found.checks), "failures": failures, "errors": 0, "skipped": skipped}
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", {k: str(v) for k, v in counts.items()})
+    suite.set("name", "nbreplay")
+    for each in found.checks:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname="nbreplay.check", name=printable(each.name)
+        )
+        message = printable(" ".join(each.reasons))
+        if each.exit_code:
+            ElementTree.SubElement(case, "failure", type=each.verdict, message=message)
+        elif each.verdict == UNDECIDED:
+            ElementTree.SubElement(case, "skipped", message=message)
+        alone = Checked([each])
+        text = render_pieces([*gate_pieces(alone), *warning_lines(alone)], "table", 120)
+        ElementTree.SubElement(case, "system-out").text = text
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode() + "\n"  # type: ignore[no-any-return]
+
+
+def _recording(found: Checked) -> bool:
+    return found.checks[0].verdict in ("recorded", "unchanged")
+
+
+def _verdict(outcome: Outcome) -> str:
+    changed = {0: " (let through)", 1: " (fails)"} if outcome.verdict == UNDECIDED else {}
+    return outcome.verdict + changed.get(outcome.exit_code, "")
+
+
+def _value(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4g}"
+
+
+def _figures(of: Outcome | SegmentOutcome) -> tuple[str, str, str]:
+    if of.low is None or of.high is None:
+        return "-", "-", "-"
+    number = number_format([of.high - of.low, of.tolerance or 0])
+    loss = "-" if of.tolerance is None else number(-of.tolerance)
+    return number(of.difference), f"{number(of.low)} to {number(of.high)}", loss
+
+
+def _details(outcome: Outcome) -> list[Piece]:
+    if outcome.exit_code == 0 and not outcome.changed:
+        return []
+    pieces: list[Piece] = [f"{outcome.name}: {' '.join(outcome.reasons)}"]
+    if failed := [each for each in outcome.segments if each.verdict == FAIL]:
+        header = ("segment", "rows", "difference", "95% interval", "tolerated")
+        rows = [
+            (f"{s.column} = {group_name(s.value)}", f"{s.rows:,}", *_figures(s)) for s in failed
+        ]
+        pieces.append(Table(header, rows, (1, 2, 3, 4)))
+    if outcome.changes:
+        lines = [
+            (
+                f"{c.row:,}" + (f" ({c.event_id})" if c.event_id else ""),
+                *(c.repeat, group_name(c.before), group_name(c.now)),
+                f"{c.probability_before:g} to {c.probability_now:g}",
+            )
+            for c in outcome.changes
+        ]
+        names = ("row", "repeat", "chose before", "chooses now", "probability of the logged action")
+        pieces.append(Table(names, lines))
+    return pieces

@@ -1,0 +1,101 @@
+"""`sample`: a fixed part of a log that is large enough for a margin."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nbreplay.data.ids import as_ids
+from nbreplay.data.log import Log
+from nbreplay.data.schema.footer import Written, write_log
+from nbreplay.data.schema.roles import LogOptions
+from nbreplay.data.source import ROW
+from nbreplay.errors import InputError, require
+from nbreplay.estimators.intervals import reward_range
+from nbreplay.gate.noninferiority import margin_for, rows_for
+from nbreplay.kernels.hashing import hash_fraction
+from nbreplay.storage.atomic import refuse_overwrite
+from nbreplay.storage.paths import PathLike, paths_of
+
+_LUCK = 1.4
+"""The spread between five repeats of a learner adds about this much to the variance."""
+
+
+def sample(
+    log: Any,
+    output: PathLike,
+    *,
+    margin: float = 0.02,
+    changed: float = 1.0,
+    rows: int | None = None,
+    map: Mapping[str, str] | None = None,
+    features: Sequence[str] | None = None,
+    items: Any = None,
+    logging: str | None = None,
+    where: str | None = None,
+    on_invalid: str = "stop",
+    user_key: Sequence[str] | None = None,
+) -> Written:
+    """Write the rows of those users whose hash is under a threshold, in their order.
+
+    Without users the hash is of the impression, the event id or the row's number. A smaller
+    sample is always part of a larger one. The other keywords are those of `evaluate`.
+
+    Args:
+        margin: the relative loss that a check on the sample must be able to decide.
+        changed: the largest share of decisions that a change to the policy will alter.
+        rows: about this many rows, whatever the margin asks for.
+    """
+    require(0 < margin < 1, "--margin must be between 0 and 1. A margin of 2% is 0.02.")
+    require(0 < changed <= 1, "--changed must be over 0 and at most 1.")
+    require(rows is None or rows >= 1, "--rows must be at least 1.")
+    refuse_overwrite(output, [*paths_of(log), items])
+    options = LogOptions(map or {}, features, items, logging, where, on_invalid, {}, user_key)
+    opened = Log(log, options)
+    refuse_overwrite(output, opened.source.files)
+    require(
+        opened.layout.logging != "estimate" or rows is not None,
+        "without logged propensities a sample cannot be sized for a margin. Give --rows.",
+    )
+    value, per_row = abs(opened.mean_reward), _row_noise(opened, changed)
+    needed = rows_for(margin * value, *per_row) if math.isfinite(sum(per_row)) else None
+    share = (rows or needed or math.inf) / opened.survey.rows
+    kept = write_log(output, _frames(opened, share), opened.own_layout)
+    found = list(opened.warnings().values())
+    if needed is not None and (rows or opened.survey.rows) < needed:
+        found.append(
+            f"A margin of {100 * margin:g}% takes about {needed:,} rows. With {kept:,}, a change "
+            f"to {changed:.0%} of the decisions can be judged to about "
+            f"{margin_for(kept, *per_row) / value:.1%}. Smaller changes need fewer: see --changed."
+        )
+    elif not value:
+        found.append("The mean reward is 0, so no relative margin can be resolved.")
+    return Written(str(output), kept, len(opened.actions), found)
+
+
+def _row_noise(log: Log, changed: float) -> tuple[float, float]:
+    """One row's variance and jump in the difference of two policies that pick any two actions."""
+    survey, noise, weight = log.survey, 0.0, 0.0
+    for batch in log.batches(features=False):
+        noise += float(np.square(batch.weight * (batch.reward - log.mean_reward)).sum())
+        weight += float(batch.weight @ (1 / (batch.propensity**2 * batch.count)))
+    low, high = reward_range(survey.lowest_reward, survey.highest_reward, survey.binary, None)
+    variance, weight = noise * survey.rows / survey.events**2, weight / survey.events
+    return _LUCK * 2 * changed * weight * variance, (high - low) * weight
+
+
+def _frames(log: Log, share: float) -> Iterator[pl.DataFrame]:
+    names, held, written = log.own_columns, list[pl.DataFrame](), 0
+    key = [*log.layout.named(["user", "impression", "event_id"]), ROW][0]
+    for batch in log.batches(features=False, columns=names):
+        ids = as_ids(batch.frame[key]).cast(pl.String).fill_null(batch.frame[ROW].cast(pl.String))
+        held.append(batch.frame[names].filter(hash_fraction(ids) < share))
+        if (height := sum(frame.height for frame in held)) >= 1 << 15:
+            yield pl.concat(held)
+            held, written = [], written + height
+    if any(frame.height for frame in held):
+        yield pl.concat(held)
+    elif not written:
+        raise InputError(f"{log.name}: no user falls into so small a sample. Ask for more rows.")

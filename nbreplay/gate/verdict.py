@@ -1,0 +1,119 @@
+"""From a finished pass to a check's verdict, with its reasons in words."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from nbreplay.errors import listing
+from nbreplay.estimators.differences import pooled
+from nbreplay.estimators.intervals import Range
+from nbreplay.gate.baseline import About
+from nbreplay.gate.config import Check
+from nbreplay.gate.noninferiority import decide, judge_segments, rows_needed
+from nbreplay.gate.outcome import EXIT_CODES, FAIL, PASS, UNDECIDED, Outcome
+from nbreplay.gate.pairing import Pairing
+from nbreplay.replay.results.result import PolicyResult
+
+_BLOCKED = "blocked"
+"""Undecided for a cause that more rows would not cure, so no setting turns it into a pass."""
+Finding = tuple[str, str]
+
+
+def judge(
+    check: Check,
+    outcome: Outcome,
+    now: About,
+    before: About,
+    pairing: Pairing,
+    result: PolicyResult,
+    rewards: Range,
+) -> Outcome:
+    outcome = replace(outcome, baseline_value=before.value, changed=pairing.changed)
+    tolerance = None if before.value is None else check.margin * abs(before.value)
+    if now.value is None and not check.exact:
+        findings = [(_BLOCKED, "The log cannot speak for this policy, which has no support.")]
+    elif not pairing.changed:
+        outcome = replace(outcome, difference=0.0, low=0.0, high=0.0, tolerance=tolerance)
+        findings = [(PASS, "Every decision is the baseline's.")]
+    elif check.exact:
+        outcome = replace(outcome, changes=pairing.changes)
+        findings = [(FAIL, f"The decisions differ in {pairing.changed:,} of {now.rows:,} rows.")]
+    elif tolerance is None:
+        findings = [(_BLOCKED, "The log cannot speak for the baseline, which has no support.")]
+    else:
+        slack = (now.unsupported + before.unsupported) * (
+            max(rewards.high, 0) - min(rewards.low, 0)
+        )
+        outcome, findings = _test(check, outcome, pairing, tolerance, slack)
+        if doubts := list(_doubts(now, before)):
+            reliable = not (now.weights_off or before.weights_off)
+            findings = [each for each in findings if each[0] == FAIL and reliable] + doubts
+            outcome = replace(outcome, rows_needed=None)
+    findings += _floors(check, result)
+    found = {verdict for verdict, _ in findings}
+    worst = next(verdict for verdict in (FAIL, _BLOCKED, UNDECIDED, PASS) if verdict in found)
+    verdict = counts_as = UNDECIDED if worst == _BLOCKED else worst
+    if verdict == UNDECIDED and (worst, check.undecided) != (_BLOCKED, PASS):
+        counts_as = check.undecided
+    return replace(
+        outcome,
+        verdict=verdict,
+        exit_code=EXIT_CODES[counts_as],
+        reasons=[text for _, text in findings],
+        rows_needed=outcome.rows_needed if verdict == UNDECIDED else None,
+    )
+
+
+def _test(
+    check: Check, outcome: Outcome, pairing: Pairing, tolerance: float, slack: float
+) -> tuple[Outcome, list[Finding]]:
+    value, low, high = pooled(pairing.whole.differences)
+    low, high, needed = low - slack, high + slack, None
+    verdict, margin = decide(value, low, high, tolerance), f"the margin of {100 * check.margin:g}%"
+    if verdict == PASS:
+        text = f"On the whole log, a loss of more than {margin} is ruled out."
+    elif verdict == FAIL:
+        text = f"It is worse than the baseline, by more than {margin}."
+    else:
+        needed = rows_needed(pairing.whole.differences, outcome.rows, value, tolerance)
+        text = f"{outcome.rows:,} rows can neither show nor rule out a loss of more than {margin}."
+        text += f" It would take about {needed:,} rows, or a wider margin." if needed else ""
+        text += " More repeats help too." * (outcome.repeats > 1)
+    findings = [(verdict, text)]
+    segments = judge_segments(pairing.parts, check.margin, slack * outcome.rows)
+    for kind, words in ((FAIL, "It is worse for"), ("thin", "There are too few rows to clear")):
+        for column in dict.fromkeys(each.column for each in segments):
+            values = [s.value for s in segments if (s.column, s.verdict) == (column, kind)]
+            if values:
+                said = f"{words} {column} {listing(values, 8)}."
+                findings.append((FAIL if kind == FAIL else PASS, said))
+    numbers = {"difference": value, "low": low, "high": high, "tolerance": tolerance}
+    return replace(outcome, rows_needed=needed, segments=segments, **numbers), findings  # type: ignore[arg-type]
+
+
+def _doubts(now: About, before: About) -> Iterator[Finding]:
+    if now.unsupported > 0:
+        yield (
+            _BLOCKED,
+            (f"It cannot pass: {now.unsupported:.2%} of its choices have no support in the log."),
+        )
+    for whose, about in (("its", now), ("the baseline's", before)):
+        if about.weights_off:
+            yield (
+                _BLOCKED,
+                (
+                    f"It cannot pass: {whose} weights do not average 1, so the propensities are "
+                    "wrong or support is missing."
+                ),
+            )
+
+
+def _floors(check: Check, result: PolicyResult) -> Iterator[Finding]:
+    found, size = result.headline, result.effective_sample_size or 0.0
+    if (floor := check.min_value) is not None and found.value is None:
+        yield _BLOCKED, f"It has no value to hold against the floor of {floor:g}."
+    elif floor is not None and found.value is not None and found.value < floor:
+        unsure = found.high is not None and found.high >= floor
+        text = f"Its value of {found.value:.4g} is under the floor of {floor:g}"
+        yield (UNDECIDED, f"{text}, though its interval is not.") if unsure else (FAIL, f"{text}.")
+    if (floor := check.min_effective_sample_size) is not None and size < floor:
+        yield FAIL, f"Its effective sample size of {size:,.0f} is under the floor of {floor:,.0f}."

@@ -1,0 +1,92 @@
+"""Running every check in one pass."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from nbreplay.data.log import Log
+from nbreplay.data.schema.roles import LogOptions
+from nbreplay.errors import require
+from nbreplay.estimators.models.propensities import estimate_propensities
+from nbreplay.inspection.check import Check, Finding
+from nbreplay.inspection.drift import Drift
+from nbreplay.inspection.duplicates import Duplicates
+from nbreplay.inspection.leaks import leaks
+from nbreplay.inspection.ntk import neural_tangent_kernel, sample_vectors
+from nbreplay.inspection.overlap import Overlap
+from nbreplay.inspection.propensities import Frequencies, Predictability
+from nbreplay.inspection.result import KERNEL_ROWS, Column, Inspection
+
+
+def inspect(
+    log: Any,
+    *,
+    lift: float = 0.05,
+    map: Mapping[str, str] | None = None,
+    features: Sequence[str] | None = None,
+    items: Any = None,
+    logging: str | None = None,
+    where: str | None = None,
+    on_invalid: str = "stop",
+) -> Inspection:
+    """Describe a log, and look for what would make an evaluation on it wrong.
+
+    Args:
+        lift: the relative gain over the logger that the log should be long enough to detect.
+
+    The other arguments are those of `nbreplay.evaluate`.
+    """
+    require(1e-9 <= lift < math.inf, "--lift must be positive, such as 0.05 for 5%.")
+    options = LogOptions(map or {}, features, items, logging, where, on_invalid)
+    opened = Log(log, options, need_propensities=False)
+    layout, survey = opened.layout, opened.survey
+    found = [Finding(check, text) for check, text in opened.warnings().items()]
+    found += _where_propensities_come_from(opened)
+    known = layout.has_propensities
+    overlap, duplicates = Overlap(opened), Duplicates(opened)
+    checks: list[Check] = [overlap] if known else []
+    if layout.logging != "estimate":
+        checks += [Frequencies(opened)] if known else []
+        checks += [Predictability(opened)] if layout.feature_columns or not known else []
+    checks += [duplicates, Drift(opened)]
+    columns = [*duplicates.reads, *layout.named(["logging_probs"])]
+    for batch in opened.batches(features=True, columns=columns):
+        for check in checks:
+            check.add(batch)
+    found += [*(finding for check in checks for finding in check.findings()), *leaks(opened)]
+    roles = dict.fromkeys(layout.features or (), "feature") | {
+        c: r for r, c in layout.columns.items()
+    }
+    needed = overlap.rows_to_detect(lift) if known else None
+    accepted = survey.smallest_propensity * survey.events / survey.largest_weight
+    dimension = None
+    if opened.context_width + opened.arm_width > 1:
+        vectors = sample_vectors(opened, KERNEL_ROWS)
+        dimension = neural_tangent_kernel(vectors).effective_dimension
+    return Inspection(
+        name=opened.name,
+        rows=survey.rows,
+        actions=len(opened.actions),
+        users=len(opened.users) if opened.users else None,
+        slots=survey.slots,
+        mean_reward=opened.mean_reward,
+        columns=[Column(c, str(dtype), roles.get(c)) for c, dtype in opened.source.schema.items()],
+        findings=found,
+        lift=lift,
+        effective_dimension=dimension,
+        smallest_propensity=survey.smallest_propensity if known else None,
+        accepted_rows=round(accepted) if known else None,
+        rows_needed=needed,
+        more_rows_needed=None if needed is None else max(needed - survey.rows, 0),
+    )
+
+
+def _where_propensities_come_from(log: Log) -> Iterator[Finding]:
+    if log.layout.logging == "estimate":
+        yield Finding("propensities", estimate_propensities(log).warning)
+    elif not log.layout.has_propensities:
+        yield Finding(
+            "propensities",
+            "The log has no propensities. Name their column with --map propensity=COLUMN, or say "
+            "--logging uniform or --logging estimate.",
+        )

@@ -1,0 +1,80 @@
+"""Whether the logger explored enough: its support, its weights, and the rows that a test takes."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbreplay.data.batch import Batch
+from nbreplay.data.log import Log
+from nbreplay.errors import listing
+from nbreplay.estimators.accumulators.tails import HEAVY_TAIL
+from nbreplay.estimators.intervals import Z, pad, reward_range
+from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.support import Support
+from nbreplay.estimators.weights import Weights
+from nbreplay.inspection.check import Check, Finding
+
+_LEAST_EFFICIENCY = 0.1
+_POWER_Z = 0.84
+"""An effect this many standard errors beyond the interval's reach is found 80% of the time."""
+
+
+class Overlap(Check):
+    """Judged for the uniform policy, which stands for an average one."""
+
+    def __init__(self, log: Log) -> None:
+        self._log, self._support, self._weights = log, Support(log), Weights()
+        self._unsupported = np.zeros(len(log.actions))
+        self._noise = self._second_moment = self._inverse = 0.0
+
+    def add(self, batch: Batch) -> None:
+        weight, ones = 1 / (batch.propensity * batch.count), np.ones(len(batch))
+        self._weights.add(Observations(batch.reward, weight, ones, ones > 0, ones, ones, None))
+        if (missing := self._support.missing(batch)) is not None:
+            shares = np.repeat(1 / batch.count, missing.sum(axis=1))
+            np.add.at(self._unsupported, batch.candidates[missing], shares)
+        self._noise += float(np.square(batch.weight * (batch.reward - self._log.mean_reward)).sum())
+        self._second_moment += float(batch.weight @ (weight / batch.propensity))
+        self._inverse += float(np.sum(batch.weight / batch.propensity))
+
+    def findings(self) -> Iterator[Finding]:
+        rows, weights = self._log.survey.rows, self._weights
+        if self._unsupported.any():
+            worst = np.argsort(-self._unsupported)[: np.count_nonzero(self._unsupported)]
+            yield Finding(
+                "support",
+                f"{self._unsupported.sum() / rows:.1%} of the offers are actions that the logger "
+                f"never plays there: {listing(self._log.actions.ids.gather(worst), 5)}. "
+                "A policy that picks them gets no value. Explore them, or drop them as candidates.",
+            )
+        efficiency = weights.effective_size / rows
+        if efficiency < _LEAST_EFFICIENCY or weights.tail.index > HEAVY_TAIL:
+            yield Finding(
+                "weights",
+                f"The weights are heavy: for the uniform policy they reach "
+                f"{weights.tail.largest:,.0f}, and the rows are worth {efficiency:.1%} of their "
+                "number. Policies unlike the logger get wide intervals. Have the logger give every "
+                "action a floor.",
+            )
+
+    def rows_to_detect(self, lift: float) -> int | None:
+        """For a deterministic policy against the logger, with 80% power, by the interval that
+        `evaluate` uses and without help from a reward model."""
+        survey = self._log.survey
+        effect = abs(lift * self._log.mean_reward)
+        if not effect or not self._noise:
+            return None
+        low, high = reward_range(survey.lowest_reward, survey.highest_reward, survey.binary, None)
+        size = survey.events / survey.rows
+        variance = (
+            self._noise / survey.rows / size**2 * max(self._second_moment / survey.events - 1, 0)
+        )
+        jump = (high - low) * max(self._inverse, self._second_moment) / survey.events
+        fewest, most = 1.0, 1e30
+        for _ in range(100):
+            rows = math.sqrt(fewest * most)
+            error = math.sqrt(variance / rows)
+            enough = pad(error, jump / rows, Z) + _POWER_Z * error <= effect
+            fewest, most = (fewest, rows) if enough else (rows, most)
+        return math.ceil(most)

@@ -1,0 +1,96 @@
+"""What `inspect` found. The fields are the keys of `inspect --format json`."""
+
+import html
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from nbreplay.inspection.check import Finding
+from nbreplay.tables import Table
+
+KERNEL_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Column:
+    """`role` is a role of the schema, "feature", or None for a column that is not used."""
+
+    name: str
+    type: str
+    role: str | None
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    """The last four numbers are None where the log has no propensities.
+
+    Attributes:
+        effective_dimension: of the neural tangent kernel on 500 contexts; None without features.
+        accepted_rows: how many replay will accept, on average.
+        rows_needed: to tell a policy with this `lift` from the logger, four times in five.
+    """
+
+    name: str
+    rows: int
+    actions: int
+    users: int | None
+    slots: int
+    mean_reward: float
+    columns: list[Column]
+    findings: list[Finding]
+    lift: float
+    effective_dimension: float | None
+    smallest_propensity: float | None
+    accepted_rows: int | None
+    rows_needed: int | None
+    more_rows_needed: int | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        return self._render(lambda table: table.text(100))
+
+    def _repr_html_(self) -> str:
+        return self._render(Table.html, html.escape)
+
+    def _findings(self) -> Table:
+        return Table(("check", "finding"), [(each.check, each.message) for each in self.findings])
+
+    def _render(self, table: Callable[[Table], str], text: Callable[[str], str] = str) -> str:
+        by_role: dict[str, list[str]] = {}
+        for column in self.columns:
+            by_role.setdefault(column.role or "not used", []).append(column.name)
+        roles = [
+            (role, ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else ""))
+            for role, names in by_role.items()
+        ]
+        facts = [
+            ("rows", f"{self.rows:,}"),
+            ("actions", f"{self.actions:,}"),
+            *([("users", f"{self.users:,}")] if self.users else []),
+            *([("slots", f"{self.slots:,}")] if self.slots > 1 else []),
+            ("mean reward", f"{self.mean_reward:.4g}"),
+        ]
+        if self.effective_dimension:
+            of = f"effective dimension of {min(self.rows, KERNEL_ROWS)} contexts"
+            facts.append((of, f"{self.effective_dimension:.1f}"))
+        if self.smallest_propensity:
+            facts.append(("smallest propensity", f"{self.smallest_propensity:.3g}"))
+            facts.append(("rows that replay will accept", f"about {self.accepted_rows:,}"))
+        if self.rows_needed:
+            short = self.more_rows_needed
+            more = f"{_roughly(short)} more" if short else "it has enough"
+            facts.append(
+                (
+                    f"rows to detect a lift of {100 * self.lift:.3g}%",
+                    f"about {_roughly(self.rows_needed)}: {more}",
+                )
+            )
+        tables = Table((self.name, ""), facts), Table(("role", "columns"), roles)
+        verdict = table(self._findings()) if self.findings else text("No check found a fault.")
+        return "\n\n".join([*map(table, tables), verdict])
+
+
+def _roughly(count: int) -> str:
+    return f"{round(count, 2 - len(str(count))):,}"

@@ -1,0 +1,60 @@
+"""Vector operations for kernels, over the first `length` entries."""
+
+import math
+
+import numpy as np
+
+from nbreplay.arrays import Floats
+from nbreplay.kernels.jit import inlined, vectorised
+from nbreplay.kernels.simd import LANES, load, multiply_add, repeated, total
+
+STRIDE = 16
+"""The entries that one turn of a vectorised loop takes. What is left over goes one by one."""
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    block = np.zeros(math.prod(shape) + 7)
+    return block[-block.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
+
+
+@vectorised
+def dot(left: Floats, right: Floats, length: int) -> float:
+    total = 0.0
+    for i in range(length):
+        total += left[i] * right[i]
+    return total
+
+
+@inlined
+def two_dots(one: Floats, other: Floats, right: Floats, length: int) -> tuple[float, float]:
+    """A quarter fewer loads than two calls of `dot`, and loads are what they wait for."""
+    first = second = repeated(0.0)
+    at = 0
+    while at < length:
+        shared = load(right, at, length - at)
+        first = multiply_add(load(one, at, length - at), shared, first)
+        second = multiply_add(load(other, at, length - at), shared, second)
+        at += LANES
+    return total(first), total(second)
+
+
+@inlined
+def two_long_dots(one: Floats, other: Floats, right: Floats) -> tuple[float, float]:
+    """For a length that is a multiple of `STRIDE`. Four sums, so that none waits for the last."""
+    first = second = third = fourth = repeated(0.0)
+    for turn in range(len(right) // STRIDE):
+        at, then = turn * STRIDE, turn * STRIDE + LANES
+        left, rest = load(right, at, LANES), load(right, then, LANES)
+        first = multiply_add(load(one, at, LANES), left, first)
+        second = multiply_add(load(other, at, LANES), left, second)
+        third = multiply_add(load(one, then, LANES), rest, third)
+        fourth = multiply_add(load(other, then, LANES), rest, fourth)
+    ones = repeated(1.0)
+    return total(multiply_add(first, ones, third)), total(multiply_add(second, ones, fourth))
+
+
+@vectorised
+def add_scaled(target: Floats, times: float, values: Floats, length: int) -> None:
+    for i in range(length):
+        target[i] += times * values[i]

@@ -1,0 +1,1 @@
+"""The neural policies' networks, their gradients, and their training."""

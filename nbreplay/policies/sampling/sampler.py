@@ -1,0 +1,376 @@
+"""The one sampler: it turns a policy's description of its choice into an action and probabilities.
+
+All policies read the same draws at the same row, so comparisons between them are paired.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nbreplay.arrays import Floats, Ints, Mask, frozen
+from nbreplay.kernels.algebra import dot
+from nbreplay.kernels.jit import entry, inlined, kernel
+from nbreplay.kernels.random import normal_quantile, uniform
+from nbreplay.kernels.simd import LANES, load, scaled, store
+from nbreplay.policies.sampling.slots import add_greedy_shares, race_share
+
+GREEDY, GAUSSIAN, PROBABILITIES, CORRELATED = range(4)
+INVALID = -2
+_CORRELATED_DRAWS = 32
+# Each use of a row's draws has its own range of indices.
+_PICK, _EXPLORE, _OFFSET, _NOISE = (use << 48 for use in range(4))
+
+
+class Plan(NamedTuple):
+    """What the replay asks of a policy on a batch. Arrays have an entry per row.
+
+    Attributes:
+        key: the stream of the actions' draws.
+        weigh: whether the draw and probabilities are wanted, or only which rows are accepted.
+        by_probability: accept when the hurdle is under π(a), whatever action is drawn.
+        exploit: play the greatest estimate, without bonus, noise or ε.
+        scored: rows on which the policy chooses.
+        hurdle: u·p/c. A row is accepted when the policy matches it and this is under 1.
+        taught: rows that the policy learns from even if they are rejected.
+        due: the index of the row after which this row's reward is known.
+        draw_row: the row whose draws this row uses: the first of its impression.
+    """
+
+    key: int
+    weigh: bool
+    by_probability: bool
+    exploit: bool
+    scored: Mask
+    hurdle: Floats
+    taught: Mask
+    due: Ints
+    draw_row: Ints
+    slot: Ints
+    count: Ints  # type: ignore[assignment]
+    logged: Ints
+
+    @classmethod
+    def plain(cls, row: Ints, count: Ints, played: Ints, learn: bool) -> "Plan":
+        """It accepts nothing, and either scores every row or learns from every row."""
+        n = len(row)
+        arrays = (
+            *(np.full(n, not learn), np.ones(n), np.full(n, learn), np.arange(n)),
+            *(row, np.zeros(n, dtype=np.int64), count, played),
+        )
+        return cls(0, False, False, False, *map(frozen, arrays))
+
+
+ROW, END, WAITING, AWAITED = range(4)
+
+
+class Cursor:
+    """How far a kernel has come through a batch. It stops at END, or when nothing is AWAITED.
+
+    ROW is the next row to decide. The rows from WAITING up to it are the queue of rewards that
+    are not yet due. AWAITED counts down the rewards until the policy must be updated.
+    """
+
+    def __init__(self, awaited: int = 1 << 62) -> None:
+        self.values = np.array([0, 0, 0, awaited])
+
+    @property
+    def row(self) -> int:
+        return int(self.values[ROW])
+
+    @property
+    def waiting(self) -> int:
+        return int(self.values[WAITING])
+
+    @property
+    def awaited(self) -> int:
+        return int(self.values[AWAITED])
+
+    @awaited.setter
+    def awaited(self, rewards: int) -> None:
+        self.values[AWAITED] = rewards
+
+    def until(self, end: int) -> Ints:
+        self.values[END] = end
+        return self.values
+
+    def owes(self, plan: Plan) -> bool:
+        """Whether a reward is due before the next row may be decided."""
+        return self.waiting < self.row and bool(plan.due[self.waiting] < self.row)
+
+    def finished(self, plan: Plan) -> bool:
+        return self.row == len(plan.due) and not self.owes(plan)
+
+
+class Decisions(NamedTuple):
+    """What a policy did on a batch.
+
+    Attributes:
+        chosen: [n] the drawn action's place among the candidates; -1 where there is none.
+        probability: [n] π of the logged action, or an unbiased estimate of it.
+        distribution: [n, K] π, or an unbiased estimate of it such as the drawn action alone.
+            A row sums to less than 1 where the policy wants an action that is not on offer.
+        cluster: [n] the user's cluster as the policy saw it before the row; -1 for none.
+        form: [n] the kind of choice, if it is to be explained.
+        estimates, bonuses: [n, K] the scores' two parts, with K = 0 unless they are to be
+            explained. A random score's bonus is its standard deviation.
+    """
+
+    chosen: Ints
+    accepted: Mask
+    probability: Floats
+    distribution: Floats
+    cluster: Ints
+    form: Ints
+    estimates: Floats
+    bonuses: Floats
+
+    @classmethod
+    def empty(cls, rows: int, width: int, explained: int = 0) -> "Decisions":
+        chosen, cluster = np.full((2, rows), -1)
+        accepted, form = np.zeros(rows, dtype=np.bool_), np.zeros(rows, dtype=np.int64)
+        estimates, bonuses = np.zeros((2, rows, explained))
+        shares = np.zeros(rows), np.zeros((rows, width))
+        return cls(chosen, accepted, *shares, cluster, form, estimates, bonuses)
+
+
+class Scores(NamedTuple):
+    """A choice in the sampler's form, for m rounds.
+
+    Attributes:
+        first: [m, K] estimates, means or probabilities.
+        second: [m, K] bonuses or standard deviations.
+        loadings: [m, K, D].
+        work: [3, max(K + 3, D)] scratch space.
+    """
+
+    kind: int
+    epsilon: float
+    first: Floats
+    second: Floats
+    loadings: Floats
+    work: Floats
+
+    @classmethod
+    def empty(cls, kind: int, epsilon: float, rounds: int, width: int, shared: int) -> "Scores":
+        first, second = np.zeros((2, rounds, width))
+        work = np.zeros((3, max(width + 3, shared)))
+        return cls(kind, float(epsilon), first, second, np.zeros((rounds, width, shared)), work)
+
+
+@inlined
+def _draw_greedy(scores: Floats, count: int, slot: int, epsilon: float, key: int, row: int) -> int:
+    """Fill the slots down to `slot`. A placed action's score is overwritten with NaN."""
+    chosen = 0
+    for filled in range(slot + 1):
+        best, options = -math.inf, count - filled
+        if not (epsilon > 0 and uniform(key, row, _EXPLORE + filled) < epsilon):
+            for b in range(count):
+                best = scores[b] if scores[b] > best else best
+            options = 0
+            for b in range(count):
+                options += scores[b] == best
+                # Without a branch, which would be guessed wrong on every row.
+                chosen += (b - chosen) * (scores[b] == best)
+            if options == 1:
+                scores[chosen] = math.nan
+                continue
+        skip = int(uniform(key, row, _PICK + filled) * options) if options > 1 else 0
+        for b in range(count):
+            if scores[b] >= best:
+                chosen = b
+                if skip == 0:
+                    break
+                skip -= 1
+        scores[chosen] = math.nan
+    return chosen
+
+
+@inlined
+def _pick(odds: Floats, count: int, point: float) -> int:
+    """The candidate under a point, when those with positive odds are laid end to end."""
+    chosen = 0
+    for b in range(count):
+        chosen += (b - chosen) * ((odds[b] > 0) & (point >= 0))
+        point -= odds[b] if odds[b] > 0 else 0.0
+    return chosen
+
+
+@inlined
+def _draw_weighted(odds: Floats, count: int, slot: int, key: int, row: int) -> int:
+    """Draw without replacement. Once the odds are used up, the rest are equally likely."""
+    chosen = 0
+    for filled in range(slot + 1):
+        total = 0.0
+        for b in range(count):
+            total += odds[b] if odds[b] > 0 else 0.0
+        if total == 0:
+            return _draw_greedy(odds, count, slot - filled, 0.0, key, row + (1 << 62))
+        chosen = _pick(odds, count, uniform(key, row, _PICK + filled) * total)
+        odds[chosen] = math.nan
+    return chosen
+
+
+@kernel
+def _add_noise(
+    mean: Floats,
+    sd: Floats,
+    loadings: Floats,
+    count: int,
+    key: int,
+    row: int,
+    draw: int,
+    work: Floats,
+) -> None:
+    """Write one draw of the Gaussian scores to work[0]."""
+    shared, start = loadings.shape[1], _NOISE + (draw << 32)
+    for j in range(shared):
+        work[1, j] = normal_quantile(uniform(key, row, start + j))
+    for b in range(count):
+        work[0, b] = mean[b] + dot(loadings[b], work[1], shared)
+        if sd[b] > 0:
+            work[0, b] += sd[b] * normal_quantile(uniform(key, row, start + shared + b))
+
+
+@kernel
+def _sample_gaussian(
+    mean: Floats,
+    sd: Floats,
+    loadings: Floats,
+    ask: tuple[int, int, int, int, int],
+    out: Floats,
+    work: Floats,
+) -> tuple[int, float]:
+    count, slot, logged, key, row = ask
+    alike, certain = True, True
+    for b in range(count):
+        if not (
+            math.isfinite(mean[b] + sd[b] + dot(loadings[b], loadings[b], loadings.shape[1]))
+            and sd[b] >= 0
+        ):
+            return INVALID, 0.0
+        alike &= mean[b] == mean[0] and sd[b] == sd[0]
+        certain &= sd[b] == 0
+    _add_noise(mean, sd, loadings, count, key, row, 0, work)
+    chosen = _draw_greedy(work[0], count, slot, 0.0, key, row)
+    if not len(out):
+        return chosen, 0.0
+    if loadings.shape[1]:
+        for draw in range(_CORRELATED_DRAWS):
+            _add_noise(mean, sd, loadings, count, key, row, draw, work)
+            add_greedy_shares(work[0], count, slot, 0.0, 1 / _CORRELATED_DRAWS, out, work[2])
+    elif alike or certain:
+        add_greedy_shares(mean, count, slot, 0.0, 1.0, out, work[2])
+    else:
+        out[chosen] = 1.0
+        offset = uniform(key, row, _OFFSET)
+        return chosen, race_share(True, mean, sd, count, slot, logged, offset, work[2])
+    return chosen, out[logged]
+
+
+@kernel
+def _sample_weighted(
+    odds: Floats, ask: tuple[int, int, int, int, int], out: Floats, work: Floats
+) -> tuple[int, float]:
+    count, slot, logged, key, row = ask
+    total, possible = 0.0, 0
+    for b in range(count):
+        total += odds[b] if odds[b] >= 0 else math.nan
+        possible += odds[b] > 0
+        work[0, b] = odds[b]
+    if not abs(total - 1) < 1e-4:
+        return INVALID, 0.0
+    chosen = _draw_weighted(work[0], count, slot, key, row)
+    if not len(out):
+        return chosen, 0.0
+    if slot == 0:
+        for b in range(count):
+            out[b] = odds[b] / total
+        return chosen, out[logged]
+    out[chosen] = 1.0
+    if odds[logged] == 0:
+        return chosen, 1 / (count - possible) if slot >= possible else 0.0
+    offset = uniform(key, row, _OFFSET)
+    return chosen, race_share(False, odds, odds, count, slot, logged, offset, work[2])
+
+
+@kernel
+def _explain(
+    first: Floats, second: Floats, loadings: Floats, count: int, estimates: Floats, bonuses: Floats
+) -> None:
+    shared = loadings.shape[1]
+    for b in range(count):
+        estimates[b], bonuses[b] = first[b], second[b]
+        if shared:
+            bonuses[b] = math.sqrt(second[b] ** 2 + dot(loadings[b], loadings[b], shared))
+
+
+@inlined
+def _accept(plan: Plan, out: Decisions, i: int, share: float, matches: bool) -> None:
+    out.accepted[i] = plan.hurdle[i] < (share if plan.by_probability else 1.0 * matches)
+
+
+@inlined
+def decide(scores: Scores, at: int, plan: Plan, out: Decisions, i: int) -> bool:
+    """Decide row i of the batch from row `at` of the scores. False if they are invalid."""
+    count, slot, logged, row = plan.count[i], plan.slot[i], plan.logged[i], plan.draw_row[i]
+    first, second, work = scores.first[at], scores.second[at], scores.work
+    ask, shares = (count, slot, logged, plan.key, row), out.distribution[i]
+    if out.estimates.shape[1]:
+        out.form[i] = CORRELATED if scores.loadings.shape[2] else scores.kind
+        _explain(first, second, scores.loadings[at], count, out.estimates[i], out.bonuses[i])
+    kind, epsilon = (GREEDY, 0.0) if plan.exploit else (scores.kind, scores.epsilon)
+    if kind == GAUSSIAN:
+        chosen, share = _sample_gaussian(first, second, scores.loadings[at], ask, shares, work)
+    elif kind == PROBABILITIES:
+        chosen, share = _sample_weighted(first, ask, shares, work)
+    else:
+        for b in range(count):
+            work[0, b] = first[b] + (0.0 if plan.exploit else second[b])
+            if math.isnan(work[0, b]):
+                return False
+        share = 0.0
+        if plan.weigh:
+            add_greedy_shares(work[0], count, slot, epsilon, 1.0, shares, work[2])
+            share = shares[logged]
+        chosen = _draw_greedy(work[0], count, slot, epsilon, plan.key, row)
+    out.chosen[i], out.probability[i] = chosen, share
+    _accept(plan, out, i, share, chosen == logged)
+    return chosen != INVALID
+
+
+@entry
+def decide_block(
+    scores: Scores, shift: int, plan: Plan, out: Decisions, records: Ints, cursor: Ints
+) -> bool:
+    """Move a `Cursor` on. Row i has row i + shift of the scores, and shows records[i] rewards.
+
+    False if the scores of the row at which it stops are invalid.
+    """
+    while True:
+        i, waiting = cursor[ROW], cursor[WAITING]
+        while waiting < i and plan.due[waiting] < i:
+            if out.accepted[waiting] or plan.taught[waiting]:
+                cursor[AWAITED] -= records[waiting]
+            waiting += 1
+        cursor[WAITING] = waiting
+        if i == cursor[END] or cursor[AWAITED] <= 0:
+            return True
+        if plan.scored[i] and not decide(scores, i + shift, plan, out, i):
+            return False
+        cursor[ROW] += 1
+
+
+@entry
+def decide_odds(odds: Floats, plan: Plan, out: Decisions) -> None:
+    """Decide a batch from checked probabilities, each row for its own slot and by its own draw."""
+    for i in range(len(odds)):
+        count, logged, total = plan.count[i], plan.logged[i], 0.0
+        for b in range(count):
+            total += odds[i, b]
+        point, times = uniform(plan.key, plan.draw_row[i], _PICK) * total, plan.weigh / total
+        out.chosen[i] = chosen = _pick(odds[i], count, point)
+        for b in range(0, count * plan.weigh, LANES):
+            store(out.distribution[i], b, count - b, scaled(times, load(odds[i], b, count - b)))
+        out.probability[i] = share = times * odds[i, logged]
+        _accept(plan, out, i, share, chosen == logged)

@@ -1,0 +1,106 @@
+"""The probability that an action lands in a slot, for each way of choosing.
+
+A slate is filled from the top with distinct actions; without positions there is only slot 0.
+"""
+
+import math
+
+from nbreplay.arrays import Floats
+from nbreplay.kernels.jit import kernel
+from nbreplay.kernels.random import normal_cdf, normal_quantile
+
+# Bands of an action's own luck, as the chance of being luckier still. They narrow toward the
+# lucky end, where an action with a small probability collects all of it.
+_BANDS = (0.0, 2**-10, 2**-8, 2**-7, 2**-6, 2**-5, 2**-4, 0.125, 0.25, 0.375, 0.5, 0.75, 1.0)
+
+
+@kernel
+def _rank_share(rank: int, count: int, slot: int, epsilon: float, alive: Floats) -> float:
+    """The chance that ε-greedy, slot after slot, puts the action of this rank into `slot`.
+
+    alive[b] is the chance that the action is still unplaced with b better ones left.
+    """
+    if epsilon == 0:
+        return 1.0 if rank == slot else 0.0
+    for better in range(rank + 2):
+        alive[better] = 1.0 if better == rank else 0.0
+    for filled in range(slot):
+        each = epsilon / (count - filled)
+        for better in range(rank + 1):
+            worse_goes = each * max(count - filled - better - 1, 0)
+            better_goes = 1 - epsilon + each * (better + 1)
+            alive[better] = alive[better] * worse_goes + alive[better + 1] * better_goes
+    share: float = (1 - epsilon) * alive[0]
+    for better in range(rank + 1):
+        share += alive[better] * epsilon / (count - slot)
+    return share
+
+
+@kernel
+def add_greedy_shares(
+    scores: Floats, count: int, slot: int, epsilon: float, times: float, out: Floats, work: Floats
+) -> None:
+    """Add `times` the exact distribution of the slot's action to `out`."""
+    ceiling, rank = math.inf, 0
+    while rank <= slot:
+        best, ties = -math.inf, 0
+        for b in range(count):
+            best = max(best, scores[b] if (rank == 0) | (scores[b] < ceiling) else -math.inf)
+        for b in range(count):
+            ties += scores[b] == best
+        share = max(rank + ties - slot - 1, 0) * _rank_share(slot + 1, count, slot, epsilon, work)
+        for tied in range(rank, min(rank + ties, slot + 1)):
+            share += _rank_share(tied, count, slot, epsilon, work)
+        share = times * share / ties
+        for b in range(count):
+            out[b] += share * (scores[b] == best)
+        ceiling, rank = best, rank + ties
+    if epsilon > 0:
+        share = _rank_share(slot + 1, count, slot, epsilon, work)
+        for b in range(count):
+            if scores[b] < ceiling:
+                out[b] += times * share
+
+
+@kernel
+def race_share(
+    gaussian: bool,
+    first: Floats,
+    sd: Floats,
+    count: int,
+    slot: int,
+    action: int,
+    offset: float,
+    beaten: Floats,
+) -> float:
+    """An unbiased estimate of the chance that exactly `slot` others beat `action`.
+
+    The scores are independent: Gaussian with means `first`, or else exponential clocks with
+    rates `first`, which is drawing without replacement. Given the action's own luck the others
+    are independent coins, so only that luck is sampled: once in each band, at `offset`.
+    """
+    share = 0.0
+    for band in range(len(_BANDS) - 1):
+        width = _BANDS[band + 1] - _BANDS[band]
+        luckier = _BANDS[band] + width * (offset if band % 2 else 1 - offset)
+        own = -normal_quantile(luckier) * sd[action] if gaussian else math.log1p(-luckier)
+        for others in range(slot + 1):
+            beaten[others] = 0.0 if others else 1.0
+        for b in range(count):
+            if b == action:
+                continue
+            if not gaussian:
+                loses = math.exp(own * first[b] / first[action])
+            elif sd[b] > 0:
+                lead = (first[action] - first[b] + own) / sd[b]
+                loses = normal_cdf(lead)
+            else:
+                lead = first[action] - first[b] + own
+                loses = 1 - luckier if lead == 0 else 1.0 if lead > 0 else 0.0
+            for others in range(slot, 0, -1):
+                beaten[others] = beaten[others] * loses + beaten[others - 1] * (1 - loses)
+            beaten[0] *= loses
+            if slot == 0 and beaten[0] < 1e-30:
+                return share  # The later bands are unluckier still.
+        share += width * beaten[slot]
+    return share

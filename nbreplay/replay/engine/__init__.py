@@ -1,0 +1,1 @@
+"""The loop over batches, for any number of policies and seeds."""

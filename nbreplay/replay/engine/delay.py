@@ -1,0 +1,90 @@
+"""Rewards that arrive late wait here, from one batch to the next."""
+
+import numpy as np
+
+from nbreplay.arrays import Array, Floats, frozen
+from nbreplay.data.batch import Batch
+from nbreplay.policies.protocol import Outcomes, Rounds
+from nbreplay.policies.sampling.sampler import Decisions, Plan
+from nbreplay.storage.array_file import Arrays
+
+
+class Queue:
+    """The rows whose rewards are late. They go before the next batch, to teach and not be scored.
+
+    Attributes:
+        waiting: their arrays, and as `arrives` the row after which each reward is known.
+            Checkpoints store these keys, so they never change.
+    """
+
+    def __init__(self, delay: int) -> None:
+        self._delay = delay
+        self.waiting: Arrays = {}
+        self._joined: Arrays = {}
+
+    def __len__(self) -> int:
+        return len(self.waiting.get("arrives", ()))
+
+    def join(
+        self, batch: Batch, rounds: Rounds, outcomes: Outcomes, plan: Plan
+    ) -> tuple[Rounds, Outcomes, Plan]:
+        """A reward that arrives in the middle of an impression counts from its end."""
+        both: Arrays = {
+            "row": rounds.row,
+            "context": rounds.context,
+            "candidates": rounds.candidates,
+            "user": rounds.user,
+            "_count": rounds._count,
+            "_arm_lists": rounds._arm_lists,
+            "reward": outcomes.reward,
+            "side": outcomes.side,
+            "facets": outcomes.facets,
+            "hurdle": plan.hurdle,
+            "draw_row": plan.draw_row,
+            "slot": plan.slot,
+            "count": plan.count,
+            "logged": plan.logged,
+            "arrives": batch.last_row + self._delay,
+        }
+        if self.waiting:
+            both = {name: _after(self.waiting[name], values) for name, values in both.items()}
+        self._joined, held = both, len(self)
+        ends = np.append(batch.last_row - batch.row[0], len(batch))
+        plan = plan._replace(
+            hurdle=both["hurdle"],
+            draw_row=both["draw_row"],
+            slot=both["slot"],
+            count=both["count"],
+            logged=both["logged"],
+            due=frozen(held + ends[(both["arrives"] - batch.row[0]).clip(0, len(batch))]),
+            scored=_after(np.zeros(held, np.bool_), plan.scored),
+            taught=_after(np.ones(held, np.bool_), plan.taught),
+        )
+        return *_rounds_and_outcomes(both, rounds._items), plan
+
+    def keep(self, plan: Plan, out: Decisions) -> None:
+        late = (plan.due >= len(plan.due)) & (out.accepted | plan.taught)
+        self.waiting = {name: values[late] for name, values in self._joined.items()}
+        self._joined = {}
+
+    def rest(self, items: Floats) -> tuple[Rounds, Outcomes]:
+        """The rows that still wait, of which there must be some."""
+        return _rounds_and_outcomes(self.waiting, items)
+
+
+def _after(first: Array, then: Array) -> Array:
+    return frozen(np.concatenate([first, then]))
+
+
+def _rounds_and_outcomes(stored: Arrays, items: Floats) -> tuple[Rounds, Outcomes]:
+    arrays = {name: frozen(values) for name, values in stored.items()}
+    rounds = Rounds(
+        row=arrays["row"],
+        context=arrays["context"],
+        candidates=arrays["candidates"],
+        user=arrays["user"],
+        _count=arrays["_count"],
+        _arm_lists=arrays["_arm_lists"],
+        _items=items,
+    )
+    return rounds, Outcomes(reward=arrays["reward"], side=arrays["side"], facets=arrays["facets"])

@@ -1,0 +1,136 @@
+"""Figures that only some policies have. Unlike a policy, a probe may see the ground truth."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from nbreplay.data.batch import Batch
+from nbreplay.data.log import Log
+from nbreplay.policies.fixed.basic import Logged
+from nbreplay.policies.sampling.sampler import Decisions
+from nbreplay.replay.engine.cluster_agreement import Agreement
+from nbreplay.replay.engine.runner import Player
+from nbreplay.storage.array_file import Arrays
+
+
+class Probe(Protocol):
+    """Collects a policy's diagnostics from its decisions.
+
+    Attributes:
+        key: the name under which checkpoints store its state, which never changes.
+        state: all that it has seen. It is changed in place.
+    """
+
+    key: str
+    reads: tuple[str, ...]
+    needs_scores: bool
+    state: Arrays
+
+    def add(self, batch: Batch, out: Decisions) -> None: ...
+
+    def result(self) -> dict[str, float]: ...
+
+
+def probes_for(player: Player, log: Log, exposure: bool) -> list[Probe]:
+    probes: list[Probe] = [Exposure(player, log)] if exposure else []
+    if getattr(player.policy, "_explores_both_ways", False):
+        probes.append(Directions(log))
+    if hasattr(player.policy, "_figures"):
+        probes.append(Figures(player))
+    if hasattr(player.policy, "_fair_shares") and log.layout.get("expected_rewards"):
+        probes.append(Fairness(player, log))
+    if player.has_clusters and player.book and player.book.users and log.users:
+        probes.append(Agreement(player, log))
+    return probes
+
+
+class Exposure:
+    """The Gini index of how often each action is drawn, as the view `exposure_summary` has it."""
+
+    key = "Exposure"
+    reads: tuple[str, ...] = ()
+    needs_scores = False
+
+    def __init__(self, player: Player, log: Log) -> None:
+        self._logs = isinstance(player.policy, Logged)
+        self.state: Arrays = {"shown": np.zeros(len(log.actions))}
+
+    def add(self, batch: Batch, out: Decisions) -> None:
+        chosen = batch.logged if self._logs else out.chosen
+        drew = np.flatnonzero(chosen >= 0)
+        np.add.at(self.state["shown"], batch.candidates[drew, chosen[drew]], batch.weight[drew])
+
+    def result(self) -> dict[str, float]:
+        shown = np.sort(self.state["shown"])
+        if not shown.any():
+            return {}
+        rank = np.average(np.arange(1, len(shown) + 1), weights=shown)
+        return {"gini": float((2 * rank - 1) / len(shown) - 1)}
+
+
+class Figures:
+    """What a policy counts itself."""
+
+    key = "Figures"
+    reads: tuple[str, ...] = ()
+    needs_scores = False
+
+    def __init__(self, player: Player) -> None:
+        self._policy: Any = player.policy
+        self.state: Arrays = {}
+
+    def add(self, batch: Batch, out: Decisions) -> None:
+        pass
+
+    def result(self) -> dict[str, float]:
+        return dict(self._policy._figures())
+
+
+class Fairness:
+    """The L1 distance to the shares that the true means deserve, summed over accepted rounds."""
+
+    key = "Fairness"
+    needs_scores = True
+
+    def __init__(self, player: Player, log: Log) -> None:
+        self._policy: Any = player.policy
+        self.reads = tuple(log.layout.named(["expected_rewards"]))
+        self.state: Arrays = {"regret": np.zeros(1)}
+
+    def add(self, batch: Batch, out: Decisions) -> None:
+        means = np.where(batch.offered, batch.expected_rewards, -np.inf)[out.accepted]
+        distances = np.abs(self._policy._fair_shares(means) - out.estimates[out.accepted]).sum(
+            axis=1
+        )
+        # One by one, so that no digit depends on the batches.
+        self.state["regret"][0] = np.append(self.state["regret"], distances).cumsum()[-1]
+
+    def result(self) -> dict[str, float]:
+        return {"fairness_regret": float(self.state["regret"][0])}
+
+
+class Directions:
+    """An accepted round explores upward when its true mean exceeds the estimate.
+
+    Without ground truth there is only the policy's own opinion: the sign of its bonus.
+    """
+
+    key = "Directions"
+    needs_scores = True
+
+    def __init__(self, log: Log) -> None:
+        self.reads = tuple(log.layout.named(["expected_rewards"]))
+        self.state: Arrays = {"counts": np.zeros(5)}
+
+    def add(self, batch: Batch, out: Decisions) -> None:
+        gap = bonus = batch.at_logged(out.bonuses)[out.accepted]
+        if self.reads:
+            gap = batch.at_logged(batch.expected_rewards - out.estimates)[out.accepted]
+        signs = (bonus == bonus, bonus > 0, bonus < 0, gap > 0, gap < 0)
+        self.state["counts"] += [np.count_nonzero(each) for each in signs]
+
+    def result(self) -> dict[str, float]:
+        rounds, *counts = self.state["counts"].tolist()
+        names = ["upward_bonus", "downward_bonus"]
+        names += ["upward_exploration", "downward_exploration"] * bool(self.reads)
+        return {name: n / rounds for name, n in zip(names, counts, strict=False) if rounds}

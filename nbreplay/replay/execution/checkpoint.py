@@ -1,0 +1,154 @@
+"""The folder of an unfinished run: its checkpoint, and the parts of its trace so far."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from nbreplay.errors import InputError, require
+from nbreplay.replay.engine.totals import Lane
+from nbreplay.storage.array_file import About, Arrays, prefixed, read_arrays, under, write_arrays
+from nbreplay.storage.atomic import writing
+from nbreplay.storage.paths import PathLike
+
+CHECKPOINT_FORMAT = 1
+PARTS = "parts"
+_KIND, _LOCK, _SUFFIX = "checkpoint", "nbreplay.lock", ".safetensors"
+
+
+class Course(msgspec.Struct):
+    """A lane, and for each table of the trace the files of its legs so far."""
+
+    lane: Lane
+    parts: dict[str, list[str]] = {}
+
+
+class _File(About):
+    identity: dict[str, str]
+    rows: float
+    courses: list[Course]
+
+
+@dataclass
+class Progress:
+    """How far each lane has come. An empty snapshot is the start."""
+
+    courses: list[Course]
+    snapshots: list[Arrays]
+
+
+@dataclass(frozen=True)
+class Identity:
+    """All that a pass's result depends on, by which a checkpoint knows its own run.
+
+    Attributes:
+        values: by the words that a message uses for each. These are stored, so they never change.
+        defaults: what each option's value would be, had it not been given.
+    """
+
+    values: dict[str, str]
+    defaults: dict[str, str]
+
+    def plus(self, name: str, value: object, default: object) -> "Identity":
+        return Identity(self.values | {name: str(value)}, self.defaults | {name: str(default)})
+
+    def require_same(self, before: Mapping[str, str], what: str) -> None:
+        """An option that `before` lacks is newer than it, and counts as its default."""
+        lacking = {name: value for name, value in self.defaults.items() if name not in before}
+        for name, was in {**before, **lacking}.items():
+            if (now := self.values.get(name)) != was:
+                values = f" from {was} to {now}" if name.startswith("--") else ""
+                raise InputError(
+                    f"cannot resume: {name} has changed{values} since {what} was made. Change it "
+                    "back, or start again without --resume."
+                )
+
+
+def beside(out: PathLike) -> Path:
+    """Where a run is kept until it is whole."""
+    place = Path(out)
+    place = place.resolve() if place.name in ("", "..") or place.is_symlink() else place
+    return place.with_name(f"{place.name}.partial")
+
+
+@contextmanager
+def unfinished(folder: Path) -> Iterator[None]:
+    """The folder is this process's alone. Only a failure with a checkpoint leaves it."""
+    from filelock import FileLock, Timeout
+
+    with writing(folder):
+        ours = not folder.exists() or (folder / _LOCK).exists() or not any(folder.iterdir())
+        require(ours, f"{folder} exists and holds no checkpoint. Move it, or name another folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / _LOCK)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout as error:
+            raise InputError(f"another process is at work in {folder}. Let it finish.") from error
+    finished = False
+    try:
+        yield
+        finished = True
+    finally:
+        if finished or not any(folder.glob(f"*{_SUFFIX}")):
+            # The checkpoints go first, since they are of no use without their parts.
+            for file in folder.glob(f"*{_SUFFIX}"):
+                file.unlink()
+            shutil.rmtree(folder / PARTS, ignore_errors=True)
+            for draft in (*folder.glob(".*.part"), *folder.glob(".tmp*")):
+                draft.unlink()
+            lock.release()
+            (folder / _LOCK).unlink(missing_ok=True)
+            with suppress(OSError):
+                folder.rmdir()
+        lock.release()
+
+
+class Checkpoint:
+    """
+    Attributes:
+        listed: the parts of the trace that the file on disk needs.
+        rows: how far that file has come.
+    """
+
+    def __init__(self, folder: Path, name: str, identity: Identity) -> None:
+        self.folder, self.file, self.identity = folder, folder / f"{name}{_SUFFIX}", identity
+        self._parts, self.listed, self.rows = folder / PARTS, set[str](), 0.0
+
+    def open(self, resume: bool) -> Progress | None:
+        """What there is to go on from. If that is not asked for, it stays until it is overtaken."""
+        if not self.file.exists():
+            return None
+        try:
+            about, arrays = read_arrays(self.file, _File, _KIND, CHECKPOINT_FORMAT)
+            self.identity.require_same(about.identity, f"the checkpoint in {self.folder}")
+        except InputError:
+            if resume:
+                raise
+            return None
+        self.rows, self.listed = about.rows, _files(about.courses)
+        if not resume:
+            return None
+        for name in self.listed:
+            whole = Path(name).name == name and (self._parts / name).is_file()
+            require(whole, f"{self._parts} has lost {name}. Start again, without --resume.")
+        snapshots = [under(f"{number}/", arrays) for number in range(len(about.courses))]
+        return Progress(about.courses, snapshots)
+
+    def save(self, progress: Progress, rows: float) -> None:
+        """`rows` is the lanes' mean."""
+        if rows <= self.rows:
+            return
+        arrays: Arrays = {}
+        for number, snapshot in enumerate(progress.snapshots):
+            arrays |= prefixed(f"{number}/", snapshot)
+        about = _File(_KIND, CHECKPOINT_FORMAT, self.identity.values, rows, progress.courses)
+        write_arrays(self.file, about, arrays)
+        self.rows, self.listed = rows, _files(progress.courses)
+
+
+def _files(courses: list[Course]) -> set[str]:
+    return {name for course in courses for names in course.parts.values() for name in names}

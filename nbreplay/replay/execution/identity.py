@@ -1,0 +1,91 @@
+"""All that a pass's result depends on, by which a checkpoint knows its own run."""
+
+import hashlib
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nbreplay.data.source import Source
+from nbreplay.data.sources.fingerprint import column_digests, digest
+from nbreplay.data.sources.in_memory import TableSource
+from nbreplay.policies.fixed.from_file import Decided
+from nbreplay.policies.fixed.ranker import RankerPolicy
+from nbreplay.policies.registry import find_class
+from nbreplay.policies.specs import replaced_defaults, settings
+from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.execution.checkpoint import Identity
+from nbreplay.replay.setup.command import flag_of, plain_options
+from nbreplay.replay.setup.start import Options
+
+LOG = "the log"
+_TRIED_ROWS = 1024
+_FILES = ("items", "user_graph", "warm_start", "load_policy", "decisions")
+
+
+def identify(engine: Engine, options: Options) -> Identity:
+    """Files count by their contents. Checkpoints store the keys, so their wording never changes."""
+    log, warm = engine.log, engine.study.warm
+    found = _flags(replace(options, estimators=[e.label for e in engine.settings.estimators]))
+    defaults = _flags(Options())
+    own_warm = warm.stored if warm and warm.stored is not log.stored else None
+    found |= {LOG: _content(log.stored), "--warm-start": _content(own_warm)}
+    found["the columns' roles"] = [dict(log.layout.columns), log.layout.features]
+    for name, table in (("the items", log.layout.items), ("the user graph", log.layout.user_graph)):
+        found[name] = _content(None if table is None else TableSource(table))
+    found["the list of policies"] = [player.label for player in engine.firsts.values()]
+    for player in engine.firsts.values():
+        resolved = settings(player.policy)
+        for name, value in (resolved | _origins(engine, player)).items():
+            found[f"the {name} of {player.label!r}"] = value
+        for name, value in (resolved | replaced_defaults(player.spec.make())).items():
+            defaults[f"the {name} of {player.label!r}"] = value
+    return Identity(_as_text(found), _as_text(defaults))
+
+
+def _flags(options: Options) -> dict[str, Any]:
+    return {
+        flag_of(name): None if value == {} else value
+        for name, value in plain_options(options).items()
+        if name not in _FILES
+    }
+
+
+def _as_text(values: dict[str, Any]) -> dict[str, str]:
+    return {name: v if name == LOG else json.dumps(v, default=str) for name, v in values.items()}
+
+
+def _content(source: Source | None) -> str | None:
+    return None if source is None else digest(column_digests(source))
+
+
+def _origins(engine: Engine, player: Player) -> dict[str, Any]:
+    policy, found = player.policy, dict[str, Any]()
+    owner = policy.ranker if isinstance(policy, RankerPolicy) else policy
+    classes = [type(owner)]
+    if isinstance(network := getattr(policy, "network", None), str) and ":" in network:
+        classes.append(find_class(network))
+    theirs = [
+        sys.modules.get(c.__module__) for c in classes if not c.__module__.startswith("nbreplay.")
+    ]
+    files = [Path(file) for each in theirs if (file := getattr(each, "__file__", None))]
+    found["code"] = [_hash(file.read_bytes()) for file in files if file.is_file()]
+    if saved := player.spec.saved:
+        state = {name: _hash(values.tobytes()) for name, values in saved.state.items()}
+        found["saved state"] = digest(state)
+    if isinstance(policy, Decided):
+        found["contents"] = _content(policy.source)
+    if isinstance(policy, RankerPolicy):
+        # Its model may come from any file, so it is known by what it does.
+        batch = next(engine.log.batches(features=False, columns=player.reads, size=_TRIED_ROWS))
+        chosen = player.play(batch, engine.study.acceptance.plan(batch, 0)).chosen
+        found["model"] = _hash(np.asarray(chosen, "<i8").tobytes())
+    return found
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

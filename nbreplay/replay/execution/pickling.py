@@ -1,0 +1,74 @@
+"""A job on its way to workers, with the user's own code. Nothing here reads or writes a file."""
+
+import os
+import pickle
+import site
+import sys
+import sysconfig
+from functools import lru_cache
+from importlib.metadata import version
+from types import ModuleType
+
+import cloudpickle
+
+from nbreplay.errors import InputError, first_line, require
+from nbreplay.policies import registry
+from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.execution.tasks import Done, Job, Task, do
+from nbreplay.storage.paths import PACKAGE_ROOT
+
+Parcel = tuple[str, bytes]
+"""The version of nbreplay that packed it, and the job."""
+
+
+def pack(job: Job, players: list[Player]) -> Parcel:
+    """Modules that are not installed go by value, since a worker could not import them."""
+    named = {
+        name for each in players if isinstance(name := getattr(each.policy, "network", 0), str)
+    }
+    classes = {name: registry.find_class(name) for name in named if ":" in name}
+    modules = _uninstalled_modules()
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return version("nbreplay"), cloudpickle.dumps((job, classes))
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"a policy or reward model of yours cannot be sent to workers ({first_line(error)}). "
+            "Have it open files and connections when it first needs them, or run without workers."
+        ) from error
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _uninstalled_modules() -> list[ModuleType]:
+    homes = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    installed = (*homes, f"{PACKAGE_ROOT}{os.sep}")
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType)
+        and isinstance(file := vars(module).get("__file__"), str)
+        and file.endswith(".py")
+        and not file.startswith(installed)
+        and name == module.__name__ not in cloudpickle.list_registry_pickle_by_value()
+    ]
+
+
+@lru_cache(1)
+def _unpack(parcel: Parcel) -> Job:
+    here = version("nbreplay")
+    require(parcel[0] == here, f"a worker has nbreplay {here}. Install {parcel[0]} on every one.")
+    try:
+        job, classes = pickle.loads(parcel[1])
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"a worker lacks code that the run needs ({first_line(error)}). Install it there."
+        ) from error
+    registry.RECEIVED.update(classes)
+    return job  # type: ignore[no-any-return]
+
+
+def receive(parcel: Parcel, task: Task) -> Done:
+    return do(_unpack(parcel), task)

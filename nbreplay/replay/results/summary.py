@@ -1,0 +1,168 @@
+"""From a finished pass to its result."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import fmean, median_low
+
+from nbreplay.estimators import warnings
+from nbreplay.estimators.intervals import Estimate, Range, combine
+from nbreplay.estimators.support import bounds
+from nbreplay.estimators.tally import Tally
+from nbreplay.policies.specs import settings
+from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.engine.runs import Run
+from nbreplay.replay.engine.totals import LogTally
+from nbreplay.replay.results.comparisons import compare
+from nbreplay.replay.results.result import LogSummary, PolicyResult, Result
+
+_LARGEST_USER_SHARE = 0.05
+
+
+def summarise(engine: Engine) -> Result:
+    notes, options = [], engine.settings
+    if options.repeats == 1 and any(repeats[0].player.learns for repeats in engine.runs.values()):
+        notes.append(
+            "With one repeat, an interval covers this run's path and leaves out the learner's "
+            "luck; --repeats 5 takes that in."
+        )
+    if part := engine.log.options.part:
+        by = {None: "the latest rows", engine.log.layout.get("user") or "": "some users"}
+        notes.append(
+            f"All figures are for the holdout: {by.get(part.column, 'some rows')}, "
+            f"about {part.share:.0%} of the log."
+        )
+    if engine.log.costs.any():
+        notes.append("All rewards are net of what the actions cost.")
+    results = [_policy(engine, repeats) for repeats in engine.runs.values()]
+    own = engine.ledger.log
+    assert own is not None
+    log, fit = _log(engine, own), own.fit.result() if own.fit else None
+    return Result(log, results, compare(engine), fit, options.seed, options.repeats, notes)
+
+
+def _log(engine: Engine, own: LogTally) -> LogSummary:
+    log, survey = engine.log, engine.log.survey
+    found = [text for each in (log, engine.study.warm) if each for text in each.warnings().values()]
+    if log.users and (share := own.user_events.max() / survey.events) > _LARGEST_USER_SHARE:
+        found.append(
+            f"The user {log.users.ids[int(own.user_events.argmax())]!r} has {share:.0%} of the "
+            "rows, so the intervals may be too narrow. Use a log with more users, or leave out "
+            "bots and shared ids with --where."
+        )
+    logger = combine([own.logger.where_supported()], engine.study.rewards)
+    return LogSummary(
+        name=log.name,
+        rows=survey.rows,
+        actions=len(log.catalog.actions),
+        users=len(log.users) if log.users else None,
+        mean_reward=log.mean_reward,
+        low=logger.low,
+        high=logger.high,
+        reward_range=list(engine.study.rewards),
+        skipped=dict(survey.skipped),
+        calibration=engine.study.calibration,
+        warnings=found,
+    )
+
+
+def _policy(engine: Engine, runs: Sequence[Run]) -> PolicyResult:
+    player, tallies = runs[0].player, [run.tally for run in runs]
+    share, limits = fmean(tally.unsupported_share for tally in tallies), None
+    if share > 1e-9:
+        supported = combine([tally.where_supported() for tally in tallies], engine.study.rewards)
+        limits = bounds(supported, share, engine.study.rewards)
+    labels = [recipe.label for recipe in engine.settings.estimators]
+    estimates = {label: _estimate(runs, label, engine.study.rewards, limits) for label in labels}
+    headline = next((name for name, e in estimates.items() if e.value is not None), None)
+    value, base = estimates[headline].value if headline else None, engine.log.mean_reward
+    accepted = round(fmean(tally.accepted for tally in tallies))
+    found = [*player.remarks, *warnings.about_support(tallies, limits)]
+    if engine.study.calibration:
+        found.insert(0, engine.study.calibration.warning)
+    if all(tally.supported for tally in tallies) and not all(t.never_matched for t in tallies):
+        found += _doubts(engine, runs, estimates)
+    return PolicyResult(
+        policy=player.label,
+        parameters=settings(player.policy),
+        question=_question(engine, player, accepted),
+        estimator=headline,
+        lift=(value - base) / abs(base) if value is not None and base else None,
+        accepted=accepted,
+        effective_sample_size=(
+            fmean(tally.weights.effective_size for tally in tallies) if tallies[0].weighs else None
+        ),
+        unsupported=share,
+        bounds=list(limits) if limits else None,
+        estimates=estimates,
+        thresholds=_thresholds(tallies),
+        warnings=found,
+        diagnostics=_diagnostics(runs),
+    )
+
+
+def _diagnostics(runs: Sequence[Run]) -> dict[str, float]:
+    found = [{k: v for probe in run.probes for k, v in probe.result().items()} for run in runs]
+    return {name: fmean(each[name] for each in found if name in each) for name in found[0]}
+
+
+def _estimate(runs: Sequence[Run], label: str, rewards: Range, limits: Range | None) -> Estimate:
+    if not all(run.tally.supported for run in runs):
+        return Estimate()
+    found = combine([run.result(label) for run in runs], rewards)
+    if limits is None or found.low is None or found.high is None:
+        return found
+    return Estimate(found.value, min(found.low, limits.low), max(found.high, limits.high))
+
+
+def _thresholds(tallies: Sequence[Tally]) -> dict[str, float | None]:
+    found: dict[str, float | None] = {}
+    for label in tallies[0].estimators:
+        each = [t for tally in tallies if (t := tally.estimators[label].threshold) is not None]
+        if each:
+            found[label] = middle if (middle := median_low(each)) < math.inf else None
+    return found
+
+
+def _doubts(engine: Engine, runs: Sequence[Run], estimates: dict[str, Estimate]) -> Iterator[str]:
+    tallies, survey = [run.tally for run in runs], engine.log.survey
+    starved = runs[0].player.learns and engine.settings.learn_from == "accepted"
+    if starved or "replay" in estimates:
+        yield from warnings.about_acceptance(tallies, survey.rows, starved)
+    if engine.study.acceptance.constant > survey.smallest_propensity:
+        yield from warnings.about_missing_mass(tallies, engine.study.rewards)
+    yield from warnings.about_weights(tallies)
+    apart = runs[0].side_runs if starved else {}
+    for label in apart:
+        accepted = fmean(run.side_runs[label].accepted for run in runs)
+        yield (
+            f"{label} taught its own copy of the policy {accepted:,.0f} rows, so it is the mean "
+            "over that many rounds. They lean a little toward the logger; quantile=0 leans least."
+        )
+    alike = {label: estimate for label, estimate in estimates.items() if label not in apart}
+    yield from warnings.about_estimates(alike, engine.study.rewards)
+
+
+def _question(engine: Engine, player: Player, accepted: int) -> str:
+    if player.fixed:
+        return "the mean reward on this log's traffic"
+    mode, taught = engine.settings.mode, []
+    if saved := player.spec.saved:
+        taught.append(f"{saved.entry.rows:,} earlier rows")
+    if engine.study.warm:
+        other = "other " * (engine.log.options.part is not None)
+        taught.append(
+            f"the {other}{engine.study.warm.survey.rows:,} rows of {engine.study.warm.name}"
+        )
+    warm = f", after it learned from {' and '.join(taught)}" if taught else ""
+    if mode.frozen:
+        return f"the mean reward of the frozen{', greedy' * mode.greedy} policy{warm}"
+    warm += f", with rewards {mode.delay:,} rows late" if mode.delay else ""
+    if engine.settings.learn_from == "all":
+        return (
+            "the mean reward of a model that is retrained on the logger's traffic as it "
+            f"arrives{warm}; its own exploration earns it nothing"
+        )
+    if not accepted:
+        return f"the mean reward at the start{warm}, since replay accepted no row to learn from"
+    return f"the mean reward over the first rounds online, as many as were accepted{warm}"

@@ -1,0 +1,100 @@
+"""`evaluate --out`: a finished pass, as a folder that appears whole or not at all."""
+
+import platform
+from collections import defaultdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from nbreplay.data.sources.fingerprint import column_digests, digest
+from nbreplay.errors import require
+from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.execution.checkpoint import PARTS, Checkpoint, Progress, beside
+from nbreplay.replay.execution.identity import LOG
+from nbreplay.replay.execution.tasks import TRACE
+from nbreplay.replay.results.result import Result
+from nbreplay.replay.results.summary import summarise
+from nbreplay.replay.setup.command import command_line, plain_options
+from nbreplay.replay.setup.start import Options
+from nbreplay.replay.trace.manifest import (
+    ENTRIES,
+    MANIFEST,
+    RUN_FORMAT,
+    ClusterRecord,
+    LogRecord,
+    Manifest,
+    Measure,
+)
+from nbreplay.replay.trace.parts import join_parts
+from nbreplay.replay.trace.recorder import Tracing
+from nbreplay.storage.atomic import refuse_overwrite, whole_folder
+from nbreplay.storage.paths import PathLike, paths_of
+
+_LIBRARIES = ("nbreplay", "numpy", "numba", "polars", "pyarrow", "scipy", "torch")
+TAKEN = "{} already holds a run. Name another folder, or replace it with --force."
+
+
+def claim_folder(out: PathLike, force: bool, log: Any, options: Options) -> None:
+    """Refuse, before any work is done, a place where something would be lost."""
+    inputs = [path for each in (log, *options.files) for path in paths_of(each)]
+    folder = Path(out)
+    refuse_overwrite(out, inputs)
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    is_run = (folder / MANIFEST).is_file() and (folder / "trace").is_dir()
+    require(is_run, f"{out} exists and is not a run. Name a new folder.")
+    require(force, TAKEN.format(out))
+    for entry in ENTRIES:
+        inside = [p for p in inputs if Path(p).resolve().is_relative_to((folder / entry).resolve())]
+        require(not inside, f"{out} holds an input that would be replaced. Name another folder.")
+
+
+def write_run(
+    engine: Engine,
+    tracing: Tracing,
+    progress: Progress,
+    out: PathLike,
+    call: tuple[Any, Any, Options],
+    checkpoint: Checkpoint | None = None,
+) -> Result:
+    """Make the folder from a finished pass, whose parts lie `beside` it.
+
+    Args:
+        call: the log, the policies and the options, as they were given.
+    """
+    (log, policies, options), opened, layout = call, engine.log, engine.log.layout
+    source, tables = beside(out) / PARTS, defaultdict[str, list[Path]](list)
+    for course in progress.courses:
+        for table, names in course.parts.items():
+            tables[table] += [source / name for name in names]
+    identity, clusters = checkpoint.identity.values if checkpoint else {}, tracing.clusters
+    result, players = summarise(engine), engine.firsts.values()
+    span = float(progress.snapshots[0][f"{TRACE}span"])
+    with whole_folder(out, ENTRIES, within=source) as folder:
+        for table, parts in tables.items():
+            join_parts(parts, folder / f"{table}.parquet", checkpoint.listed if checkpoint else ())
+        pl.DataFrame({"action": opened.actions.ids}).write_parquet(folder / "actions.parquet")
+        Manifest(
+            format=RUN_FORMAT,
+            versions={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+            command=command_line(log, policies, options),
+            options=plain_options(options) | {"explain_actions": tracing.kept},
+            log=LogRecord(
+                paths=paths_of(log),
+                fingerprint=identity.get(LOG) or digest(column_digests(opened.stored)),
+                roles={role: name for role, name in layout.columns.items() if name},
+                features=None if layout.features is None else list(layout.features),
+                columns=tracing.columns,
+            ),
+            measure=Measure(
+                tracing.exact, span, opened.survey.slots > 1, bool(layout.get("weight"))
+            ),
+            clusters=ClusterRecord(
+                clusters.origin, clusters.traits, [p.label for p in players if p.has_clusters]
+            ),
+            result=result,
+            identity=identity,
+        ).write(folder)
+    return result

@@ -1,0 +1,105 @@
+"""How much memory policies will take, and the refusal of a run that cannot fit."""
+
+import math
+import re
+import warnings
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from nbreplay.errors import InputError, require
+from nbreplay.policies.protocol import Setup
+from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.engine.study import Study
+
+PROCESS_BYTES = 400e6
+"""About what the libraries, the sample and the batches take in each process."""
+
+
+def policy_bytes(study: Study, player: Player) -> float:
+    """One repeat's arrays by the end of the log, as far as they can be told at its start."""
+    lessons, seen = study.expected_lessons(player), set()
+    lessons += player.spec.saved.entry.rows if player.spec.saved else 0
+
+    def size(value: Any) -> float:
+        if id(value) in seen or isinstance(value, Setup):
+            return 0
+        seen.add(id(value))
+        if hasattr(type(value), "expected_bytes"):
+            return float(value.expected_bytes(lessons))
+        if isinstance(value, np.ndarray):
+            return value.nbytes
+        if hasattr(type(value), "untyped_storage"):
+            return float(value.nbytes if value._base is None else 0)
+        if isinstance(value, dict | list | tuple):
+            return sum(map(size, value.values() if isinstance(value, dict) else value))
+        ours = type(value).__module__.startswith("nbreplay.policies.")
+        return size(getattr(value, "__dict__", ())) if ours or value is player.policy else 0
+
+    return size(player.policy)
+
+
+class Room:
+    """
+    Args:
+        limit: such as "8GB"; by default this machine's memory and swap.
+        processes: how many on this machine work on the run.
+        copies: how many times each policy's state is held on this machine.
+
+    Attributes:
+        needed: the bytes that the policies admitted so far are expected to take, with the rest.
+    """
+
+    def __init__(self, limit: str | None, processes: int, copies: int) -> None:
+        self.limit = None if limit is None else _parse_size(limit)
+        self._copies, self.needed, self._sizes = (
+            copies,
+            processes * PROCESS_BYTES,
+            dict[str, float](),
+        )
+
+    @property
+    def allowed(self) -> float:
+        return _machine_bytes() if self.limit is None else self.limit
+
+    @property
+    def fits(self) -> bool:
+        return self.needed <= self.allowed
+
+    def admit(self, study: Study, player: Player) -> None:
+        self._sizes[player.label] = size = policy_bytes(study, player) * study.settings.repeats
+        self.needed += size * self._copies
+        if not self.fits:
+            largest = max(self._sizes, key=self._sizes.__getitem__)
+            whose = "this machine has" if self.limit is None else "--memory-limit allows"
+            raise InputError(
+                f"the run would take {amount(self.needed)} of memory or more, and "
+                f"{whose} {amount(self.allowed)}. "
+                f"The largest policy, {largest!r}, takes "
+                f"{amount(self._sizes[largest])}. Use fewer policies, --repeats or --jobs at a "
+                "time, fewer features, or a smaller model."
+            )
+
+
+@cache
+def _machine_bytes() -> int:
+    import psutil
+
+    with warnings.catch_warnings(action="ignore"):
+        return int(psutil.virtual_memory().total + psutil.swap_memory().total)
+
+
+def amount(size: float) -> str:
+    if not size:
+        return "0"
+    power = min(max(int(np.log10(size)) // 3, 1), 4)
+    value = size / 1000**power
+    return f"{value:,.{1 if value < 10 else 0}f} {'kMGT'[power - 1]}B"
+
+
+def _parse_size(text: str) -> float:
+    found = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt]?)(i?)b", str(text).strip().lower())
+    require(bool(found), f"--memory-limit {text!r} is not a size. Write it as 8GB or 500MB.")
+    assert found is not None
+    return float(found[1]) * math.pow(1024 if found[3] else 1000, " kmgt".index(found[2] or " "))

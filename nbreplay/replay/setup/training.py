@@ -1,0 +1,110 @@
+"""Training on some rows and judging on others: a holdout, and policies saved and loaded."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from nbreplay.data.log import Log
+from nbreplay.data.overlap import joined, share_rows, sketch
+from nbreplay.data.reading.layout import resolve_layout
+from nbreplay.data.schema.roles import LogOptions
+from nbreplay.data.schema.splits import Part
+from nbreplay.data.source import ROW, Source
+from nbreplay.errors import require, require_choice
+from nbreplay.policies.fixed.basic import FixedPolicy
+from nbreplay.policies.registry import built_in_name
+from nbreplay.policies.saved import Entry, Saved, read_policies, state_of, write_policies
+from nbreplay.policies.specs import Spec, blaming, loaded_spec, settings
+from nbreplay.replay.engine.runner import Player
+from nbreplay.storage.array_file import Arrays
+from nbreplay.storage.paths import PathLike
+
+
+def split(log: Log, share: float, by: str | None) -> tuple[Log, Log]:
+    """The rows that are held out, and those to train on."""
+    require(0 < share < 1, "--holdout must be between 0 and 1. To hold out 30%, say 0.3.")
+    by = by or ("user" if log.users else "row")
+    require_choice("--holdout-by", by, ("user", "row", "time"))
+    require(
+        by != "user" or log.users is not None,
+        f"{log.name}: --holdout-by user needs users. Name their column with --map user=COLUMN.",
+    )
+    if by == "time":
+        part = Part(True, None, share, _first_late_row(log, share))
+    else:
+        part = Part(True, log.layout.get("user" if by == "user" else "impression") or ROW, share)
+    held_out = Log(log.stored, replace(log.options, part=part))
+    rest = replace(log.options, part=replace(part, held_out=False))
+    return held_out, Log(log.stored, rest, like=held_out)
+
+
+def _first_late_row(log: Log, share: float) -> int:
+    require(
+        log.survey.backwards is None,
+        f"time runs backwards, first at {log.survey.backwards}, so the log cannot be split by "
+        "time. Order it with `nbreplay import table --sort`.",
+    )
+    for batch in log.batches(features=False):
+        if (late := batch.first_row >= (1 - share) * log.survey.rows).any():
+            return int(batch.frame[ROW][int(late.argmax())])
+    return log.source.rows
+
+
+def with_loaded(specs: Sequence[Spec], files: Sequence[PathLike]) -> list[Spec]:
+    """A saved policy takes the place of the policy of its label, or else comes last."""
+    found = list(specs)
+    for file in files:
+        for saved in read_policies(file):
+            spec, place = loaded_spec(saved, found, file)
+            found[place : place + 1] = [spec]
+    return found
+
+
+def with_saved_features(source: Source, options: LogOptions, specs: Sequence[Spec]) -> LogOptions:
+    """A log that names no features gets a loaded policy's, for the reward model's sake."""
+    forms = [form for spec in specs if spec.saved and (form := spec.saved.entry.form)]
+    if not forms or not forms[0].encoded or resolve_layout(source, options).has_context:
+        return options
+    return replace(options, features=[part.name for part in forms[0].context.parts])
+
+
+def refuse_own_rows(player: Player, log: Log) -> None:
+    if (saved := player.spec.saved) and saved.trained_on:
+        with blaming(player.label):
+            require(
+                not share_rows(saved.trained_on, _sketch(player, log)),
+                f"{log.name} holds rows that it was trained on, so it would be judged on rewards "
+                "that it has seen. Use other rows, or let --holdout split the log.",
+            )
+
+
+def save_policies(path: PathLike, players: Sequence[Player], log: Log, warm: Log | None) -> None:
+    """A fixed policy is saved if its name and parameters are all there is to it."""
+    kept = [each for each in players if each.book or built_in_name(each.policy)]
+    write_policies(path, [_saved(player, log, warm) for player in kept])
+
+
+def _saved(player: Player, log: Log, warm: Log | None) -> Saved:
+    policy, book, before = player.policy, player.book, player.spec.saved
+    parameters: dict[str, Any] = settings(policy)
+    name = None if getattr(policy, "network", None) else built_in_name(policy)
+    seed, rows = (before.entry.seed, before.entry.rows) if before else (player.seed, 0)
+    taught = [each for each in (warm, log if player.learns else None) if each and book]
+    entry = Entry(
+        *(player.label, name, type(policy).__name__, parameters, seed),
+        rows + sum(each.survey.rows for each in taught),
+        book.form if book else None,
+    )
+    if isinstance(policy, FixedPolicy):
+        return Saved(entry, None, {}, {})
+    player.catch_up()
+    trained_on = before.trained_on if before else {}
+    for each in taught:
+        new = _sketch(player, each)
+        trained_on = joined(trained_on, new) if trained_on else new
+    with blaming(player.label):
+        return Saved(entry, book, state_of(policy), trained_on)
+
+
+def _sketch(player: Player, log: Log) -> Arrays:
+    return sketch(log, player.view, player.reads_in(log))

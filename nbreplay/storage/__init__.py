@@ -1,0 +1,1 @@
+"""Files: paths, outputs that appear whole or not at all, array files, Parquet and DuckDB."""

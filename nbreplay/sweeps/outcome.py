@@ -1,0 +1,120 @@
+"""What a sweep found. The fields are the keys of `sweep --format json`."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from nbreplay.replay.results.render import figure, number_format, warning_lines, widths
+from nbreplay.replay.results.result import PolicyResult, Result
+from nbreplay.tables import Piece, Table, render_pieces
+
+_SHOWN = 30
+
+
+@dataclass(frozen=True)
+class Point:
+    """One setting's headline value. `grid` holds its values as the SPEC spells them."""
+
+    policy: str
+    grid: dict[str, str]
+    value: float | None
+    low: float | None
+    high: float | None
+    accepted: int
+    diagnostics: dict[str, float]
+
+    @classmethod
+    def of(cls, result: PolicyResult, grid: dict[str, str]) -> "Point":
+        ends = result.headline.value, result.headline.low, result.headline.high
+        return cls(result.policy, grid, *ends, result.accepted, result.diagnostics)
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep:
+    """
+    Attributes:
+        ranking: the best first, on the rows that choose.
+        winner: the first of them, on the rows that judge; None where there are none.
+        choosing, judging: the two evaluations in full.
+    """
+
+    ranking: list[Point]
+    winner: Point | None
+    choosing: Result
+    judging: Result | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        text = render_pieces(sweep_pieces(self), "table", 100)
+        return "\n\n".join(filter(None, [text, "\n".join(sweep_warnings(self))]))
+
+    def _repr_html_(self) -> str:
+        return render_pieces([*sweep_pieces(self), *sweep_warnings(self)], "html")
+
+
+def sweep_warnings(found: Sweep) -> list[str]:
+    results = filter(None, (found.choosing, found.judging))
+    return list(dict.fromkeys(line for each in results for line in warning_lines(each)))
+
+
+def sweep_csv(found: Sweep) -> str:
+    keys, figures = list(found.ranking[0].grid), _figures(found)
+    points = [("choosing", each) for each in found.ranking]
+    points += [("judging", found.winner)] if found.winner else []
+    rows = [
+        (
+            *(part, p.policy, p.value, p.low, p.high, p.accepted),
+            *(*p.grid.values(), *map(p.diagnostics.get, figures)),
+        )
+        for part, p in points
+    ]
+    return Table(
+        ("rows", "policy", "value", "low", "high", "accepted", *keys, *figures), rows
+    ).csv()
+
+
+def sweep_pieces(found: Sweep) -> list[Piece]:
+    number = number_format(widths(each.headline for each in found.choosing.results))
+    log, figures, best = found.choosing.log, _figures(found), found.ranking[0]
+
+    def interval(of: Any) -> str:
+        return "-" if of.low is None else f"{number(of.low)} to {number(of.high)}"
+
+    rows = [
+        (
+            *(rank, p.policy, number(p.value), interval(p), f"{p.accepted:,}"),
+            *(figure(p.diagnostics[k]) if k in p.diagnostics else "-" for k in figures),
+        )
+        for rank, p in enumerate(found.ranking[:_SHOWN], 1)
+    ]
+    header = ("rank", "policy", "value", "95% interval", "accepted", *figures)
+    pieces: list[Piece] = [
+        f"{log.name}: ranked on {log.rows:,} rows, where the logging policy earned "
+        f"{number(log.mean_reward)}.",
+        Table(header, rows, (0, *range(2, len(header)))),
+    ]
+    if len(found.ranking) > _SHOWN:
+        pieces.append(f"--format csv has all {len(found.ranking):,}.")
+    close = [p for p in found.ranking[1:] if None not in (p.high, best.low) and p.high >= best.low]  # type: ignore[operator]
+    if close:
+        pieces.append(f"The first's interval overlaps those of {len(close):,} of the others.")
+    if found.winner and found.judging:
+        pieces.append(
+            f"The winner, {best.policy}, earned {number(found.winner.value)} "
+            f"({interval(found.winner)}) on {found.judging.log.rows:,} rows that did not choose "
+            f"it, where the logging policy earned {number(found.judging.log.mean_reward)}. Quote "
+            "that: the best of many estimates is too high."
+        )
+        pieces += [
+            f"Against {each.against} there: {number(each.difference)} ({interval(each)}), "
+            f"{each.verdict}."
+            for each in found.judging.comparisons
+        ]
+    elif best.value is not None:
+        pieces.append("No rows were kept to judge the first, so its value leans high.")
+    return [*pieces, *found.choosing.notes]
+
+
+def _figures(found: Sweep) -> list[str]:
+    return list(dict.fromkeys(name for each in found.ranking for name in each.diagnostics))

@@ -1,0 +1,114 @@
+"""`sweep`: which parameters are best on this log, and what are they worth?"""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from nbreplay.errors import InputError, first_line, require
+from nbreplay.replay.execution.checkpoint import PARTS, Checkpoint, Identity, beside, unfinished
+from nbreplay.replay.forecast import Forecast, forecast
+from nbreplay.reports.charts import check_picture, write_chart
+from nbreplay.storage.atomic import refuse_overwrite, require_file, whole_folder
+from nbreplay.storage.paths import PathLike, paths_of
+from nbreplay.sweeps.outcome import Point, Sweep
+from nbreplay.sweeps.passes import Plan
+from nbreplay.sweeps.plot import panels
+
+T = TypeVar("T")
+_ENTRIES = ("sweep.json", "sweep.svg", "identity.json")
+
+
+def sweep(
+    log: Any,
+    policies: str | Sequence[str],
+    grid: Mapping[str, Sequence[Any]],
+    *,
+    judge: float = 0.5,
+    versus: str | None = None,
+    plot: PathLike | None = None,
+    out: PathLike | None = None,
+    force: bool = False,
+    progress: bool = False,
+    **keywords: Any,
+) -> Sweep:
+    """Rank a grid of parameters in one pass, and judge the best on rows that did not choose it.
+
+    Args:
+        policies: a SPEC or several, to which the grid's parameters are added.
+        grid: the values of each parameter, as in {"alpha": [0.1, 1]}. All combinations are run.
+        judge: the share of the users, or else rows, that only the winner meets; it starts afresh
+            there. With 0, all rows rank, and nothing corrects the best value.
+        versus: plot against "gini", "bytes" or "synchronisations", and not the parameters.
+        plot: a picture to write, .svg or .png.
+        out: a folder for sweep.json and sweep.svg. Checkpoints are kept beside it.
+        keywords: those of `evaluate`, such as `repeats`, `jobs` and `resume`, but for the ones
+            about saved policies, decisions and traces. `against` is compared with the winner.
+    """
+    plan = Plan(log, policies, grid, judge, versus, keywords)
+    inputs = [path for each in (log, *plan.options.files) for path in paths_of(each)]
+    folder = plan.work.folder(out, inputs)
+    require(out is not None or not force, "--force needs --out FOLDER.")
+    if plot is not None:
+        check_picture(plot)
+        require_file(plot)
+        refuse_overwrite(plot, inputs)
+    if out is not None:
+        _claim(out, force or plan.work.resume, inputs)
+    with ExitStack() as stack:
+        stack.enter_context(plan.staffed())
+        engine = plan.choosing()
+        identity = plan.identify(engine) if folder else Identity({}, {})
+        if out is not None and not force and (Path(out) / _ENTRIES[0]).exists():
+            before = _read(Path(out) / _ENTRIES[2], dict[str, str])
+            identity.require_same(before, f"the sweep in {out}")
+            if plot is None and not beside(out).exists():
+                return _read(Path(out) / _ENTRIES[0], Sweep)
+        if folder:
+            stack.enter_context(unfinished(folder))
+        checkpoint = Checkpoint(folder, "choosing", identity) if folder else None
+        judging = winner = None
+        choosing = plan.run(engine, checkpoint, progress)
+        points = [Point.of(each, plan.settings[each.policy].values) for each in choosing.results]
+        ranking = sorted(points, key=lambda p: (p.value is None, -(p.value or 0)))
+        if judge and (best := ranking[0]).value is not None:
+            of_winner = identity.plus("the winner", best.policy, default=None)
+            checkpoint = Checkpoint(folder, "judging", of_winner) if folder else None
+            judging = plan.run(plan.judging(best.policy), checkpoint, progress)
+            winner = Point.of(judging.results[0], best.grid)
+        found = Sweep(ranking, winner, choosing, judging)
+        drawn = panels(ranking, plan.settings, versus)
+        if plot is not None:
+            write_chart(plot, *drawn)
+        if out is not None and folder is not None:
+            with whole_folder(out, _ENTRIES, within=folder / PARTS) as draft:
+                (draft / _ENTRIES[0]).write_text(json.dumps(found.to_dict(), indent=2) + "\n")
+                (draft / _ENTRIES[2]).write_text(json.dumps(identity.values, indent=2) + "\n")
+                write_chart(draft / _ENTRIES[1], *drawn)
+    return found
+
+
+def forecast_sweep(
+    log: Any, policies: Any, grid: Mapping[str, Any], judge: float, **keywords: Any
+) -> Forecast:
+    """Of the pass that ranks. The winner's adds that of one policy."""
+    shared = {k: v for k, v in keywords.items() if k not in ("versus", "plot", "out", "force")}
+    plan = Plan(log, policies, grid, judge, keywords.get("versus"), shared)
+    return forecast(plan.choosing(), None, plan.room)
+
+
+def _read(file: Path, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=kind)
+    except (OSError, msgspec.DecodeError) as error:
+        raise InputError(f"{file} cannot be read ({first_line(error)}). Use --force.") from error
+
+
+def _claim(out: PathLike, force: bool, inputs: Sequence[str]) -> None:
+    refuse_overwrite(out, inputs)
+    if (folder := Path(out)).exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        require((folder / _ENTRIES[0]).is_file(), f"{out} exists and is not a sweep. Name another.")
+        require(force, f"{out} holds a finished sweep. Name another folder, or use --force.")
