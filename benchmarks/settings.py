@@ -31,12 +31,16 @@ class PerFacet:
         self.name = name
 
     def start(self, setup: nbreplay.Setup) -> None:
-        self.sizes = setup._book.form.facets
+        self.sizes = setup._codebook.features.facets
         self.policies = [nbreplay.make_policy(self.name) for _ in self.sizes]
         for policy, size in zip(self.policies, self.sizes, strict=True):
-            form = msgspec.structs.replace(setup._book.form, facets=(), most_candidates=size)
-            book = replace(setup._book, form=form, actions=Vocabulary(pl.Series(range(size))))
-            policy.start(replace(setup, actions=list(range(size)), _book=book))
+            form = msgspec.structs.replace(
+                setup._codebook.features, facets=(), most_candidates=size
+            )
+            codebook = replace(
+                setup._codebook, form=form, actions=Vocabulary(pl.Series(range(size)))
+            )
+            policy.start(replace(setup, actions=list(range(size)), _codebook=codebook))
         self._tile = 128
 
     def _patience(self) -> int:

@@ -29,7 +29,7 @@ from nbreplay.policies.neural.networks.base import Weights
 from nbreplay.policies.protocol import Rounds
 from nbreplay.policies.specs import parse_spec
 from nbreplay.replay.engine.feedback import Acceptance
-from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.tables import Table
 
 ACTIONS, ROWS = 10, 1_000_000
@@ -63,25 +63,25 @@ def numpy_linucb(batch: Batch, warm: int) -> list[int]:
     return accepted[warm:]
 
 
-def replay(player: Player, batches: list[Batch], constant: float, weigh: bool) -> np.ndarray:
-    acceptance = Acceptance(constant, 1.0, weigh=weigh)
-    return np.concatenate([player.play(b, acceptance.plan(b, 0)).accepted for b in batches])
+def replay(runner: PolicyRunner, batches: list[Batch], constant: float, weigh: bool) -> np.ndarray:
+    acceptance = Acceptance(constant, 1.0, needs_probabilities=weigh)
+    return np.concatenate([runner.play(b, acceptance.plan(b, 0)).accepted for b in batches])
 
 
 def linear(path: Path, log: Log) -> list[tuple[str, float, float, str]]:
     batches, table = list(log.batches(features=True)), pl.read_parquet(path)
     head, warm = next(log.batches(features=True, size=100_000)), 100
 
-    def player() -> Player:
-        return Player(parse_spec("linucb,alpha=1", "linucb"), log, 0)
+    def runner() -> PolicyRunner:
+        return PolicyRunner(parse_spec("linucb,alpha=1", "linucb"), log, 0)
 
-    checked = player()
+    checked = runner()
     checked.teach(head, np.arange(warm))
     ours = warm + np.flatnonzero(replay(checked, [head.filter(head.row >= warm)], 0.1, False))
     assert ours.tolist() == numpy_linucb(head, warm), "the two disagree"
     speed = rates(
         plain=lambda: numpy_linucb(head, warm) and len(head),
-        arrays=lambda: len(replay(player(), batches, 0.1, weigh=False)),
+        arrays=lambda: len(replay(runner(), batches, 0.1, needs_probabilities=False)),
         table=lambda: nbreplay.evaluate(table, "linucb,alpha=1", estimators="replay").log.rows,
     )
     return [
@@ -90,9 +90,9 @@ def linear(path: Path, log: Log) -> list[tuple[str, float, float, str]]:
     ]
 
 
-def autograd_scores(player: Player, batch: Batch) -> np.ndarray:
+def autograd_scores(runner: PolicyRunner, batch: Batch) -> np.ndarray:
     """NeuralTS's means and deviations, as the papers' code gets them: a backward pass per arm."""
-    policy = player.policy
+    policy = runner.policy
     contexts, width = policy._shown(Rounds._of(batch)).context, policy.width
 
     def for_block_vectors(values: Weights) -> list[torch.Tensor]:
@@ -113,21 +113,24 @@ def autograd_scores(player: Player, batch: Batch) -> np.ndarray:
 
 def neural(log: Log) -> list[tuple[str, float, float, str]]:
     batches = list(log.batches(features=True))[:8]
-    player, few = Player(parse_spec("neuralts", "neuralts"), log, 0), batches[1]
-    replay(player, batches[:1], 0.1, weigh=False)
+    runner, few = PolicyRunner(parse_spec("neuralts", "neuralts"), log, 0), batches[1]
+    replay(runner, batches[:1], 0.1, needs_probabilities=False)
     few = few.filter(few.row < few.row[200])
-    widths = player.policy._mean_and_width(player.policy._shown(Rounds._of(few)))[1]
-    np.testing.assert_allclose(widths, autograd_scores(player, few)[1], rtol=1e-4)
+    widths = runner.policy._mean_and_width(runner.policy._shown(Rounds._of(few)))[1]
+    np.testing.assert_allclose(widths, autograd_scores(runner, few)[1], rtol=1e-4)
 
     def scoring(weigh: bool) -> int:
         """An acceptance constant of almost 0 rejects every row, so nothing is trained."""
         plan = Acceptance(1e-300, 1.0).plan
-        return sum(len(player.play(b, plan(b, 0)._replace(weigh=weigh)).chosen) for b in batches)
+        return sum(
+            len(runner.play(b, plan(b, 0)._replace(needs_probabilities=weigh)).chosen)
+            for b in batches
+        )
 
     speed = rates(
-        plain=lambda: autograd_scores(player, few).shape[1],
-        drawn=lambda: scoring(weigh=False),
-        weighed=lambda: scoring(weigh=True),
+        plain=lambda: autograd_scores(runner, few).shape[1],
+        drawn=lambda: scoring(needs_probabilities=False),
+        weighed=lambda: scoring(needs_probabilities=True),
     )
     return [
         ("neuralts scoring and drawing", speed["drawn"], speed["plain"], "300"),

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from nbreplay.policies.specs import parse_specs
-from nbreplay.replay.engine.runs import Scene, Step
+from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
 from nbreplay.replay.results.result import PolicyResult
 from nbreplay.replay.results.summary import summarise
 from nbreplay.replay.setup.start import Options, start_engine
@@ -19,13 +19,15 @@ class _Regrets:
     def __init__(self) -> None:
         self.pieces: list[list[np.ndarray]] = []
 
-    def meet(self, batch: object) -> None: ...
+    def on_warm_start(self, batch: object) -> None: ...
 
-    def begin(self, scene: Scene, plan: object) -> None: ...
+    def on_batch(self, annotated: AnnotatedBatch, plan: object) -> None: ...
 
-    def see(self, scene: Scene, repeat: int, steps: Sequence[Step]) -> None:
-        means = scene.batch.expected_rewards
-        gaps = means.max(axis=1) - scene.batch.at_logged(means)
+    def on_decisions(
+        self, annotated: AnnotatedBatch, repeat: int, steps: Sequence[RunOutput]
+    ) -> None:
+        means = annotated.batch.expected_rewards
+        gaps = means.max(axis=1) - annotated.batch.at_logged(means)
         self.pieces.append([gaps[step.decisions.accepted] for step in steps])
 
 
@@ -33,8 +35,8 @@ def regrets(log: Any, policies: Any, **options: Any) -> list[tuple[np.ndarray, P
     """For each policy, the regret of every round that replay accepted, and its result."""
     options = {"estimators": ["replay"]} | options
     engine = start_engine(log, parse_specs(policies), Options(**options), detailed=False)
-    engine.run(lambda rows: lambda done: None, watcher := _Regrets())
-    each = map(np.concatenate, zip(*watcher.pieces, strict=True))
+    engine.run(lambda rows: lambda done: None, observer := _Regrets())
+    each = map(np.concatenate, zip(*observer.pieces, strict=True))
     return list(zip(each, summarise(engine).results, strict=True))
 
 

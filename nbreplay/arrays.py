@@ -17,7 +17,7 @@ A = TypeVar("A", bound=Array)
 _PLAIN = (pl.Float32, pl.Float64, pl.Int32, pl.Int64)
 
 
-def frozen(array: A) -> A:
+def read_only(array: A) -> A:
     """A contiguous, read-only view.
 
     Policies share a batch, so none may write to it; and numba compiles a kernel once for
@@ -33,7 +33,7 @@ def frozen(array: A) -> A:
 @lru_cache(16, typed=True)
 def constant(value: float, rows: int) -> Array:
     """`np.full`, read-only, since batch after batch asks for the same few."""
-    return frozen(np.full(rows, value))
+    return read_only(np.full(rows, value))
 
 
 def round_rows(rows: int) -> int:
@@ -77,7 +77,7 @@ def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
     return entries, lengths.fill_null(0).cast(pl.Int64).to_numpy()
 
 
-def pad(entries: A, lengths: Ints, width: int, fill: float = 0) -> A:
+def pad_rows(entries: A, lengths: Ints, width: int, fill: float = 0) -> A:
     """Rows of `width` entries: short rows are filled up and long ones cut."""
     shape = (len(lengths), width, *entries.shape[1:])
     if (lengths == width).all():
@@ -91,7 +91,7 @@ def pad(entries: A, lengths: Ints, width: int, fill: float = 0) -> A:
 def matrix(lists: pl.Series, width: int) -> tuple[Floats, Ints]:
     """A column of lists of numbers as [n, width], and each list's true length."""
     entries, lengths = flatten(lists)
-    return pad(numbers(entries), lengths, width), lengths
+    return pad_rows(numbers(entries), lengths, width), lengths
 
 
 def usual_length(lists: pl.Series, depth: int = 1) -> int:

@@ -8,7 +8,7 @@ class InputError(ValueError):
     """A log, option or policy cannot be used. The message names the cause and a remedy."""
 
 
-class Breakdown(InputError):
+class PolicyError(InputError):
     """A policy cannot go on at this index of the rows that it was given."""
 
     def __init__(self, index: int, message: str) -> None:

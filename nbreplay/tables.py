@@ -66,22 +66,22 @@ class Table:
         )
 
 
-Piece = str | Table
+Section = str | Table
 """A paragraph or a table."""
 
 
-def render_pieces(pieces: Sequence[Piece], form: str, width: int = 10_000) -> str:
+def render_sections(sections: Sequence[Section], form: str, width: int = 10_000) -> str:
     """As a "table" for a terminal, as "markdown", or as "html"."""
 
-    def render(piece: Piece) -> str:
-        if isinstance(piece, Table):
-            return piece.text(width) if form == "table" else str(getattr(piece, form)())
+    def render(section: Section) -> str:
+        if isinstance(section, Table):
+            return section.text(width) if form == "table" else str(getattr(section, form)())
         if form == "table":
-            text = printable(piece)
+            text = printable(section)
             return textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
-        return markdown_text(piece) if form == "markdown" else f"<p>{html.escape(piece)}</p>"
+        return markdown_text(section) if form == "markdown" else f"<p>{html.escape(section)}</p>"
 
-    return ("" if form == "html" else "\n\n").join(map(render, pieces))
+    return ("" if form == "html" else "\n\n").join(map(render, sections))
 
 
 def distinct_names(names: Sequence[str], taken: Sequence[str]) -> dict[str, str]:

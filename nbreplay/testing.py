@@ -16,7 +16,7 @@ from nbreplay.policies.protocol import State
 from nbreplay.policies.sampling.sampler import Decisions
 from nbreplay.policies.specs import Spec, parse_specs
 from nbreplay.replay.engine.feedback import Acceptance
-from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.storage.paths import PathLike
 
 __all__ = ["assert_no_regression", "check_policy"]
@@ -101,21 +101,23 @@ class _Bench:
     log: Log
 
     def __post_init__(self) -> None:
-        columns = self.player().reads
+        columns = self.runner().reads
         self.rows = next(self.log.batches(features=self.spec.learns, columns=columns, size=_ROWS))
 
-    def player(self) -> Player:
-        return Player(self.spec, self.log, _SEED)
+    def runner(self) -> PolicyRunner:
+        return PolicyRunner(self.spec, self.log, _SEED)
 
     def cut(self, *at: int) -> list[Batch]:
         piece = np.searchsorted(at, self.rows.first_row, side="right")
         return [self.rows.filter(piece == number) for number in np.unique(piece)]
 
-    def run(self, *batches: Batch, player: Player | None = None, learn: bool = True) -> Decisions:
-        player = player or self.player()
+    def run(
+        self, *batches: Batch, runner: PolicyRunner | None = None, learn: bool = True
+    ) -> Decisions:
+        runner = runner or self.runner()
         constant = self.rows.propensity.min() if learn else 1e-300
-        acceptance = Acceptance(constant, self.log.survey.largest_weight)
-        parts = [player.play(batch, acceptance.plan(batch, _SEED)) for batch in batches]
+        acceptance = Acceptance(constant, self.log.statistics.largest_weight)
+        parts = [runner.play(batch, acceptance.plan(batch, _SEED)) for batch in batches]
         return _joined(*parts)
 
 
@@ -142,22 +144,22 @@ def _check_no_peeking(bench: _Bench, run: Decisions) -> None:
 
 def _check_state(bench: _Bench, run: Decisions) -> None:
     before, after = bench.cut(len(bench.rows) // 2)
-    player, resumed = bench.player(), bench.player()
-    head = bench.run(before, player=player)
-    saved = _state(player)
-    bench.run(after, player=player, learn=False)
-    now = _state(player)
+    runner, resumed = bench.runner(), bench.runner()
+    head = bench.run(before, runner=runner)
+    saved = _state(runner)
+    bench.run(after, runner=runner, learn=False)
+    now = _state(runner)
     unchanged = saved.keys() == now.keys() and all(
         np.array_equal(saved[name], now[name], equal_nan=True) for name in saved
     )
     _hold(unchanged, "choosing must not change the state")
     resumed.policy.state = saved  # type: ignore[union-attr]
-    whole = _joined(head, bench.run(after, player=resumed))
+    whole = _joined(head, bench.run(after, runner=resumed))
     _same(run, whole, "a policy that is given a saved `state` must go on as the original would")
 
 
-def _state(player: Player) -> State:
-    state = getattr(player.policy, "state", None)
+def _state(runner: PolicyRunner) -> State:
+    state = getattr(runner.policy, "state", None)
     arrays = isinstance(state, dict) and all(isinstance(v, np.ndarray) for v in state.values())
     _hold(arrays, "a learner must keep what it learns in `state`, a dict of numpy arrays")
     return copy.deepcopy(dict(state or {}))

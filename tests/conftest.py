@@ -34,10 +34,10 @@ def save(tmp_path):
 
 
 @pytest.fixture
-def small_pieces(monkeypatch):
+def small_shards(monkeypatch):
     """So that a log of a few hundred rows has several batches and pieces."""
     monkeypatch.setattr("nbreplay.data.log._BATCH_ROWS", 64)
-    monkeypatch.setattr("nbreplay.data.reading.shards.PIECE_ROWS", 128)
+    monkeypatch.setattr("nbreplay.data.reading.shards.SHARD_ROWS", 128)
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,7 @@ from nbreplay.policies.protocol import Rounds
 from nbreplay.policies.sampling.sampler import Decisions
 from nbreplay.policies.specs import parse_specs
 from nbreplay.replay.engine.feedback import Acceptance
-from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.execution.checkpoint import Checkpoint
 
 ROOT = Path(__file__).parents[1]
@@ -146,20 +146,20 @@ class Bench:
 
     def __init__(self, log, policy, seed=0, mode=None, **options):
         self.log, self.seed = Log(log, LogOptions(**options)), seed
-        self.player = Player(parse_specs(policy)[0], self.log, seed, mode=mode)
-        self.policy = self.player.policy
-        columns = [*self.player.reads, *self.log.layout.named(["expected_rewards"])]
+        self.runner = PolicyRunner(parse_specs(policy)[0], self.log, seed, mode=mode)
+        self.policy = self.runner.policy
+        columns = [*self.runner.reads, *self.log.layout.named(["expected_rewards"])]
         self.rows = next(self.log.batches(features=True, columns=columns, size=10**6))
 
     def play(self, start=0, end=None, learn_from_all=False, frozen=False):
-        self.player.learns = self.player.spec.learns and not frozen
+        self.runner.learns = self.runner.spec.learns and not frozen
         rows = self.rows.filter((self.rows.row >= start) & (self.rows.row < (end or np.inf)))
-        survey = self.log.survey
+        survey = self.log.statistics
         acceptance = Acceptance(survey.smallest_propensity, survey.largest_weight, learn_from_all)
-        return Decisions(*self.player.play(rows, acceptance.plan(rows, self.seed)))
+        return Decisions(*self.runner.play(rows, acceptance.plan(rows, self.seed)))
 
     def teach(self, end):
-        self.player.teach(self.rows, np.arange(end))
+        self.runner.teach(self.rows, np.arange(end))
 
     def choose(self, start=0, end=None):
         return self.policy.choose(Rounds._of(self.rows)._take(slice(start, end)))

@@ -39,6 +39,6 @@ def check(form: str, **options: Any) -> None:
     elif form == "csv":
         click.echo(render.as_csv(found))
     else:
-        output.print_pieces(render.gate_pieces(found), form)
+        output.print_sections(render.gate_sections(found), form)
     output.print_warnings(render.warning_lines(found))
     sys.exit(found.exit_code)

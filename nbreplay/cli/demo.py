@@ -14,11 +14,11 @@ def demo(out: str) -> None:
 
     It needs no input and no network.
     """
-    from nbreplay.replay.results.render import result_pieces
+    from nbreplay.replay.results.render import result_sections
     from nbreplay.reports.demo import PAGE, RUN
-    from nbreplay.reports.render import report_pieces
+    from nbreplay.reports.render import report_sections
 
     result = nbreplay.demo(out, progress=sys.stderr.isatty())
-    harm = report_pieces(nbreplay.report(Path(out, RUN), against="logged", top=2))
+    harm = report_sections(nbreplay.report(Path(out, RUN), against="logged", top=2))
     ending = f"The whole report is {Path(out, PAGE)}. Try `nbreplay report {Path(out, RUN)}` too."
-    output.print_pieces([*result_pieces(result)[:2], harm[0], harm[2], ending], "table")
+    output.print_sections([*result_sections(result)[:2], harm[0], harm[2], ending], "table")

@@ -63,5 +63,5 @@ def evaluate(
         print_forecast(nbreplay.dry_run(log, policies, **given), form)
         return
     result = nbreplay.evaluate(log, policies, progress=sys.stderr.isatty(), **given)
-    output.print_result(result, form, render.as_csv, render.result_pieces)
+    output.print_result(result, form, render.as_csv, render.result_sections)
     output.print_warnings(render.warning_lines(result))

@@ -20,4 +20,4 @@ def explain(run: str, row: int, policy: str | None, form: str) -> None:
         rows = [(d.policy, *scores.values()) for d in found.decisions for scores in d.actions]
         click.echo(Table(("policy", "action", "estimate", "bonus", "probability"), rows).csv())
     else:
-        output.print_pieces(found._pieces(), form)
+        output.print_sections(found._sections(), form)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from nbreplay.tables import Piece, printable, render_pieces
+from nbreplay.tables import Section, printable, render_sections
 
 if TYPE_CHECKING:
     from nbreplay.data.schema.footer import Written
@@ -24,19 +24,22 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2, allow_nan=False))
 
 
-def print_pieces(pieces: Sequence[Piece], form: str) -> None:
-    click.echo(render_pieces(pieces, form, width()))
+def print_sections(sections: Sequence[Section], form: str) -> None:
+    click.echo(render_sections(sections, form, width()))
 
 
 def print_result(
-    found: Any, form: str, as_csv: Callable[[Any], str], pieces: Callable[[Any], Sequence[Piece]]
+    found: Any,
+    form: str,
+    as_csv: Callable[[Any], str],
+    sections: Callable[[Any], Sequence[Section]],
 ) -> None:
     if form == "json":
         print_json(found.to_dict())
     elif form == "csv":
         click.echo(as_csv(found))
     else:
-        print_pieces(pieces(found), form)
+        print_sections(sections(found), form)
 
 
 def print_warnings(lines: Iterable[str]) -> None:

@@ -42,7 +42,7 @@ _SHOWN = 15
 def report(run: str, html: str | None, top: int | None, form: str, **options: Any) -> None:
     """Regret in each group of RUN, a folder that `evaluate --out` wrote."""
     from nbreplay.reports.query_output import frame_csv
-    from nbreplay.reports.render import report_pieces
+    from nbreplay.reports.render import report_sections
 
     if html is not None:
         require(top is None and form == "table", "--top and --format do not apply to --html.")
@@ -57,4 +57,4 @@ def report(run: str, html: str | None, top: int | None, form: str, **options: An
         click.echo(frame_csv(found.groups), nl=False)
         output.print_warnings(found.notes)
     else:
-        output.print_pieces(report_pieces(found), form)
+        output.print_sections(report_sections(found), form)

@@ -64,5 +64,5 @@ def sweep(
         print_forecast(forecast_sweep(log, policies, **given), form)
         return
     found = nbreplay.sweep(log, policies, progress=sys.stderr.isatty(), **given)
-    output.print_result(found, form, outcome.sweep_csv, outcome.sweep_pieces)
+    output.print_result(found, form, outcome.sweep_csv, outcome.sweep_sections)
     output.print_warnings(outcome.sweep_warnings(found))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Ints, Mask, frozen
+from nbreplay.arrays import Floats, Ints, Mask, read_only
 from nbreplay.data.source import ROW, Source
 
 
@@ -61,7 +61,7 @@ class Batch:
 
     def __post_init__(self) -> None:
         own = vars(self)
-        own.update({name: frozen(v) for name, v in own.items() if isinstance(v, np.ndarray)})
+        own.update({name: read_only(v) for name, v in own.items() if isinstance(v, np.ndarray)})
 
     def __len__(self) -> int:
         return len(self.row)
@@ -92,7 +92,7 @@ class Batch:
         frame = self.frame[keep] if isinstance(keep, slice) else self.frame.filter(keep)
         return replace(self, frame=frame, **arrays)
 
-    def place(self, index: int) -> str:
+    def location(self, index: int) -> str:
         """Where the user finds one of these rows."""
         file, row = self.source.locate(self.frame[ROW][int(index)])
         return f"{file}, {row}"

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, frozen, is_list, usual_length
+from nbreplay.arrays import Floats, is_list, read_only, usual_length
 from nbreplay.data.features.encoding import Encoder, Scaling
 from nbreplay.data.ids import Distinct, Vocabulary, as_ids, can_be_id
 from nbreplay.data.log import Log
@@ -20,7 +20,7 @@ from nbreplay.errors import listing, require
 from nbreplay.storage.array_file import Arrays, bytes_table, table_bytes
 
 
-class Form(msgspec.Struct):
+class FeatureSpec(msgspec.Struct):
     """The part of a codebook that is stored as JSON.
 
     Attributes:
@@ -47,32 +47,32 @@ class Codebook:
     Attributes:
         item_table: a row for each action, in their order.
         scalings: gives what standardises the context and the arm features.
-        strangers: users without an id, after the others. One can stand for all who are unknown.
+        unknown_users: users without an id, after the others. One can stand for all who are unknown.
     """
 
-    form: Form
+    features: FeatureSpec
     actions: Vocabulary
     users: Vocabulary | None
     item_table: pl.DataFrame | None
     user_graph: pl.DataFrame | None
     scalings: Callable[[], tuple[Scaling, Scaling]]
-    strangers: int = 0
+    unknown_users: int = 0
 
     @classmethod
     def of(cls, log: Log, warm: Log | None = None, user_column: str | None = None) -> "Codebook":
         """A warm-start log knows all of the other's actions and users, and perhaps more."""
         layout, widest, column = log.layout, warm or log, log.layout.get("context")
         context = log.encoder or Encoder([], constant=True)
-        if log.encoder is None and column and log.catalog.widths.get(column):
+        if log.encoder is None and column and log.shape.widths.get(column):
             context = Encoder.as_it_is(column, log.context_width)
-        form = Form(
+        features = FeatureSpec(
             context=context,
             encoded=log.encoder is not None,
             has_context=layout.has_context and layout.features != (),
-            has_constant=log.catalog.has_constant,
+            has_constant=log.shape.has_constant,
             own_arm_width=log.own_arm_width,
             items=None if layout.items is None else item_encoder(layout.items),
-            most_candidates=log.catalog.most_candidates,
+            most_candidates=log.shape.most_candidates,
             facets=tuple(map(len, layout.facets)),
             user_column=user_column,
         )
@@ -81,41 +81,41 @@ class Codebook:
         if user_column:
             users = Vocabulary(_values(log, user_column))
             users = users.extended(_values(warm, user_column)) if warm else users
-        return cls(form, widest.actions, users, table, layout.user_graph, lambda: log.scalings)
+        return cls(features, widest.actions, users, table, layout.user_graph, lambda: log.scalings)
 
     @property
     def user_count(self) -> int:
-        return len(self.users) + self.strangers if self.users else 0
+        return len(self.users) + self.unknown_users if self.users else 0
 
     @cached_property
     def items(self) -> Floats:
         """[actions, f] the encoded item table."""
-        if self.form.items is None or self.item_table is None:
-            return frozen(np.zeros((len(self.actions), 0)))
-        return frozen(self.form.items(self.item_table))
+        if self.features.items is None or self.item_table is None:
+            return read_only(np.zeros((len(self.actions), 0)))
+        return read_only(self.features.items(self.item_table))
 
     def extended(self, log: Log) -> "Codebook":
         """With another log's new actions and users after its own, and that log's item table."""
-        form, actions, users = self.form, self.actions.extended(log.actions.ids), self.users
+        features, actions, users = self.features, self.actions.extended(log.actions.ids), self.users
         require(
-            tuple(map(len, log.layout.facets)) == form.facets
-            and (not form.facets or len(actions) == len(self.actions)),
+            tuple(map(len, log.layout.facets)) == features.facets
+            and (not features.facets or len(actions) == len(self.actions)),
             f"{log.name}: its facets are not those that the policy learned on. Use the same arms.",
         )
         require(
-            form.own_arm_width in (0, log.own_arm_width),
-            f"{log.name}: the policy learned on {form.own_arm_width} arm features, and this log "
-            f"has {log.own_arm_width}. Give it the same arm_features.",
+            features.own_arm_width in (0, log.own_arm_width),
+            f"{log.name}: the policy learned on {features.own_arm_width} arm features, and this "
+            f"log has {log.own_arm_width}. Give it the same arm_features.",
         )
-        if users is not None and form.user_column:
-            users = users.extended(_values(log, form.user_column))
+        if users is not None and features.user_column:
+            users = users.extended(_values(log, features.user_column))
         elif users is not None and log.users:
             users = users.extended(log.users.ids)
-        form = msgspec.structs.replace(
-            form, most_candidates=max(form.most_candidates, log.catalog.most_candidates)
+        features = msgspec.structs.replace(
+            features, most_candidates=max(features.most_candidates, log.shape.most_candidates)
         )
         table = self._item_rows(log.layout.items, actions, log.name)
-        return replace(self, form=form, actions=actions, users=users, item_table=table)
+        return replace(self, features=features, actions=actions, users=users, item_table=table)
 
     def with_items(self, table: Any) -> "Codebook":
         """With the actions of an item table too, and its features for those that it has."""
@@ -161,7 +161,7 @@ class Codebook:
         return found
 
     @classmethod
-    def restored(cls, form: Form, arrays: Arrays) -> "Codebook":
+    def restored(cls, features: FeatureSpec, arrays: Arrays) -> "Codebook":
         def table(name: str) -> pl.DataFrame | None:
             return bytes_table(arrays[name]) if name in arrays else None
 
@@ -171,7 +171,7 @@ class Codebook:
 
         actions, users = bytes_table(arrays["actions"]), table("users")
         return cls(
-            form,
+            features,
             Vocabulary(actions.to_series()),
             None if users is None else Vocabulary(users.to_series()),
             table("items"),

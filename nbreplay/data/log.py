@@ -17,9 +17,9 @@ from nbreplay.data.reading.facets import with_combinations
 from nbreplay.data.reading.fit_sample import take_sample, thinned
 from nbreplay.data.reading.layout import resolve_layout
 from nbreplay.data.reading.scan import Scan
-from nbreplay.data.reading.shape import read_catalog
-from nbreplay.data.reading.shards import Mark
-from nbreplay.data.reading.statistics import take_survey
+from nbreplay.data.reading.shape import read_shape
+from nbreplay.data.reading.shards import Offset
+from nbreplay.data.reading.statistics import read_statistics
 from nbreplay.data.reading.user_key import with_keyed_users
 from nbreplay.data.schema.roles import (
     OUTCOMES,
@@ -81,14 +81,16 @@ class Log:
                 f"{suggestion(['propensity'], source.schema)} "
                 f"The columns are {listing(source.schema)}."
             )
-        self.catalog = read_catalog(source, layout)
-        own = self.catalog.actions
+        self.shape = read_shape(source, layout)
+        own = self.shape.actions
         self.actions: Vocabulary = like.actions.extended(own) if like else Vocabulary(own)
-        decoder = Decoder(layout, self.catalog, self.actions)
+        decoder = Decoder(layout, self.shape, self.actions)
         self.scan = Scan(source, layout, decoder, options)
-        self.survey = take_survey(self.scan, layout, len(self.actions), self._rows_for(0))
-        if not self.survey.rows:
-            skipped = "; ".join(f"{n:,} skipped: {why}" for why, n in self.survey.skipped.items())
+        self.statistics = read_statistics(self.scan, layout, len(self.actions), self._rows_for(0))
+        if not self.statistics.rows:
+            skipped = "; ".join(
+                f"{n:,} skipped: {why}" for why, n in self.statistics.skipped.items()
+            )
             raise InputError(
                 f"{source.name}: no rows are left ({skipped or 'none matches --where'}). "
                 "Fix the rows or widen the filter."
@@ -96,7 +98,7 @@ class Log:
         self.costs = action_costs(options.action_cost, self.actions)
         self._estimate: Callable[[Batch], Batch] | None = None
         self.users = None
-        if (users := self.survey.users) is not None:
+        if (users := self.statistics.users) is not None:
             self.users = like.users.extended(users) if like and like.users else Vocabulary(users)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -110,7 +112,10 @@ class Log:
     @property
     def mean_reward(self) -> float:
         """Net of the actions' costs."""
-        return self.survey.mean_reward - float(self.costs @ self.survey.plays) / self.survey.events
+        return (
+            self.statistics.mean_reward
+            - float(self.costs @ self.statistics.plays) / self.statistics.events
+        )
 
     @property
     def has_logging_probs(self) -> bool:
@@ -118,7 +123,7 @@ class Log:
 
     def adopt_propensities(self, estimate: Callable[[Batch], Batch], smallest: float) -> None:
         """From now on, `estimate` fills in each batch's propensities and `logging_probs`."""
-        self._estimate, self.survey.smallest_propensity = estimate, smallest
+        self._estimate, self.statistics.smallest_propensity = estimate, smallest
 
     @cached_property
     def items(self) -> Floats:
@@ -140,14 +145,14 @@ class Log:
         layout = self._unfaceted[1]
         if self.layout.facets:
             return layout
-        actions, first = self.catalog.actions.to_list(), self.catalog.first_position
+        actions, first = self.shape.actions.to_list(), self.shape.first_position
         return replace(layout, actions=actions, first_position=first)
 
     @property
     def context_width(self) -> int:
         if self.encoder is not None:
             return self.encoder.width
-        return max(self.catalog.widths.get(self.layout.get("context") or "", 1), 1)
+        return max(self.shape.widths.get(self.layout.get("context") or "", 1), 1)
 
     @property
     def context_names(self) -> list[str]:
@@ -166,7 +171,7 @@ class Log:
     @property
     def own_arm_width(self) -> int:
         """The arm features that the log's rows hold, without the item table's."""
-        return self.catalog.widths.get(self.layout.get("arm_features") or "", 0)
+        return self.shape.widths.get(self.layout.get("arm_features") or "", 0)
 
     @property
     def arm_width(self) -> int:
@@ -187,17 +192,19 @@ class Log:
 
     def warnings(self) -> dict[str, str]:
         """What the first pass found that a user should know, by kind."""
-        survey, found = self.survey, {}
-        if survey.skipped:
-            causes = "; ".join(f"{count:,} where {why}" for why, count in survey.skipped.items())
+        statistics, found = self.statistics, {}
+        if statistics.skipped:
+            causes = "; ".join(
+                f"{count:,} where {why}" for why, count in statistics.skipped.items()
+            )
             found["invalid"] = (
-                f"Skipped {survey.skipped.total():,} invalid rows of {self.name}: {causes}. "
+                f"Skipped {statistics.skipped.total():,} invalid rows of {self.name}: {causes}. "
                 "If they are not like the other rows, the estimates are biased: fix them."
             )
-        if survey.backwards:
+        if statistics.backwards:
             found["time"] = (
-                f"Time runs backwards, first at {survey.backwards}. Rows are replayed as stored, "
-                "so a learner would see the future: sort the log by time, as "
+                f"Time runs backwards, first at {statistics.backwards}. Rows are replayed as "
+                "stored, so a learner would see the future: sort the log by time, as "
                 "`nbreplay import table --sort` does."
             )
         outcomes = self.layout.named(OUTCOMES)
@@ -216,7 +223,7 @@ class Log:
         features: bool,
         columns: Sequence[str] = (),
         size: int | None = None,
-        since: Mark | None = None,
+        since: Offset | None = None,
     ) -> Iterator[Batch]:
         """The whole log. Batches shrink as rows widen, so that memory does not depend on either.
 
@@ -227,9 +234,7 @@ class Log:
         """
         features |= self._estimate is not None
         wanted = [*columns, *(self.layout.feature_columns if features else ())]
-        width = (
-            self.context_width + self.catalog.most_candidates * self.arm_width if features else 0
-        )
+        width = self.context_width + self.shape.most_candidates * self.arm_width if features else 0
         for batch in self.scan.batches(size or self._rows_for(width), wanted, since=since):
             yield self._finished(batch, features)
 
@@ -282,18 +287,18 @@ class Log:
         return encoder
 
     def _rows_for(self, feature_values: int) -> int:
-        values = max(feature_values, self._raw_values) + 2 * self.catalog.most_candidates
+        values = max(feature_values, self._raw_values) + 2 * self.shape.most_candidates
         return min(round_rows(_BATCH_VALUES // values), _BATCH_ROWS)
 
     @cached_property
     def _raw_values(self) -> int:
         """How many numbers a row's features are before they are encoded."""
-        per_arm = {self.layout.get("arm_features"): self.catalog.most_candidates}
-        widths = self.catalog.widths
+        per_arm = {self.layout.get("arm_features"): self.shape.most_candidates}
+        widths = self.shape.widths
         return sum(widths.get(c, 1) * per_arm.get(c, 1) for c in self.layout.feature_columns)
 
     @cached_property
     def _raw_sample(self) -> list[Batch]:
-        width = self._raw_values + self.catalog.most_candidates
+        width = self._raw_values + self.shape.most_candidates
         columns, size = self.layout.feature_columns, self._rows_for(0)
-        return take_sample(self.scan, columns, size, self.survey, width)
+        return take_sample(self.scan, columns, size, self.statistics, width)

@@ -11,7 +11,7 @@ from nbreplay.data.codebook import Codebook
 from nbreplay.data.features.encoding import Encoder
 from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import refuse_outcome, require_column
-from nbreplay.data.validation import Checks
+from nbreplay.data.validation import RowValidator
 from nbreplay.errors import require
 
 
@@ -24,9 +24,9 @@ class Translation:
         reads: the raw columns that it needs in each batch.
     """
 
-    def __init__(self, book: Codebook, log: Log, rows_before: int) -> None:
-        self._book, self._rows_before, form = book, rows_before, book.form
-        self._actions = np.append(book.actions.index(log.actions.ids), -1)
+    def __init__(self, codebook: Codebook, log: Log, rows_before: int) -> None:
+        self._codebook, self._rows_before, form = codebook, rows_before, codebook.features
+        self._actions = np.append(codebook.actions.index(log.actions.ids), -1)
         role = None if form.encoded else log.layout.get("context")
         self._columns = []
         for part in form.context.parts:
@@ -39,23 +39,25 @@ class Translation:
         self.reads = (*self._columns, *filter(None, [self._user]))
 
     def __call__(self, batch: Batch) -> Batch:
-        book, checks, user = self._book, Checks(batch.source, batch.frame), batch.user * 0
-        if book.users is not None and self._user:
-            user = book.users.index(checks.present(self._user))
+        codebook = self._codebook
+        checks = RowValidator(batch.source, batch.frame)
+        user = batch.user * 0
+        if codebook.users is not None and self._user:
+            user = codebook.users.index(checks.present(self._user))
             checks.flag(user < 0, self._user, "is not a whole number or a string")
         return replace(
             batch,
             row=batch.row + self._rows_before,
-            context=checked_context(book.form.context, self._columns, checks),
+            context=checked_context(codebook.features.context, self._columns, checks),
             candidates=self._actions[batch.candidates],
             action=self._actions[batch.action],
             user=user,
-            arm_lists=batch.arm_lists[:, :, : book.form.own_arm_width],
-            items=book.items,
+            arm_lists=batch.arm_lists[:, :, : codebook.features.own_arm_width],
+            items=codebook.items,
         )
 
 
-def checked_context(encoder: Encoder, columns: list[str], checks: Checks) -> Floats:
+def checked_context(encoder: Encoder, columns: list[str], checks: RowValidator) -> Floats:
     """Encode columns that the encoder was not fitted on, one for each of its parts."""
     frame = checks.frame
     for part, column in zip(encoder.parts, columns, strict=True):

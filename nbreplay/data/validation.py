@@ -12,22 +12,22 @@ from nbreplay.arrays import (
     Ints,
     Mask,
     flatten,
-    frozen,
     matrix,
     nonfinite_rows,
     numbers,
-    pad,
+    pad_rows,
+    read_only,
 )
 from nbreplay.data.source import ROW, Source
 from nbreplay.errors import InputError
-from nbreplay.kernels.jit import entry
+from nbreplay.kernels.jit import cached_kernel
 
 MAX_FEATURES = 20_000
 LARGEST = 1e100
 """The estimators square and cube their terms, which must stay finite."""
 
 
-@entry
+@cached_kernel
 def _all_usable(values: Floats) -> bool:
     usable = 0
     for i in range(len(values)):
@@ -35,7 +35,7 @@ def _all_usable(values: Floats) -> bool:
     return usable == len(values)
 
 
-@entry
+@cached_kernel
 def _find_improper(odds: Floats, out: Mask) -> None:
     for i in range(len(odds)):
         total = negative = 0.0
@@ -52,7 +52,7 @@ class _Fault:
     remedy: str
 
 
-class Checks:
+class RowValidator:
     """Reads the columns of one frame, and notes each fault with the rows that have it."""
 
     def __init__(self, source: Source, frame: pl.DataFrame) -> None:
@@ -70,7 +70,7 @@ class Checks:
         return values
 
     def finite(self, column: str, values: Floats) -> None:
-        if not _all_usable(frozen(values.reshape(-1))):
+        if not _all_usable(read_only(values.reshape(-1))):
             cause = "is NaN or infinite" if values.ndim == 1 else "holds a null, NaN or infinity"
             self.flag(nonfinite_rows(values), column, cause, "Give a finite number")
             huge = nonfinite_rows(np.where(np.abs(values) < LARGEST, 0, np.inf))
@@ -100,7 +100,7 @@ class Checks:
         """`count` numbers a row, with NaN for those that are null, and for a list that is."""
         lists = self.frame[column].cast(pl.List(pl.Float64))
         entries, lengths = flatten(lists)
-        values = pad(numbers(entries), lengths, width, np.nan)
+        values = pad_rows(numbers(entries), lengths, width, np.nan)
         self.finite(column, np.where(np.isnan(values), 0, values))
         wrong = (lengths != count) & lists.is_not_null().to_numpy()
         self.flag(wrong, column, f"does not have one entry per {each}", "Put a null in each gap")
@@ -113,7 +113,7 @@ class Checks:
     def probabilities(self, column: str, count: Ints, width: int) -> Floats:
         """A distribution over the candidates. Its sum may be off by the rounding of an export."""
         values, lengths = self._lists(column, width)
-        _find_improper(frozen(values), wrong := np.empty(len(values), np.bool_))
+        _find_improper(read_only(values), wrong := np.empty(len(values), np.bool_))
         if wrong.any():
             self.finite(column, values)
         self.one_each(column, lengths, count)

@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from nbreplay.estimators.accumulators.base import Parts, Running
+from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.accumulators.sums import Sums
-from nbreplay.estimators.intervals import Range, Spread, padded
+from nbreplay.estimators.intervals import Range, RunEstimate, padded
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.weights import Weights
 
 
-class Estimator(Running, ABC):
+class Estimator(Accumulator, ABC):
     """Takes rows in any number of batches, in bounded memory.
 
     Attributes:
@@ -31,7 +31,7 @@ class Estimator(Running, ABC):
     def add(self, rows: Observations) -> None: ...
 
     @abstractmethod
-    def result(self, weights: Weights) -> Spread | None:
+    def result(self, weights: Weights) -> RunEstimate | None:
         """`weights` has seen the same rows, and not all of its weights are 0."""
 
     @property
@@ -39,7 +39,7 @@ class Estimator(Running, ABC):
         """The λ in use, if there is one."""
         return None
 
-    def _padded(self, leverage: float) -> Spread:
+    def _padded(self, leverage: float) -> RunEstimate:
         value, error = self._sums.ratio()
         return padded(self._origin + value, error, leverage, self._rewards)
 
@@ -59,7 +59,7 @@ class Replay(Estimator):
         units = None if rows.units is None else rows.units[accepted]
         self._sums.add(units, reward, reward * 0 + 1)
 
-    def result(self, weights: Weights) -> Spread | None:
+    def result(self, weights: Weights) -> RunEstimate | None:
         accepted = float(self._sums.totals[1])
         return self._padded(1 / accepted) if accepted else None
 
@@ -74,7 +74,7 @@ class IPS(Estimator):
     def add(self, rows: Observations) -> None:
         self._sums.add(rows.units, rows.mass * rows.reward, rows.size)
 
-    def result(self, weights: Weights) -> Spread:
+    def result(self, weights: Weights) -> RunEstimate:
         return self._padded(weights.ips_leverage)
 
 
@@ -84,7 +84,7 @@ class SNIPS(Estimator):
     def add(self, rows: Observations) -> None:
         self._sums.add(rows.units, rows.mass * (rows.reward - self._origin), rows.mass)
 
-    def result(self, weights: Weights) -> Spread:
+    def result(self, weights: Weights) -> RunEstimate:
         return self._padded(1 / weights.effective_size)
 
 
@@ -96,8 +96,8 @@ class DM(Estimator):
     def add(self, rows: Observations) -> None:
         self._sums.add(None, rows.size * (rows.direct - self._origin), rows.size)
 
-    def result(self, weights: Weights) -> Spread:
-        return Spread(self._origin + self._sums.ratio()[0])
+    def result(self, weights: Weights) -> RunEstimate:
+        return RunEstimate(self._origin + self._sums.ratio()[0])
 
 
 class DR(Estimator):
@@ -112,7 +112,7 @@ class DR(Estimator):
         terms = rows.size * (rows.direct - self._origin) + rows.mass * rows.error
         self._sums.add(rows.units, terms, rows.size)
 
-    def result(self, weights: Weights) -> Spread:
+    def result(self, weights: Weights) -> RunEstimate:
         return self._padded(weights.dr_leverage)
 
 
@@ -129,7 +129,7 @@ class SNDR(Estimator):
         direct = rows.size * (rows.direct - self._origin)
         self._sums.add(rows.units, direct, rows.size, rows.mass * rows.error, rows.mass)
 
-    def result(self, weights: Weights) -> Spread:
+    def result(self, weights: Weights) -> RunEstimate:
         direct, events, errors, mass = self._sums.totals.tolist()
         error = self._sums.standard_error(
             1 / events, -direct / events**2, 1 / mass, -errors / mass**2

@@ -7,25 +7,25 @@ from statistics import NormalDist
 import numpy as np
 
 from nbreplay.arrays import Floats, Ints
-from nbreplay.estimators.accumulators.base import Parts, Running
+from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.accumulators.sums import Sums
-from nbreplay.estimators.intervals import Range, Spread, combine, pad
+from nbreplay.estimators.intervals import Range, RunEstimate, combine, padded_half_width
 from nbreplay.estimators.observations import Observations
 
 
 @dataclass(frozen=True)
-class Side:
+class PolicyRows:
     """One policy's rows. `distribution` is None where only π of the logged action is known."""
 
     rows: Observations
     distribution: Floats | None
 
-    def take(self, rows: Ints) -> "Side":
+    def take(self, rows: Ints) -> "PolicyRows":
         shares = None if self.distribution is None else self.distribution[rows]
-        return Side(self.rows.filter(rows), shares)
+        return PolicyRows(self.rows.filter(rows), shares)
 
 
-class Difference(Running):
+class Difference(Accumulator):
     """The mean difference of the two policies' DR scores.
 
     Without a reward model, or without all of a policy's probabilities, the model is the
@@ -35,11 +35,9 @@ class Difference(Running):
     _merge_ops = {"bounded": min}
 
     def __init__(self, rewards: Range, baseline: float, has_model: bool) -> None:
-        self._span, self._baseline, self._has_model = (
-            rewards.high - rewards.low,
-            baseline,
-            has_model,
-        )
+        self._span = rewards.high - rewards.low
+        self._baseline = baseline
+        self._has_model = has_model
         self._scores, self._apart, self._reach = Sums(2), Sums(2), Sums(2)
         self._gaps, self.bounded = Sums(2), True
 
@@ -51,7 +49,7 @@ class Difference(Running):
             "gaps": self._gaps,
         }
 
-    def add(self, one: Side, other: Side, propensity: Floats) -> None:
+    def add(self, one: PolicyRows, other: PolicyRows, propensity: Floats) -> None:
         rows, gap = one.rows, one.rows.weight - other.rows.weight
         scores, apart = gap * (rows.reward - self._baseline), np.abs(gap) * propensity
         if one.distribution is None or other.distribution is None:
@@ -65,7 +63,7 @@ class Difference(Running):
         self._reach.add(None, rows.size * apart**2 / propensity, apart)
         self._gaps.add(None, np.square(rows.size * gap), rows.size * np.abs(gap))
 
-    def spread(self) -> tuple[float, float, float]:
+    def moments(self) -> tuple[float, float, float]:
         """The mean, its standard error, and what one more row on which they differ could add."""
         if not self._reach.totals[1]:
             return 0.0, 0.0, 0.0
@@ -79,14 +77,22 @@ class Difference(Running):
         """They differ by at most the rewards' range times the share of differing choices."""
         share, error = self._apart.ratio()
         leverage = float(self._apart.products[1, 1] / self._apart.totals[1] ** 2)
-        return self._span * (min(share + pad(error, leverage, z), 1.0) if self.bounded else 1.0)
+        return self._span * (
+            min(share + padded_half_width(error, leverage, z), 1.0) if self.bounded else 1.0
+        )
 
 
 def pooled(repeats: Sequence[Difference], tail: float = 0.025) -> tuple[float, float, float]:
     """The mean difference over the repeats, and the ends of its padded interval."""
     z, runs = NormalDist().inv_cdf(1 - tail), []
-    for value, error, jump in (each.spread() for each in repeats):
-        runs.append(Spread(value, pad(error, jump, z), pad(error, jump, z)))
+    for value, error, max_row_effect in (each.moments() for each in repeats):
+        runs.append(
+            RunEstimate(
+                value,
+                padded_half_width(error, max_row_effect, z),
+                padded_half_width(error, max_row_effect, z),
+            )
+        )
     limit = max(each.limit(z) for each in repeats)
     found = combine(runs, limits := Range(-limit, limit), tail)
     assert found.value is not None and found.low is not None and found.high is not None

@@ -174,11 +174,9 @@ def _run(
         units = users.rank("dense").cast(pl.Int64).to_numpy()
     binary = bool(np.isin(r, (0, 1)).all())
     rewards = reward_range(float(r.min()), float(r.max()), binary, options.get("reward_range"))
-    rows, estimator, weights = (
-        Observations(r, w, size, w > 0, q, d, units),
-        make(rewards),
-        Weights(),
-    )
+    rows = Observations(r, w, size, w > 0, q, d, units)
+    estimator = make(rewards)
+    weights = Weights()
     weights.add(rows)
     if isinstance(estimator, NonStationaryDR):
         for period in estimator.periods(np.arange(n)):

@@ -36,17 +36,19 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Spread:
+class RunEstimate:
     """One run's value, and how far its interval reaches each way before it is cut to the range."""
 
     value: float
     below: float | None = None
     above: float | None = None
 
-    def moved_to(self, value: float, limits: Range) -> "Spread":
+    def moved_to(self, value: float, limits: Range) -> "RunEstimate":
         """The same interval, stretched if need be, around another value."""
         shift = limits.clip(value) - limits.clip(self.value)
-        return Spread(value, max((self.below or 0) + shift, 0), max((self.above or 0) - shift, 0))
+        return RunEstimate(
+            value, max((self.below or 0) + shift, 0), max((self.above or 0) - shift, 0)
+        )
 
 
 def reward_range(
@@ -68,17 +70,17 @@ def reward_range(
     return Range(low, high)
 
 
-def pad(error: float, jump: float, z: float = Z) -> float:
-    """A half-width that allows for rows not yet seen, each moving the value by `jump`."""
-    lean = z * z * jump / 2
+def padded_half_width(error: float, max_row_effect: float, z: float = Z) -> float:
+    """A half-width that allows for rows not yet seen, each moving the value by `max_row_effect`."""
+    lean = z * z * max_row_effect / 2
     return lean + math.hypot(z * error, lean)
 
 
-def padded(value: float, error: float, leverage: float, rewards: Range) -> Spread:
+def padded(value: float, error: float, leverage: float, rewards: Range) -> RunEstimate:
     """`leverage` is how far one row can move the value, per unit of reward."""
     inside = rewards.clip(value)
     below, above = (inside - rewards.low) * leverage, (rewards.high - inside) * leverage
-    return Spread(value, pad(error, below), pad(error, above))
+    return RunEstimate(value, padded_half_width(error, below), padded_half_width(error, above))
 
 
 def variance_between(values: Sequence[float], tail: float = 0.025) -> float:
@@ -91,7 +93,7 @@ def variance_between(values: Sequence[float], tail: float = 0.025) -> float:
     return t**2 * statistics.variance(values) / len(values)
 
 
-def combine(runs: Sequence[Spread | None], limits: Range, tail: float = 0.025) -> Estimate:
+def combine(runs: Sequence[RunEstimate | None], limits: Range, tail: float = 0.025) -> Estimate:
     """The mean of repeated runs. Its interval holds their own error and the spread between them.
 
     A value outside the limits is reported as it is, with an interval around the nearest limit.

@@ -13,7 +13,7 @@ from nbreplay.estimators.accumulators.base import Parts
 from nbreplay.estimators.accumulators.histogram import LogHistogram
 from nbreplay.estimators.accumulators.sums import Sums
 from nbreplay.estimators.basic import Estimator
-from nbreplay.estimators.intervals import Range, Spread
+from nbreplay.estimators.intervals import Range, RunEstimate
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.weights import Weights
 
@@ -82,7 +82,7 @@ class CressieRead(Estimator):
             max(error * products[0, 1] / math.sqrt(independent), 1.0) if independent > 1e-9 else 1.0
         )
 
-    def result(self, weights: Weights) -> Spread:
+    def result(self, weights: Weights) -> RunEstimate:
         from scipy.special import fdtri
 
         n, value = weights.events, self._value()
@@ -94,7 +94,7 @@ class CressieRead(Estimator):
                 if divergence <= budget:
                     far = sign * (center - value) + math.sqrt((budget - divergence) * variance)
                     reach[side] = max(reach[side], far * self._dependence() * self._span)
-        return Spread(float(self._rewards.low + value * self._span), *map(float, reach))
+        return RunEstimate(float(self._rewards.low + value * self._span), *map(float, reach))
 
 
 class EmpiricalLikelihood(CressieRead):

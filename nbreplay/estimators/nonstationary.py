@@ -10,7 +10,7 @@ from nbreplay.errors import require
 from nbreplay.estimators.accumulators.base import Parts
 from nbreplay.estimators.accumulators.histogram import LogHistogram
 from nbreplay.estimators.basic import DR
-from nbreplay.estimators.intervals import Range, Spread
+from nbreplay.estimators.intervals import Range, RunEstimate
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.weights import Weights
 
@@ -66,5 +66,5 @@ class NonStationaryDR(DR):
         self._weights.add(scaled)
         super().add(scaled)
 
-    def result(self, weights: Weights) -> Spread | None:  # type: ignore[override]
+    def result(self, weights: Weights) -> RunEstimate | None:  # type: ignore[override]
         return super().result(self._weights) if self._weights.effective_size else None

@@ -32,7 +32,7 @@ DEFAULT_ESTIMATORS = ("dr", "snips", "ips", "replay", "dm")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class EstimatorSpec:
     """An estimator as it was asked for. `setting` is the value of its one option, if given."""
 
     label: str
@@ -48,23 +48,23 @@ class Recipe:
         return self.kind(rewards, *given)
 
 
-def parse_estimators(names: str | Sequence[str]) -> tuple[Recipe, ...]:
+def parse_estimators(names: str | Sequence[str]) -> tuple[EstimatorSpec, ...]:
     """Names may be joined by commas; a `key=value` belongs to the name before it."""
     text = (names if isinstance(names, str) else ",".join(names)).replace(" ", "").lower()
     require(bool(text), "name at least one estimator.")
-    return tuple(map(_recipe, dict.fromkeys(re.split(r",(?![\w-]+=)", text))))
+    return tuple(map(_parse, dict.fromkeys(re.split(r",(?![\w-]+=)", text))))
 
 
-def _recipe(label: str) -> Recipe:
+def _parse(label: str) -> EstimatorSpec:
     name, _, pair = label.partition(",")
     require_choice("estimator", name, ESTIMATORS)
     kind, (key, _, value) = ESTIMATORS[name], pair.partition("=")
     if not pair:
-        return Recipe(label, kind)
+        return EstimatorSpec(label, kind)
     require_choice(f"option of {name}", key.replace("-", "_"), [kind.option] if kind.option else [])
     try:
-        recipe = Recipe(label, kind, float(value))
+        spec = EstimatorSpec(label, kind, float(value))
     except ValueError as error:
         raise InputError(f"estimator {label!r}: {key} must be a number.") from error
-    recipe.make(Range(0, 1), 1.0)
-    return recipe
+    spec.make(Range(0, 1), 1.0)
+    return spec

@@ -19,7 +19,7 @@ from nbreplay.errors import require
 from nbreplay.estimators.accumulators.base import Parts
 from nbreplay.estimators.accumulators.sums import Sums
 from nbreplay.estimators.basic import DR, IPS, Estimator
-from nbreplay.estimators.intervals import Range, Spread
+from nbreplay.estimators.intervals import Range, RunEstimate
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.weights import Weights
 
@@ -65,7 +65,7 @@ class _Shrunk(Estimator):
     def threshold(self) -> float:
         return min(self._by_threshold, key=self._risk)
 
-    def result(self, weights: Weights) -> Spread:
+    def result(self, weights: Weights) -> RunEstimate:
         total, _, events = self._by_threshold[self.threshold].totals.tolist()
         value = total / events + (self._origin if self.needs_model else 0.0)
         return self._unbiased.result(weights).moved_to(value, self._rewards)

@@ -16,11 +16,20 @@ class Support:
     likely: a propensity of 1, and actions that are often offered and never played."""
 
     def __init__(self, log: Log) -> None:
-        survey = log.survey
+        statistics = log.statistics
         self.reads = tuple(log.layout.named(["logging_probs"]))
-        telling = (survey.even_plays >= _TELLING_ABSENCE) | (log.layout.get("candidates") is None)
-        self._never = (survey.plays == 0) & (survey.even_plays > 0) & telling & (not survey.uniform)
-        self.may_be_missing = bool(self._never.any() or (survey.certain and not survey.uniform))
+        telling = (statistics.even_plays >= _TELLING_ABSENCE) | (
+            log.layout.get("candidates") is None
+        )
+        self._never = (
+            (statistics.plays == 0)
+            & (statistics.even_plays > 0)
+            & telling
+            & (not statistics.uniform)
+        )
+        self.may_be_missing = bool(
+            self._never.any() or (statistics.certain and not statistics.uniform)
+        )
         self.may_be_missing |= log.has_logging_probs
 
     def missing(self, batch: Batch) -> Mask | None:

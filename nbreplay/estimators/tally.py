@@ -5,11 +5,11 @@ import operator
 import numpy as np
 
 from nbreplay.arrays import Floats
-from nbreplay.estimators.accumulators.base import Parts, Running
+from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.accumulators.sums import Sums
 from nbreplay.estimators.accumulators.tails import Tail
 from nbreplay.estimators.basic import SNIPS, Estimator
-from nbreplay.estimators.intervals import Range, Spread
+from nbreplay.estimators.intervals import Range, RunEstimate
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.weights import Weights
 
@@ -17,7 +17,7 @@ _MOST_UNSUPPORTED = 0.05
 """With a larger share of its choices outside the logger's, a policy gets no value."""
 
 
-class Tally(Running):
+class Tally(Accumulator):
     """
     Args:
         weighs: whether the rows come with weights.
@@ -96,12 +96,12 @@ class Tally(Running):
     def never_matched(self) -> bool:
         return self.weighs and self.weights.effective_size == 0
 
-    def result(self, estimator: str) -> Spread | None:
+    def result(self, estimator: str) -> RunEstimate | None:
         if self.never_matched or estimator not in self.estimators:
             return None
         return self.estimators[estimator].result(self.weights)
 
-    def where_supported(self) -> Spread | None:
+    def where_supported(self) -> RunEstimate | None:
         """The policy's mean reward over those of its choices that the log can speak for."""
         if not self.weights.effective_size:
             return None

@@ -68,10 +68,8 @@ def about_weights(runs: Sequence[Tally]) -> Iterator[str]:
     size = fmean(run.weights.effective_size for run in runs)
     largest = max(run.weights.tail.largest for run in runs)
     facts = f"effective sample size {size:,.0f}, largest weight {largest:,.1f}"
-    share, rewarded = (
-        fmean(run.largest_share for run in runs),
-        fmean(run.gains.positive for run in runs),
-    )
+    share = fmean(run.largest_share for run in runs)
+    rewarded = fmean(run.gains.positive for run in runs)
     remedy = "Use a longer log, or one closer to this policy."
     if share > 0.1:
         yield f"One row carries {share:.0%} of the weighted estimate ({facts}). {remedy}"

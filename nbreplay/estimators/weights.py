@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from nbreplay.estimators.accumulators.base import Parts, Running
+from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.accumulators.sums import Sums
 from nbreplay.estimators.accumulators.tails import Tail
-from nbreplay.estimators.intervals import pad
+from nbreplay.estimators.intervals import padded_half_width
 from nbreplay.estimators.observations import Observations
 
 
-class Weights(Running):
+class Weights(Accumulator):
     """Sums of the powers of s·w, and the largest weights."""
 
     def __init__(self) -> None:
@@ -50,4 +50,4 @@ class Weights(Running):
     def mean_is_not_one(self) -> bool:
         """Whether the padded interval at z = 3 leaves out 1, which right propensities must give."""
         mean, error = self._mean.ratio()
-        return abs(mean - 1) > pad(error, self.ips_leverage, z=3)
+        return abs(mean - 1) > padded_half_width(error, self.ips_leverage, z=3)

@@ -26,7 +26,7 @@ class _Version(msgspec.Struct):
     format: int
 
 
-class About(_Version):
+class BaselineRecord(_Version):
     """baseline.json. It holds no date, version or path, so that it changes only with the policy.
 
     Attributes:
@@ -71,7 +71,7 @@ class Choices:
 
 @dataclass(frozen=True)
 class Baseline:
-    about: About
+    about: BaselineRecord
     choices: Choices
 
 
@@ -89,7 +89,7 @@ def read_baseline(path: PathLike) -> Baseline:
         text = (folder / _ABOUT).read_bytes()
         newer = msgspec.json.decode(text, type=_Version).format > BASELINE_FORMAT
         if not newer:
-            about = msgspec.json.decode(text, type=About)
+            about = msgspec.json.decode(text, type=BaselineRecord)
             with pq.ParquetFile(folder / _DECISIONS) as file:
                 table = file.read()
             arrays = (

@@ -13,18 +13,18 @@ from nbreplay.data.sources.opening import open_source
 from nbreplay.errors import InputError, require, require_choice
 from nbreplay.estimators.warnings import weights_are_off
 from nbreplay.gate import baseline as stored
-from nbreplay.gate import compatibility as identity
-from nbreplay.gate.config import Check, read_config
-from nbreplay.gate.outcome import Checked, Outcome
+from nbreplay.gate import compatibility
+from nbreplay.gate.config import GateConfig, read_config
+from nbreplay.gate.outcome import GateResult, Outcome
 from nbreplay.gate.pairing import Pairing
 from nbreplay.gate.render import as_junit, as_markdown
 from nbreplay.gate.segments import Segments
 from nbreplay.gate.verdict import judge
 from nbreplay.policies.specs import decisions_spec, label_of, parse_spec
 from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.execution.checkpoint import PARTS, beside, unfinished
-from nbreplay.replay.execution.driver import drive
-from nbreplay.replay.execution.options import Work
+from nbreplay.replay.execution.checkpoint import PARTS, locked_partial_folder, partial_folder
+from nbreplay.replay.execution.driver import run_pass
+from nbreplay.replay.execution.options import ExecutionOptions
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.results.result import PolicyResult
 from nbreplay.replay.results.summary import summarise
@@ -47,7 +47,7 @@ def check(
     junit: PathLike | None = None,
     markdown: PathLike | None = None,
     progress: bool = False,
-) -> Checked:
+) -> GateResult:
     """Run the checks of a configuration file. Meanwhile its folder is the current one.
 
     Args:
@@ -84,7 +84,7 @@ def check(
     return found
 
 
-def run_checks(checks: Sequence[Check], update: bool, progress: bool = False) -> Checked:
+def run_checks(checks: Sequence[GateConfig], update: bool, progress: bool = False) -> GateResult:
     places = [Path(each.baseline).resolve() for each in checks]
     require(
         not update or len(set(places)) == len(places),
@@ -102,15 +102,15 @@ def run_checks(checks: Sequence[Check], update: bool, progress: bool = False) ->
         with _naming(each):
             done.append(_run(each, baseline, progress))
     if not update:
-        return Checked([outcome for outcome, _ in done])
+        return GateResult([outcome for outcome, _ in done])
     verdicts = [
         stored.write_baseline(c.baseline, new) for c, (_, new) in zip(checks, done, strict=True)
     ]
-    return Checked([replace(o, verdict=v) for (o, _), v in zip(done, verdicts, strict=True)])
+    return GateResult([replace(o, verdict=v) for (o, _), v in zip(done, verdicts, strict=True)])
 
 
 def _run(
-    check: Check, before: stored.Baseline | None, progress: bool
+    check: GateConfig, before: stored.Baseline | None, progress: bool
 ) -> tuple[Outcome, stored.Baseline]:
     given = check.policy is not None or check.decisions is not None
     require(check.save_policy is None, "a check saves nothing. Use `evaluate --save-policy`.")
@@ -128,10 +128,10 @@ def _run(
         source = open_source(check.log)
         columns = column_digests(source)
         if before:
-            identity.require_same_log(before.about, columns)
+            compatibility.require_same_log(before.about, columns)
         engine = start_engine(source, [spec], options, detailed=True)
         if before:
-            identity.require_same_settings(before.about, engine)
+            compatibility.require_same_settings(before.about, engine)
         segments = Segments(engine.log, check.segments, check.users, check.clusters)
         pairing = Pairing(engine, before, segments)
         if check.out is None:
@@ -139,10 +139,12 @@ def _run(
             result = summarise(engine)
         else:
             tracing = Tracing(engine.study, check.clusters, check.explain_actions)
-            with unfinished(folder := beside(check.out)):
-                keeper = drive(engine, Work(), begin, None, tracing, folder / PARTS, [pairing])
+            with locked_partial_folder(folder := partial_folder(check.out)):
+                checkpointer = run_pass(
+                    engine, ExecutionOptions(), begin, None, tracing, folder / PARTS, [pairing]
+                )
                 call = check.log, check.policy, options
-                result = write_run(engine, tracing, keeper.progress, check.out, call)
+                result = write_run(engine, tracing, checkpointer.progress, check.out, call)
     own = result.results[0]
     now = _about(engine, own, pairing, columns)
     outcome = Outcome(
@@ -160,34 +162,34 @@ def _run(
             "baseline. Use a log that explores its actions, or set exact = true.",
         )
     else:
-        require(now.kept_rows == before.about.kept_rows, identity.OTHER_ROWS)
+        require(now.kept_rows == before.about.kept_rows, compatibility.OTHER_ROWS)
         outcome = judge(check, outcome, now, before.about, pairing, own, engine.study.rewards)
     return outcome, stored.Baseline(now, pairing.choices)
 
 
 def _about(
     engine: Engine, result: PolicyResult, pairing: Pairing, columns: dict[str, str]
-) -> stored.About:
+) -> stored.BaselineRecord:
     runs, value = engine.runs[0], result.headline.value
-    return stored.About(
+    return stored.BaselineRecord(
         format=stored.BASELINE_FORMAT,
         policy=result.policy,
-        learns=runs[0].player.fixed is None,
+        learns=runs[0].runner.fixed is None,
         draws=pairing.draws,
         value=None if value is None else float(f"{value:.6g}"),
         unsupported=float(f"{result.unsupported:.3g}") if result.bounds else 0.0,
         weights_off=weights_are_off([run.tally for run in runs]),
-        rows=engine.log.survey.rows,
+        rows=engine.log.statistics.rows,
         seed=engine.settings.seed,
         repeats=engine.settings.repeats,
-        settings=identity.settings_of(engine),
+        settings=compatibility.settings_of(engine),
         columns=columns,
         kept_rows=pairing.kept_rows,
         decisions=pairing.choices.digest(),
     )
 
 
-def _inputs(check: Check) -> list[str]:
+def _inputs(check: GateConfig) -> list[str]:
     files: list[Any] = [check.log, check.items, check.warm_start, check.decisions, check.users]
     files += [check.load_policy, check.user_graph]
     if isinstance(check.policy, str):
@@ -196,7 +198,7 @@ def _inputs(check: Check) -> list[str]:
 
 
 @contextmanager
-def _naming(check: Check) -> Iterator[None]:
+def _naming(check: GateConfig) -> Iterator[None]:
     try:
         yield
     except InputError as error:

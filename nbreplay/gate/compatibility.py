@@ -5,7 +5,7 @@ from typing import Any
 
 from nbreplay.data.sources.fingerprint import digest
 from nbreplay.errors import InputError, listing, require
-from nbreplay.gate.baseline import UPDATE, About
+from nbreplay.gate.baseline import UPDATE, BaselineRecord
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.setup.command import plain_options
 from nbreplay.replay.setup.start import Options
@@ -26,10 +26,10 @@ OTHER_ROWS = f"other rows of the log are replayed than the baseline has. {UPDATE
 def settings_of(engine: Engine) -> dict[str, Any]:
     """Features, items, a warm start and the seed are left out: they are the policy's to change."""
     log, settings = engine.log, engine.settings
-    actions = {str(place): str(action) for place, action in enumerate(log.catalog.actions)}
+    actions = {str(place): str(action) for place, action in enumerate(log.shape.actions)}
     costs = {str(log.actions.ids[int(at)]): float(log.costs[at]) for at in log.costs.nonzero()[0]}
     return {
-        "estimators": [recipe.label for recipe in settings.estimators],
+        "estimators": [spec.label for spec in settings.estimators],
         "reward_model": settings.reward_model.label,
         "reward_range": settings.reward_range and list(map(float, settings.reward_range)),
         "action_cost": costs,
@@ -44,7 +44,7 @@ def settings_of(engine: Engine) -> dict[str, Any]:
     }
 
 
-def require_same_log(about: About, columns: dict[str, str]) -> None:
+def require_same_log(about: BaselineRecord, columns: dict[str, str]) -> None:
     """A column that is new to the log changes no row, so a policy may start to use one."""
     changed = [name for name, before in about.columns.items() if columns.get(name) != before]
     if changed:
@@ -55,7 +55,7 @@ def require_same_log(about: About, columns: dict[str, str]) -> None:
         )
 
 
-def require_same_settings(about: About, engine: Engine) -> None:
+def require_same_settings(about: BaselineRecord, engine: Engine) -> None:
     """A setting that the baseline lacks is newer than it, and counts as its default."""
     now = settings_of(engine)
     defaults: dict[str, Any] = plain_options(Options()) | {"action_cost": {}}
@@ -72,4 +72,4 @@ def require_same_settings(about: About, engine: Engine) -> None:
         f"the baseline has {about.repeats} repeats of a learner, and the check has {repeats}. "
         f"Set it back. Or else: {UPDATE}",
     )
-    require(engine.log.survey.rows == about.rows, OTHER_ROWS)
+    require(engine.log.statistics.rows == about.rows, OTHER_ROWS)

@@ -21,7 +21,7 @@ _OBJECTS = (
 )
 
 
-class Check(msgspec.Struct, frozen=True, kw_only=True):
+class GateConfig(msgspec.Struct, frozen=True, kw_only=True):
     """docs/gate.md explains each field. From Python, those in `_OBJECTS` need not be text."""
 
     name: str
@@ -75,12 +75,12 @@ class Check(msgspec.Struct, frozen=True, kw_only=True):
         return Options(**{name: value for name, value in given.items() if value is not None})
 
 
-def make_check(keys: Mapping[str, Any], typed: bool = True) -> Check:
+def make_check(keys: Mapping[str, Any], typed: bool = True) -> GateConfig:
     """A key may be spelled as its flag is, and one value may stand for a list."""
     known = {}
     for key, value in keys.items():
         name = {"estimator": "estimators"}.get(key, key.replace("-", "_"))
-        require_choice("key", name, Check.__struct_fields__)
+        require_choice("key", name, GateConfig.__struct_fields__)
         require(name not in known, f"{name} is given twice. Keep one.")
         split = name in _LISTS and isinstance(value, str)
         known[name] = [part.strip() for part in value.split(",")] if split else value
@@ -88,7 +88,7 @@ def make_check(keys: Mapping[str, Any], typed: bool = True) -> Check:
     if not typed and isinstance(costs := known.get("action_cost"), Mapping):
         known["action_cost"] = {str(action): cost for action, cost in costs.items()}
     try:
-        check = msgspec.convert(known | dict.fromkeys(objects, ""), Check)
+        check = msgspec.convert(known | dict.fromkeys(objects, ""), GateConfig)
     except msgspec.ValidationError as error:
         hint = " A margin of 2% is 0.02." if "$.margin" in str(error) else ""
         raise InputError(f"{error}. docs/gate.md lists the keys.{hint}") from error
@@ -99,7 +99,7 @@ def make_check(keys: Mapping[str, Any], typed: bool = True) -> Check:
     return msgspec.structs.replace(check, **objects)
 
 
-def read_config(config: PathLike | None) -> tuple[Path, list[Check]]:
+def read_config(config: PathLike | None) -> tuple[Path, list[GateConfig]]:
     """The file, which by default is the nearest one upward from here, and its checks."""
     path = _find() if config is None else Path(config)
     tables = _section(path)

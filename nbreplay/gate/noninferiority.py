@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from nbreplay.estimators.differences import Difference, pooled
-from nbreplay.estimators.intervals import Z, pad, variance_between
+from nbreplay.estimators.intervals import Z, padded_half_width, variance_between
 from nbreplay.gate.outcome import FAIL, PASS, UNDECIDED, SegmentOutcome
 from nbreplay.gate.pairing import Paired
 from nbreplay.gate.segments import Segment
@@ -21,27 +21,31 @@ def decide(difference: float, low: float, high: float, tolerance: float) -> str:
     return FAIL if high < 0 and difference < -tolerance else UNDECIDED
 
 
-def rows_for(effect: float, variance: float, jump: float) -> int | None:
+def rows_for(effect: float, variance: float, max_row_effect: float) -> int | None:
     """How many rows resolve an effect, from one row's variance and from what it can weigh."""
-    rows = _ENOUGH_Z**2 * (variance + effect * jump) / effect**2 if effect > 1e-150 else math.inf
+    rows = (
+        _ENOUGH_Z**2 * (variance + effect * max_row_effect) / effect**2
+        if effect > 1e-150
+        else math.inf
+    )
     if not rows < 1e18:
         return None
     step = 10 ** max(int(math.log10(max(rows, 1))) - 1, 0)
     return int(math.ceil(rows / step) * step)
 
 
-def margin_for(rows: int, variance: float, jump: float) -> float:
+def margin_for(rows: int, variance: float, max_row_effect: float) -> float:
     """The inverse of `rows_for`."""
-    return pad(math.sqrt(variance / rows), jump / rows, _ENOUGH_Z)
+    return padded_half_width(math.sqrt(variance / rows), max_row_effect / rows, _ENOUGH_Z)
 
 
 def rows_needed(
     differences: Sequence[Difference], rows: int, difference: float, tolerance: float
 ) -> int | None:
     """Enough to resolve the tolerance; if the log already is, then the distance to a verdict."""
-    values, errors, jumps = zip(*(each.spread() for each in differences), strict=True)
+    values, errors, row_effects = zip(*(each.moments() for each in differences), strict=True)
     variance = statistics.fmean(error**2 for error in errors) + variance_between(values) / Z**2
-    per_row = variance * rows, statistics.fmean(jumps) * rows
+    per_row = variance * rows, statistics.fmean(row_effects) * rows
     enough = rows_for(tolerance, *per_row)
     if enough is not None and enough > rows:
         return enough

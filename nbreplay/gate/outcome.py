@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from nbreplay.tables import render_pieces
+from nbreplay.tables import render_sections
 
 PASS, FAIL, UNDECIDED = "pass", "fail", "undecided"
 EXIT_CODES = {PASS: 0, FAIL: 1, UNDECIDED: 3}
@@ -70,7 +70,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, repr=False)
-class Checked:
+class GateResult:
     """All checks. A failure outranks an undecided check."""
 
     checks: list[Outcome]
@@ -88,6 +88,6 @@ class Checked:
         return {"verdict": self.verdict, "exit_code": self.exit_code} | asdict(self)
 
     def __repr__(self) -> str:
-        from nbreplay.gate.render import gate_pieces
+        from nbreplay.gate.render import gate_sections
 
-        return render_pieces(gate_pieces(self), "table", 100)
+        return render_sections(gate_sections(self), "table", 100)

@@ -10,14 +10,14 @@ import numpy as np
 from nbreplay.arrays import Array, Floats, Ints
 from nbreplay.data.batch import Batch
 from nbreplay.data.source import ROW
-from nbreplay.estimators.differences import Difference, Side
+from nbreplay.estimators.differences import Difference, PolicyRows
 from nbreplay.gate.baseline import PRECISION, Baseline, Choices, rounded
 from nbreplay.gate.outcome import Change
 from nbreplay.gate.segments import Segment, Segments
 from nbreplay.policies.fixed.basic import Logged
-from nbreplay.policies.sampling.sampler import Plan
+from nbreplay.policies.sampling.sampler import ReplayPlan
 from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.engine.runs import Scene, Step
+from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
 
 _CHANGES_SHOWN = 10
 
@@ -33,7 +33,7 @@ class Paired:
         ]
         self._modelled, self._earned, self._events, self.rows = modelled, 0.0, 0.0, 0
 
-    def add(self, repeat: int, new: Side, old: Side, propensity: Floats) -> None:
+    def add(self, repeat: int, new: PolicyRows, old: PolicyRows, propensity: Floats) -> None:
         self.differences[repeat].add(new, old, propensity)
         rows = old.rows
         scores = self._mean + rows.weight * (rows.reward - self._mean)
@@ -60,26 +60,28 @@ class Pairing:
     def __init__(self, engine: Engine, baseline: Baseline | None, segments: Segments) -> None:
         self._engine, self._baseline, self._segments = engine, baseline, segments
         self.reads = (*segments.reads, *engine.log.layout.named(["event_id"]))
-        self.choices = Choices.empty(engine.settings.repeats, engine.log.survey.rows)
+        self.choices = Choices.empty(engine.settings.repeats, engine.log.statistics.rows)
         self.whole, self.parts = Paired(engine), dict[Segment, Paired]()
         self.changed, self.changes = 0, list[Change]()
-        self._rows, player = hashlib.sha256(), engine.runs[0][0].player
-        self.draws = player.knows_all_actions and not isinstance(player.policy, Logged)
+        self._rows, runner = hashlib.sha256(), engine.runs[0][0].runner
+        self.draws = runner.knows_all_actions and not isinstance(runner.policy, Logged)
 
     @property
     def kept_rows(self) -> str:
         return self._rows.hexdigest()[:32]
 
-    def meet(self, batch: Batch) -> None:
+    def on_warm_start(self, batch: Batch) -> None:
         pass
 
-    def begin(self, scene: Scene, plan: Plan) -> None:
-        self._rows.update(scene.batch.frame[ROW].to_numpy().astype("<i8").data)
-        self._groups = list(self._segments(scene.batch))
-        self._differs = np.zeros(len(scene.batch), dtype=np.bool_)
+    def on_batch(self, annotated: AnnotatedBatch, plan: ReplayPlan) -> None:
+        self._rows.update(annotated.batch.frame[ROW].to_numpy().astype("<i8").data)
+        self._groups = list(self._segments(annotated.batch))
+        self._differs = np.zeros(len(annotated.batch), dtype=np.bool_)
 
-    def see(self, scene: Scene, repeat: int, steps: Sequence[Step]) -> None:
-        batch, out = scene.batch, steps[0].decisions
+    def on_decisions(
+        self, annotated: AnnotatedBatch, repeat: int, steps: Sequence[RunOutput]
+    ) -> None:
+        batch, out = annotated.batch, steps[0].decisions
         now = out.chosen, rounded(out.probability)
         self.choices.chosen[repeat, batch.row], self.choices.probability[repeat, batch.row] = now
         if self._baseline is None:
@@ -87,8 +89,8 @@ class Pairing:
         stored, at = self._baseline.choices, (repeat % self._baseline.about.repeats, batch.row)
         before = stored.chosen[at], stored.probability[at]
         self._note_changes(batch, repeat, before, now)
-        new = _side(scene, *now, self.draws)
-        old = _side(scene, *before, self._baseline.about.draws)
+        new = _side(annotated, *now, self.draws)
+        old = _side(annotated, *before, self._baseline.about.draws)
         self.whole.add(repeat, new, old, batch.propensity)
         for segment, rows in self._groups:
             if segment not in self.parts:
@@ -110,17 +112,19 @@ class Pairing:
             self.changes.append(Change(int(batch.frame[ROW][at]), name, repeat, *actions, *shares))
         self.changes = sorted(self.changes, key=lambda change: change.row)[:_CHANGES_SHOWN]
 
-    def _action(self, batch: Batch, row: int, place: int) -> Any:
+    def _action(self, batch: Batch, row: int, candidate: int) -> Any:
         return (
-            None if place < 0 else self._engine.log.actions.ids[int(batch.candidates[row, place])]
+            None
+            if candidate < 0
+            else self._engine.log.actions.ids[int(batch.candidates[row, candidate])]
         )
 
 
-def _side(scene: Scene, chosen: Ints, probability: Array, draws: bool) -> Side:
-    batch = scene.batch
+def _side(annotated: AnnotatedBatch, chosen: Ints, probability: Array, draws: bool) -> PolicyRows:
+    batch = annotated.batch
     drawn = np.arange(batch.candidates.shape[1]) == chosen[:, None]
-    direct = scene.logger.direct
-    if scene.predicted is not None:
-        direct = (scene.predicted * drawn).sum(axis=1)
-    rows = replace(scene.logger, weight=probability / batch.propensity, direct=direct)
-    return Side(rows, drawn.astype(np.float64) if draws else None)
+    direct = annotated.logger.direct
+    if annotated.predicted is not None:
+        direct = (annotated.predicted * drawn).sum(axis=1)
+    rows = replace(annotated.logger, weight=probability / batch.propensity, direct=direct)
+    return PolicyRows(rows, drawn.astype(np.float64) if draws else None)

@@ -2,10 +2,10 @@
 
 from xml.etree import ElementTree
 
-from nbreplay.gate.outcome import FAIL, UNDECIDED, Checked, Outcome, SegmentOutcome
+from nbreplay.gate.outcome import FAIL, UNDECIDED, GateResult, Outcome, SegmentOutcome
 from nbreplay.replay.results.render import number_format
 from nbreplay.reports.render import group_name
-from nbreplay.tables import Piece, Table, printable, render_pieces
+from nbreplay.tables import Section, Table, printable, render_sections
 
 _HEADINGS = {0: "passed", 1: "failed", 3: "could not decide"}
 _CSV = (
@@ -14,7 +14,7 @@ _CSV = (
 )
 
 
-def gate_pieces(found: Checked) -> list[Piece]:
+def gate_sections(found: GateResult) -> list[Section]:
     if _recording(found):
         rows = [
             (c.name, c.verdict, _value(c.value), f"{c.rows:,}", c.repeats) for c in found.checks
@@ -25,25 +25,25 @@ def gate_pieces(found: Checked) -> list[Piece]:
         (c.name, _verdict(c), _value(c.value), _value(c.baseline_value), *_figures(c))
         for c in found.checks
     ]
-    details = [piece for each in found.checks for piece in _details(each)]
+    details = [section for each in found.checks for section in _details(each)]
     return [Table(header, lines, (2, 3, 4, 5, 6)), *details]
 
 
-def warning_lines(found: Checked) -> list[str]:
+def warning_lines(found: GateResult) -> list[str]:
     return [f"warning: {each.name}: {text}" for each in found.checks for text in each.warnings]
 
 
-def as_markdown(found: Checked) -> str:
+def as_markdown(found: GateResult) -> str:
     heading = "baselines" if _recording(found) else f"the gate {_HEADINGS[found.exit_code]}"
-    body = render_pieces([*gate_pieces(found), *warning_lines(found)], "markdown")
+    body = render_sections([*gate_sections(found), *warning_lines(found)], "markdown")
     return f"### nbreplay: {heading}\n\n{body}\n"
 
 
-def as_csv(found: Checked) -> str:
+def as_csv(found: GateResult) -> str:
     return Table(_CSV, [[getattr(each, name) for name in _CSV] for each in found.checks]).csv()
 
 
-def as_junit(found: Checked) -> str:
+def as_junit(found: GateResult) -> str:
     """An undecided check is a failure where it stops the build, and else is skipped."""
     failures = sum(each.exit_code != 0 for each in found.checks)
     skipped = sum(each.verdict == UNDECIDED and each.exit_code == 0 for each in found.checks)
@@ -60,14 +60,14 @@ def as_junit(found: Checked) -> str:
             ElementTree.SubElement(case, "failure", type=each.verdict, message=message)
         elif each.verdict == UNDECIDED:
             ElementTree.SubElement(case, "skipped", message=message)
-        alone = Checked([each])
-        text = render_pieces([*gate_pieces(alone), *warning_lines(alone)], "table", 120)
+        alone = GateResult([each])
+        text = render_sections([*gate_sections(alone), *warning_lines(alone)], "table", 120)
         ElementTree.SubElement(case, "system-out").text = text
     ElementTree.indent(root)
     return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode() + "\n"  # type: ignore[no-any-return]
 
 
-def _recording(found: Checked) -> bool:
+def _recording(found: GateResult) -> bool:
     return found.checks[0].verdict in ("recorded", "unchanged")
 
 
@@ -88,16 +88,16 @@ def _figures(of: Outcome | SegmentOutcome) -> tuple[str, str, str]:
     return number(of.difference), f"{number(of.low)} to {number(of.high)}", loss
 
 
-def _details(outcome: Outcome) -> list[Piece]:
+def _details(outcome: Outcome) -> list[Section]:
     if outcome.exit_code == 0 and not outcome.changed:
         return []
-    pieces: list[Piece] = [f"{outcome.name}: {' '.join(outcome.reasons)}"]
+    sections: list[Section] = [f"{outcome.name}: {' '.join(outcome.reasons)}"]
     if failed := [each for each in outcome.segments if each.verdict == FAIL]:
         header = ("segment", "rows", "difference", "95% interval", "tolerated")
         rows = [
             (f"{s.column} = {group_name(s.value)}", f"{s.rows:,}", *_figures(s)) for s in failed
         ]
-        pieces.append(Table(header, rows, (1, 2, 3, 4)))
+        sections.append(Table(header, rows, (1, 2, 3, 4)))
     if outcome.changes:
         lines = [
             (
@@ -108,5 +108,5 @@ def _details(outcome: Outcome) -> list[Piece]:
             for c in outcome.changes
         ]
         names = ("row", "repeat", "chose before", "chooses now", "probability of the logged action")
-        pieces.append(Table(names, lines))
-    return pieces
+        sections.append(Table(names, lines))
+    return sections

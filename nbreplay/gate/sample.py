@@ -61,10 +61,10 @@ def sample(
     )
     value, per_row = abs(opened.mean_reward), _row_noise(opened, changed)
     needed = rows_for(margin * value, *per_row) if math.isfinite(sum(per_row)) else None
-    share = (rows or needed or math.inf) / opened.survey.rows
+    share = (rows or needed or math.inf) / opened.statistics.rows
     kept = write_log(output, _frames(opened, share), opened.own_layout)
     found = list(opened.warnings().values())
-    if needed is not None and (rows or opened.survey.rows) < needed:
+    if needed is not None and (rows or opened.statistics.rows) < needed:
         found.append(
             f"A margin of {100 * margin:g}% takes about {needed:,} rows. With {kept:,}, a change "
             f"to {changed:.0%} of the decisions can be judged to about "
@@ -77,12 +77,14 @@ def sample(
 
 def _row_noise(log: Log, changed: float) -> tuple[float, float]:
     """One row's variance and jump in the difference of two policies that pick any two actions."""
-    survey, noise, weight = log.survey, 0.0, 0.0
+    statistics, noise, weight = log.statistics, 0.0, 0.0
     for batch in log.batches(features=False):
         noise += float(np.square(batch.weight * (batch.reward - log.mean_reward)).sum())
         weight += float(batch.weight @ (1 / (batch.propensity**2 * batch.count)))
-    low, high = reward_range(survey.lowest_reward, survey.highest_reward, survey.binary, None)
-    variance, weight = noise * survey.rows / survey.events**2, weight / survey.events
+    low, high = reward_range(
+        statistics.lowest_reward, statistics.highest_reward, statistics.binary, None
+    )
+    variance, weight = noise * statistics.rows / statistics.events**2, weight / statistics.events
     return _LUCK * 2 * changed * weight * variance, (high - low) * weight
 
 

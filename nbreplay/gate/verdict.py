@@ -6,8 +6,8 @@ from dataclasses import replace
 from nbreplay.errors import listing
 from nbreplay.estimators.differences import pooled
 from nbreplay.estimators.intervals import Range
-from nbreplay.gate.baseline import About
-from nbreplay.gate.config import Check
+from nbreplay.gate.baseline import BaselineRecord
+from nbreplay.gate.config import GateConfig
 from nbreplay.gate.noninferiority import decide, judge_segments, rows_needed
 from nbreplay.gate.outcome import EXIT_CODES, FAIL, PASS, UNDECIDED, Outcome
 from nbreplay.gate.pairing import Pairing
@@ -19,10 +19,10 @@ Finding = tuple[str, str]
 
 
 def judge(
-    check: Check,
+    check: GateConfig,
     outcome: Outcome,
-    now: About,
-    before: About,
+    now: BaselineRecord,
+    before: BaselineRecord,
     pairing: Pairing,
     result: PolicyResult,
     rewards: Range,
@@ -64,7 +64,7 @@ def judge(
 
 
 def _test(
-    check: Check, outcome: Outcome, pairing: Pairing, tolerance: float, slack: float
+    check: GateConfig, outcome: Outcome, pairing: Pairing, tolerance: float, slack: float
 ) -> tuple[Outcome, list[Finding]]:
     value, low, high = pooled(pairing.whole.differences)
     low, high, needed = low - slack, high + slack, None
@@ -90,7 +90,7 @@ def _test(
     return replace(outcome, rows_needed=needed, segments=segments, **numbers), findings  # type: ignore[arg-type]
 
 
-def _doubts(now: About, before: About) -> Iterator[Finding]:
+def _doubts(now: BaselineRecord, before: BaselineRecord) -> Iterator[Finding]:
     if now.unsupported > 0:
         yield (
             _BLOCKED,
@@ -107,7 +107,7 @@ def _doubts(now: About, before: About) -> Iterator[Finding]:
             )
 
 
-def _floors(check: Check, result: PolicyResult) -> Iterator[Finding]:
+def _floors(check: GateConfig, result: PolicyResult) -> Iterator[Finding]:
     found, size = result.headline, result.effective_sample_size or 0.0
     if (floor := check.min_value) is not None and found.value is None:
         yield _BLOCKED, f"It has no value to hold against the floor of {floor:g}."

@@ -19,7 +19,7 @@ class Finding:
     message: str
 
 
-class Check(ABC):
+class LogCheck(ABC):
     """Sees every batch of the log, in bounded memory."""
 
     @abstractmethod

@@ -6,7 +6,7 @@ import numpy as np
 
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
-from nbreplay.inspection.check import FALSE_ALARM, Check, Finding
+from nbreplay.inspection.check import FALSE_ALARM, Finding, LogCheck
 
 _PERIODS, _BLOCKS_EACH = 5, 20
 _WATCHED_ACTIONS = 20
@@ -15,7 +15,7 @@ _REWARD_CHANGE, _FEATURE_CHANGE = 0.1, 0.2
 """The least that matters: a share of the mean reward, and a feature's standard deviations."""
 
 
-class Drift(Check):
+class Drift(LogCheck):
     """The log is cut into five periods of twenty blocks. An analysis of variance asks whether the
     periods differ by more than their blocks do, which allows for bursts and skewed rewards.
 
@@ -24,7 +24,7 @@ class Drift(Check):
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._actions = log.survey.most_played(_WATCHED_ACTIONS)
+        self._actions = log.statistics.most_played(_WATCHED_ACTIONS)
         self._place = np.full(len(log.actions), len(self._actions))
         self._place[self._actions] = np.arange(len(self._actions))
         blocks = _PERIODS * _BLOCKS_EACH
@@ -32,7 +32,7 @@ class Drift(Check):
         self._features = np.zeros((blocks, log.context_width))
 
     def add(self, batch: Batch) -> None:
-        block = batch.row * len(self._features) // self._log.survey.rows
+        block = batch.row * len(self._features) // self._log.statistics.rows
         at = block, self._place[batch.action]
         np.add.at(self._rewards, at, batch.weight * batch.reward)
         np.add.at(self._events, at, batch.weight)
@@ -44,7 +44,7 @@ class Drift(Check):
         from scipy.special import fdtri
 
         log, events = self._log, self._events.sum(axis=1, keepdims=True)
-        if log.survey.rows < _LEAST_ROWS:
+        if log.statistics.rows < _LEAST_ROWS:
             return
         sums = np.hstack(
             [self._rewards.sum(axis=1, keepdims=True), self._rewards[:, :-1], self._features]

@@ -11,13 +11,13 @@ from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import OUTCOMES
 from nbreplay.data.side_tables.items import UNNAMED_INDEX
 from nbreplay.data.source import ROW
-from nbreplay.inspection.check import FALSE_ALARM, Check, Finding, surprise
+from nbreplay.inspection.check import FALSE_ALARM, Finding, LogCheck, surprise
 
 _WATCHED_ROWS = 1 << 20
 _ROW_NUMBERS = (UNNAMED_INDEX, "__index_level_0__")
 
 
-class Duplicates(Check):
+class Duplicates(LogCheck):
     """With event ids, any repeated id is one. Without them rows can be equal by chance, so the
     test is whether rows that are equal before the choice repeat their action more often than its
     probability allows.
@@ -63,7 +63,7 @@ class Duplicates(Check):
         if len(copies) and telling:
             file, row = self._log.source.locate(int(copies["row"].to_numpy().min()))
             what = f"an earlier {self._ids[0]!r}" if self._ids else "an earlier row, beyond chance"
-            count = round(len(copies) * self._log.survey.rows / len(watched))
+            count = round(len(copies) * self._log.statistics.rows / len(watched))
             yield Finding(
                 "duplicates",
                 f"About {count:,} rows repeat {what} (one is {file}, {row}). They make intervals "

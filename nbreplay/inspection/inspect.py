@@ -8,7 +8,7 @@ from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import LogOptions
 from nbreplay.errors import require
 from nbreplay.estimators.models.propensities import estimate_propensities
-from nbreplay.inspection.check import Check, Finding
+from nbreplay.inspection.check import Finding, LogCheck
 from nbreplay.inspection.drift import Drift
 from nbreplay.inspection.duplicates import Duplicates
 from nbreplay.inspection.leaks import leaks
@@ -39,12 +39,12 @@ def inspect(
     require(1e-9 <= lift < math.inf, "--lift must be positive, such as 0.05 for 5%.")
     options = LogOptions(map or {}, features, items, logging, where, on_invalid)
     opened = Log(log, options, need_propensities=False)
-    layout, survey = opened.layout, opened.survey
+    layout, statistics = opened.layout, opened.statistics
     found = [Finding(check, text) for check, text in opened.warnings().items()]
     found += _where_propensities_come_from(opened)
     known = layout.has_propensities
     overlap, duplicates = Overlap(opened), Duplicates(opened)
-    checks: list[Check] = [overlap] if known else []
+    checks: list[LogCheck] = [overlap] if known else []
     if layout.logging != "estimate":
         checks += [Frequencies(opened)] if known else []
         checks += [Predictability(opened)] if layout.feature_columns or not known else []
@@ -58,26 +58,26 @@ def inspect(
         c: r for r, c in layout.columns.items()
     }
     needed = overlap.rows_to_detect(lift) if known else None
-    accepted = survey.smallest_propensity * survey.events / survey.largest_weight
+    accepted = statistics.smallest_propensity * statistics.events / statistics.largest_weight
     dimension = None
     if opened.context_width + opened.arm_width > 1:
         vectors = sample_vectors(opened, KERNEL_ROWS)
         dimension = neural_tangent_kernel(vectors).effective_dimension
     return Inspection(
         name=opened.name,
-        rows=survey.rows,
+        rows=statistics.rows,
         actions=len(opened.actions),
         users=len(opened.users) if opened.users else None,
-        slots=survey.slots,
+        slots=statistics.slots,
         mean_reward=opened.mean_reward,
         columns=[Column(c, str(dtype), roles.get(c)) for c, dtype in opened.source.schema.items()],
         findings=found,
         lift=lift,
         effective_dimension=dimension,
-        smallest_propensity=survey.smallest_propensity if known else None,
+        smallest_propensity=statistics.smallest_propensity if known else None,
         accepted_rows=round(accepted) if known else None,
         rows_needed=needed,
-        more_rows_needed=None if needed is None else max(needed - survey.rows, 0),
+        more_rows_needed=None if needed is None else max(needed - statistics.rows, 0),
     )
 
 

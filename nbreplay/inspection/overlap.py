@@ -9,18 +9,18 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.errors import listing
 from nbreplay.estimators.accumulators.tails import HEAVY_TAIL
-from nbreplay.estimators.intervals import Z, pad, reward_range
+from nbreplay.estimators.intervals import Z, padded_half_width, reward_range
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.support import Support
 from nbreplay.estimators.weights import Weights
-from nbreplay.inspection.check import Check, Finding
+from nbreplay.inspection.check import Finding, LogCheck
 
 _LEAST_EFFICIENCY = 0.1
 _POWER_Z = 0.84
 """An effect this many standard errors beyond the interval's reach is found 80% of the time."""
 
 
-class Overlap(Check):
+class Overlap(LogCheck):
     """Judged for the uniform policy, which stands for an average one."""
 
     def __init__(self, log: Log) -> None:
@@ -39,7 +39,7 @@ class Overlap(Check):
         self._inverse += float(np.sum(batch.weight / batch.propensity))
 
     def findings(self) -> Iterator[Finding]:
-        rows, weights = self._log.survey.rows, self._weights
+        rows, weights = self._log.statistics.rows, self._weights
         if self._unsupported.any():
             worst = np.argsort(-self._unsupported)[: np.count_nonzero(self._unsupported)]
             yield Finding(
@@ -61,20 +61,25 @@ class Overlap(Check):
     def rows_to_detect(self, lift: float) -> int | None:
         """For a deterministic policy against the logger, with 80% power, by the interval that
         `evaluate` uses and without help from a reward model."""
-        survey = self._log.survey
+        statistics = self._log.statistics
         effect = abs(lift * self._log.mean_reward)
         if not effect or not self._noise:
             return None
-        low, high = reward_range(survey.lowest_reward, survey.highest_reward, survey.binary, None)
-        size = survey.events / survey.rows
-        variance = (
-            self._noise / survey.rows / size**2 * max(self._second_moment / survey.events - 1, 0)
+        low, high = reward_range(
+            statistics.lowest_reward, statistics.highest_reward, statistics.binary, None
         )
-        jump = (high - low) * max(self._inverse, self._second_moment) / survey.events
+        size = statistics.events / statistics.rows
+        variance = (
+            self._noise
+            / statistics.rows
+            / size**2
+            * max(self._second_moment / statistics.events - 1, 0)
+        )
+        jump = (high - low) * max(self._inverse, self._second_moment) / statistics.events
         fewest, most = 1.0, 1e30
         for _ in range(100):
             rows = math.sqrt(fewest * most)
             error = math.sqrt(variance / rows)
-            enough = pad(error, jump / rows, Z) + _POWER_Z * error <= effect
+            enough = padded_half_width(error, jump / rows, Z) + _POWER_Z * error <= effect
             fewest, most = (fewest, rows) if enough else (rows, most)
         return math.ceil(most)

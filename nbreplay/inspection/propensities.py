@@ -8,14 +8,14 @@ import numpy as np
 
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
-from nbreplay.estimators.intervals import pad
+from nbreplay.estimators.intervals import padded_half_width
 from nbreplay.estimators.models.logging_policy import LoggerModel
-from nbreplay.inspection.check import FALSE_ALARM, Check, Finding
+from nbreplay.inspection.check import FALSE_ALARM, Finding, LogCheck
 
 _SMALLEST_MISMATCH = 0.02
 
 
-class Frequencies(Check):
+class Frequencies(LogCheck):
     """If p is right, 1/p summed over an action's plays averages how often it was on offer."""
 
     def __init__(self, log: Log) -> None:
@@ -34,7 +34,7 @@ class Frequencies(Check):
         offers, (total, squares, cubes) = self._offers[played], self._sums[:, played]
         z = NormalDist().inv_cdf(1 - FALSE_ALARM / 2 / len(played))
         # A shortfall may be a heavy row that did not occur; an excess, a row that is very heavy.
-        reach = np.vectorize(pad)(np.sqrt(squares), cubes / squares, z)
+        reach = np.vectorize(padded_half_width)(np.sqrt(squares), cubes / squares, z)
         gap = np.abs(total - offers)
         wrong = (gap > reach) & (gap > _SMALLEST_MISMATCH * offers)
         if wrong.any():
@@ -49,16 +49,16 @@ class Frequencies(Check):
             )
 
 
-class Predictability(Check):
+class Predictability(LogCheck):
     """No model should predict the actions better than their true probabilities do.
 
     Even frequencies do not show a uniform logger: it may favour each action in other contexts.
     """
 
     def __init__(self, log: Log) -> None:
-        self._model, self._gain, self._rows = LoggerModel(log), 0.0, log.survey.rows
+        self._model, self._gain, self._rows = LoggerModel(log), 0.0, log.statistics.rows
         self._stated = log.layout.has_propensities
-        self._largest_weight = log.survey.largest_weight
+        self._largest_weight = log.statistics.largest_weight
 
     def add(self, batch: Batch) -> None:
         stated = batch.propensity if self._stated else 1 / batch.count

@@ -6,7 +6,7 @@ import numpy as np
 
 from nbreplay.arrays import Floats
 from nbreplay.kernels.jit import inlined, vectorised
-from nbreplay.kernels.simd import LANES, load, multiply_add, repeated, total
+from nbreplay.kernels.simd import F64_WIDTH, load, multiply_add, repeated, total
 
 STRIDE = 16
 """The entries that one turn of a vectorised loop takes. What is left over goes one by one."""
@@ -35,7 +35,7 @@ def two_dots(one: Floats, other: Floats, right: Floats, length: int) -> tuple[fl
         shared = load(right, at, length - at)
         first = multiply_add(load(one, at, length - at), shared, first)
         second = multiply_add(load(other, at, length - at), shared, second)
-        at += LANES
+        at += F64_WIDTH
     return total(first), total(second)
 
 
@@ -44,12 +44,12 @@ def two_long_dots(one: Floats, other: Floats, right: Floats) -> tuple[float, flo
     """For a length that is a multiple of `STRIDE`. Four sums, so that none waits for the last."""
     first = second = third = fourth = repeated(0.0)
     for turn in range(len(right) // STRIDE):
-        at, then = turn * STRIDE, turn * STRIDE + LANES
-        left, rest = load(right, at, LANES), load(right, then, LANES)
-        first = multiply_add(load(one, at, LANES), left, first)
-        second = multiply_add(load(other, at, LANES), left, second)
-        third = multiply_add(load(one, then, LANES), rest, third)
-        fourth = multiply_add(load(other, then, LANES), rest, fourth)
+        at, then = turn * STRIDE, turn * STRIDE + F64_WIDTH
+        left, rest = load(right, at, F64_WIDTH), load(right, then, F64_WIDTH)
+        first = multiply_add(load(one, at, F64_WIDTH), left, first)
+        second = multiply_add(load(other, at, F64_WIDTH), left, second)
+        third = multiply_add(load(one, then, F64_WIDTH), rest, third)
+        fourth = multiply_add(load(other, then, F64_WIDTH), rest, fourth)
     ones = repeated(1.0)
     return total(multiply_add(first, ones, third)), total(multiply_add(second, ones, fourth))
 

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 
 from nbreplay.arrays import Array, Floats, Ints
-from nbreplay.kernels.jit import entry
+from nbreplay.kernels.jit import cached_kernel
 
 
 def text_bytes(text: pl.Series) -> tuple[Array, Ints]:
@@ -38,7 +38,7 @@ def scrambled(bits: Array) -> Array:
     return bits
 
 
-@entry
+@cached_kernel
 def _fnv1a(start: np.uint64, data: Array, ends: Ints, out: Array) -> None:
     for row in range(len(out)):
         state = start

@@ -18,7 +18,7 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "nogil": True, "no_cfunc_wrap
 _CALLEE = _OPTIONS | callee_options()
 
 
-def entry(function: F) -> F:
+def cached_kernel(function: F) -> F:
     """A kernel that Python calls. Its machine code, callees included, is kept on disk.
 
     numba names its cache files after the function, so the name gains a checksum of the callees
@@ -27,7 +27,7 @@ def entry(function: F) -> F:
 
     @functools.cache
     def dispatcher() -> Any:
-        function.__qualname__ = f"{call.__qualname__}_{checksum(function, entry):08x}"
+        function.__qualname__ = f"{call.__qualname__}_{checksum(function, cached_kernel):08x}"
         try:
             compiled = numba.njit(cache=True, **_OPTIONS)(function)
         except RuntimeError:  # Neither the package nor the home folder can be written to.
@@ -57,7 +57,7 @@ def vectorised(function: F) -> F:
     return _callee(function, forceinline=True, fastmath={"reassoc", "contract"})
 
 
-def template(function: F) -> F:
+def generic_kernel(function: F) -> F:
     """A kernel that takes other kernels as arguments; it is pasted into its cached caller."""
     return cast(F, numba.njit(inline="always", **_OPTIONS)(_with_source_read(function)))
 

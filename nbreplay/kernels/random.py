@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from nbreplay.arrays import Floats, Ints, frozen
-from nbreplay.kernels.jit import entry, kernel
+from nbreplay.arrays import Floats, Ints, read_only
+from nbreplay.kernels.jit import cached_kernel, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -83,7 +83,7 @@ def normal_cdf(x: float) -> float:
     return float(_CDF[knot] + t * (rise + (1 - t) * bend))
 
 
-@entry
+@cached_kernel
 def _fill(key: int, rows: Ints, gaussian: bool, out: Floats) -> None:
     for i in range(len(rows)):
         for index in range(out.shape[1]):
@@ -107,7 +107,7 @@ class Stream:
         return self._draw(row, shape, gaussian=True)
 
     def _draw(self, row: int | Ints, shape: tuple[int, ...], gaussian: bool) -> Floats:
-        rows = frozen(np.asarray(row, dtype=np.int64).reshape(-1))
+        rows = read_only(np.asarray(row, dtype=np.int64).reshape(-1))
         out = np.empty((len(rows), math.prod(shape)))
         _fill(self.key, rows, gaussian, out)
         return out.reshape(np.shape(row) + shape)

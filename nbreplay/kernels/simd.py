@@ -13,19 +13,19 @@ from numba.extending import intrinsic, models, register_model
 
 from nbreplay.kernels.jit import inlined
 
-LANES, SINGLE_LANES = 8, 16
+F64_WIDTH, F32_WIDTH = 8, 16
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
+class _Vector(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, {types.float64: LANES, types.float32: SINGLE_LANES}[dtype]
+        self.dtype, self.count = dtype, {types.float64: F64_WIDTH, types.float32: F32_WIDTH}[dtype]
         self.suffix = f"v{self.count}f{dtype.bitwidth}"
         super().__init__(f"Lanes({dtype})")
 
 
-@register_model(_Lanes)
+@register_model(_Vector)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: _Lanes) -> None:
+    def __init__(self, manager: Any, kind: _Vector) -> None:
         number = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(number, kind.count))
 
@@ -36,26 +36,26 @@ def _call(builder: Any, name: str, result: Any, *given: Any, **flags: Any) -> An
 
 
 def _repeated(builder: Any, value: Any, count: int) -> Any:
-    lanes = ir.VectorType(value.type, count)(None)
+    vector = ir.VectorType(value.type, count)(None)
     for lane in range(count):
-        lanes = builder.insert_element(lanes, value, ir.IntType(32)(lane))
-    return lanes
+        vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+    return vector
 
 
 def _span(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any, Any]:
     """The address, alignment and mask, from the arguments (array, start, count)."""
     (array, start, count), kind = values[:3], signature.args[0]
     assert kind.is_contig
-    data, lanes = context.make_array(kind)(context, builder, array).data, _Lanes(kind.dtype).count
-    places = ir.VectorType(count.type, lanes)(list(range(lanes)))
-    mask = builder.icmp_signed("<", places, _repeated(builder, count, lanes))
+    data, vector = context.make_array(kind)(context, builder, array).data, _Vector(kind.dtype).count
+    places = ir.VectorType(count.type, vector)(list(range(vector)))
+    mask = builder.icmp_signed("<", places, _repeated(builder, count, vector))
     return builder.gep(data, [start]), ir.IntType(32)(kind.dtype.bitwidth // 8), mask
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def load(typing: Any, array: Any, start: Any, count: Any) -> Any:
     """Up to `count` entries of a contiguous array, and then zeros."""
-    kind = _Lanes(array.dtype)
+    kind = _Vector(array.dtype)
 
     def emit(context: Any, builder: Any, *call: Any) -> Any:
         span, wide = _span(context, builder, *call), context.get_value_type(kind)
@@ -65,9 +65,9 @@ def load(typing: Any, array: Any, start: Any, count: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def store(typing: Any, array: Any, start: Any, count: Any, lanes: Any) -> Any:
+def store(typing: Any, array: Any, start: Any, count: Any, vector: Any) -> Any:
     """Write up to `count` of the lanes."""
-    kind = _Lanes(array.dtype)
+    kind = _Vector(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         span = _span(context, builder, signature, values)
@@ -78,7 +78,7 @@ def store(typing: Any, array: Any, start: Any, count: Any, lanes: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def repeated(typing: Any, value: Any) -> Any:
-    kind = _Lanes(value)
+    kind = _Vector(value)
     return kind(value), lambda _, builder, __, values: _repeated(builder, values[0], kind.count)
 
 
@@ -96,7 +96,7 @@ def product(typing: Any, one: Any, other: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def where_positive(typing: Any, test: Any, lanes: Any) -> Any:
+def where_positive(typing: Any, test: Any, vector: Any) -> Any:
     """The lanes in which `test` is over 0 or NaN, and 0 in the others."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -107,14 +107,14 @@ def where_positive(typing: Any, test: Any, lanes: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def total(typing: Any, lanes: Any) -> Any:
+def total(typing: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        name, zero = f"llvm.vector.reduce.fadd.{lanes.suffix}", values[0].type.element(-0.0)
+        name, zero = f"llvm.vector.reduce.fadd.{vector.suffix}", values[0].type.element(-0.0)
         return _call(builder, name, zero.type, zero, *values, fastmath=("reassoc",))
 
-    return lanes.dtype(lanes), emit
+    return vector.dtype(vector), emit
 
 
 @inlined
-def scaled(times: Any, lanes: Any) -> Any:
-    return product(repeated(times), lanes)
+def scaled(times: Any, vector: Any) -> Any:
+    return product(repeated(times), vector)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbreplay.arrays import Floats, Ints, frozen
-from nbreplay.kernels.jit import inlined, template
+from nbreplay.arrays import Floats, Ints, read_only
+from nbreplay.kernels.jit import generic_kernel, inlined
 from nbreplay.policies.protocol import (
     Choice,
     Feedback,
@@ -28,13 +28,13 @@ from nbreplay.policies.sampling.sampler import (
     WAITING,
     Cursor,
     Decisions,
-    Plan,
+    ReplayPlan,
     Scores,
     decide,
 )
 
 
-class Seen(NamedTuple):
+class KernelRounds(NamedTuple):
     """`Rounds` as kernels take them."""
 
     context: Floats
@@ -45,34 +45,34 @@ class Seen(NamedTuple):
     row: Ints
 
     @classmethod
-    def of(cls, rounds: Rounds, context: Floats, arms: Floats) -> "Seen":
-        shown = frozen(context), frozen(arms)
+    def of(cls, rounds: Rounds, context: Floats, arms: Floats) -> "KernelRounds":
+        shown = read_only(context), read_only(arms)
         return cls(*shown, rounds.candidates, rounds._count, rounds.user, rounds.row)
 
 
-class Task(NamedTuple):
+class KernelArgs(NamedTuple):
     """All that `replay_rows` takes beside the policy. `scores` has one row, or one for each."""
 
     outcomes: Outcomes
-    plan: Plan
+    plan: ReplayPlan
     scores: Scores
     out: Decisions
     cursor: Ints
 
 
 @inlined
-def no_cluster(model: Any, seen: Seen, i: int, chosen: int) -> int:
+def no_cluster(model: Any, seen: KernelRounds, i: int, chosen: int) -> int:
     return -1
 
 
-@template
+@generic_kernel
 def replay_rows(
     score: Callable[..., None],
     update: Callable[..., bool],
     cluster: Callable[..., int],
     model: Any,
-    seen: Seen,
-    task: Task,
+    seen: KernelRounds,
+    task: KernelArgs,
 ) -> int:
     """Learn, score and draw, row by row. Returns the row whose arithmetic broke down, or -1."""
     outcomes, plan, scores, out, cursor = task
@@ -93,8 +93,8 @@ def replay_rows(
         if i == end or awaited <= 0:
             break
         if plan.scored[i]:
-            at = min(i, len(scores.first) - 1)
-            score(model, seen, i, scores.first[at], scores.second[at], scores.loadings[at])
+            at = min(i, len(scores.value) - 1)
+            score(model, seen, i, scores.value[at], scores.spread[at], scores.loadings[at])
             if not decide(scores, at, plan, out, i):
                 return int(i)
             out.cluster[i] = cluster(model, seen, i, out.chosen[i])
@@ -114,30 +114,32 @@ class CompiledPolicy(ABC):
         """Empty scores of the policy's kind."""
 
     @abstractmethod
-    def _run(self, rounds: Rounds, task: Task, cursor: Cursor) -> None:
+    def _run(self, rounds: Rounds, task: KernelArgs, cursor: Cursor) -> None:
         """Take the cursor through all rounds, with the policy's cached copy of `replay_rows`."""
 
-    def replay(self, rounds: Rounds, outcomes: Outcomes, plan: Plan, out: Decisions) -> None:
+    def replay(self, rounds: Rounds, outcomes: Outcomes, plan: ReplayPlan, out: Decisions) -> None:
         self._through(rounds, outcomes, plan, self._scores(1, rounds.candidates.shape[1]), out)
 
     def choose(self, rounds: Rounds) -> Choice:
         (n, width), scores = rounds.candidates.shape, self._scores(*rounds.candidates.shape)
-        plan = Plan.plain(rounds.row, rounds._count, np.zeros(n, dtype=np.int64), learn=False)
+        plan = ReplayPlan.plain(rounds.row, rounds._count, np.zeros(n, dtype=np.int64), learn=False)
         out = Decisions.empty(n, 0, explained=width)
         self._through(rounds, Outcomes.plain(np.zeros(n)), plan, scores, out)
         if scores.kind == GAUSSIAN:
-            return Gaussian(scores.first, scores.second, scores.loadings)
+            return Gaussian(scores.value, scores.spread, scores.loadings)
         if scores.kind == PROBABILITIES:
-            return Probabilities(scores.first)
-        return Greedy(scores.first, scores.second, scores.epsilon)
+            return Probabilities(scores.value)
+        return Greedy(scores.value, scores.spread, scores.epsilon)
 
     def learn(self, feedback: Feedback) -> None:
         rounds, outcomes = feedback.rounds, Outcomes.plain(feedback.reward)
-        plan = Plan.plain(rounds.row, rounds._count, feedback.played, learn=True)
+        plan = ReplayPlan.plain(rounds.row, rounds._count, feedback.played, learn=True)
         self.replay(rounds, outcomes, plan, Decisions.empty(len(rounds), 0))
 
     def _through(
-        self, rounds: Rounds, outcomes: Outcomes, plan: Plan, scores: Scores, out: Decisions
+        self, rounds: Rounds, outcomes: Outcomes, plan: ReplayPlan, scores: Scores, out: Decisions
     ) -> None:
         cursor = Cursor()
-        self._run(rounds, Task(outcomes, plan, scores, out, cursor.until(len(rounds))), cursor)
+        self._run(
+            rounds, KernelArgs(outcomes, plan, scores, out, cursor.until(len(rounds))), cursor
+        )

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from nbreplay.policies.protocol import Learner
 from nbreplay.policies.registry import BUILT_IN, Parameter, find_class, parameters
-from nbreplay.policies.specs import blaming
+from nbreplay.policies.specs import policy_errors
 
 
 def list_policies(name: str | None = None) -> list[dict[str, Any]]:
@@ -15,7 +15,7 @@ def list_policies(name: str | None = None) -> list[dict[str, Any]]:
 
 
 def _describe(name: str) -> dict[str, Any]:
-    with blaming(name):
+    with policy_errors(name):
         policy = find_class(name)
     text = inspect.getdoc(policy) or ""
     return {

@@ -29,7 +29,7 @@ def require_users(setup: Setup) -> None:
 
 def sample_users(setup: Setup, count: int | None, name: str = "neighbours") -> tuple[Ints, Remarks]:
     """`count` users in their order, and then -1s if there are fewer."""
-    everyone = np.arange(setup.users - setup._book.strangers)
+    everyone = np.arange(setup.users - setup._codebook.unknown_users)
     if count is None:
         return everyone, ()
     some = np.sort(np.argsort(setup.stream(name).uniform(everyone))[:count])
@@ -43,15 +43,15 @@ def given_graph(setup: Setup) -> tuple["csr_array", Remarks]:
     """The symmetric weights of --user-graph."""
     from scipy.sparse import csr_array
 
-    book = setup._book
+    codebook = setup._codebook
     require(
-        book.user_graph is not None,
+        codebook.user_graph is not None,
         "it needs a graph of the users. Give its edges with --user-graph FILE.",
     )
-    assert book.user_graph is not None and book.users is not None
-    graph = index_graph(book.user_graph, book.users)
+    assert codebook.user_graph is not None and codebook.users is not None
+    graph = index_graph(codebook.user_graph, codebook.users)
     require(
-        graph.strangers < max(book.user_graph.height, 1),
+        graph.strangers < max(codebook.user_graph.height, 1),
         "no edge of the user graph joins two users of the log. Check its ids.",
     )
     links = csr_array((graph.weights, tuple(graph.ends.T)), shape=(setup.users, setup.users))

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from nbreplay.arrays import Array, Floats, Ints, Mask, frozen
+from nbreplay.arrays import Array, Floats, Ints, Mask, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.codebook import Codebook
 from nbreplay.kernels.random import Stream
@@ -37,12 +37,23 @@ class Setup:
     _seed: int
     _rows: int
     _device: str
-    _book: Codebook = field(repr=False)
+    _codebook: Codebook = field(repr=False)
 
     @classmethod
-    def _of(cls, book: Codebook, seed: int, rows: int, device: str) -> "Setup":
-        widths = book.form.context.width, book.form.own_arm_width + book.items.shape[1]
-        return cls(book.actions.ids.to_list(), book.user_count, *widths, seed, rows, device, book)
+    def _of(cls, codebook: Codebook, seed: int, rows: int, device: str) -> "Setup":
+        widths = (
+            codebook.features.context.width,
+            codebook.features.own_arm_width + codebook.items.shape[1],
+        )
+        return cls(
+            codebook.actions.ids.to_list(),
+            codebook.user_count,
+            *widths,
+            seed,
+            rows,
+            device,
+            codebook,
+        )
 
     def stream(self, name: str) -> Stream:
         """Noise for the policy's own use, such as initial weights."""
@@ -75,7 +86,7 @@ class Rounds:
 
     def _take(self, rows: slice | Ints) -> "Rounds":
         arrays = self.row, self.context, self.candidates, self.user, self._count, self._arm_lists
-        return Rounds(*(frozen(array[rows]) for array in arrays), self._items)  # type: ignore[call-arg, arg-type]
+        return Rounds(*(read_only(array[rows]) for array in arrays), self._items)  # type: ignore[call-arg, arg-type]
 
     def _tile(self, index: int, size: int) -> tuple["Rounds", int, int]:
         """The tile that holds a round, the index at which it starts, and its end among these.
@@ -103,7 +114,7 @@ class Rounds:
         """[n, K, e] each candidate's features from the log, then from the item table."""
         if not self._items.shape[1]:
             return self._arm_lists
-        return frozen(np.concatenate([self._arm_lists, self._items[self.candidates]], axis=2))
+        return read_only(np.concatenate([self._arm_lists, self._items[self.candidates]], axis=2))
 
 
 @dataclass(frozen=True)
@@ -143,12 +154,12 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, wanted: Collection[str]) -> "Outcomes":
-        nothing, roles = frozen(np.zeros((len(batch), 0))), ("side_rewards", "facet_rewards")
+        nothing, roles = read_only(np.zeros((len(batch), 0))), ("side_rewards", "facet_rewards")
         return cls(batch.reward, *(getattr(batch, r) if r in wanted else nothing for r in roles))
 
     @classmethod
     def plain(cls, reward: Floats) -> "Outcomes":
-        return cls(frozen(reward), *[frozen(np.zeros((len(reward), 0)))] * 2)
+        return cls(read_only(reward), *[read_only(np.zeros((len(reward), 0)))] * 2)
 
     @property
     def records(self) -> Ints:
@@ -163,8 +174,8 @@ class Outcomes(NamedTuple):
             at, column = np.nonzero(~np.isnan(seen))
             rows, reward = rows[at], seen[at, column]
             played = np.where(column == 0, played[at], column - 1)
-        facets = frozen(self.facets[rows]) if self.facets.shape[1] else None
-        return Feedback(rounds._take(rows), frozen(played), frozen(reward), facets)
+        facets = read_only(self.facets[rows]) if self.facets.shape[1] else None
+        return Feedback(rounds._take(rows), read_only(played), read_only(reward), facets)
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,26 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nbreplay.data.codebook import Codebook, Form
+from nbreplay.data.codebook import Codebook, FeatureSpec
 from nbreplay.errors import InputError, require
 from nbreplay.policies.compiled import CompiledPolicy
 from nbreplay.policies.protocol import Learner, Setup, State
 from nbreplay.policies.state import grown
-from nbreplay.storage.array_file import About, Arrays, prefixed, read_arrays, under, write_arrays
+from nbreplay.storage.array_file import (
+    Arrays,
+    FileHeader,
+    prefixed,
+    read_arrays,
+    under,
+    write_arrays,
+)
 from nbreplay.storage.paths import PathLike
 
 POLICY_FORMAT = 1
 _KIND = "saved policy"
 
 
-class Entry(msgspec.Struct):
+class PolicyRecord(msgspec.Struct):
     """
     Attributes:
         name: the built-in policy that `parameters` make again; None if it takes a user's code.
@@ -33,27 +40,27 @@ class Entry(msgspec.Struct):
     parameters: dict[str, Any]
     seed: int
     rows: int
-    form: Form | None
+    form: FeatureSpec | None
 
 
-class _File(About):
-    policies: list[Entry]
+class _File(FileHeader):
+    policies: list[PolicyRecord]
 
 
 @dataclass(frozen=True)
-class Saved:
+class StoredPolicy:
     """`trained_on` is a sketch of the rows that it may have learned from."""
 
-    entry: Entry
-    book: Codebook | None
+    entry: PolicyRecord
+    codebook: Codebook | None
     state: State
     trained_on: Arrays
 
-    def start(self, policy: Learner, book: Codebook, rows: int, device: str = "cpu") -> None:
+    def start(self, policy: Learner, codebook: Codebook, rows: int, device: str = "cpu") -> None:
         """Start a policy under a codebook that extends the saved one, and give it the state."""
-        assert self.book is not None
-        new = book.actions.ids[len(self.book.actions) :]
-        policy.start(Setup._of(book, self.entry.seed, self.entry.rows + rows, device))
+        assert self.codebook is not None
+        new = codebook.actions.ids[len(self.codebook.actions) :]
+        policy.start(Setup._of(codebook, self.entry.seed, self.entry.rows + rows, device))
         if len(new) and (reason := getattr(policy, "_fixed_actions", None)):
             raise InputError(
                 f"the action {new[0]!r} is new to it, and {reason} cannot take new ones. Train it "
@@ -62,8 +69,8 @@ class Saved:
         state = {name: values.copy() for name, values in self.state.items()}
         if not (isinstance(policy, CompiledPolicy) or hasattr(policy, "_patience")):
             sizes = (
-                (len(self.book.actions), len(book.actions)),
-                (self.book.user_count, book.user_count),
+                (len(self.codebook.actions), len(codebook.actions)),
+                (self.codebook.user_count, codebook.user_count),
             )
             growth = {(old, now) for old, now in sizes if old < now}
             state = grown(state_of(policy), state, growth)
@@ -80,25 +87,25 @@ def state_of(policy: Learner) -> State:
     return dict(state)
 
 
-def write_policies(path: PathLike, policies: Sequence[Saved]) -> None:
+def write_policies(path: PathLike, policies: Sequence[StoredPolicy]) -> None:
     arrays: Arrays = {}
-    for place, each in enumerate(policies):
-        arrays |= prefixed(f"{place}/state/", each.state)
-        arrays |= prefixed(f"{place}/trained_on/", each.trained_on)
-        arrays |= prefixed(f"{place}/codebook/", each.book.arrays() if each.book else {})
+    for index, each in enumerate(policies):
+        arrays |= prefixed(f"{index}/state/", each.state)
+        arrays |= prefixed(f"{index}/trained_on/", each.trained_on)
+        arrays |= prefixed(f"{index}/codebook/", each.codebook.arrays() if each.codebook else {})
     write_arrays(path, _File(_KIND, POLICY_FORMAT, [each.entry for each in policies]), arrays)
 
 
-def read_policies(path: PathLike) -> list[Saved]:
+def read_policies(path: PathLike) -> list[StoredPolicy]:
     about, arrays = read_arrays(path, _File, _KIND, POLICY_FORMAT)
     return [
-        Saved(
+        StoredPolicy(
             entry,
-            Codebook.restored(entry.form, under(f"{place}/codebook/", arrays))
+            Codebook.restored(entry.form, under(f"{index}/codebook/", arrays))
             if entry.form
             else None,
-            under(f"{place}/state/", arrays),
-            under(f"{place}/trained_on/", arrays),
+            under(f"{index}/state/", arrays),
+            under(f"{index}/trained_on/", arrays),
         )
-        for place, entry in enumerate(about.policies)
+        for index, entry in enumerate(about.policies)
     ]

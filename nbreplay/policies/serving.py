@@ -9,19 +9,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from nbreplay.arrays import Floats, Ints, frozen
+from nbreplay.arrays import Floats, Ints, read_only
 from nbreplay.data.schema.roles import require_column
 from nbreplay.data.source import numbered
 from nbreplay.data.sources.in_memory import TableSource
 from nbreplay.data.translation import checked_context
-from nbreplay.data.validation import Checks
+from nbreplay.data.validation import RowValidator
 from nbreplay.errors import listing, require
 from nbreplay.kernels.random import Stream
 from nbreplay.policies.protocol import Choice, Gaussian, Learner, Probabilities, Rounds
 from nbreplay.policies.sampling.choices import sample_all, to_scores
-from nbreplay.policies.sampling.sampler import Decisions, Plan
+from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.policies.saved import read_policies
-from nbreplay.policies.specs import Spec, blaming, label_of, loaded_spec, parse_spec
+from nbreplay.policies.specs import Spec, label_of, loaded_spec, parse_spec, policy_errors
 from nbreplay.storage.paths import PathLike
 
 _DRAWS = 512
@@ -53,7 +53,7 @@ def load_policy(
         seed: of the draws. By default a new one, so that two servers do not draw alike.
         items: an item table, or its file, with actions that are new to it.
     """
-    learners = [each for each in read_policies(file) if each.book is not None]
+    learners = [each for each in read_policies(file) if each.codebook is not None]
     require(bool(learners), f"{file} holds no policy that learns. Save one that does.")
     labels = [each.entry.label for each in learners]
     if policy is not None and label_of(policy) in labels:
@@ -69,19 +69,22 @@ class SavedPolicy:
 
     def __init__(self, spec: Spec, greedy: bool, seed: int, items: Any = None) -> None:
         policy, saved = spec.make(), spec.saved
-        assert isinstance(policy, Learner) and saved and saved.book
-        self.label, self._policy, self._greedy, self._book = spec.label, policy, greedy, saved.book
+        assert isinstance(policy, Learner) and saved and saved.codebook
+        self.label = spec.label
+        self._policy = policy
+        self._greedy = greedy
+        self._codebook = saved.codebook
         self._row, self._seed = saved.entry.rows, seed
-        with blaming(self.label):
-            self._book = self._book if items is None else self._book.with_items(items)
-            saved.start(policy, replace(self._book, strangers=1), 1)
+        with policy_errors(self.label):
+            self._codebook = self._codebook if items is None else self._codebook.with_items(items)
+            saved.start(policy, replace(self._codebook, unknown_users=1), 1)
         if greedy and hasattr(policy, "_keep_to_estimates"):
             policy._keep_to_estimates()
 
     @property
     def actions(self) -> list[Any]:
         """The ids that it knows."""
-        return self._book.actions.ids.to_list()
+        return self._codebook.actions.ids.to_list()
 
     def act(
         self,
@@ -98,26 +101,34 @@ class SavedPolicy:
             candidates: the ids on offer; by default all `actions`.
             arm_features: a vector per candidate, if it learned on them.
         """
-        book = self._book
+        codebook = self._codebook
         ids = self.actions if candidates is None else list(candidates)
-        offered = book.actions.index(pl.Series(ids, strict=False))
+        offered = codebook.actions.index(pl.Series(ids, strict=False))
         unknown = [each for each, index in zip(ids, offered, strict=True) if index < 0]
         require(not unknown, f"the policy does not know the action {listing(unknown, 5)}.")
         require(0 < len(ids) == len(set(offered)), "give at least one candidate, and each once.")
-        person = book.users.index(pl.Series([user])) % (len(book.users) + 1) if book.users else [0]
+        person = (
+            codebook.users.index(pl.Series([user])) % (len(codebook.users) + 1)
+            if codebook.users
+            else [0]
+        )
         arrays = (
             *([self._row], self._context(context), offered[None], person, [len(ids)]),
             self._arms(arm_features, len(ids)),
         )
-        rounds = Rounds(*(frozen(np.asarray(each)) for each in arrays), book.items)  # type: ignore[call-arg]
-        with blaming(self.label):
+        rounds = Rounds(*(read_only(np.asarray(each)) for each in arrays), codebook.items)  # type: ignore[call-arg]
+        with policy_errors(self.label):
             odds = self._probabilities(self._policy.choose(rounds), len(ids))
-        place = self._sample(Probabilities(odds[None]), rounds.row, len(ids), "served").chosen[0]
+        candidate = self._sample(Probabilities(odds[None]), rounds.row, len(ids), "served").chosen[
+            0
+        ]
         self._row += 1
-        return Decision(ids[place], float(odds[place]), dict(zip(ids, odds.tolist(), strict=True)))
+        return Decision(
+            ids[candidate], float(odds[candidate]), dict(zip(ids, odds.tolist(), strict=True))
+        )
 
     def _context(self, context: Any) -> Floats:
-        encoder = self._book.form.context
+        encoder = self._codebook.features.context
         if not isinstance(context, Mapping):
             names = [part.name for part in encoder.parts]
             require(
@@ -130,10 +141,10 @@ class SavedPolicy:
         source = TableSource(frame)
         source.name = "the context"
         columns = [require_column(source, part.name, "the policy") for part in encoder.parts]
-        return checked_context(encoder, columns, Checks(source, numbered(frame, 0)))
+        return checked_context(encoder, columns, RowValidator(source, numbered(frame, 0)))
 
     def _arms(self, features: ArrayLike | None, count: int) -> Floats:
-        width = self._book.form.own_arm_width
+        width = self._codebook.features.own_arm_width
         arms = np.zeros((count, 0)) if features is None else np.asarray(features, dtype=np.float64)
         require(
             arms.shape == (count, width) and bool(np.isfinite(arms).all()),
@@ -147,15 +158,15 @@ class SavedPolicy:
         if not isinstance(choice, Gaussian) or self._greedy:
             return np.asarray(self._sample(choice, rows, count, "shares").distribution[0])
         scores = to_scores(choice, 1, count)
-        parts = (each.repeat(_DRAWS, 0) for each in (scores.first, scores.second, scores.loadings))
+        parts = (each.repeat(_DRAWS, 0) for each in (scores.value, scores.spread, scores.loadings))
         rows = rows * _DRAWS + np.arange(_DRAWS)
         chosen = self._sample(Gaussian(*parts), rows, count, "shares").chosen
         return np.bincount(chosen, minlength=count) / _DRAWS
 
     def _sample(self, choice: Choice, rows: Ints, count: int, stream: str) -> Decisions:
         weigh = len(rows) == 1
-        plan = Plan.plain(rows, np.full(len(rows), count), rows * 0, learn=False)._replace(
-            key=Stream(self._seed, stream).key, weigh=weigh, exploit=self._greedy
+        plan = ReplayPlan.plain(rows, np.full(len(rows), count), rows * 0, learn=False)._replace(
+            key=Stream(self._seed, stream).key, needs_probabilities=weigh, exploit=self._greedy
         )
         sample_all(choice, count, plan, out := Decisions.empty(len(rows), count * weigh))
         return out

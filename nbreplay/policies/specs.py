@@ -17,14 +17,14 @@ from typing import Any
 import msgspec
 
 from nbreplay.data.batch import Batch
-from nbreplay.errors import Breakdown, InputError, first_line, require, require_choice
+from nbreplay.data.side_tables.decisions import DecisionFile
+from nbreplay.errors import InputError, PolicyError, first_line, require, require_choice
 from nbreplay.policies.fixed.basic import FixedPolicy
-from nbreplay.policies.fixed.decision_file import DecisionFile
-from nbreplay.policies.fixed.from_file import Decided
+from nbreplay.policies.fixed.decision_file import FromFile
 from nbreplay.policies.fixed.ranker import RankerPolicy
 from nbreplay.policies.protocol import Learner, Ranker
 from nbreplay.policies.registry import BUILT_IN, Parameter, find_class, parameters
-from nbreplay.policies.saved import Saved
+from nbreplay.policies.saved import StoredPolicy
 from nbreplay.storage.paths import PACKAGE_ROOT
 
 Policy = FixedPolicy | Learner
@@ -39,7 +39,7 @@ class Spec:
     label: str
     make: Callable[[], Policy]
     learns: bool
-    saved: Saved | None = None
+    saved: StoredPolicy | None = None
 
 
 def parse_specs(policies: Any) -> list[Spec]:
@@ -52,10 +52,10 @@ def parse_specs(policies: Any) -> list[Spec]:
 
 def numbered(specs: list[Spec]) -> list[Spec]:
     seen: Counter[str] = Counter()
-    for place, spec in enumerate(specs):
+    for index, spec in enumerate(specs):
         seen[spec.label] += 1
         if seen[spec.label] > 1:
-            specs[place] = replace(spec, label=f"{spec.label} #{seen[spec.label]}")
+            specs[index] = replace(spec, label=f"{spec.label} #{seen[spec.label]}")
     return specs
 
 
@@ -65,7 +65,7 @@ def label_of(policy: Any) -> str:
 
 def make_policy(name: str, **values: Any) -> Any:
     """A built-in policy, for parameters that a SPEC cannot spell, such as a network."""
-    with blaming(name):
+    with policy_errors(name):
         require_choice("policy", name, BUILT_IN)
         known = parameters(cls := find_class(name))
         for key, value in values.items():
@@ -83,28 +83,28 @@ def _short(value: Any) -> str:
     return str(value) if isinstance(value, _PLAIN) else label_of(value)
 
 
-def loaded_spec(saved: Saved, given: Sequence[Spec], file: object) -> tuple[Spec, int]:
+def loaded_spec(saved: StoredPolicy, given: Sequence[Spec], file: object) -> tuple[Spec, int]:
     """A saved policy, and the place of the given one that it stands for, or else their number.
 
     A file names built-in policies only. The code of any other must be among those given.
     """
     entry, free = saved.entry, [at for at, spec in enumerate(given) if spec.saved is None]
-    places = [at for at in free if given[at].label == entry.label]
+    indices = [at for at in free if given[at].label == entry.label]
     if entry.name is not None:
         stated = {key: value for key, value in entry.parameters.items() if value is not None}
         spec = parse_spec(make_policy(entry.name, **stated), entry.label)
-        return replace(spec, saved=saved), [*places, len(given)][0]
-    places += [at for at in free if type(given[at].make()).__name__ == entry.class_name]
+        return replace(spec, saved=saved), [*indices, len(given)][0]
+    indices += [at for at in free if type(given[at].make()).__name__ == entry.class_name]
     require(
-        bool(places),
+        bool(indices),
         f"{file} holds {entry.label!r}, which needs code of your own, and a file is never trusted "
         "to name code. Give that policy too, as it was given for training.",
     )
-    return replace(given[places[0]], saved=saved), places[0]
+    return replace(given[indices[0]], saved=saved), indices[0]
 
 
 def parse_spec(policy: Any, label: str) -> Spec:
-    with blaming(label):
+    with policy_errors(label):
         first = build(policy) if isinstance(policy, str | type) else policy
         if isinstance(first, Ranker) and not isinstance(first, Learner):
             return Spec(label, lambda: RankerPolicy(first), learns=False)
@@ -120,7 +120,7 @@ def decisions_spec(table: Any) -> Spec:
     """It is labelled by the file's name. All repeats share one reading of the file."""
     label = Path(table).name if isinstance(table, str | os.PathLike) else "decisions"
     opened: list[DecisionFile] = []
-    return Spec(label, lambda: Decided(table, opened), learns=False)
+    return Spec(label, lambda: FromFile(table, opened), learns=False)
 
 
 def settings(policy: Policy) -> dict[str, Any]:
@@ -138,13 +138,13 @@ def replaced_defaults(policy: Policy) -> dict[str, Any]:
 
 
 @contextmanager
-def blaming(label: str, batch: Batch | None = None, kind: str = "policy") -> Iterator[None]:
+def policy_errors(label: str, batch: Batch | None = None, kind: str = "policy") -> Iterator[None]:
     """Name the policy, and the row if it is known, in whatever goes wrong inside."""
     try:
         yield
-    except Breakdown as error:
-        place = f" at {batch.place(error.index)}" if batch else ""
-        raise InputError(f"{kind} {label!r} stopped{place}: {error}") from error
+    except PolicyError as error:
+        location = f" at {batch.location(error.index)}" if batch else ""
+        raise InputError(f"{kind} {label!r} stopped{location}: {error}") from error
     except InputError as error:
         raise InputError(f"{kind} {label!r}: {error}") from error
     except Exception as error:

@@ -7,19 +7,21 @@ from nbreplay.arrays import Array
 from nbreplay.errors import require
 
 
-def restore(homes: Mapping[str, Any], state: Mapping[str, Array]) -> None:
+def restore(buffers: Mapping[str, Any], state: Mapping[str, Array]) -> None:
     """Copy each array into the first corner of its home: new actions and users come last."""
-    for name, home in homes.items():
+    for name, buffer in buffers.items():
         values = state.get(name)
         require(
             values is not None
-            and values.ndim == home.ndim
-            and all(size <= room for size, room in zip(values.shape, home.shape, strict=True)),
+            and values.ndim == buffer.ndim
+            and all(
+                size <= capacity for size, capacity in zip(values.shape, buffer.shape, strict=True)
+            ),
             f"its saved state does not fit it (in {name!r}). Train and save it again.",
         )
         assert values is not None
-        home[(*map(slice, values.shape), ...)] = (
-            home.new_tensor(values) if hasattr(home, "new_tensor") else values
+        buffer[(*map(slice, values.shape), ...)] = (
+            buffer.new_tensor(values) if hasattr(buffer, "new_tensor") else values
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nbreplay.estimators.registry import DEFAULT_ESTIMATORS
-from nbreplay.replay.evaluation import Call
+from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.forecast import Forecast
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.results.result import Result
@@ -113,7 +113,7 @@ def evaluate(
         InputError: with the cause and a remedy.
     """
     given = {name: value for name, value in locals().items() if name not in ("log", "policies")}
-    call = Call(log, policies, given)
+    call = Evaluation(log, policies, given)
     with progress_bar(progress) as begin:
         return call.run(begin)
 
@@ -128,4 +128,4 @@ def dry_run(log: Any, policies: Any = (), **keywords: Any) -> Forecast:
     """
     bound = inspect.signature(evaluate).bind(log, policies, **keywords)
     bound.apply_defaults()
-    return Call(log, policies, bound.kwargs).forecast()
+    return Evaluation(log, policies, bound.kwargs).forecast()

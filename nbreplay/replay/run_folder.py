@@ -11,7 +11,7 @@ import polars as pl
 from nbreplay.data.sources.fingerprint import column_digests, digest
 from nbreplay.errors import require
 from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.execution.checkpoint import PARTS, Checkpoint, Progress, beside
+from nbreplay.replay.execution.checkpoint import PARTS, Checkpoint, Progress, partial_folder
 from nbreplay.replay.execution.identity import LOG
 from nbreplay.replay.execution.tasks import TRACE
 from nbreplay.replay.results.result import Result
@@ -59,18 +59,18 @@ def write_run(
     call: tuple[Any, Any, Options],
     checkpoint: Checkpoint | None = None,
 ) -> Result:
-    """Make the folder from a finished pass, whose parts lie `beside` it.
+    """Make the folder from a finished pass, whose parts lie `partial_folder` it.
 
     Args:
         call: the log, the policies and the options, as they were given.
     """
     (log, policies, options), opened, layout = call, engine.log, engine.log.layout
-    source, tables = beside(out) / PARTS, defaultdict[str, list[Path]](list)
-    for course in progress.courses:
-        for table, names in course.parts.items():
+    source, tables = partial_folder(out) / PARTS, defaultdict[str, list[Path]](list)
+    for group in progress.groups:
+        for table, names in group.parts.items():
             tables[table] += [source / name for name in names]
     identity, clusters = checkpoint.identity.values if checkpoint else {}, tracing.clusters
-    result, players = summarise(engine), engine.firsts.values()
+    result, runners = summarise(engine), engine.first_repeats.values()
     span = float(progress.snapshots[0][f"{TRACE}span"])
     with whole_folder(out, ENTRIES, within=source) as folder:
         for table, parts in tables.items():
@@ -89,10 +89,10 @@ def write_run(
                 columns=tracing.columns,
             ),
             measure=Measure(
-                tracing.exact, span, opened.survey.slots > 1, bool(layout.get("weight"))
+                tracing.exact, span, opened.statistics.slots > 1, bool(layout.get("weight"))
             ),
             clusters=ClusterRecord(
-                clusters.origin, clusters.traits, [p.label for p in players if p.has_clusters]
+                clusters.origin, clusters.traits, [p.label for p in runners if p.has_clusters]
             ),
             result=result,
             identity=identity,

@@ -68,7 +68,7 @@ def query(
     runs: Runs, sql: str, *, users: Any = None, memory_limit: str | None = None
 ) -> pl.DataFrame:
     """The result of a query on the views of `connect`."""
-    with connect(runs, users=users, memory_limit=memory_limit) as connection, refusing(_YOUR_SQL):
+    with connect(runs, users=users, memory_limit=memory_limit) as connection, sql_errors(_YOUR_SQL):
         return pl.DataFrame(select(connection, sql))
 
 
@@ -78,7 +78,7 @@ def export(
     """Write every view as a table of one DuckDB file, which needs neither the runs nor nbreplay."""
     protect(file, runs, users)
     connection = connect(runs, users=users, memory_limit=memory_limit)
-    with whole_or_absent(file) as draft, connection, refusing(f"{file} cannot be written: {{}}."):
+    with whole_or_absent(file) as draft, connection, sql_errors(f"{file} cannot be written: {{}}."):
         connection.execute(f"ATTACH {literal(str(draft))} AS export (STORAGE_VERSION 'v1.0.0')")
         for view in (*VIEWS, *["users"] * (users is not None)):
             connection.execute(f"CREATE TABLE export.{view} AS SELECT * FROM {view}")
@@ -91,7 +91,7 @@ def opened(
 ) -> Iterator[tuple[Connection, Manifest]]:
     """One run's tables and the reports' macros, without the column `run`."""
     manifest = read_manifest(run)
-    with _blank(memory_limit) as connection, refusing(f"{run} cannot be read: {{}}."):
+    with _blank(memory_limit) as connection, sql_errors(f"{run} cannot be read: {{}}."):
         _define(connection, Path(run), manifest, users)
         yield connection, manifest
 
@@ -117,7 +117,7 @@ _YOUR_SQL = "the query failed: {}. docs/sql.md lists the views; `DESCRIBE view` 
 
 
 @contextmanager
-def refusing(message: str = _YOUR_SQL) -> Iterator[None]:
+def sql_errors(message: str = _YOUR_SQL) -> Iterator[None]:
     try:
         yield
     except duckdb.InterruptException as error:
@@ -150,7 +150,7 @@ def _blank(memory_limit: str | None) -> Connection:
     connection.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
     connection.execute("SET parquet_metadata_cache = true")
     if memory_limit is not None:
-        with refusing("--memory-limit cannot be used: {}. Write it as 2GB."):
+        with sql_errors("--memory-limit cannot be used: {}. Write it as 2GB."):
             connection.execute(f"SET memory_limit = {literal(memory_limit)}")
     return connection
 

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from subprocess import DEVNULL, Popen
 
-from nbreplay.data.simulators.demo_world import write_audience
+from nbreplay.data.simulators.demo_world import write_demo_log
 from nbreplay.errors import require
 from nbreplay.replay.evaluate import evaluate
 from nbreplay.replay.results.result import Result
@@ -24,7 +24,7 @@ def demo(out: PathLike = "nbreplay-demo", *, progress: bool = False) -> Result:
         not taken or (folder / _MARK).exists(),
         f"{out} holds {' and '.join(taken)}, which the demo would replace. Name a new folder.",
     )
-    write_audience(folder / LOG, rows=80_000, users=2000, seed=0)
+    write_demo_log(folder / LOG, rows=80_000, users=2000, seed=0)
     (folder / _MARK).touch()
     # A first run spends most of its time compiling, so another process does the last policy's.
     code = (

@@ -10,7 +10,7 @@ from nbreplay.arrays import Floats
 from nbreplay.errors import require, require_choice
 from nbreplay.reports.database import opened
 from nbreplay.storage.paths import PathLike
-from nbreplay.tables import Piece, Table, render_pieces
+from nbreplay.tables import Section, Table, render_sections
 
 _DRAWN_VALUES = 1 << 23
 _HOW = {
@@ -23,7 +23,7 @@ _HOW = {
 
 
 @dataclass(frozen=True)
-class Decision:
+class ExplainedChoice:
     """
     Attributes:
         chosen: the action that it drew; None where it draws none, or wants one not on offer.
@@ -49,17 +49,17 @@ class Explanation:
     action: Any
     reward: float
     propensity: float
-    decisions: list[Decision]
+    decisions: list[ExplainedChoice]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def __repr__(self) -> str:
-        return render_pieces(self._pieces(), "table", 100)
+        return render_sections(self._sections(), "table", 100)
 
-    def _pieces(self) -> list[Piece]:
+    def _sections(self) -> list[Section]:
         whose = "" if self.user is None else f", of user {self.user}"
-        pieces: list[Piece] = [
+        sections: list[Section] = [
             f"Row {self.row:,}{whose}. The logger played {self.action} with probability "
             f"{self.propensity:.3g}, and earned {self.reward:g}."
         ]
@@ -67,14 +67,14 @@ class Explanation:
             did = "drew no action" if each.chosen is None else f"chose {each.chosen}"
             why = {True: ", exploring", False: ", exploiting", None: ""}[each.explored]
             fate = "accepted" if each.accepted else "rejected"
-            pieces.append(
+            sections.append(
                 f"{each.policy} {did}{why}; replay {fate} the row. {' '.join(each.notes)}"
             )
             header = ("action", "estimate", "bonus", "probability", "")
-            pieces.append(Table(header, [self._line(each, a) for a in each.actions], (1, 2, 3)))
-        return pieces
+            sections.append(Table(header, [self._line(each, a) for a in each.actions], (1, 2, 3)))
+        return sections
 
-    def _line(self, decision: Decision, scores: dict[str, Any]) -> list[object]:
+    def _line(self, decision: ExplainedChoice, scores: dict[str, Any]) -> list[object]:
         action, *numbers = scores.values()
         marks = ["chosen"] * (action == decision.chosen) + ["logged"] * (action == self.action)
         return [action, *("-" if x is None else f"{x:.4g}" for x in numbers), ", ".join(marks)]
@@ -104,7 +104,7 @@ def explain(run: PathLike, row: int, *, policy: str | None = None) -> Explanatio
     return Explanation(row, stored.item(), decisions=decisions, **shared)
 
 
-def _decision(facts: dict[str, Any], scores: pl.DataFrame) -> Decision:
+def _decision(facts: dict[str, Any], scores: pl.DataFrame) -> ExplainedChoice:
     notes, whole = [_HOW[facts["form"]]] if facts["form"] else [], scores.height == facts["offered"]
     if facts["form"] and scores["probability"].has_nulls() and whole:
         shares, draws = _shares(scores, facts["form"], facts["slot"])
@@ -125,7 +125,7 @@ def _decision(facts: dict[str, Any], scores: pl.DataFrame) -> Decision:
     )
     digits = pl.exclude("action").cast(pl.Float64).round_sig_figs(7)
     finite = pl.when(digits.is_finite()).then(digits)
-    return Decision(
+    return ExplainedChoice(
         **{name: facts[name] for name in ("policy", "chosen", "accepted", "explored", "regret")},
         actions=scores.with_columns(finite).to_dicts(),
         notes=notes,

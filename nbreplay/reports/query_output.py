@@ -8,7 +8,7 @@ import polars as pl
 from duckdb import DuckDBPyRelation
 
 from nbreplay.errors import require
-from nbreplay.reports.database import Runs, connect, protect, refusing, select
+from nbreplay.reports.database import Runs, connect, protect, select, sql_errors
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.paths import PathLike
 from nbreplay.storage.sql import quoted
@@ -19,7 +19,7 @@ _SUFFIXES = {".parquet": "parquet", ".csv": "csv", ".json": "json", ".md": "mark
 
 
 def query_text(runs: Runs, sql: str, form: str, width: int, **options: Any) -> Iterator[str]:
-    with connect(runs, **options) as connection, refusing():
+    with connect(runs, **options) as connection, sql_errors():
         yield from _text(select(connection, sql), form, width)
 
 
@@ -28,7 +28,7 @@ def query_file(runs: Runs, sql: str, file: PathLike, form: str | None, **options
     form = form or _SUFFIXES.get(Path(file).suffix.lower())
     require(form is not None, f"{file}: end its name in {', '.join(_SUFFIXES)}, or give --format.")
     protect(file, runs, options.get("users"))
-    with connect(runs, **options) as connection, whole_or_absent(file) as draft, refusing():
+    with connect(runs, **options) as connection, whole_or_absent(file) as draft, sql_errors():
         rows = select(connection, sql)
         if form == "parquet":
             rows.write_parquet(str(draft), compression="zstd")

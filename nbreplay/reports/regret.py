@@ -13,7 +13,7 @@ from nbreplay.reports.groupings import Grouping, find_grouping
 from nbreplay.reports.notes import about_groups, about_measure, about_own_clusters
 from nbreplay.storage.paths import PathLike
 from nbreplay.storage.sql import literal, quoted
-from nbreplay.tables import distinct_names, render_pieces
+from nbreplay.tables import distinct_names, render_sections
 
 _WORST_FIRST = "flagged DESC, regret DESC NULLS LAST, label"
 _ORDERS = {
@@ -57,14 +57,14 @@ class Report:
         return plain | tables | {"notes": self.notes}
 
     def __repr__(self) -> str:
-        from nbreplay.reports.render import report_pieces
+        from nbreplay.reports.render import report_sections
 
-        return render_pieces(report_pieces(self), "table", 120)
+        return render_sections(report_sections(self), "table", 120)
 
     def _repr_html_(self) -> str:
-        from nbreplay.reports.render import report_pieces
+        from nbreplay.reports.render import report_sections
 
-        return render_pieces(report_pieces(self), "html")
+        return render_sections(report_sections(self), "html")
 
 
 def report(
@@ -93,12 +93,12 @@ def report(
     require(against is None or comparator is None, "give --against or --comparator, not both.")
     require(top is None or top >= 1, "--top must be at least 1.")
     with opened(run, users, memory_limit) as (connection, manifest):
-        question = Question(comparator if against is None else against, against is not None)
+        question = ReportRequest(comparator if against is None else against, against is not None)
         return make_report(connection, manifest, by, question, top, bins)
 
 
 @dataclass(frozen=True)
-class Question:
+class ReportRequest:
     """`versus` is None for the run's own comparator. `harm` asks who loses, not who lags."""
 
     versus: str | None = None
@@ -113,7 +113,7 @@ def make_report(
     connection: Connection,
     manifest: Manifest,
     by: str,
-    question: Question,
+    question: ReportRequest,
     top: int | None = None,
     bins: int | None = None,
     totals: bool = True,

@@ -7,7 +7,7 @@ import polars as pl
 
 from nbreplay.replay.results.render import number_format
 from nbreplay.reports.regret import Report
-from nbreplay.tables import Piece, Table
+from nbreplay.tables import Section, Table
 
 Row = dict[str, Any]
 Columns = dict[str, Callable[[Row], str]]
@@ -46,15 +46,15 @@ def verdict(row: Row, measure: str) -> str:
     return ("hurt" if measure == "loss" else "worse") if row["flagged"] else ""
 
 
-def report_pieces(report: Report) -> list[Piece]:
+def report_sections(report: Report) -> list[Section]:
     figures, measure = Figures(report), report.measure
     groups = report.groups.filter(pl.int_range(pl.len()).over("policy") < _MOST_SHOWN)
-    pieces: list[Piece] = [f"{measure.capitalize()} by {report.by}, against {report.against}."]
-    pieces += [_table(report.summary, _summary_columns(report, figures))]
-    pieces += [_table(groups, _group_columns(report, figures), words=(0, 1))]
+    sections: list[Section] = [f"{measure.capitalize()} by {report.by}, against {report.against}."]
+    sections += [_table(report.summary, _summary_columns(report, figures))]
+    sections += [_table(groups, _group_columns(report, figures), words=(0, 1))]
     if groups.height < report.summary["groups"].sum():
-        pieces.append("Only each policy's worst groups are shown. --top N shows more.")
-    return [*pieces, *report.notes]
+        sections.append("Only each policy's worst groups are shown. --top N shows more.")
+    return [*sections, *report.notes]
 
 
 def _summary_columns(report: Report, figures: Figures) -> Columns:

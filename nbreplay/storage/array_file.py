@@ -19,15 +19,15 @@ from nbreplay.storage.paths import PathLike
 Arrays = dict[str, Array]
 
 
-class About(msgspec.Struct):
+class FileHeader(msgspec.Struct):
     kind: str
     format: int
 
 
-T = TypeVar("T", bound=About)
+T = TypeVar("T", bound=FileHeader)
 
 
-def write_arrays(path: PathLike, about: About, arrays: Mapping[str, Array]) -> None:
+def write_arrays(path: PathLike, about: FileHeader, arrays: Mapping[str, Array]) -> None:
     dense = {name: np.asarray(values, order="C") for name, values in arrays.items()}
     with whole_or_absent(path) as draft:
         draft.touch()
@@ -44,7 +44,7 @@ def read_arrays(path: PathLike, schema: type[T], kind: str, newest: int) -> tupl
     try:
         with safe_open(path, "numpy") as file:
             text = (file.metadata() or {}).get("nbreplay", "{}")
-            head = msgspec.json.decode(text, type=About)
+            head = msgspec.json.decode(text, type=FileHeader)
             require(head.kind == kind, f"{path} is a {head.kind}. Give a {kind}.")
             require(head.format <= newest, f"{path}: a newer nbreplay wrote it. Upgrade nbreplay.")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118

@@ -51,10 +51,8 @@ def whole_folder(
     """
     target = Path(path).resolve()
     with writing(path):
-        draft, old = (
-            hidden_beside(within / target.name if within else target),
-            hidden_beside(target),
-        )
+        draft = hidden_beside(within / target.name if within else target)
+        old = hidden_beside(target)
         draft.mkdir()
         try:
             yield draft

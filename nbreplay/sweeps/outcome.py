@@ -5,7 +5,7 @@ from typing import Any
 
 from nbreplay.replay.results.render import figure, number_format, warning_lines, widths
 from nbreplay.replay.results.result import PolicyResult, Result
-from nbreplay.tables import Piece, Table, render_pieces
+from nbreplay.tables import Section, Table, render_sections
 
 _SHOWN = 30
 
@@ -46,11 +46,11 @@ class Sweep:
         return asdict(self)
 
     def __repr__(self) -> str:
-        text = render_pieces(sweep_pieces(self), "table", 100)
+        text = render_sections(sweep_sections(self), "table", 100)
         return "\n\n".join(filter(None, [text, "\n".join(sweep_warnings(self))]))
 
     def _repr_html_(self) -> str:
-        return render_pieces([*sweep_pieces(self), *sweep_warnings(self)], "html")
+        return render_sections([*sweep_sections(self), *sweep_warnings(self)], "html")
 
 
 def sweep_warnings(found: Sweep) -> list[str]:
@@ -74,7 +74,7 @@ def sweep_csv(found: Sweep) -> str:
     ).csv()
 
 
-def sweep_pieces(found: Sweep) -> list[Piece]:
+def sweep_sections(found: Sweep) -> list[Section]:
     number = number_format(widths(each.headline for each in found.choosing.results))
     log, figures, best = found.choosing.log, _figures(found), found.ranking[0]
 
@@ -89,31 +89,31 @@ def sweep_pieces(found: Sweep) -> list[Piece]:
         for rank, p in enumerate(found.ranking[:_SHOWN], 1)
     ]
     header = ("rank", "policy", "value", "95% interval", "accepted", *figures)
-    pieces: list[Piece] = [
+    sections: list[Section] = [
         f"{log.name}: ranked on {log.rows:,} rows, where the logging policy earned "
         f"{number(log.mean_reward)}.",
         Table(header, rows, (0, *range(2, len(header)))),
     ]
     if len(found.ranking) > _SHOWN:
-        pieces.append(f"--format csv has all {len(found.ranking):,}.")
+        sections.append(f"--format csv has all {len(found.ranking):,}.")
     close = [p for p in found.ranking[1:] if None not in (p.high, best.low) and p.high >= best.low]  # type: ignore[operator]
     if close:
-        pieces.append(f"The first's interval overlaps those of {len(close):,} of the others.")
+        sections.append(f"The first's interval overlaps those of {len(close):,} of the others.")
     if found.winner and found.judging:
-        pieces.append(
+        sections.append(
             f"The winner, {best.policy}, earned {number(found.winner.value)} "
             f"({interval(found.winner)}) on {found.judging.log.rows:,} rows that did not choose "
             f"it, where the logging policy earned {number(found.judging.log.mean_reward)}. Quote "
             "that: the best of many estimates is too high."
         )
-        pieces += [
+        sections += [
             f"Against {each.against} there: {number(each.difference)} ({interval(each)}), "
             f"{each.verdict}."
             for each in found.judging.comparisons
         ]
     elif best.value is not None:
-        pieces.append("No rows were kept to judge the first, so its value leans high.")
-    return [*pieces, *found.choosing.notes]
+        sections.append("No rows were kept to judge the first, so its value leans high.")
+    return [*sections, *found.choosing.notes]
 
 
 def _figures(found: Sweep) -> list[str]:

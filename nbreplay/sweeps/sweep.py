@@ -9,13 +9,19 @@ from typing import Any, TypeVar
 import msgspec
 
 from nbreplay.errors import InputError, first_line, require
-from nbreplay.replay.execution.checkpoint import PARTS, Checkpoint, Identity, beside, unfinished
+from nbreplay.replay.execution.checkpoint import (
+    PARTS,
+    Checkpoint,
+    Identity,
+    locked_partial_folder,
+    partial_folder,
+)
 from nbreplay.replay.forecast import Forecast, forecast
 from nbreplay.reports.charts import check_picture, write_chart
 from nbreplay.storage.atomic import refuse_overwrite, require_file, whole_folder
 from nbreplay.storage.paths import PathLike, paths_of
 from nbreplay.sweeps.outcome import Point, Sweep
-from nbreplay.sweeps.passes import Plan
+from nbreplay.sweeps.passes import SweepPasses
 from nbreplay.sweeps.plot import panels
 
 T = TypeVar("T")
@@ -48,27 +54,27 @@ def sweep(
         keywords: those of `evaluate`, such as `repeats`, `jobs` and `resume`, but for the ones
             about saved policies, decisions and traces. `against` is compared with the winner.
     """
-    plan = Plan(log, policies, grid, judge, versus, keywords)
+    plan = SweepPasses(log, policies, grid, judge, versus, keywords)
     inputs = [path for each in (log, *plan.options.files) for path in paths_of(each)]
-    folder = plan.work.folder(out, inputs)
+    folder = plan.execution.folder(out, inputs)
     require(out is not None or not force, "--force needs --out FOLDER.")
     if plot is not None:
         check_picture(plot)
         require_file(plot)
         refuse_overwrite(plot, inputs)
     if out is not None:
-        _claim(out, force or plan.work.resume, inputs)
+        _claim(out, force or plan.execution.resume, inputs)
     with ExitStack() as stack:
-        stack.enter_context(plan.staffed())
+        stack.enter_context(plan.with_workers())
         engine = plan.choosing()
         identity = plan.identify(engine) if folder else Identity({}, {})
         if out is not None and not force and (Path(out) / _ENTRIES[0]).exists():
             before = _read(Path(out) / _ENTRIES[2], dict[str, str])
             identity.require_same(before, f"the sweep in {out}")
-            if plot is None and not beside(out).exists():
+            if plot is None and not partial_folder(out).exists():
                 return _read(Path(out) / _ENTRIES[0], Sweep)
         if folder:
-            stack.enter_context(unfinished(folder))
+            stack.enter_context(locked_partial_folder(folder))
         checkpoint = Checkpoint(folder, "choosing", identity) if folder else None
         judging = winner = None
         choosing = plan.run(engine, checkpoint, progress)
@@ -96,8 +102,8 @@ def forecast_sweep(
 ) -> Forecast:
     """Of the pass that ranks. The winner's adds that of one policy."""
     shared = {k: v for k, v in keywords.items() if k not in ("versus", "plot", "out", "force")}
-    plan = Plan(log, policies, grid, judge, keywords.get("versus"), shared)
-    return forecast(plan.choosing(), None, plan.room)
+    plan = SweepPasses(log, policies, grid, judge, keywords.get("versus"), shared)
+    return forecast(plan.choosing(), None, plan.budget)
 
 
 def _read(file: Path, kind: type[T]) -> T:

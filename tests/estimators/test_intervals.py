@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from nbreplay.estimators.intervals import Range, Spread, combine
+from nbreplay.estimators.intervals import Range, RunEstimate, combine
 from tests.helpers import one
 
 
@@ -61,7 +61,7 @@ def test_repeating_each_row_adds_no_precision(role):
 
 
 def test_repeats_add_the_spread_between_runs():
-    runs = [Spread(value, 0.03, 0.04) for value in (0.4, 0.5, 0.6)]
+    runs = [RunEstimate(value, 0.03, 0.04) for value in (0.4, 0.5, 0.6)]
     between = stats.t.ppf(0.975, 2) * 0.1 / 3**0.5
     found = combine(runs, Range(0, 1))
     assert (found.low, found.high) == pytest.approx(

@@ -16,10 +16,10 @@ from scipy.stats import norm
 
 import nbreplay
 from benchmarks import gate as study
-from nbreplay.gate import noninferiority as rule
-from nbreplay.gate.config import Check
+from nbreplay.gate import noninferiority
+from nbreplay.gate.config import GateConfig
 from nbreplay.gate.noninferiority import decide
-from nbreplay.replay.execution.options import Work
+from nbreplay.replay.execution.options import ExecutionOptions
 from nbreplay.testing import assert_no_regression
 from tests.helpers import ROOT, cli, refusal
 
@@ -192,10 +192,12 @@ def test_a_segments_loss_must_be_surer_the_more_segments_there_are(monkeypatch):
 
     def failed(*differences):
         parts = [SimpleNamespace(differences=[d], rows=1, baseline_value=1) for d in differences]
-        found = rule.judge_segments({("c", str(n)): p for n, p in enumerate(parts)}, 0.1, 0)
+        found = noninferiority.judge_segments(
+            {("c", str(n)): p for n, p in enumerate(parts)}, 0.1, 0
+        )
         return [each.difference for each in found if each.verdict == "fail"]
 
-    monkeypatch.setattr(rule, "pooled", normal)
+    monkeypatch.setattr(noninferiority, "pooled", normal)
     assert failed(-2.1) == [-2.1]
     assert failed(-2.1, 0) == []
     assert failed(-2.1, -2.3) == [-2.3, -2.1]
@@ -273,10 +275,10 @@ def test_a_wrong_configuration_is_refused(text, words, tmp_path, monkeypatch):
 
 
 def test_a_check_takes_every_option_of_evaluate_and_the_manual_has_every_key():
-    keywords = set(nbreplay.evaluate.__kwdefaults__) - {"progress", *vars(Work())}
-    assert keywords <= set(Check.__struct_fields__)
+    keywords = set(nbreplay.evaluate.__kwdefaults__) - {"progress", *vars(ExecutionOptions())}
+    assert keywords <= set(GateConfig.__struct_fields__)
     page = (ROOT / "docs/gate.md").read_text()
-    assert all(f"`{key}`" in page for key in set(Check.__struct_fields__) - keywords)
+    assert all(f"`{key}`" in page for key in set(GateConfig.__struct_fields__) - keywords)
 
 
 def test_decisions_are_outside_the_fingerprint(repository):
@@ -307,7 +309,7 @@ def test_the_example_repositorys_workflow_passes_and_catches_a_bad_edit(tmp_path
     steps = yaml.safe_load(Path(".github/workflows/policy.yml").read_text())["jobs"]["gate"][
         "steps"
     ]
-    (line,) = (step["run"] for step in steps if step.get("name") == "Check")
+    (line,) = (step["run"] for step in steps if step.get("name") == "GateConfig")
     command = shlex.split(line.replace("$GITHUB_STEP_SUMMARY", "summary.md"))[1:]
     assert cli(*command, "--exact").exit_code == 0
     Path("ranker.py").write_text(Path("ranker.py").read_text().replace("age > 55", "age > 99"))

@@ -19,9 +19,9 @@ FILES = {
     ),
     "unrelated.py": "from nbreplay.kernels import jit\n@jit.kernel\ndef other():\n    return 1\n",
     "caller.py": (
-        "from nbreplay.kernels.jit import entry\nfrom . import exported, unrelated\n"
+        "from nbreplay.kernels.jit import cached_kernel\nfrom . import exported, unrelated\n"
         "from .constants import OFFSET\nfrom .records import Pair\n\n"
-        "@entry\ndef total(pair: Pair):\n    return exported(pair.left) + OFFSET\n"
+        "@cached_kernel\ndef total(pair: Pair):\n    return exported(pair.left) + OFFSET\n"
     ),
 }
 CALL = "from mine.caller import Pair, total; print(total(Pair(left=3, right=7)))"

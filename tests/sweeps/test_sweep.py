@@ -6,7 +6,7 @@ import pytest
 
 import nbreplay
 from nbreplay.data.reading.scan import Scan
-from nbreplay.replay.execution.processes import Pool
+from nbreplay.replay.execution.processes import ProcessWorkers
 from tests.helpers import Stopped, cli, random_log, refusal, stopping_at_checkpoints
 
 GRID = {"alpha": [0.1, 30], "ridge": [1, 10]}
@@ -55,7 +55,7 @@ def test_a_user_either_chooses_or_judges():
     assert judging.seed != choosing.seed
 
 
-def test_a_sweep_is_resumed_in_either_pass_and_shared_among_workers(save, tmp_path, small_pieces):
+def test_a_sweep_is_resumed_in_either_pass_and_shared_among_workers(save, tmp_path, small_shards):
     call, out, stops = (save(random_log(500)), "lints", {"v": [0.1, 1]}), tmp_path / "sweep", 0
     whole = nbreplay.sweep(*call, repeats=2).to_dict()
     assert nbreplay.sweep(*call, repeats=2, jobs=2).to_dict() == whole
@@ -75,14 +75,14 @@ def test_a_sweep_is_resumed_in_either_pass_and_shared_among_workers(save, tmp_pa
 
 
 def test_workers_stay_for_both_passes_and_never_use_the_job_before(save, monkeypatch):
-    load, executors = Pool.load, []
+    load, executors = ProcessWorkers.load, []
 
     def load_and_tell_nobody(pool, *job):
         load(pool, *job)
         pool._lacking = 0
         executors.append(pool._pool)
 
-    monkeypatch.setattr(Pool, "load", load_and_tell_nobody)
+    monkeypatch.setattr(ProcessWorkers, "load", load_and_tell_nobody)
     call = save(random_log(600)), "linucb", {"alpha": [0.1, 1, 10]}
     alone, shared = (nbreplay.sweep(*call, repeats=2, jobs=jobs) for jobs in (1, 2))
     assert shared.to_dict() == alone.to_dict()
@@ -90,7 +90,7 @@ def test_workers_stay_for_both_passes_and_never_use_the_job_before(save, monkeyp
 
 
 def test_workers_that_cannot_fit_are_never_started(save, monkeypatch):
-    monkeypatch.setattr(Pool, "start", lambda *_: pytest.fail("the workers were started"))
+    monkeypatch.setattr(ProcessWorkers, "start", lambda *_: pytest.fail("the workers were started"))
     command = "sweep", save(random_log()), "-p", "linucb", "--grid", "alpha=1,2", "--repeats", 4
     assert "allows 2.0 GB" in refusal(*command, "--jobs", 8, "--memory-limit", "2GB")
 

@@ -15,7 +15,7 @@ from nbreplay.data.importers.events import (
     import_events,
     line_by_line,
 )
-from nbreplay.data.importers.lines import Damaged, bucket, number, probability
+from nbreplay.data.importers.lines import ParseError, bucket, number, probability
 from nbreplay.data.importers.vw import UNLABELLED, hashed
 from nbreplay.data.schema.footer import Written
 from nbreplay.errors import first_line
@@ -56,23 +56,23 @@ def _event(text: str, width: int) -> Event | str:
     try:
         line = _DECODER.decode(text)
     except RecursionError as error:
-        raise Damaged(_TOO_DEEP) from error
+        raise ParseError(_TOO_DEEP) from error
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise Damaged(f"it is no JSON event: {first_line(error).split(' (byte')[0]}") from error
+        raise ParseError(f"it is no JSON event: {first_line(error).split(' (byte')[0]}") from error
     if line.never_shown:
         return "events marked _skipLearn, which were never shown"
     if line.cost is None and line.probability is None:
         return UNLABELLED
     offers = line.c.get("_multi")
     if not isinstance(offers, list) or not all(isinstance(each, dict) for each in offers):
-        raise Damaged("c._multi is not a list of candidates")
+        raise ParseError("c._multi is not a list of candidates")
     places = {place for place in (line.index, line.action and line.action - 1) if place is not None}
     if len(places) != 1 or not 0 <= (place := places.pop()) < len(offers):
-        raise Damaged(
+        raise ParseError(
             "_labelIndex and _label_Action name no one candidate", (line.index, line.action)
         )
     if not 0 <= line.pdrop < 1:
-        raise Damaged("pdrop is outside [0, 1)", line.pdrop)
+        raise ParseError("pdrop is outside [0, 1)", line.pdrop)
     names = [str(each.get("_tag", at)) for at, each in enumerate(offers, 1)]
     check_offer(names, width)
     time = line.time and line.time.replace(tzinfo=line.time.tzinfo or UTC)
@@ -89,7 +89,7 @@ def _event(text: str, width: int) -> Event | str:
 def _features(value: dict[str, Any] | list[Any], space: str, width: int, depth: int = 0) -> Sparse:
     """Objects in an array share its namespace. Its numbers are named by their places."""
     if depth > MAX_NESTING:
-        raise Damaged(_TOO_DEEP)
+        raise ParseError(_TOO_DEEP)
     found, named = [], isinstance(value, dict)
     for key, each in value.items() if isinstance(value, dict) else enumerate(value):
         if each is None or each is False or str(key).startswith("_"):

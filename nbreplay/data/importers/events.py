@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from nbreplay.data.importers.lines import Damaged, numbered_lines
+from nbreplay.data.importers.lines import ParseError, numbered_lines
 from nbreplay.data.importers.staging import scratch_folder
 from nbreplay.data.log import Log
 from nbreplay.data.reading.shape import MAX_CANDIDATES
@@ -43,7 +43,7 @@ class Event:
     event_id: str | None = None
 
 
-Parsed = Event | Damaged | str
+Parsed = Event | ParseError | str
 """An event, what is wrong with one, or why one is left out by the format's own rule."""
 
 
@@ -60,13 +60,13 @@ class Format:
 def line_by_line(
     event: Callable[[str, int], Event | str], path: PathLike, width: int
 ) -> Iterator[Parsed]:
-    """For formats with an event a line. `event` raises `Damaged`."""
+    """For formats with an event a line. `event` raises `ParseError`."""
     for at, text in numbered_lines(path):
         try:
             if text:
                 yield event(text, width)
-        except Damaged as fault:
-            yield Damaged(fault.cause, fault.text, at)
+        except ParseError as fault:
+            yield ParseError(fault.cause, fault.text, at)
 
 
 def most_candidates(width: int) -> int:
@@ -76,9 +76,11 @@ def most_candidates(width: int) -> int:
 def check_offer(candidates: Sequence[str], width: int) -> None:
     most = most_candidates(width)
     if len(candidates) > most:
-        raise Damaged(f"it offers over {most:,} actions, the limit at this width", len(candidates))
+        raise ParseError(
+            f"it offers over {most:,} actions, the limit at this width", len(candidates)
+        )
     if len(set(candidates)) < len(candidates):
-        raise Damaged("it offers an action twice", Counter(candidates).most_common(1)[0][0])
+        raise ParseError("it offers an action twice", Counter(candidates).most_common(1)[0][0])
 
 
 def as_paths(sources: PathLike | Sequence[PathLike]) -> list[PathLike]:

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from nbreplay.data.importers.dsjson import MAX_NESTING
 from nbreplay.data.importers.lines import MAX_LINE
-from nbreplay.data.importers.staging import Workshop
+from nbreplay.data.importers.staging import Staging
 from nbreplay.data.source import Source, require_distinct, short_name
 from nbreplay.data.sources.csv import CsvSource
-from nbreplay.data.sources.csv_types import CsvOptions, Use
+from nbreplay.data.sources.csv_types import ColumnHint, CsvOptions
 from nbreplay.data.sources.opening import open_source
 from nbreplay.data.sources.parquet import ParquetSource
 from nbreplay.data.sources.structs import unpacked
@@ -30,7 +30,9 @@ _ENDINGS = {
 }
 
 
-def open_any(tables: Any, uses: Mapping[str, Use], dialect: CsvOptions, shop: Workshop) -> Source:
+def open_any(
+    tables: Any, uses: Mapping[str, ColumnHint], dialect: CsvOptions, staging: Staging
+) -> Source:
     """Files of one format, or a table in memory. What has no known ending is CSV."""
     paths = list(tables) if isinstance(tables, list | tuple) else [tables]
     require(bool(paths), "name a file to import, or give --query.")
@@ -48,13 +50,13 @@ def open_any(tables: Any, uses: Mapping[str, Use], dialect: CsvOptions, shop: Wo
     drafts = []
     for path in paths:
         require(Path(path).is_file(), f"{path}: no such file. Check the name.")
-        frames = _arrow(path) if kinds == ["Arrow"] else _json_lines(path, shop)
-        drafts.append(_draft(frames, path, shop))
+        frames = _arrow(path) if kinds == ["Arrow"] else _json_lines(path, staging)
+        drafts.append(_draft(frames, path, staging))
     require_distinct(short_name(paths), [Path(path).resolve() for path in paths])
     return _named(drafts, list(map(str, paths)))
 
 
-def open_query(sql: str, databases: Sequence[PathLike], shop: Workshop) -> Source:
+def open_query(sql: str, databases: Sequence[PathLike], staging: Staging) -> Source:
     """A database is opened for reading only."""
     require(
         len(databases) <= 1 and all(Path(each).is_file() for each in databases),
@@ -62,14 +64,14 @@ def open_query(sql: str, databases: Sequence[PathLike], shop: Workshop) -> Sourc
     )
 
     def frames() -> Iterator[pl.DataFrame]:
-        with shop.explaining("--query failed: {}. Fix it."):
+        with staging.sql_errors("--query failed: {}. Fix it."):
             for path in databases:
-                shop.database.execute(f"ATTACH {literal(path)} AS given (READ_ONLY); USE given")
-            kinds = [each.type.name for each in shop.database.extract_statements(sql)]
+                staging.database.execute(f"ATTACH {literal(path)} AS given (READ_ONLY); USE given")
+            kinds = [each.type.name for each in staging.database.extract_statements(sql)]
             require(kinds == ["SELECT"], "--query must be one SELECT, such as 'FROM events'.")
-            yield from shop.frames(_portable(shop.database.sql(sql)))
+            yield from staging.frames(_portable(staging.database.sql(sql)))
 
-    return _named([_draft(frames(), "the query", shop)], ["the query"])
+    return _named([_draft(frames(), "the query", staging)], ["the query"])
 
 
 def _kind(path: PathLike) -> str:
@@ -79,8 +81,8 @@ def _kind(path: PathLike) -> str:
     return _ENDINGS.get("".join(endings[-1:]).lower(), "CSV")
 
 
-def _draft(frames: Iterator[pl.DataFrame], name: object, shop: Workshop) -> Path:
-    draft = shop.write(frame for frame in frames if frame.height)
+def _draft(frames: Iterator[pl.DataFrame], name: object, staging: Staging) -> Path:
+    draft = staging.write(frame for frame in frames if frame.height)
     require(draft.exists(), f"{name} has no rows. Export it again.")
     return draft
 
@@ -108,7 +110,7 @@ def _arrow(path: PathLike) -> Iterator[pl.DataFrame]:
         ) from error
 
 
-def _json_lines(path: PathLike, shop: Workshop) -> Iterator[pl.DataFrame]:
+def _json_lines(path: PathLike, staging: Staging) -> Iterator[pl.DataFrame]:
     """Types are found from all lines. Only ISO dates are taken for dates."""
     options = (
         "format = 'newline_delimited', records = true, sample_size = -1, dateformat = 'ISO', "
@@ -116,9 +118,11 @@ def _json_lines(path: PathLike, shop: Workshop) -> Iterator[pl.DataFrame]:
         f"map_inference_threshold = -1, maximum_depth = {MAX_NESTING}, "
         f"maximum_object_size = {MAX_LINE}"
     )
-    with shop.explaining(f"{path} cannot be read: {{}}. Give one JSON object a line."):
-        lines = shop.database.sql(f"FROM read_json({literal(glob.escape(str(path)))}, {options})")
-        yield from shop.frames(_portable(lines))
+    with staging.sql_errors(f"{path} cannot be read: {{}}. Give one JSON object a line."):
+        lines = staging.database.sql(
+            f"FROM read_json({literal(glob.escape(str(path)))}, {options})"
+        )
+        yield from staging.frames(_portable(lines))
 
 
 def _portable(relation: Any) -> Any:

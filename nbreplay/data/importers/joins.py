@@ -7,13 +7,13 @@ import polars as pl
 
 from nbreplay.arrays import is_number
 from nbreplay.data.ids import as_ids
-from nbreplay.data.importers.staging import ORIGIN, Rearranged, Workshop
+from nbreplay.data.importers.staging import ORIGIN, StagedSource, Staging
 from nbreplay.data.schema.roles import find_column, require_column
 from nbreplay.data.schema.suggestions import suggestion
 from nbreplay.data.side_tables.items import UNNAMED_INDEX
 from nbreplay.data.source import ROW, Source
 from nbreplay.data.sources.csv_types import CsvOptions, as_times
-from nbreplay.data.validation import LARGEST, Checks
+from nbreplay.data.validation import LARGEST, RowValidator
 from nbreplay.errors import InputError, listing, require, require_choice
 from nbreplay.storage.sql import literal
 
@@ -36,7 +36,7 @@ class OutcomeRule:
         require(abs(self.default_reward) < LARGEST, "--default-reward must be a finite number.")
 
 
-class Arrangement:
+class JoinBuilder:
     """Builds up one query over a draft of the decisions, `d`.
 
     Attributes:
@@ -44,12 +44,12 @@ class Arrangement:
     """
 
     def __init__(
-        self, source: Source, roles: Mapping[str, str], dialect: CsvOptions, shop: Workshop
+        self, source: Source, roles: Mapping[str, str], dialect: CsvOptions, staging: Staging
     ) -> None:
-        self._source, self._roles, self._dialect, self._shop = source, roles, dialect, shop
+        self._source, self._roles, self._dialect, self._staging = source, roles, dialect, staging
         names = source.own_columns
         self._columns = {name: f"d.c{at}" for at, name in enumerate(names)}
-        self._tables = shop.draft(source.read(names), names) + " AS d"
+        self._tables = staging.draft(source.read(names), names) + " AS d"
         self._order = "d.place"
         self.notes: list[str] = []
         self.warnings: list[str] = []
@@ -67,17 +67,17 @@ class Arrangement:
 
         def frames() -> Iterator[pl.DataFrame]:
             for frame in source.read(list(dict.fromkeys(columns.values()))):
-                checks = Checks(source, frame)
+                checks = RowValidator(source, frame)
                 read = [self._checked(checks, role, c).alias(role) for role, c in columns.items()]
                 checks.stop()
                 yield pl.DataFrame([*read, frame[ROW]])
 
         require(source.rows > 0, f"{source.name} has no rows. Export it again.")
         listed = ", ".join(f'c{at} AS "{role}"' for at, role in enumerate(columns))
-        draft = self._shop.draft(frames(), list(columns))
-        self._shop.database.execute(f"CREATE VIEW {name} AS SELECT place, {listed} FROM {draft}")
+        draft = self._staging.draft(frames(), list(columns))
+        self._staging.database.execute(f"CREATE VIEW {name} AS SELECT place, {listed} FROM {draft}")
 
-    def _checked(self, checks: Checks, role: str, column: str) -> pl.Series:
+    def _checked(self, checks: RowValidator, role: str, column: str) -> pl.Series:
         values = checks.present(column)
         name = checks.source.name
         require(not values.dtype.is_nested(), f"{name}: column {column!r} must hold single values.")
@@ -98,7 +98,7 @@ class Arrangement:
         return values.cast(pl.Datetime("us", "UTC"))
 
     def _refuse_repeats(self, table: str, key: str, source: Source, message: str) -> None:
-        again = self._shop.row(
+        again = self._staging.row(
             f"SELECT min(place, 2)[2] AS second, any_value({key.split(',')[0]}) FROM {table} "
             f"GROUP BY {key} HAVING count(*) > 1 ORDER BY second LIMIT 1"
         )
@@ -108,7 +108,7 @@ class Arrangement:
 
     def add_outcomes(self, outcomes: Source, reward: str, rule: OutcomeRule) -> None:
         """Where both tables have the action, it is part of the key, as slates need."""
-        shop, own = self._shop, {"event": self._role("event_id", "--outcomes")}
+        staging, own = self._staging, {"event": self._role("event_id", "--outcomes")}
         theirs = {"event": require_column(outcomes, own["event"], "the event id"), "reward": reward}
         if action := find_column(self._roles["action"], outcomes.schema):
             own["action"], theirs["action"] = self._roles["action"], action
@@ -133,7 +133,7 @@ class Arrangement:
                 "CASE WHEN s.time < d.time THEN 'early' "
                 f"WHEN s.time > d.time + {window} THEN 'late' ELSE 'counted' END"
             )
-        shop.database.execute(
+        staging.database.execute(
             "CREATE TABLE matched AS SELECT s.place, event, d.place AS decision, reward, "
             f"{'s.time' if 'time' in theirs else '0'} AS time, "
             f"if(d.place IS NULL, 'unknown', {timing}) AS fate "
@@ -165,20 +165,20 @@ class Arrangement:
             kind, remedy = "DOUBLE", "The times are plain numbers, so give it as one in their unit."
         value = f"TRY_CAST({literal(window)} AS {kind})"
         bare = kind == "INTERVAL" and not any(letter.isalpha() for letter in window)
-        (fits,) = self._shop.row(f"SELECT {value} > {value} * 0")
+        (fits,) = self._staging.row(f"SELECT {value} > {value} * 0")
         require(bool(fits) and not bare, f"--window {window} cannot be used. {remedy}")
         return value
 
     def _report_outcomes(self, outcomes: Source, rule: OutcomeRule, window: str | None) -> None:
-        shop, rows = self._shop, self._source.rows
+        staging, rows = self._staging, self._source.rows
         fates = dict(
-            shop.database.execute("SELECT fate, count(*) FROM matched GROUP BY fate").fetchall()
+            staging.database.execute("SELECT fate, count(*) FROM matched GROUP BY fate").fetchall()
         )
         require(
             fates.get("unknown", 0) < outcomes.rows,
             f"no event of {outcomes.name} is in {self._source.name}. Check their ids.",
         )
-        (paid,) = shop.row("SELECT count(DISTINCT decision) FROM counted")
+        (paid,) = staging.row("SELECT count(DISTINCT decision) FROM counted")
         self.notes.append(
             f"{paid:,} of {rows:,} decisions have an outcome; the other {rows - paid:,} get the "
             f"reward {rule.default_reward:g}."
@@ -193,7 +193,7 @@ class Arrangement:
         self.notes.append(f"Of {outcomes.rows:,} outcomes, {rest}.")
         last = "(SELECT max(time) FROM (SELECT time FROM seen UNION ALL SELECT time FROM decided))"
         if window and (
-            young := shop.row(f"SELECT count(*) FROM decided WHERE time + {window} > {last}")[0]
+            young := staging.row(f"SELECT count(*) FROM decided WHERE time + {window} > {last}")[0]
         ):
             self.warnings.append(
                 f"The window of the last {young:,} decisions reaches past the last time in either "
@@ -211,13 +211,13 @@ class Arrangement:
         self._refuse_repeats(
             "people", "person", users, "the user {} comes again. Keep one row each."
         )
-        lost, strangers = self._shop.row(
+        lost, strangers = self._staging.row(
             "SELECT count(*), count(DISTINCT person) FROM served ANTI JOIN people USING (person)"
         )
         require(
             lost < self._source.rows, f"{users.name} has none of the log's users. Check its ids."
         )
-        (idle,) = self._shop.row("SELECT count(*) FROM people ANTI JOIN served USING (person)")
+        (idle,) = self._staging.row("SELECT count(*) FROM people ANTI JOIN served USING (person)")
         self.notes.append(
             f"{users.rows - idle:,} of the {users.rows:,} users of {users.name} are in the log."
         )
@@ -227,7 +227,8 @@ class Arrangement:
             )
         self._tables += (
             " JOIN served ON served.place = d.place LEFT JOIN people USING (person) "
-            f"LEFT JOIN {self._shop.draft(users.read(names), names)} AS u ON u.place = people.place"
+            f"LEFT JOIN {self._staging.draft(users.read(names), names)} AS u "
+            "ON u.place = people.place"
         )
         self._columns |= {name: f"u.c{at}" for at, name in enumerate(names)}
 
@@ -244,10 +245,10 @@ class Arrangement:
 
     def result(self) -> Source:
         listed = ", ".join(f"{sql} AS c{at}" for at, sql in enumerate(self._columns.values()))
-        rows = self._shop.database.sql(
+        rows = self._staging.database.sql(
             f"SELECT {listed}, d.origin FROM {self._tables} ORDER BY {self._order}"
         )
         names = dict(zip(rows.columns, [*self._columns, ORIGIN], strict=True))
-        return Rearranged(
-            self._shop.write(f.rename(names) for f in self._shop.frames(rows)), self._source
+        return StagedSource(
+            self._staging.write(f.rename(names) for f in self._staging.frames(rows)), self._source
         )

@@ -14,7 +14,7 @@ from nbreplay.storage.paths import PathLike
 MAX_LINE = 1 << 24
 
 
-class Damaged(Exception):
+class ParseError(Exception):
     """What is wrong with a line. `cause` is the same for all lines with that fault."""
 
     def __init__(self, cause: str, text: object = "", line: int = 0) -> None:
@@ -55,13 +55,13 @@ def number(text: object, what: str) -> float:
     except (TypeError, ValueError, OverflowError):
         value = float("nan")
     if not abs(value) < 1e30 or isinstance(text, bool) or (isinstance(text, str) and "_" in text):
-        raise Damaged(f"{what} is not a finite number", text)
+        raise ParseError(f"{what} is not a finite number", text)
     return value
 
 
 def probability(text: object) -> float:
     if not SMALLEST_PROPENSITY <= (value := number(text, "the probability")) <= 1:
-        raise Damaged("the probability is outside (0, 1]", text)
+        raise ParseError("the probability is outside (0, 1]", text)
     return value
 
 

@@ -13,7 +13,7 @@ from nbreplay.data.importers.events import (
     import_events,
     line_by_line,
 )
-from nbreplay.data.importers.lines import Damaged, number, numbered_lines
+from nbreplay.data.importers.lines import ParseError, number, numbered_lines
 from nbreplay.data.schema.footer import Written
 from nbreplay.storage.paths import PathLike
 
@@ -45,14 +45,16 @@ def _event(line: str, width: int) -> Event:
         or fields[2] not in ("0", "1")
         or not 0 <= number(fields[0], "the time") < 1e11
     ):
-        raise Damaged("it does not start with a Unix time, an article and a click of 0 or 1", head)
+        raise ParseError(
+            "it does not start with a Unix time, an article and a click of 0 or 1", head
+        )
     if len(sections) < 2 or (user := _section(sections[0], width))[0] != "user":
-        raise Damaged("it has no |user followed by articles", line)
+        raise ParseError("it has no |user followed by articles", line)
     articles = [_article(each, width) for each in sections[1:]]
     pool = [name for name, _ in articles]
     check_offer(pool, width)
     if fields[1] not in pool:
-        raise Damaged("the article shown is not in its pool", fields[1])
+        raise ParseError("the article shown is not in its pool", fields[1])
     arms = [features for _, features in articles] if width == _WIDTH_A else None
     time = round(float(fields[0]) * 1e6)
     return Event(fields[1], float(fields[2]), 1 / len(pool), pool, user[1], arms, timestamp=time)
@@ -61,17 +63,17 @@ def _event(line: str, width: int) -> Event:
 def _section(text: str, width: int) -> tuple[str, Sparse]:
     name, *words = text.split() or [""]
     if not name or not name.isprintable():
-        raise Damaged("a | is not followed by a name", text)
+        raise ParseError("a | is not followed by a name", text)
     found = []
     for word in words:
         place, colon, value = word.partition(":")
         known = place.isascii() and place.isdigit() and len(place) < 4 and 1 <= int(place) <= width
         if not known or bool(colon) != (width == _WIDTH_A):
-            raise Damaged(f"a feature is not one of this format's {width}", word)
+            raise ParseError(f"a feature is not one of this format's {width}", word)
         found.append((int(place) - 1, number(value, "a feature's value") if colon else 1.0))
     distinct = len({place for place, _ in found})
     if distinct < len(found) or (width == _WIDTH_A and distinct < width):
-        raise Damaged("a feature is missing or repeated", text)
+        raise ParseError("a feature is missing or repeated", text)
     return name, found
 
 

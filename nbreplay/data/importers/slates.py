@@ -6,17 +6,17 @@ import numpy as np
 import polars as pl
 
 from nbreplay.arrays import flatten, is_list
-from nbreplay.data.importers.staging import ORIGIN, Rearranged, Workshop
+from nbreplay.data.importers.staging import ORIGIN, StagedSource, Staging
 from nbreplay.data.schema.roles import find_column, require_column
 from nbreplay.data.source import ROW, Source
-from nbreplay.data.validation import Checks
+from nbreplay.data.validation import RowValidator
 from nbreplay.errors import require
 
 PER_SLOT = ("action", "reward", "propensity", "position")
 
 
 def unrolled(
-    source: Source, roles: Mapping[str, str], more: Sequence[str], shop: Workshop
+    source: Source, roles: Mapping[str, str], more: Sequence[str], staging: Staging
 ) -> Source:
     """It gains `position` and `impression`, unless it has those roles.
 
@@ -40,7 +40,7 @@ def unrolled(
 
     def frames() -> Iterator[pl.DataFrame]:
         for frame in source.read(source.own_columns):
-            checks, (_, slots) = Checks(source, frame), flatten(frame[lists[0]])
+            checks, (_, slots) = RowValidator(source, frame), flatten(frame[lists[0]])
             checks.flag(slots == 0, lists[0], "lists no action", "Leave that row out")
             for name in lists[1:]:
                 checks.flag(
@@ -56,4 +56,4 @@ def unrolled(
             kept = {c.name: entries[c.name] if c.name in entries else c.gather(row) for c in frame}
             yield pl.DataFrame(kept | {role: new[role] for role in added}).rename({ROW: ORIGIN})
 
-    return Rearranged(shop.write(frames()), source)
+    return StagedSource(staging.write(frames()), source)

@@ -23,10 +23,10 @@ from nbreplay.storage.sql import literal
 
 ORIGIN = "__nbreplay_origin"
 """A draft's column with the row of the user's table that each of its rows comes from."""
-_PIECE_ROWS = 1 << 13
+_FRAME_ROWS = 1 << 13
 
 
-class Workshop:
+class Staging:
     """A draft's columns are called c0, c1 and so on, so that no user's text enters the SQL."""
 
     def __init__(self, folder: Path, memory_limit: str) -> None:
@@ -40,7 +40,7 @@ class Workshop:
         database = duckdb.connect(config=config | {"temp_directory": str(self.folder / "spill")})
         database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         database.execute("SET python_enable_replacements = false")
-        with self.explaining("--memory-limit cannot be used: {}. Write it as 2GB."):
+        with self.sql_errors("--memory-limit cannot be used: {}. Write it as 2GB."):
             database.execute(f"SET memory_limit = {literal(self._memory_limit)}")
         return database
 
@@ -49,7 +49,7 @@ class Workshop:
             self.database.close()
 
     @contextmanager
-    def explaining(self, message: str) -> Iterator[None]:
+    def sql_errors(self, message: str) -> Iterator[None]:
         import duckdb
 
         try:
@@ -81,7 +81,7 @@ class Workshop:
         )
 
     def frames(self, relation: Any) -> Iterator[pl.DataFrame]:
-        for piece in relation.to_arrow_reader(_PIECE_ROWS):
+        for piece in relation.to_arrow_reader(_FRAME_ROWS):
             yield pl.DataFrame(piece)
 
     def row(self, sql: str) -> Any:
@@ -89,7 +89,7 @@ class Workshop:
         return next(iter(self.database.execute(sql).fetchall()), None)
 
 
-class Rearranged(Source):
+class StagedSource(Source):
     """A draft that names its rows by where they were in the user's table."""
 
     def __init__(self, draft: Path, original: Source) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 
 from nbreplay.data.features.embedding import DEFAULT_MODEL
 from nbreplay.data.importers.formats import open_any, open_query
-from nbreplay.data.importers.joins import Arrangement, OutcomeRule
+from nbreplay.data.importers.joins import JoinBuilder, OutcomeRule
 from nbreplay.data.importers.slates import PER_SLOT, unrolled
-from nbreplay.data.importers.staging import Workshop, scratch_folder
+from nbreplay.data.importers.staging import Staging, scratch_folder
 from nbreplay.data.importers.text_features import with_embeddings
 from nbreplay.data.log import Log
 from nbreplay.data.reading.layout import resolve_layout
@@ -19,16 +19,16 @@ from nbreplay.data.schema.suggestions import suggestion
 from nbreplay.data.side_tables.items import item_rows
 from nbreplay.data.source import Source
 from nbreplay.data.sources.csv import CsvSource
-from nbreplay.data.sources.csv_types import CsvOptions, Use
+from nbreplay.data.sources.csv_types import ColumnHint, CsvOptions
 from nbreplay.data.sources.structs import unpacked
 from nbreplay.errors import require
 from nbreplay.storage.atomic import refuse_overwrite
 from nbreplay.storage.paths import PathLike
 
 _USES = {
-    **dict.fromkeys(("action", "user", "impression", "event_id", "cluster"), Use.ID),
-    **dict.fromkeys(("reward", "propensity", "position", "weight"), Use.NUMBER),
-    "timestamp": Use.TIME,
+    **dict.fromkeys(("action", "user", "impression", "event_id", "cluster"), ColumnHint.ID),
+    **dict.fromkeys(("reward", "propensity", "position", "weight"), ColumnHint.NUMBER),
+    "timestamp": ColumnHint.TIME,
 }
 
 
@@ -82,17 +82,17 @@ def import_table(
     unused = (embed_model, embed_dims) == (DEFAULT_MODEL, None)
     require(bool(embed) or unused, "--embed-model and --embed-dims need --embed COLUMN.")
     dialect = CsvOptions(decimal_comma, time_format, encoding)
-    with scratch_folder(output) as folder, closing(Workshop(folder, memory_limit)) as shop:
-        tables = _Tables(shop, dialect, options.map, [*text, *embed], slates)
+    with scratch_folder(output) as folder, closing(Staging(folder, memory_limit)) as staging:
+        tables = _Tables(staging, dialect, options.map, [*text, *embed], slates)
         source = tables.decisions(sources, query)
         stated = {**stored_layout(source).columns, **options.map}
         reward = stated.pop("reward", "reward") if _listed(outcomes) else None
         if slates:
-            source = unrolled(source, _roles(source, stated, reward), per_slot, shop)
+            source = unrolled(source, _roles(source, stated, reward), per_slot, staging)
         roles, notes, warnings = _roles(source, stated, reward), [], []
         if reward or users is not None or sort:
-            with shop.explaining(f"{output} cannot be put together: {{}}."):
-                arranged = Arrangement(source, roles, dialect, shop)
+            with staging.sql_errors(f"{output} cannot be put together: {{}}."):
+                arranged = JoinBuilder(source, roles, dialect, staging)
                 if reward:
                     seen = tables.open(outcomes)
                     arranged.add_outcomes(seen, _reward_column(seen, source, reward), rule)
@@ -100,11 +100,9 @@ def import_table(
                     arranged.add_users(tables.open(users, "user"))
                 if sort:
                     arranged.sort()
-                source, notes, warnings = (
-                    unpacked(arranged.result()),
-                    arranged.notes,
-                    arranged.warnings,
-                )
+                source = unpacked(arranged.result())
+                notes = arranged.notes
+                warnings = arranged.warnings
         layout = resolve_layout(source, replace(options, items=None, user_graph=None))
         tables.check(layout.features or ())
         if items is not None:
@@ -129,27 +127,27 @@ class _Tables:
 
     def __init__(
         self,
-        shop: Workshop,
+        staging: Staging,
         dialect: CsvOptions,
         mapped: Mapping[str, str],
         text: Sequence[str],
         slates: bool,
     ) -> None:
-        self._shop, self._dialect, self._mapped, self._text = shop, dialect, mapped, text
+        self._staging, self._dialect, self._mapped, self._text = staging, dialect, mapped, text
         self._slates = slates
         self._opened: list[Source] = []
 
-    def _uses(self, lists: bool) -> dict[str, Use]:
-        uses = _USES | dict.fromkeys(PER_SLOT if lists else (), Use.ANY)
+    def _uses(self, lists: bool) -> dict[str, ColumnHint]:
+        uses = _USES | dict.fromkeys(PER_SLOT if lists else (), ColumnHint.ANY)
         by_default = {role: uses[role] for role in uses if role not in (*self._mapped, "weight")}
         stated = {name: uses[role] for role, name in self._mapped.items() if name and role in uses}
-        return by_default | stated | dict.fromkeys(self._text, Use.TEXT)
+        return by_default | stated | dict.fromkeys(self._text, ColumnHint.TEXT)
 
     def decisions(self, sources: Any, query: str | None) -> Source:
         if query is None:
-            source = open_any(sources, self._uses(self._slates), self._dialect, self._shop)
+            source = open_any(sources, self._uses(self._slates), self._dialect, self._staging)
         else:
-            source = open_query(query, _listed(sources), self._shop)
+            source = open_query(query, _listed(sources), self._staging)
         require(source.rows > 0, f"{source.name}: the log has no rows. Write or export it again.")
         require(
             not source.partial,
@@ -163,9 +161,9 @@ class _Tables:
         """`key` is the role whose ids it has a row for; its other columns have no roles."""
         uses = self._uses(lists=False)
         if key:
-            ids = dict.fromkeys([self._mapped.get(key) or key, key], Use.ID)
-            uses = ids | dict.fromkeys(self._text, Use.TEXT)
-        self._opened.append(open_any(table, uses, self._dialect, self._shop))
+            ids = dict.fromkeys([self._mapped.get(key) or key, key], ColumnHint.ID)
+            uses = ids | dict.fromkeys(self._text, ColumnHint.TEXT)
+        self._opened.append(open_any(table, uses, self._dialect, self._staging))
         return self._opened[-1]
 
     def check(self, features: Sequence[str]) -> None:
@@ -208,7 +206,7 @@ def _write(log: Log, output: PathLike) -> Written:
         item_rows(layout.items, log.actions, log.name)
         if spare := layout.items.height - len(log.actions):
             notes.append(f"{spare:,} of the {layout.items.height:,} items are never on offer.")
-    if log.survey.rows == log.source.rows and log.stored.stored_layout is None:
+    if log.statistics.rows == log.source.rows and log.stored.stored_layout is None:
         # Files that were imported apart can then be read together.
         layout = replace(layout, actions=None, first_position=1)
     frames = (
@@ -216,7 +214,7 @@ def _write(log: Log, output: PathLike) -> Written:
         for batch in log.batches(features=False, columns=[*columns, *layout.feature_columns])
     )
     rows, warnings = write_log(output, frames, layout), list(log.warnings().values())
-    if left_out := log.source.rows - rows - log.survey.skipped.total():
+    if left_out := log.source.rows - rows - log.statistics.skipped.total():
         notes.append(f"--where left out {left_out:,} rows.")
     if not layout.has_propensities:
         warnings.append(

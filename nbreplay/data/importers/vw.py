@@ -15,7 +15,7 @@ from nbreplay.data.importers.events import (
     line_by_line,
     most_candidates,
 )
-from nbreplay.data.importers.lines import Damaged, bucket, number, numbered_lines, probability
+from nbreplay.data.importers.lines import ParseError, bucket, number, numbered_lines, probability
 from nbreplay.data.reading.shape import MAX_CANDIDATES
 from nbreplay.data.schema.footer import Written
 from nbreplay.data.validation import MAX_FEATURES
@@ -77,7 +77,7 @@ def _labels(line: str) -> list[str]:
 
 def _features(line: str, width: int) -> Sparse:
     if "|" not in line:
-        raise Damaged("it has no | before its features", line)
+        raise ParseError("it has no | before its features", line)
     found = []
     for section in line.split("|")[1:]:
         words, space, scale = section.split(), "", 1.0
@@ -97,17 +97,17 @@ def _features(line: str, width: int) -> Sparse:
 def _label(word: str) -> tuple[str, float, float]:
     parts = word.split(":")
     if len(parts) != 3 or " " in word:
-        raise Damaged("its label is not action:cost:probability", word)
+        raise ParseError("its label is not action:cost:probability", word)
     return parts[0], 0.0 - number(parts[1], "the cost"), probability(parts[2])
 
 
 def _action(text: str) -> str:
     if text in ("0", "shared"):
-        raise Damaged("it is a line of a multi-line event, which takes --kind cb_adf", text)
+        raise ParseError("it is a line of a multi-line event, which takes --kind cb_adf", text)
     if not (
         text.isascii() and text.isdigit() and len(text) < 9 and 0 < int(text) <= MAX_CANDIDATES
     ):
-        raise Damaged(f"an action is not a whole number from 1 to {MAX_CANDIDATES:,}", text)
+        raise ParseError(f"an action is not a whole number from 1 to {MAX_CANDIDATES:,}", text)
     return str(int(text))
 
 
@@ -116,7 +116,7 @@ def _single_line(line: str, width: int) -> Event | str:
     offered = [_action(word.partition(":")[0]) for word in words]
     labels = [_label(word) for word in words if ":" in word]
     if len(labels) > 1:
-        raise Damaged("it has more than one label", " ".join(words))
+        raise ParseError("it has more than one label", " ".join(words))
     if not labels:
         return UNLABELLED
     check_offer(offered, 1)
@@ -140,17 +140,19 @@ def _block(lines: list[Line], width: int) -> Parsed:
                 context = _features(line, width)
                 continue
             if words == ["shared"] or (words and label):
-                raise Damaged(
+                raise ParseError(
                     "it starts a new event without a blank line, or needs --kind cb", line
                 )
             if words:
                 label = len(arms), *_label(" ".join(words))[1:]
             arms.append(_features(line, width))
         if label and len(arms) == 1 and label[2] < 1:
-            raise Damaged("its only candidate has a probability under 1; is a blank line astray?")
+            raise ParseError(
+                "its only candidate has a probability under 1; is a blank line astray?"
+            )
         check_offer(places := list(map(str, range(len(arms)))), width)
-    except Damaged as fault:
-        return Damaged(fault.cause, fault.text, at)
+    except ParseError as fault:
+        return ParseError(fault.cause, fault.text, at)
     return Event(str(label[0]), label[1], label[2], places, context, arms) if label else UNLABELLED
 
 

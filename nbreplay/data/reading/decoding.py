@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Ints, constant, flatten, is_number, matrix, pad
+from nbreplay.arrays import Floats, Ints, constant, flatten, is_number, matrix, pad_rows
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Vocabulary, as_ids
-from nbreplay.data.reading.shape import Catalog
+from nbreplay.data.reading.shape import LogShape
 from nbreplay.data.schema.roles import Layout
 from nbreplay.data.source import ROW
-from nbreplay.data.validation import Checks
+from nbreplay.data.validation import RowValidator
 
 SMALLEST_PROPENSITY = 1e-30
 
@@ -17,10 +17,10 @@ SMALLEST_PROPENSITY = 1e-30
 class Decoder:
     """Decodes those roles whose columns are in the frame. Users and features are left raw."""
 
-    def __init__(self, layout: Layout, catalog: Catalog, actions: Vocabulary) -> None:
-        self._layout, self._catalog, self._actions = layout, catalog, actions
-        self._width = catalog.most_candidates
-        everything = actions.index(catalog.actions) if len(actions) else np.array([-1])
+    def __init__(self, layout: Layout, log_shape: LogShape, actions: Vocabulary) -> None:
+        self._layout, self._shape, self._actions = layout, log_shape, actions
+        self._width = log_shape.most_candidates
+        everything = actions.index(log_shape.actions) if len(actions) else np.array([-1])
         self._place = np.zeros(len(actions) + 1, dtype=np.int64)
         self._place[everything] = np.arange(len(everything))
         self._tiled = everything[None]
@@ -30,7 +30,7 @@ class Decoder:
             tiled = self._tiled = np.tile(tiled[0], (rows, 1))
         return tiled[:rows]
 
-    def decode(self, checks: Checks) -> Batch:
+    def decode(self, checks: RowValidator) -> Batch:
         frame, n = checks.frame, checks.frame.height
         role = {r: name for r, name in self._layout.columns.items() if name in frame}
         action = self._actions.index(self._ids(checks, "action"))
@@ -82,7 +82,7 @@ class Decoder:
             facet_rewards=facet_rewards,
         )
 
-    def _ids(self, checks: Checks, role: str) -> pl.Series:
+    def _ids(self, checks: RowValidator, role: str) -> pl.Series:
         column = self._layout.columns[role]
         ignore = "" if role == "action" else f", ignore the column with --map {role}="
         ids = as_ids(checks.present(column, f"Fill it in{ignore}"))
@@ -91,13 +91,13 @@ class Decoder:
             checks.flag(ids.is_null().to_numpy(), column, cause, "Store ids as integers or strings")
         return ids
 
-    def _offer(self, checks: Checks, action: Ints) -> tuple[Ints, Ints, Ints]:
+    def _offer(self, checks: RowValidator, action: Ints) -> tuple[Ints, Ints, Ints]:
         n, column = len(action), self._layout.get("candidates")
         if column is None:
             return self._all_offered(n), constant(self._width, n), self._place.take(action)
         lists = checks.present(column, "List the actions on offer")
         entries, count = flatten(lists if lists.dtype != pl.Null else lists.cast(pl.List(int)))
-        candidates = pad(self._actions.index(entries), count, self._width, -1)
+        candidates = pad_rows(self._actions.index(entries), count, self._width, -1)
         checks.flag((candidates >= 0).sum(axis=1) != count, column, "holds a null or invalid id")
         ordered = np.sort(candidates, axis=1)
         twice = ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any(axis=1)
@@ -108,7 +108,7 @@ class Decoder:
         checks.flag(~match.any(axis=1), self._layout.columns["action"], cause, remedy)
         return candidates, count, match.argmax(axis=1)
 
-    def _propensity(self, checks: Checks, count: Ints) -> Floats:
+    def _propensity(self, checks: RowValidator, count: Ints) -> Floats:
         column, uniform = self._layout.get("propensity"), self._layout.logging == "uniform"
         even = 1 / np.maximum(count, 1) if uniform else constant(np.nan, len(count))
         if column is None:
@@ -126,7 +126,7 @@ class Decoder:
         return even
 
     def _logging_probs(
-        self, checks: Checks, count: Ints, logged: Ints, propensity: Floats
+        self, checks: RowValidator, count: Ints, logged: Ints, propensity: Floats
     ) -> Floats:
         column = self._layout.columns["logging_probs"]
         values = checks.probabilities(column, count, self._width)
@@ -136,7 +136,7 @@ class Decoder:
         checks.flag(gap > 0.01 * propensity + 1e-6, column, cause, remedy)
         return values
 
-    def _weight(self, checks: Checks) -> Floats:
+    def _weight(self, checks: RowValidator) -> Floats:
         column = self._layout.get("weight")
         if column is None:
             return constant(1.0, checks.frame.height)
@@ -145,11 +145,11 @@ class Decoder:
         checks.flag(values <= 0, column, "is not positive", remedy)
         return values
 
-    def _slot(self, checks: Checks, count: Ints) -> Ints:
+    def _slot(self, checks: RowValidator, count: Ints) -> Ints:
         column = self._layout.get("position")
         if column is None:
             return constant(0, len(count))
-        first = self._catalog.first_position
+        first = self._shape.first_position
         slot = checks.numbers(column) - first
         fits = (slot >= 0) & (slot < count) & (slot == np.floor(slot))
         cause = f"is not a slot that the candidates can fill, counting from {first}"
@@ -157,7 +157,7 @@ class Decoder:
         checks.flag(~fits, column, cause, remedy)
         return np.where(fits, slot, 0).astype(np.int64)
 
-    def _features(self, checks: Checks, count: Ints) -> tuple[Floats, Floats]:
+    def _features(self, checks: RowValidator, count: Ints) -> tuple[Floats, Floats]:
         layout, n = self._layout, len(count)
         context, arm_lists = constant(1.0, n)[:, None], np.zeros((n, self._width, 0))
         read = set(checks.frame.columns)
@@ -167,8 +167,8 @@ class Decoder:
             dtype = checks.frame[column].dtype
             if column == layout.get("arm_features") and dtype != pl.Null:
                 arm_lists = self._arm_lists(checks, column, count)
-            elif column in self._catalog.widths:
-                vectors = checks.vectors(column, self._catalog.widths[column])
+            elif column in self._shape.widths:
+                vectors = checks.vectors(column, self._shape.widths[column])
                 context = vectors if layout.features is None and vectors.size else context
             elif is_number(dtype):
                 checks.numbers(column)
@@ -176,14 +176,14 @@ class Decoder:
                 checks.present(column, "Fill it in (a missing category needs a name of its own)")
         return context, arm_lists
 
-    def _arm_lists(self, checks: Checks, column: str, count: Ints) -> Floats:
-        width = self._catalog.widths[column]
+    def _arm_lists(self, checks: RowValidator, column: str, count: Ints) -> Floats:
+        width = self._shape.widths[column]
         lists, per_row = flatten(checks.present(column))
         checks.one_each(column, per_row, count)
         vectors, lengths = matrix(lists, width)
-        ragged = pad(lengths != width, per_row, self._width).any(axis=1)
+        ragged = pad_rows(lengths != width, per_row, self._width).any(axis=1)
         cause = f"is ragged: a vector's length is not the usual {width}"
         checks.flag(ragged, column, cause, "Give every candidate the same number of features")
-        values = pad(vectors, per_row, self._width)
+        values = pad_rows(vectors, per_row, self._width)
         checks.finite(column, values)
         return values

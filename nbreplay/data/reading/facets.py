@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import flatten, matrix, pad, usual_length
+from nbreplay.arrays import flatten, matrix, pad_rows, usual_length
 from nbreplay.data.ids import Distinct, Vocabulary, as_ids
 from nbreplay.data.reading.shape import MAX_CANDIDATES
 from nbreplay.data.schema.roles import Layout
 from nbreplay.data.source import Source
 from nbreplay.data.sources.derived import DerivedSource
-from nbreplay.data.validation import Checks
+from nbreplay.data.validation import RowValidator
 from nbreplay.errors import require
 
 _PIECE_VALUES = 1 << 21
@@ -58,7 +58,7 @@ def _arms_by_facet(source: Source, column: str) -> tuple[pl.Series, ...]:
 
 
 def _members(source: Source, frame: pl.DataFrame, column: str, facets: int) -> list[pl.Series]:
-    checks = Checks(source, frame)
+    checks = RowValidator(source, frame)
     entries, lengths = flatten(checks.present(column))
     checks.flag(lengths != facets, column, f"does not list {facets} arms, one per facet")
     checks.stop()
@@ -90,7 +90,7 @@ class _Combinations(DerivedSource):
     def _label(self, frame: pl.DataFrame) -> pl.Series:
         members = _members(self, frame, self._action, len(self._facets))
         places = [arms.index(ids) for arms, ids in zip(self._facets, members, strict=True)]
-        checks = Checks(self, frame)
+        checks = RowValidator(self, frame)
         cause = "holds an arm that the other log's facet does not have"
         checks.flag(np.min(places, axis=0) < 0, self._action, cause, "Use logs of the same arms")
         checks.stop()
@@ -98,10 +98,10 @@ class _Combinations(DerivedSource):
 
     def _vectors(self, frame: pl.DataFrame) -> pl.Series:
         assert self._features is not None
-        checks, total = Checks(self, frame), sum(self._sizes)
+        checks, total = RowValidator(self, frame), sum(self._sizes)
         lists, per_row = flatten(checks.present(self._features))
         vectors, lengths = matrix(lists, self._width)
-        wrong = (per_row != total) | pad(lengths != self._width, per_row, total).any(axis=1)
+        wrong = (per_row != total) | pad_rows(lengths != self._width, per_row, total).any(axis=1)
         cause = f"does not have {total} vectors of {self._width} numbers"
         checks.flag(wrong, self._features, cause, "Give one per arm, facet after facet")
         checks.stop()

@@ -7,7 +7,7 @@ import numpy as np
 
 from nbreplay.data.batch import Batch
 from nbreplay.data.reading.scan import Scan, Spans
-from nbreplay.data.reading.statistics import Survey
+from nbreplay.data.reading.statistics import LogStatistics
 
 _MOST_VALUES = 1 << 23
 _MOST_ROWS = 200_000
@@ -15,7 +15,7 @@ _RUNS = 50
 
 
 def take_sample(
-    scan: Scan, columns: Sequence[str], size: int, survey: Survey, width: int
+    scan: Scan, columns: Sequence[str], size: int, statistics: LogStatistics, width: int
 ) -> list[Batch]:
     """All of a small log; else evenly spaced runs of whole impressions. Only the rows between the
     survey's marks around each run are read.
@@ -24,17 +24,15 @@ def take_sample(
         width: about how many numbers a row holds.
     """
     room = min(max(_MOST_VALUES // width, _RUNS), _MOST_ROWS)
-    if survey.rows <= room:
+    if statistics.rows <= room:
         return list(scan.batches(size, columns))
-    stride, length = -(-survey.rows // _RUNS), room // _RUNS
-    row, stored = np.array(survey.marks).T
-    firsts = np.arange(0, survey.rows, stride)
-    ends = row.searchsorted(np.minimum(firsts + length, survey.rows))
+    stride, length = -(-statistics.rows // _RUNS), room // _RUNS
+    row, stored = np.array(statistics.offsets).T
+    firsts = np.arange(0, statistics.rows, stride)
+    ends = row.searchsorted(np.minimum(firsts + length, statistics.rows))
     starts = np.maximum(row.searchsorted(firsts, "right") - 1, np.append(0, ends[:-1]))
-    spans, jumped = (
-        Spans(stored[starts], stored[ends]),
-        row[ends] - np.cumsum(row[ends] - row[starts]),
-    )
+    spans = Spans(stored[starts], stored[ends])
+    jumped = row[ends] - np.cumsum(row[ends] - row[starts])
     sample = []
     for batch in scan.batches(size, columns, only=spans):
         by = jumped[spans.of(batch.frame)]

@@ -12,10 +12,10 @@ import polars as pl
 from nbreplay.arrays import Ints
 from nbreplay.data.batch import Batch
 from nbreplay.data.reading.decoding import Decoder
-from nbreplay.data.reading.shards import Mark
+from nbreplay.data.reading.shards import Offset
 from nbreplay.data.schema.roles import Layout, LogOptions, require_column
 from nbreplay.data.source import ROW, Source, Wanted
-from nbreplay.data.validation import Checks
+from nbreplay.data.validation import RowValidator
 from nbreplay.errors import InputError, first_line
 
 MAX_IMPRESSION_ROWS = 10_000
@@ -103,7 +103,7 @@ class Scan:
         columns: Sequence[str] = (),
         skipped: Counter[str] | None = None,
         only: Spans | None = None,
-        since: Mark | None = None,
+        since: Offset | None = None,
     ) -> Iterator[Batch]:
         """Batches of about `size` rows that never split an impression.
 
@@ -113,7 +113,7 @@ class Scan:
             only: lets the source jump over the other rows, which are not counted.
             since: where to start.
         """
-        start, first = since or Mark()
+        start, first = since or Offset()
         later: Wanted | None = (lambda _, end: end > first) if first else None
         wanted = only.touch if only else later
         frames: Iterable[pl.DataFrame] = self._source.read(self._columns(columns), wanted)
@@ -122,7 +122,7 @@ class Scan:
         for each in (only, *self._filters) if only else self._filters:
             frames = map(each.apply, frames)
         for frame in self._cut(frames, size):
-            checks = Checks(self._source, frame)
+            checks = RowValidator(self._source, frame)
             with np.errstate(invalid="ignore"):
                 batch = self._decoder.decode(checks)
             if not self._skip:

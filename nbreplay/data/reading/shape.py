@@ -20,7 +20,7 @@ _PROBE_ROWS = 256
 
 
 @dataclass(frozen=True)
-class Catalog:
+class LogShape:
     """
     Attributes:
         actions: every id, sorted; combinations keep their own order.
@@ -37,7 +37,7 @@ class Catalog:
     has_constant: bool
 
 
-def read_catalog(source: Source, layout: Layout) -> Catalog:
+def read_shape(source: Source, layout: Layout) -> LogShape:
     action, candidates = layout.columns["action"], layout.get("candidates")
     position = layout.get("position")
     ids, most, first_position = Distinct(), 1, layout.first_position
@@ -61,7 +61,7 @@ def read_catalog(source: Source, layout: Layout) -> Catalog:
     probe = source.head(lists, _PROBE_ROWS)[lists] if lists else pl.DataFrame()
     widths = _list_widths(probe, layout)
     check_width(source.name, sum(widths.values()))
-    return Catalog(actions, most, first_position, widths, _has_constant(probe, layout, widths))
+    return LogShape(actions, most, first_position, widths, _has_constant(probe, layout, widths))
 
 
 def _check_candidates(source: Source, layout: Layout, count: int) -> None:

@@ -14,44 +14,44 @@ import numpy as np
 from nbreplay.data.batch import Batch
 from nbreplay.data.source import ROW
 
-PIECE_ROWS = 1 << 20
-_MARKS, _NEAREST_MARKS = 4096, 512
+SHARD_ROWS = 1 << 20
+_OFFSETS, _NEAREST_OFFSETS = 4096, 512
 
 
-class Mark(NamedTuple):
+class Offset(NamedTuple):
     """The start of an impression: its number among the rows that are replayed, and as stored."""
 
     row: int = 0
     stored: int = 0
 
     @classmethod
-    def after(cls, batch: Batch) -> "Mark":
+    def after(cls, batch: Batch) -> "Offset":
         return cls(int(batch.row[-1]) + 1, batch.frame[ROW][-1] + 1)
 
 
-def note_pieces(pieces: list[Mark], batch: Batch) -> None:
+def note_shards(shards: list[Offset], batch: Batch) -> None:
     """Add the pieces that start in a batch. An impression is in the piece of its first row."""
-    while (least := -(-(pieces[-1].row + 1) // PIECE_ROWS) * PIECE_ROWS) <= batch.first_row[-1]:
+    while (least := -(-(shards[-1].row + 1) // SHARD_ROWS) * SHARD_ROWS) <= batch.first_row[-1]:
         at = int(np.searchsorted(batch.first_row, least))
-        pieces.append(Mark(int(batch.row[at]), batch.frame[ROW][at]))
+        shards.append(Offset(int(batch.row[at]), batch.frame[ROW][at]))
 
 
-def marks_in(batch: Batch) -> Iterator[Mark]:
+def offsets_in(batch: Batch) -> Iterator[Offset]:
     """Its first row's, and others so far apart that a long log has few more than batches."""
-    step = max(batch.source.rows // _MARKS, _NEAREST_MARKS)
+    step = max(batch.source.rows // _OFFSETS, _NEAREST_OFFSETS)
     rows = np.unique(batch.first_row[::step])
-    return map(Mark, rows.tolist(), batch.frame[ROW].to_numpy()[rows - batch.row[0]].tolist())
+    return map(Offset, rows.tolist(), batch.frame[ROW].to_numpy()[rows - batch.row[0]].tolist())
 
 
-def by_piece(batch: Batch, pieces: Sequence[Mark]) -> Iterator[tuple[bool, Batch]]:
+def by_shard(batch: Batch, shards: Sequence[Offset]) -> Iterator[tuple[bool, Batch]]:
     """A batch's rows in each piece, and whether they are its first."""
     first = int(batch.row[0])
-    low, high = (bisect_right(pieces, row, key=_row) for row in (first, int(batch.row[-1])))
-    cuts = [0, *(mark.row - first for mark in pieces[low:high]), len(batch)]
+    low, high = (bisect_right(shards, row, key=_row) for row in (first, int(batch.row[-1])))
+    cuts = [0, *(offset.row - first for offset in shards[low:high]), len(batch)]
     for start, end in pairwise(cuts):
         part = batch if low == high else batch.filter(slice(start, end))
-        yield start > 0 or pieces[low - 1].row == first, part
+        yield start > 0 or shards[low - 1].row == first, part
 
 
-def _row(mark: Mark) -> int:
-    return mark.row
+def _row(offset: Offset) -> int:
+    return offset.row

@@ -11,7 +11,7 @@ from nbreplay.arrays import Floats, Ints
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Distinct, as_ids
 from nbreplay.data.reading.scan import Scan
-from nbreplay.data.reading.shards import Mark, marks_in, note_pieces
+from nbreplay.data.reading.shards import Offset, note_shards, offsets_in
 from nbreplay.data.schema.roles import Layout
 from nbreplay.errors import InputError
 
@@ -19,7 +19,7 @@ _WATCHED_IMPRESSIONS = 1 << 17
 
 
 @dataclass
-class Survey:
+class LogStatistics:
     """Rewards here are before any cost.
 
     Attributes:
@@ -30,8 +30,8 @@ class Survey:
         uniform: whether every propensity is one over the number of candidates.
         certain: whether any propensity is 1.
         backwards: where time first runs backwards.
-        pieces: where each starts.
-        marks: some thousands of places through the log, and its end.
+        shards: where each starts.
+        offsets: some thousands of places through the log, and its end.
     """
 
     plays: Floats
@@ -50,8 +50,8 @@ class Survey:
     users: pl.Series | None = None
     backwards: str | None = None
     skipped: Counter[str] = field(default_factory=Counter)
-    pieces: list[Mark] = field(default_factory=lambda: [Mark()])
-    marks: list[Mark] = field(default_factory=list)
+    shards: list[Offset] = field(default_factory=lambda: [Offset()])
+    offsets: list[Offset] = field(default_factory=list)
 
     @property
     def mean_reward(self) -> float:
@@ -62,7 +62,7 @@ class Survey:
 
     def add(self, batch: Batch, has_candidates: bool) -> None:
         self.rows += len(batch)
-        note_pieces(self.pieces, batch)
+        note_shards(self.shards, batch)
         self.events += float(batch.weight.sum())
         self.reward_sum += float((batch.weight * batch.reward).sum())
         self.lowest_reward = min(self.lowest_reward, float(batch.reward.min()))
@@ -83,24 +83,24 @@ class Survey:
             self.even_plays[batch.candidates[0]] += len(batch) / batch.count[0]
 
 
-def take_survey(scan: Scan, layout: Layout, actions: int, size: int) -> Survey:
-    survey = Survey(np.zeros(actions), np.zeros(actions))
+def read_statistics(scan: Scan, layout: Layout, actions: int, size: int) -> LogStatistics:
+    statistics = LogStatistics(np.zeros(actions), np.zeros(actions))
     user, clock, impression = (layout.get(role) for role in ("user", "timestamp", "impression"))
-    users, impressions, latest = Distinct(), _ImpressionWatch(), None
-    for batch in scan.batches(size, layout.named(["timestamp"]), survey.skipped):
-        survey.add(batch, layout.get("candidates") is not None)
-        survey.marks[-1:] = [*marks_in(batch), Mark.after(batch)]
+    users, impressions, latest = Distinct(), _ImpressionCheck(), None
+    for batch in scan.batches(size, layout.named(["timestamp"]), statistics.skipped):
+        statistics.add(batch, layout.get("candidates") is not None)
+        statistics.offsets[-1:] = [*offsets_in(batch), Offset.after(batch)]
         if user:
             users.add(as_ids(batch.frame[user]))
         if impression:
             impressions.add(batch, impression)
-        if clock and survey.backwards is None:
+        if clock and statistics.backwards is None:
             times = _comparable(batch.frame[clock])
             earlier = (times < times.shift(1, fill_value=latest)).arg_true()
-            survey.backwards = batch.place(earlier[0]) if len(earlier) else None
+            statistics.backwards = batch.location(earlier[0]) if len(earlier) else None
             latest = pl.lit(times.tail(1)).first()
-    survey.users = users.sorted() if user else None
-    return survey
+    statistics.users = users.sorted() if user else None
+    return statistics
 
 
 def _comparable(times: pl.Series) -> pl.Series:
@@ -110,7 +110,7 @@ def _comparable(times: pl.Series) -> pl.Series:
     return times.cast(pl.String).str.extract(r"^(\d{4}-\d\d-\d\d.*)")
 
 
-class _ImpressionWatch:
+class _ImpressionCheck:
     """Refuses an impression whose rows are not next to each other.
 
     Memory is bounded by watching only the ids with the smallest hashes: all of them in a
@@ -128,7 +128,7 @@ class _ImpressionWatch:
         if len(repeated):
             again = starts[np.flatnonzero(np.isin(hashes, repeated))[-1]]
             raise InputError(
-                f"{batch.place(again)}: the impression {batch.frame[column][int(again)]!r} in "
+                f"{batch.location(again)}: the impression {batch.frame[column][int(again)]!r} in "
                 f"column {column!r} goes on after other impressions' rows. Sort the log so that "
                 "each impression's rows are together."
             )

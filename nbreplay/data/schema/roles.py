@@ -9,7 +9,7 @@ import polars as pl
 
 from nbreplay.arrays import inner, is_list, is_number
 from nbreplay.data.ids import can_be_id
-from nbreplay.data.schema.splits import Part
+from nbreplay.data.schema.splits import Split
 from nbreplay.data.schema.suggestions import suggestion
 from nbreplay.data.source import Source
 from nbreplay.errors import InputError, listing, require_choice
@@ -65,8 +65,8 @@ class LogOptions:
     action_cost: Mapping[Any, float] = field(default_factory=dict)
     user_key: Sequence[str] | None = None
     user_graph: Any = None
-    part: Part | None = None
-    half: Part | None = None
+    part: Split | None = None
+    half: Split | None = None
 
     def __post_init__(self) -> None:
         roles = {role.strip().lower(): name for role, name in self.map.items()}

@@ -10,7 +10,7 @@ from nbreplay.kernels.hashing import hash_fraction
 
 
 @dataclass(frozen=True)
-class Part:
+class Split:
     """One side of a split. No seed enters, so a log always splits the same way.
 
     Attributes:

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Collection, Iterable
 
-LIKELY = {
+COMMON_NAMES = {
     "action": (
         *("item_id", "action_id", "arm", "arm_id", "chosen_action", "item", "treatment", "variant"),
         *("article_id", "product_id", "ad_id", "decision", "choice", "segment"),
@@ -28,7 +28,7 @@ def suggestion(roles: Iterable[str], columns: Collection[str]) -> str:
     by_key = {_key(name): name for name in columns}
     pairs = []
     for role in roles:
-        found = [by_key[_key(name)] for name in (role, *LIKELY[role]) if _key(name) in by_key]
+        found = [by_key[_key(name)] for name in (role, *COMMON_NAMES[role]) if _key(name) in by_key]
         pairs += [f"{role}={name}" for name in found[:1]]
     return f" Did you mean --map {shlex.quote(','.join(pairs))}?" if pairs else ""
 

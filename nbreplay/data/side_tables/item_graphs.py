@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Mask, flatten, inner, matrix, pad, usual_length
-from nbreplay.data.validation import Checks
+from nbreplay.arrays import Floats, Mask, flatten, inner, matrix, pad_rows, usual_length
+from nbreplay.data.validation import RowValidator
 
 NODES, EDGES = "nodes", "edges"
 MAX_NODES = 1000
@@ -30,16 +30,16 @@ def graph_columns(schema: pl.Schema) -> list[str]:
     return nested if NODES in nested else []
 
 
-def check_graphs(checks: Checks) -> None:
+def check_graphs(checks: RowValidator) -> None:
     nodes, counts = flatten(checks.present(NODES))
     cause = f"does not have 1 to {MAX_NODES:,} nodes"
     checks.flag((counts < 1) | (counts > MAX_NODES), NODES, cause)
     checks.stop()
     width = usual_length(checks.frame[NODES], 2)
     vectors, lengths = matrix(nodes, width)
-    ragged = pad(lengths != width, counts, counts.max()).any(axis=1)
+    ragged = pad_rows(lengths != width, counts, counts.max()).any(axis=1)
     checks.flag(ragged, NODES, f"is ragged: a node does not have the usual {width} features")
-    checks.finite(NODES, pad(vectors, counts, counts.max()))
+    checks.finite(NODES, pad_rows(vectors, counts, counts.max()))
     if EDGES in checks.frame:
         pairs, edge_counts = flatten(checks.frame[EDGES])
         ends, lengths = matrix(pairs, 2)
@@ -53,7 +53,7 @@ def check_graphs(checks: Checks) -> None:
 def item_graphs(items: pl.DataFrame) -> ItemGraphs:
     """Edges have no direction, and one that is listed twice counts once."""
     nodes, counts = flatten(items[NODES])
-    features = pad(matrix(nodes, usual_length(items[NODES], 2))[0], counts, counts.max())
+    features = pad_rows(matrix(nodes, usual_length(items[NODES], 2))[0], counts, counts.max())
     sums = features.copy()
     if EDGES in graph_columns(items.schema):
         pairs, edge_counts = flatten(items[EDGES])

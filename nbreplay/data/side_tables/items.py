@@ -15,9 +15,9 @@ from nbreplay.data.side_tables.item_graphs import check_graphs, graph_columns
 from nbreplay.data.source import Source
 from nbreplay.data.sources.csv import CsvSource
 from nbreplay.data.sources.csv_file import CsvFile, unnamed
-from nbreplay.data.sources.csv_types import CsvOptions, Use
+from nbreplay.data.sources.csv_types import ColumnHint, CsvOptions
 from nbreplay.data.sources.opening import open_source
-from nbreplay.data.validation import Checks, check_width
+from nbreplay.data.validation import RowValidator, check_width
 from nbreplay.errors import InputError, listing
 from nbreplay.storage.paths import is_url
 
@@ -47,16 +47,19 @@ def open_table(
         or str(table).lower().endswith(".parquet")
     ):
         return open_source(table)
-    uses = dict.fromkeys(keys, Use.ID) | dict.fromkeys(text, Use.TEXT)
+    uses = dict.fromkeys(keys, ColumnHint.ID) | dict.fromkeys(text, ColumnHint.TEXT)
     if all_ids:
         header = CsvFile(table, ["user", "weight"], "utf-8").header
-        uses = {name: Use.NUMBER if name.lower() == "weight" else Use.ID for name in header}
+        uses = {
+            name: ColumnHint.NUMBER if name.lower() == "weight" else ColumnHint.ID
+            for name in header
+        }
     source = CsvSource([table], uses, dialect or CsvOptions())
     source.check(features=source.schema)
     return source
 
 
-def read_features(source: Source, key: str, features: Sequence[str]) -> Checks:
+def read_features(source: Source, key: str, features: Sequence[str]) -> RowValidator:
     """A small table, whole, with its key and features checked."""
     if not source.rows:
         raise InputError(f"{source.name} has no rows. Give a table with a header and rows.")
@@ -66,7 +69,7 @@ def read_features(source: Source, key: str, features: Sequence[str]) -> Checks:
                 f"{source.name}: column {name!r} is of type {source.schema[name]}, which cannot "
                 f"be {'an id' if name == key else 'a feature'}. Convert or remove it."
             )
-    checks = Checks(source, pl.concat(source.read([key, *features])))
+    checks = RowValidator(source, pl.concat(source.read([key, *features])))
     cause = "is not a whole number or a string"
     checks.flag(as_ids(checks.present(key)).is_null().to_numpy(), key, cause)
     for name in features:

@@ -10,7 +10,7 @@ from nbreplay.data.ids import Vocabulary, as_ids
 from nbreplay.data.reading.shape import MAX_CANDIDATES
 from nbreplay.data.schema.roles import ROLES, require_column
 from nbreplay.data.side_tables.items import UNNAMED_INDEX, open_table, read_features
-from nbreplay.data.simulators.worlds import Situations
+from nbreplay.data.simulators.worlds import SimulatedRows
 from nbreplay.errors import InputError
 
 
@@ -37,7 +37,7 @@ class LabelledExamples:
     def __len__(self) -> int:
         return self.features.height
 
-    def situations(self, sizes: list[int], seed: int) -> Iterator[Situations]:
+    def situations(self, sizes: list[int], seed: int) -> Iterator[SimulatedRows]:
         """Passes over the set, each in a new order. The appeal is a nearest-centroid score."""
         rng = np.random.default_rng([seed, 1])
         encoded = Encoder.fit(self.features, self.features.columns, constant=False)(self.features)
@@ -51,4 +51,4 @@ class LabelledExamples:
             drawn, queue = queue[:size], queue[size:]
             right = self._labels[drawn, None] == np.arange(len(self.classes))
             appeal = encoded[drawn] @ centroids.T - (centroids**2).sum(axis=1) / 2
-            yield Situations(self.features[drawn], right.astype(np.float64), appeal)
+            yield SimulatedRows(self.features[drawn], right.astype(np.float64), appeal)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nbreplay.arrays import Floats
-from nbreplay.data.simulators.worlds import Situations, unit
+from nbreplay.data.simulators.worlds import SimulatedRows, unit
 
 _FRIENDS, _STRAY_EDGES = 5, 0.1
 # The mean reward from w·x, and from that scaled to variance 1.
@@ -31,7 +31,7 @@ class PlantedClusters:
 
     def situations(
         self, sizes: list[int], actions: int, world: str, activity: str
-    ) -> Iterator[Situations]:
+    ) -> Iterator[SimulatedRows]:
         setup, rng = np.random.default_rng([self.seed, 0]), np.random.default_rng([self.seed, 1])
         cluster = np.arange(self.users) % self.clusters
         tastes = unit(setup.standard_normal((self.clusters, self.dim)))[cluster]
@@ -47,7 +47,7 @@ class PlantedClusters:
             means = _MEANS[world](match, match * self.dim**0.5)
             features = pl.Series(arms).cast(pl.List(pl.List(pl.Float32)))
             frame = pl.DataFrame({"user": user, "cluster": cluster[user], "arm_features": features})
-            yield Situations(frame, means, means)
+            yield SimulatedRows(frame, means, means)
 
     def graph(self) -> pl.DataFrame:
         """Each user names five friends. One in ten of those is anyone at all."""

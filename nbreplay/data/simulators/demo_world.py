@@ -22,7 +22,7 @@ _KINDS = {
 _SPREAD = np.array([4.0, 1.5, 7.0])
 
 
-def write_audience(path: PathLike, rows: int, users: int, seed: int) -> None:
+def write_demo_log(path: PathLike, rows: int, users: int, seed: int) -> None:
     """The sports fans are few and look much like families, so a learner may well miss them.
     The logger, a rule written by an editor, knows them and is otherwise nearly uniform."""
     layout = Layout(features=("age", "hour", "minutes"), actions=_SHELVES.to_list())

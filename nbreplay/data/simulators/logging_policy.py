@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from nbreplay.arrays import Floats
-from nbreplay.data.simulators.worlds import NOISE, Situations, as_lists
+from nbreplay.data.simulators.worlds import NOISE, SimulatedRows, as_lists
 
 
 def _softmax(appeal: Floats) -> Floats:
@@ -15,7 +15,7 @@ def _softmax(appeal: Floats) -> Floats:
 
 
 def logged(
-    piece: Situations, ids: pl.Series, logging: str, rewards: str, rng: np.random.Generator
+    piece: SimulatedRows, ids: pl.Series, logging: str, rewards: str, rng: np.random.Generator
 ) -> pl.DataFrame:
     n, actions = piece.means.shape
     odds = _softmax(piece.appeal) if logging == "softmax" else np.full((n, actions), 1 / actions)

@@ -13,7 +13,7 @@ from nbreplay.arrays import Floats, Ints
 from nbreplay.data.clusters import k_means
 from nbreplay.data.ids import Vocabulary
 from nbreplay.data.simulators.rating_sets import RatingSet
-from nbreplay.data.simulators.worlds import Situations, as_lists, unit
+from nbreplay.data.simulators.worlds import SimulatedRows, as_lists, unit
 from nbreplay.errors import require
 
 _FACTORS, _TAG_COMPONENTS, _GROUPS, _NEAREST = 15, 25, 10, 5
@@ -57,7 +57,7 @@ class RatedItems:
             self._users = pl.Series(k_means(tastes, groups))
         self.graph = _graph(self._users, edges)
 
-    def situations(self, sizes: list[int], count: int) -> Iterator[Situations]:
+    def situations(self, sizes: list[int], count: int) -> Iterator[SimulatedRows]:
         rng, items = self._rng, len(self.ids)
         most = np.bincount(self._liked // items).max()
         require(count <= (items - most) // 4, "--actions is too large for so few items.")
@@ -74,7 +74,7 @@ class RatedItems:
             offers = self.ids.gather(drawn.ravel()).reshape((size, count)).arr.to_list()
             frame = pl.DataFrame({"user": self._users.gather(user), "candidates": offers})
             means = (drawn == liked[:, None]).astype(np.float64)
-            yield Situations(frame, means, rng.standard_normal(means.shape), drawn)
+            yield SimulatedRows(frame, means, rng.standard_normal(means.shape), drawn)
 
 
 def _counts(rows: Ints, columns: Ints, height: int, width: int) -> sparse.csr_array:

@@ -10,11 +10,11 @@ import polars as pl
 from nbreplay.data.reading.shape import MAX_CANDIDATES
 from nbreplay.data.schema.footer import Written, write_log
 from nbreplay.data.schema.roles import Layout
-from nbreplay.data.simulators import structured as settings
+from nbreplay.data.simulators import structured
 from nbreplay.data.simulators.classification import LabelledExamples
 from nbreplay.data.simulators.clusters import PlantedClusters
 from nbreplay.data.simulators.logging_policy import logged
-from nbreplay.data.simulators.worlds import Situations, synthetic
+from nbreplay.data.simulators.worlds import SimulatedRows, synthetic
 from nbreplay.data.validation import MAX_FEATURES
 from nbreplay.errors import require, require_choice
 from nbreplay.storage.atomic import refuse_overwrite
@@ -52,7 +52,7 @@ def simulate(
 ) -> Written:
     """Write a log with ground truth. docs/simulating.md explains the kinds and their options."""
     given = locals()
-    asked = _Asked(**{field.name: given[field.name] for field in fields(_Asked)})
+    asked = _Request(**{field.name: given[field.name] for field in fields(_Request)})
     require_choice("simulation", kind, _KINDS)
     require(
         (source is None) != (kind in ("classification", "ratings")),
@@ -69,7 +69,7 @@ def simulate(
 
 
 @dataclass(frozen=True)
-class _Asked:
+class _Request:
     kind: str
     source: Any
     label: str
@@ -108,14 +108,14 @@ class _Asked:
         rows, size = self.rows or usual_rows, min(max(_PIECE_VALUES // width, 1), 1 << 15)
         return [min(size, rows - start) for start in range(0, rows, size)]
 
-    def played(self, pieces: Iterator[Situations], ids: pl.Series, layout: Layout) -> World:
+    def played(self, pieces: Iterator[SimulatedRows], ids: pl.Series, layout: Layout) -> World:
         rng = np.random.default_rng([self.seed, 2])
         rewards = self.rewards or ("normal" if self.kind == "clusters" else "clicks")
         frames = (logged(piece, ids, self.logging, rewards, rng) for piece in pieces)
         return frames, replace(layout, actions=ids.to_list()), len(ids)
 
 
-def _synthetic(a: _Asked) -> World:
+def _synthetic(a: _Request) -> World:
     highest = 0.5 if a.rewards in (None, "clicks") else 1e12
     require(
         0 < a.mean_reward <= highest,
@@ -127,14 +127,14 @@ def _synthetic(a: _Asked) -> World:
     return a.played(pieces, pl.Series(range(a.actions)), Layout())
 
 
-def _classification(a: _Asked) -> World:
+def _classification(a: _Request) -> World:
     examples = LabelledExamples(a.source, a.label, a.text)
     ids, features = examples.classes, tuple(examples.features.columns)
     sizes = a.sizes(len(examples) * len(ids), len(features) + 2 * len(ids))
     return a.played(examples.situations(sizes, a.seed), ids, Layout(features=features))
 
 
-def _clusters(a: _Asked) -> World:
+def _clusters(a: _Request) -> World:
     users = a.users or 200
     clusters = min(5, users) if a.clusters is None else a.clusters
     require(1 <= clusters <= users, "--clusters must be from 1 to the number of users.")
@@ -144,7 +144,7 @@ def _clusters(a: _Asked) -> World:
     return a.played(pieces, pl.Series(range(a.actions)), Layout(user_graph=planted.graph()))
 
 
-def _ratings(a: _Asked) -> World:
+def _ratings(a: _Request) -> World:
     from nbreplay.data.simulators.rating_sets import read_rating_set
     from nbreplay.data.simulators.ratings import RatedItems
 
@@ -154,12 +154,10 @@ def _ratings(a: _Asked) -> World:
     return a.played(pieces, rated.ids, Layout(items=rated.items, user_graph=rated.graph))
 
 
-def _facets(a: _Asked) -> World:
+def _facets(a: _Request) -> World:
     weights = list(map(float, a.facet_weights))
-    count, seen = (
-        a.actions ** len(weights),
-        len(weights) if a.seen_facets is None else a.seen_facets,
-    )
+    count = a.actions ** len(weights)
+    seen = len(weights) if a.seen_facets is None else a.seen_facets
     require(bool(weights) and bool(np.isfinite(weights).all()), "--facet-weights must be numbers.")
     require(
         count <= MAX_CANDIDATES, f"the facets must make at most {MAX_CANDIDATES:,} combinations."
@@ -167,26 +165,26 @@ def _facets(a: _Asked) -> World:
     require(0 <= seen <= len(weights), f"--seen-facets must be from 0 to {len(weights)}.")
     require((a.logging, a.rewards) == ("uniform", None), "facets take no --logging or --rewards.")
     sizes = a.sizes(100_000, a.dim + count)
-    return settings.facets(sizes, a.actions, a.dim, weights, seen, a.seed), Layout(), count
+    return structured.facets(sizes, a.actions, a.dim, weights, seen, a.seed), Layout(), count
 
 
-def _feedback_graph(a: _Asked) -> World:
+def _feedback_graph(a: _Request) -> World:
     require(a.world != "square", "--world square is for `simulate clusters`.")
     require(0 <= a.density <= 1, "--density must be from 0 to 1.")
     require(a.rewards in (None, "clicks"), "--rewards must be clicks on a feedback graph.")
     require(a.actions <= 5000, "--actions must be at most 5,000 on a feedback graph.")
     frames, layout, count = _synthetic(a)
-    return settings.with_side_rewards(frames, count, a.density, a.seed), layout, count
+    return structured.with_side_rewards(frames, count, a.density, a.seed), layout, count
 
 
-def _graph_search(a: _Asked) -> World:
+def _graph_search(a: _Request) -> World:
     require(a.actions <= a.graphs <= 100_000, "--graphs must be from --actions to 100,000.")
-    items, means = settings.graph_items(a.graphs, a.dim, a.seed)
-    pieces = settings.offers(a.sizes(100_000, 3 * a.actions), means, a.actions, a.seed)
+    items, means = structured.graph_items(a.graphs, a.dim, a.seed)
+    pieces = structured.offers(a.sizes(100_000, 3 * a.actions), means, a.actions, a.seed)
     return a.played(pieces, items["action"], Layout(items=items))
 
 
-_KINDS: dict[str, Callable[[_Asked], World]] = {
+_KINDS: dict[str, Callable[[_Request], World]] = {
     "linear": _synthetic,
     "nonlinear": _synthetic,
     "classification": _classification,

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from nbreplay.arrays import Floats, Ints
-from nbreplay.data.simulators.worlds import NOISE, Situations, as_lists, bump, unit
+from nbreplay.data.simulators.worlds import NOISE, SimulatedRows, as_lists, bump, unit
 
 _FEWEST_NODES, _MOST_NODES = 4, 10
 
@@ -62,10 +62,8 @@ def graph_items(actions: int, dim: int, seed: int) -> tuple[pl.DataFrame, Floats
     theta = unit(rng.standard_normal((2, dim)))
     for action in range(actions):
         count = rng.integers(_FEWEST_NODES, _MOST_NODES + 1)
-        nodes, links = (
-            rng.standard_normal((count, dim)),
-            np.triu(rng.random((count, count)) < 0.3, 1),
-        )
+        nodes = rng.standard_normal((count, dim))
+        links = np.triu(rng.random((count, count)) < 0.3, 1)
         match = unit(nodes + (links | links.T) @ nodes) @ theta.T * np.sqrt(dim)
         merits.append((np.tanh(match[:, 0]) + np.abs(match[:, 1])).mean())
         rows.append((action, nodes.tolist(), np.argwhere(links).tolist()))
@@ -78,13 +76,13 @@ def graph_items(actions: int, dim: int, seed: int) -> tuple[pl.DataFrame, Floats
     return pl.DataFrame(rows, schema, orient="row"), means
 
 
-def offers(sizes: list[int], means: Floats, count: int, seed: int) -> Iterator[Situations]:
+def offers(sizes: list[int], means: Floats, count: int, seed: int) -> Iterator[SimulatedRows]:
     """Each row offers `count` of the items."""
     rng = np.random.default_rng([seed, 1])
     for size in sizes:
         drawn = distinct(rng, len(means), size, count)
         frame = pl.DataFrame({"candidates": as_lists(drawn)})
-        yield Situations(frame, means[drawn], means[drawn], drawn)
+        yield SimulatedRows(frame, means[drawn], means[drawn], drawn)
 
 
 def distinct(rng: np.random.Generator, among: int, rows: int, count: int) -> Ints:

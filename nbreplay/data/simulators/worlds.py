@@ -13,7 +13,7 @@ NOISE = 0.1
 
 
 @dataclass(frozen=True)
-class Situations:
+class SimulatedRows:
     """Rows before an action is logged.
 
     Attributes:
@@ -40,7 +40,7 @@ def bump(match: Floats, dim: int) -> Floats:
 
 def synthetic(
     kind: str, sizes: list[int], actions: int, dim: int, users: int, mean_reward: float, seed: int
-) -> Iterator[Situations]:
+) -> Iterator[SimulatedRows]:
     """The context is 1 followed by a unit vector x, and each action has a unit vector θ.
 
     `linear` pays m·(1 + b + 0.85·θ·x), with an offset |b| ≤ 0.15 per action. `nonlinear` pays
@@ -60,7 +60,7 @@ def synthetic(
         match = context[:, 1:] @ theta.T
         relative = 1 + offset + 0.85 * match if kind == "linear" else 2 * bump(match, dim - 1)
         frame = pl.DataFrame(columns | {"context": as_lists(context)})
-        yield Situations(frame, mean_reward * relative, relative)
+        yield SimulatedRows(frame, mean_reward * relative, relative)
 
 
 def as_lists(values: np.ndarray) -> pl.Series:

@@ -6,10 +6,10 @@ from itertools import chain
 import polars as pl
 
 from nbreplay.data.schema.roles import find_column
-from nbreplay.data.schema.suggestions import LIKELY
+from nbreplay.data.schema.suggestions import COMMON_NAMES
 from nbreplay.data.source import Source, Wanted, numbered, require_distinct, short_name
 from nbreplay.data.sources.csv_file import CsvFile, unnamed
-from nbreplay.data.sources.csv_types import ColumnType, CsvOptions, Use
+from nbreplay.data.sources.csv_types import ColumnHint, ColumnType, CsvOptions
 from nbreplay.errors import InputError, listing
 from nbreplay.storage.paths import PathLike
 
@@ -22,17 +22,20 @@ class CsvSource(Source):
     """
 
     def __init__(
-        self, paths: Sequence[PathLike], uses: Mapping[str, Use], options: CsvOptions
+        self, paths: Sequence[PathLike], uses: Mapping[str, ColumnHint], options: CsvOptions
     ) -> None:
         self.name = short_name(paths)
         files = [
-            CsvFile(path, [*uses, *chain(*LIKELY.values())], options.encoding) for path in paths
+            CsvFile(path, [*uses, *chain(*COMMON_NAMES.values())], options.encoding)
+            for path in paths
         ]
         require_distinct(self.name, [file.path.resolve() for file in files])
         header = files[0].header
         self._files = [(file, _spelled_like(file, header)) for file in files]
         known = {find_column(name, header): use for name, use in uses.items()}
-        self._types = {name: ColumnType(known.get(name, Use.ANY), options) for name in header}
+        self._types = {
+            name: ColumnType(known.get(name, ColumnHint.ANY), options) for name in header
+        }
         # A separator at the end of every line makes a column without a name or a value.
         void = {name for place, name in enumerate(header) if name == unnamed(place)}
         self.parts, start = [], 0

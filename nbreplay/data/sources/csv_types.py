@@ -10,13 +10,13 @@ from nbreplay.errors import InputError, first_line
 _MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "\\n"]
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 _NUMBER = r"^(?i)[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
-_DRESSED_NUMBER = r"^[-+−('$€£\s]*[\d.,][\d.,'’\s]*[-%$€£)\s]*$"
+_FORMATTED_NUMBER = r"^[-+−('$€£\s]*[\d.,][\d.,'’\s]*[-%$€£)\s]*$"
 _CODE_DIGITS = 17
 _CODE = rf"^(0\d+|\d{{{_CODE_DIGITS},}})$"
 """Digits that a float would change: a leading zero, or more of them than it holds."""
 
 
-class Use(Enum):
+class ColumnHint(Enum):
     """What is known about a column before it is read."""
 
     ANY = auto()
@@ -38,10 +38,10 @@ class CsvOptions:
 class ColumnType:
     """Watches a column's text go by; then `convert` gives it the type that all of it fits."""
 
-    def __init__(self, use: Use, options: CsvOptions) -> None:
+    def __init__(self, use: ColumnHint, options: CsvOptions) -> None:
         self._use, self._options = use, options
-        self._integer = self._number = self._truth = use is not Use.TEXT
-        self._list = use is Use.ANY
+        self._integer = self._number = self._truth = use is not ColumnHint.TEXT
+        self._list = use is ColumnHint.ANY
         self._code = False
         self._entries: ColumnType | None = None
         self._cells = self._like_numbers = 0
@@ -49,7 +49,7 @@ class ColumnType:
 
     def watch(self, text: pl.Series, start: int) -> None:
         """Take in the cells of the rows from `start` on."""
-        if self._use is Use.TEXT:
+        if self._use is ColumnHint.TEXT:
             return
         seen = text.unique().drop_nulls()
         if self._integer and _are_integers(seen):
@@ -67,11 +67,13 @@ class ColumnType:
         self._truth &= seen.str.to_lowercase().is_in([*_TRUTH, "0", "1"]).all()
         self._list &= seen.str.contains(r"^\[.*\]$").all()
         if self._list and len(seen):
-            self._entries = self._entries or ColumnType(Use.ANY, CsvOptions())
+            self._entries = self._entries or ColumnType(ColumnHint.ANY, CsvOptions())
             self._entries.watch(_split(seen).explode(), start)
         self._cells += len(seen)
-        self._like_numbers += int((numbers | seen.str.contains(_DRESSED_NUMBER)).sum())
-        fits = numbers | self._times(seen).is_not_null() if self._use is Use.TIME else numbers
+        self._like_numbers += int((numbers | seen.str.contains(_FORMATTED_NUMBER)).sum())
+        fits = (
+            numbers | self._times(seen).is_not_null() if self._use is ColumnHint.TIME else numbers
+        )
         if self._truth:
             return
         if self._odd is None and not fits.all():
@@ -81,30 +83,32 @@ class ColumnType:
     def doubt(self, is_feature: bool) -> tuple[int, str] | None:
         """The first cell that cannot be what the column is used for: its row, and what to say."""
         mostly_numbers = is_feature and 2 * self._like_numbers >= self._cells and not self._list
-        needs_type = self._use in (Use.NUMBER, Use.TIME) or (
-            self._use is Use.ANY and mostly_numbers
+        needs_type = self._use in (ColumnHint.NUMBER, ColumnHint.TIME) or (
+            self._use is ColumnHint.ANY and mostly_numbers
         )
         if self._odd is None or not needs_type:
             return None
         row, value = self._odd
-        if self._use is Use.TIME:
+        if self._use is ColumnHint.TIME:
             return row, (
                 f"holds {value!r}, which is not a time in a known form. Give its form with "
                 "--time-format, such as '%d/%m/%Y %H:%M', or ignore it with --map timestamp="
             )
         comma = " If a comma marks the decimals, pass --decimal-comma." * ("," in value)
-        category = " If it is a category, name the column in --text." * (self._use is Use.ANY)
+        category = " If it is a category, name the column in --text." * (
+            self._use is ColumnHint.ANY
+        )
         remedy = "Write plain numbers, without units or thousands separators"
         return row, f"holds {value!r}, which is not a number.{comma}{category} {remedy}"
 
     def convert(self, text: pl.Series) -> pl.Series:
         if self._integer:
             return text.cast(pl.Int64, strict=False)
-        if self._use in (Use.ID, Use.TEXT):
+        if self._use in (ColumnHint.ID, ColumnHint.TEXT):
             return text
-        if self._number and not (self._code and self._use is Use.ANY):
+        if self._number and not (self._code and self._use is ColumnHint.ANY):
             return self._plain(text).cast(pl.Float64, strict=False)
-        if self._use is Use.TIME:
+        if self._use is ColumnHint.TIME:
             return self._times(text)
         if self._truth and not self._number:
             truth = {**_TRUTH, "1": True, "0": False}
@@ -118,7 +122,9 @@ class ColumnType:
     def _without_missing(self, text: pl.Series) -> pl.Series:
         """An id may well be "None" or "NA"; a number may not."""
         return (
-            text if self._use is Use.ID else text.filter(~text.str.to_lowercase().is_in(_MISSING))
+            text
+            if self._use is ColumnHint.ID
+            else text.filter(~text.str.to_lowercase().is_in(_MISSING))
         )
 
     def _plain(self, text: pl.Series) -> pl.Series:

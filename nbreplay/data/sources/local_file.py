@@ -39,7 +39,7 @@ class LocalFile:
             # `empty_table` would import pandas, where that is installed.
             self.empty = pl.DataFrame(pa.Table.from_batches([], parquet.schema_arrow))
 
-    def pieces(
+    def frames(
         self, columns: list[str], start: int, wanted: Wanted | None
     ) -> Iterator[pl.DataFrame]:
         """Its rows, numbered from `start`."""
@@ -50,9 +50,9 @@ class LocalFile:
             require(parquet.metadata.num_rows == self.rows, changed)
             for group in range(parquet.num_row_groups):
                 end = start + parquet.metadata.row_group(group).num_rows
-                pieces = _read_group(parquet, group, columns)
+                frames = _read_group(parquet, group, columns)
                 while start < end and (wanted is None or wanted(start, end)):
-                    piece = numbered(next(pieces), start)
+                    piece = numbered(next(frames), start)
                     start += piece.height
                     yield piece
                 start = end

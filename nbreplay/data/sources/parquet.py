@@ -53,7 +53,7 @@ class ParquetSource(Source):
             own = set(file.empty.columns)
             stored = [name for name in columns if name in own]
             keys = self._partition_columns(number, [name for name in columns if name not in own])
-            for piece in file.pieces(stored, start, wanted):
+            for piece in file.frames(stored, start, wanted):
                 piece = piece.with_columns(keys) if keys else piece
                 typed = [self._typed(file.name, piece[name]) for name in columns]
                 yield pl.DataFrame([*typed, piece[ROW]])
@@ -91,8 +91,8 @@ def _find_files(path: PathLike) -> list[tuple[LocalFile | RemoteFile, dict[str, 
 
 
 def _natural_order(file: Path | str) -> list[str | int]:
-    pieces = re.split(r"([0-9]+)", str(file))
-    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
+    frames = re.split(r"([0-9]+)", str(file))
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(frames)]
 
 
 def _hive_keys(file: Path) -> dict[str, str]:

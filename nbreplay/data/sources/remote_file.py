@@ -19,17 +19,17 @@ class RemoteFile:
 
     def __init__(self, url: str) -> None:
         self.name = without_secrets(url)
-        with _reaching(url):
+        with _read_errors(url):
             self._scan = pl.scan_parquet(url, glob=False, hive_partitioning=False)
             self.empty = pl.DataFrame(schema=self._scan.collect_schema())
             self.rows: int = self._scan.select(pl.len()).collect().item()
             stored = pl.read_parquet_metadata(url).get(LAYOUT_KEY.decode())
         self.layout = None if stored is None else stored.encode()
 
-    def pieces(
+    def frames(
         self, columns: list[str], start: int, wanted: Wanted | None
     ) -> Iterator[pl.DataFrame]:
-        with _reaching(self.name):
+        with _read_errors(self.name):
             # By its own name, since polars would take one like ^a$ for a pattern.
             places = [self.empty.columns.index(name) for name in columns]
             skipped = 0
@@ -45,7 +45,7 @@ def remote_files(url: str) -> set[str]:
     """The files at a URL, which may name a folder or hold wildcards."""
     if url.startswith(("http://", "https://")):
         return {url}
-    with _reaching(url):
+    with _read_errors(url):
         try:
             found = _listed(url)
         except FileNotFoundError:
@@ -68,7 +68,7 @@ def _listed(url: str) -> set[str]:
 
 
 @contextmanager
-def _reaching(url: str) -> Iterator[None]:
+def _read_errors(url: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ImportError, pl.exceptions.PolarsError) as error:

@@ -9,7 +9,7 @@ import polars as pl
 from nbreplay.arrays import flatten, numbers
 from nbreplay.data.source import Source
 from nbreplay.data.sources.derived import DerivedSource
-from nbreplay.data.validation import MAX_FEATURES, Checks
+from nbreplay.data.validation import MAX_FEATURES, RowValidator
 
 _VECTOR = ["type", "size", "indices", "values"]
 _PIECE_VALUES = 1 << 22
@@ -61,7 +61,7 @@ def _vectors(source: Source, path: tuple[str, ...], frame: pl.DataFrame) -> pl.S
     (values, lengths), (indices, counts) = flatten(parts["values"]), flatten(parts["indices"])
     sizes = np.where(sparse, parts["size"].fill_null(-1).to_numpy(), lengths)
     row = np.repeat(np.arange(len(sizes)), lengths)
-    checks = Checks(source, frame.with_columns(_field(path, frame).alias(name)))
+    checks = RowValidator(source, frame.with_columns(_field(path, frame).alias(name)))
     cause = f"has a size outside 0 to {MAX_FEATURES:,}, which is the limit"
     checks.flag((sizes < 0) | (sizes > MAX_FEATURES), name, cause, "Hash it to fewer features")
     checks.flag(counts != lengths * sparse, name, "does not have an index for each value")

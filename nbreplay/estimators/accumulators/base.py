@@ -7,10 +7,10 @@ import numpy as np
 
 from nbreplay.storage.array_file import Arrays, prefixed
 
-Parts = dict[str, "Running | Mapping[Any, Running] | None"]
+Parts = dict[str, "Accumulator | Mapping[Any, Accumulator] | None"]
 
 
-class Running:
+class Accumulator:
     """Sums that merge and save: some numbers or arrays, and other accumulators as its parts.
 
     The keys of `_merge_ops` and of `_parts` are stored in checkpoints, so they never change.
@@ -24,9 +24,9 @@ class Running:
     def _parts(self) -> Parts:
         return {}
 
-    def _prefixed_parts(self) -> Iterator[tuple[str, "Running"]]:
+    def _prefixed_parts(self) -> Iterator[tuple[str, "Accumulator"]]:
         for name, part in self._parts().items():
-            members = {"": part} if isinstance(part, Running) else part or {}
+            members = {"": part} if isinstance(part, Accumulator) else part or {}
             for key, member in members.items():
                 yield f"{name}[{key}].", member
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from nbreplay.arrays import Floats, Ints
-from nbreplay.estimators.accumulators.base import Running
+from nbreplay.estimators.accumulators.base import Accumulator
 from nbreplay.storage.array_file import Arrays
 
 _LOWEST, _HIGHEST = 2.0**-24, 2.0**40
 
 
-class LogHistogram(Running):
+class LogHistogram(Accumulator):
     """A bin is a float's exponent and its first few bits, so all have the same relative width."""
 
     _merge_ops = {"sums": np.add}

@@ -5,14 +5,14 @@ import math
 
 import numpy as np
 
-from nbreplay.arrays import Floats, Ints, frozen
-from nbreplay.estimators.accumulators.base import Running
-from nbreplay.kernels.jit import entry
+from nbreplay.arrays import Floats, Ints, read_only
+from nbreplay.estimators.accumulators.base import Accumulator
+from nbreplay.kernels.jit import cached_kernel
 
 BUCKETS = 4096
 
 
-@entry
+@cached_kernel
 def _add_pair(
     one: Floats, other: Floats, a: int, b: int, before: Floats, totals: Floats, products: Floats
 ) -> None:
@@ -29,7 +29,7 @@ def _add_pair(
     products[a, b] = products[b, a] = crossed
 
 
-@entry
+@cached_kernel
 def _add_by_unit(term: Floats, units: Ints, a: int, buckets: Floats) -> None:
     for i in range(len(term)):
         buckets[units[i] % BUCKETS, a] += term[i]
@@ -39,7 +39,7 @@ def _join_buckets(mine: Floats, theirs: Floats) -> Floats:
     return mine + theirs if len(mine) == len(theirs) else max(mine, theirs, key=len).copy()
 
 
-class Sums(Running):
+class Sums(Accumulator):
     """The totals of a few terms per row, their cross products, and their totals per bucket.
 
     Rows are added one by one in order, so no digit depends on how they were batched.
@@ -54,7 +54,7 @@ class Sums(Running):
 
     def add(self, units: Ints | None, *terms: Floats) -> None:
         """`units` names rows that are not independent, such as those of one user."""
-        columns = [frozen(term.astype(np.float64, copy=False)) for term in terms]
+        columns = [read_only(term.astype(np.float64, copy=False)) for term in terms]
         before = np.concatenate([self.products, self.totals[None]])
         for a, b in list(itertools.combinations(range(len(terms)), 2)) or [(0, 0)]:
             _add_pair(columns[a], columns[b], a, b, before, self.totals, self.products)
@@ -63,7 +63,7 @@ class Sums(Running):
         if not len(self.buckets):
             self.buckets = np.zeros((BUCKETS, len(terms)))
         for a, column in enumerate(columns):
-            _add_by_unit(column, frozen(units), a, self.buckets)
+            _add_by_unit(column, read_only(units), a, self.buckets)
 
     def standard_error(self, *gradient: float) -> float:
         """The delta-method error of a function of the totals, given its gradient.

@@ -5,7 +5,7 @@ import operator
 import numpy as np
 
 from nbreplay.arrays import Floats
-from nbreplay.estimators.accumulators.base import Running
+from nbreplay.estimators.accumulators.base import Accumulator
 
 HEAVY_TAIL = 0.7
 """Above this Pareto index a mean settles too slowly to trust."""
@@ -16,7 +16,7 @@ def _greatest(one: Floats, other: Floats) -> Floats:
     return np.sort(np.concatenate([one, other]))[-_KEPT - 1 :]
 
 
-class Tail(Running):
+class Tail(Accumulator):
     _merge_ops = {"top": _greatest, "positive": operator.add}
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from nbreplay.arrays import Floats, Ints, is_number
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import list_of, require_column
-from nbreplay.data.validation import Checks
+from nbreplay.data.validation import RowValidator
 from nbreplay.errors import require
 from nbreplay.estimators.intervals import Range
 
@@ -42,7 +42,7 @@ class ColumnModel(RewardModel):
         self.reads = (column,)
 
     def predict(self, batch: Batch) -> Floats:
-        checks = Checks(batch.source, batch.frame)
+        checks = RowValidator(batch.source, batch.frame)
         values = checks.per_candidate(self.reads[0], batch.count, batch.candidates.shape[1])
         checks.stop()
         return values
@@ -71,7 +71,7 @@ def one_thread() -> AbstractContextManager[object]:
 
 
 @dataclass(frozen=True)
-class Examples:
+class TrainingSample:
     """The log's sample, sorted by action: standardised features, and rewards before any cost."""
 
     context: Floats
@@ -83,7 +83,7 @@ class Examples:
     fold: Ints
 
     @classmethod
-    def of(cls, log: Log, rewards: Range) -> "Examples":
+    def of(cls, log: Log, rewards: Range) -> "TrainingSample":
         (for_context, for_arms), folds = log.scalings, Folds(log)
         pieces = [
             (
@@ -99,8 +99,8 @@ class Examples:
             rows = replace(rows, reward=middle, fold=rows.fold * 0 - 1)
         return rows._take(np.argsort(rows.action, kind="stable"))
 
-    def outside(self, fold: int) -> "Examples":
+    def outside(self, fold: int) -> "TrainingSample":
         return self._take(np.flatnonzero(self.fold != fold))
 
-    def _take(self, rows: Ints) -> "Examples":
-        return Examples(*(values.take(rows, axis=0) for values in vars(self).values()))
+    def _take(self, rows: Ints) -> "TrainingSample":
+        return TrainingSample(*(values.take(rows, axis=0) for values in vars(self).values()))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from nbreplay.arrays import Floats
-from nbreplay.estimators.accumulators.base import Parts, Running
+from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.accumulators.sums import Sums
 
 
@@ -21,7 +21,7 @@ class ModelFit:
     rmse: float
 
 
-class FitTally(Running):
+class FitTally(Accumulator):
     def __init__(self, name: str, mean_reward: float) -> None:
         self._name, self._mean, self._sums = name, mean_reward, Sums(3)
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbreplay.arrays import Floats, Ints, frozen
+from nbreplay.arrays import Floats, Ints, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.estimators.models.base import Folds
 from nbreplay.kernels.algebra import two_dots
-from nbreplay.kernels.jit import entry
+from nbreplay.kernels.jit import cached_kernel
 
 
 class Coefficients(NamedTuple):
@@ -40,14 +40,14 @@ class LinearScores:
             batch.arm_lists,
             batch.candidates,
             batch.slot,
-            frozen(self._folds(batch)),
+            read_only(self._folds(batch)),
         )
         out = np.zeros(batch.candidates.shape)
         linear_scores(*rows, self._offset, self._slope, self._arms, out)
         return out
 
 
-@entry
+@cached_kernel
 def linear_scores(
     context: Floats,
     arm_lists: Floats,

@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nbreplay.arrays import Floats, Ints, Mask, frozen
+from nbreplay.arrays import Floats, Ints, Mask, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.estimators.models.base import FOLDS, Folds, one_thread
 from nbreplay.estimators.models.linear import Coefficients, LinearScores, linear_scores
 from nbreplay.kernels.algebra import add_scaled
-from nbreplay.kernels.jit import entry
+from nbreplay.kernels.jit import cached_kernel
 
 _MOST_WORK = 1 << 25
 """Rows times candidates times features; a larger sample is thinned."""
@@ -49,9 +49,9 @@ class _Sample:
     def __init__(self, log: Log) -> None:
         (for_context, for_arms), folds = log.scalings, Folds(log)
         own, actions = log.own_arm_width, len(log.actions)
-        self._shapes = (log.survey.slots, actions), (actions, log.context_width), (own,)
+        self._shapes = (log.statistics.slots, actions), (actions, log.context_width), (own,)
         self._item_width = log.items.shape[1]
-        work = log.catalog.most_candidates * (log.context_width + own)
+        work = log.shape.most_candidates * (log.context_width + own)
         room = min(max(_MOST_WORK // work, 1000), _MOST_ROWS)
         sample = list(log.sample())
         share, pieces = room / sum(map(len, sample)), []
@@ -73,10 +73,12 @@ class _Sample:
 
     def _loss(self, rows: Mask) -> Callable[[Floats], tuple[float, Floats]]:
         """These rows' negative log-likelihood, with its gradient."""
-        context, arms, candidates, slot, logged, weight = (frozen(c[rows]) for c in self._columns)
+        context, arms, candidates, slot, logged, weight = (
+            read_only(c[rows]) for c in self._columns
+        )
         shown = context, arms, candidates, slot
         at, offered = (np.arange(len(logged)), logged), candidates >= 0
-        weight, one_fold = weight / self._columns[-1].mean(), frozen(np.zeros_like(logged))
+        weight, one_fold = weight / self._columns[-1].mean(), read_only(np.zeros_like(logged))
 
         def loss(flat: Floats) -> tuple[float, Floats]:
             logits, gradient = np.zeros(offered.shape), np.zeros_like(flat)
@@ -113,10 +115,8 @@ class _Sample:
         return np.asarray(found.x * unit)
 
     def best_penalty(self) -> tuple[float, Floats]:
-        held_out, best = (
-            self._loss(self.fold == 0),
-            (math.inf, _PENALTIES[0], np.zeros(self._ends[-1])),
-        )
+        held_out = self._loss(self.fold == 0)
+        best = (math.inf, _PENALTIES[0], np.zeros(self._ends[-1]))
         for penalty in _PENALTIES:
             flat = self.fit(self.fold != 0, penalty, best[2])
             if (misfit := held_out(flat)[0]) >= best[0]:
@@ -125,7 +125,7 @@ class _Sample:
         return best[1:]
 
 
-@entry
+@cached_kernel
 def _add_gradient(
     context: Floats,
     arm_lists: Floats,

@@ -56,7 +56,7 @@ def estimate_propensities(log: Log) -> Calibration:
         expected[rows, bins[rows, batch.logged]] -= 1
         surplus -= batch.weight @ expected
     log.adopt_propensities(lambda batch: _with_estimates(batch, model.predict(batch)), smallest)
-    error = float(np.abs(surplus).sum() / 2 / log.survey.events)
+    error = float(np.abs(surplus).sum() / 2 / log.statistics.events)
     by_chance = (np.abs(surplus) <= 3.5 * np.sqrt(np.abs(variance)) + 3).all()
     return Calibration(error, bool(error <= _TOLERATED_ERROR or by_chance))
 

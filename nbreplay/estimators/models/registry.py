@@ -11,11 +11,11 @@ from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.models.base import ColumnModel, RewardModel
 from nbreplay.estimators.models.ridge import LogisticModel, RidgeModel
 from nbreplay.estimators.models.tabular import TabularModel
-from nbreplay.policies.specs import blaming, build, label_of
+from nbreplay.policies.specs import build, label_of, policy_errors
 
 
 @dataclass(frozen=True)
-class ModelRecipe:
+class ModelSpec:
     label: str
     fit: Callable[[Log, Range], RewardModel]
 
@@ -26,18 +26,18 @@ def _mlp(device: str, log: Log, rewards: Range) -> RewardModel:
     return TabularModel(log, rewards, MLP(device), "mlp")
 
 
-def parse_reward_model(model: Any, device: str = "cpu") -> ModelRecipe:
+def parse_reward_model(model: Any, device: str = "cpu") -> ModelSpec:
     """A name, `column:NAME`, `module:Class[,key=value...]`, or a class or object."""
     label = label_of(model)
     if isinstance(model, str) and model.startswith("column:"):
-        return ModelRecipe(label, lambda log, _: ColumnModel(log, model.removeprefix("column:")))
+        return ModelSpec(label, lambda log, _: ColumnModel(log, model.removeprefix("column:")))
     if isinstance(model, str) and ":" not in model:
         fits: dict[str, Any] = {"ridge": RidgeModel, "logistic": LogisticModel}
         fits["mlp"] = partial(_mlp, device)
         require_choice("reward model", model, [*fits, "column:COLUMN", "module:Class"])
-        return ModelRecipe(label, fits[model])
-    with blaming(label, kind="reward model"):
+        return ModelSpec(label, fits[model])
+    with policy_errors(label, kind="reward model"):
         regressor = build(model) if isinstance(model, str | type) else model
         usable = hasattr(regressor, "fit") and hasattr(regressor, "predict")
         require(usable, "it needs the methods fit(X, y) and predict(X).")
-    return ModelRecipe(label, lambda log, rewards: TabularModel(log, rewards, regressor, label))
+    return ModelSpec(label, lambda log, rewards: TabularModel(log, rewards, regressor, label))

@@ -6,7 +6,7 @@ from nbreplay.arrays import Floats
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.estimators.intervals import Range
-from nbreplay.estimators.models.base import FOLDS, Examples, RewardModel, one_thread
+from nbreplay.estimators.models.base import FOLDS, RewardModel, TrainingSample, one_thread
 from nbreplay.estimators.models.group_ridge import fit_groups, fit_offsets
 from nbreplay.estimators.models.linear import Coefficients, LinearScores
 
@@ -16,15 +16,15 @@ _LARGEST_LOGIT = 15.0
 
 class RidgeModel(RewardModel):
     def __init__(self, log: Log, rewards: Range) -> None:
-        self._rewards, self._actions, self._slots = rewards, len(log.actions), log.survey.slots
-        examples = Examples.of(log, rewards)
+        self._rewards, self._actions, self._slots = rewards, len(log.actions), log.statistics.slots
+        examples = TrainingSample.of(log, rewards)
         with one_thread():
             self._scores = LinearScores(log, [self._fit(examples.outside(f)) for f in range(FOLDS)])
 
-    def _fit(self, rows: Examples) -> Coefficients:
+    def _fit(self, rows: TrainingSample) -> Coefficients:
         return self._least_squares(rows, rows.reward, rows.weight)
 
-    def _least_squares(self, rows: Examples, y: Floats, weight: Floats) -> Coefficients:
+    def _least_squares(self, rows: TrainingSample, y: Floats, weight: Floats) -> Coefficients:
         """Three steps, each fitted to what the last one left, so that rare actions stay near the
         rest: one model for all actions, then an offset per action, then slopes per action."""
         d, slots = rows.context.shape[1], self._slots
@@ -51,7 +51,7 @@ class RidgeModel(RewardModel):
 class LogisticModel(RidgeModel):
     """The same regression on the log-odds of the reward within its range, by Newton's method."""
 
-    def _fit(self, rows: Examples) -> Coefficients:
+    def _fit(self, rows: TrainingSample) -> Coefficients:
         low, high = self._rewards
         y = (rows.reward - low) / (high - low)
         mean = (rows.weight @ y + 0.5) / (rows.weight.sum() + 1)

@@ -10,8 +10,8 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.errors import require
 from nbreplay.estimators.intervals import Range
-from nbreplay.estimators.models.base import FOLDS, Examples, Folds, RewardModel
-from nbreplay.policies.specs import blaming
+from nbreplay.estimators.models.base import FOLDS, Folds, RewardModel, TrainingSample
+from nbreplay.policies.specs import policy_errors
 
 _NAMED_ACTIONS = 128
 _PIECE_VALUES = 1 << 22
@@ -25,27 +25,26 @@ class TabularModel(RewardModel):
     """
 
     def __init__(self, log: Log, rewards: Range, regressor: Any, label: str) -> None:
-        self._rewards, self._folds, self._scalings, self._label = (
-            rewards,
-            Folds(log),
-            log.scalings,
-            label,
-        )
-        named = np.sort(log.survey.most_played(_NAMED_ACTIONS))
+        self._rewards = rewards
+        self._folds = Folds(log)
+        self._scalings = log.scalings
+        self._label = label
+        named = np.sort(log.statistics.most_played(_NAMED_ACTIONS))
         self._indicators = (np.arange(len(log.actions))[:, None] == named).astype(np.float32)
         self._width = log.context_width + log.arm_width + 1 + len(named)
         self._classifies = hasattr(regressor, "predict_proba")
-        examples = Examples.of(log, rewards)
-        with blaming(label, kind="reward model"):
+        examples = TrainingSample.of(log, rewards)
+        with policy_errors(label, kind="reward model"):
             require(
-                log.survey.binary or not self._classifies, "a classifier needs rewards of 0 and 1."
+                log.statistics.binary or not self._classifies,
+                "a classifier needs rewards of 0 and 1.",
             )
             self._fits = [self._fit(regressor, examples.outside(fold)) for fold in range(FOLDS)]
 
     def _table(self, context: Floats, arms: Floats, slot: Ints, action: Ints) -> Floats:
         return np.hstack([context, arms, slot[:, None], self._indicators[action]], dtype=np.float32)
 
-    def _fit(self, regressor: Any, rows: Examples) -> Any:
+    def _fit(self, regressor: Any, rows: TrainingSample) -> Any:
         """A fitted copy, or the reward itself where there is only one to learn."""
         if rows.reward.min() == rows.reward.max():
             return float(rows.reward[0])
@@ -72,7 +71,7 @@ class TabularModel(RewardModel):
         return out.clip(*self._rewards)
 
     def _ask(self, fitted: Any, table: Floats) -> Floats:
-        with blaming(self._label, kind="reward model"):
+        with policy_errors(self._label, kind="reward model"):
             answer = (
                 fitted.predict_proba(table)[:, 1] if self._classifies else fitted.predict(table)
             )

@@ -9,12 +9,12 @@ import numpy as np
 from nbreplay.arrays import Ints
 from nbreplay.errors import require
 from nbreplay.kernels.algebra import aligned_zeros
-from nbreplay.policies.clustering.cluster_models import Pools
-from nbreplay.policies.clustering.user_models import Scale, Users
-from nbreplay.policies.compiled import CompiledPolicy, Seen, Task
+from nbreplay.policies.clustering.cluster_models import ClusterModels
+from nbreplay.policies.clustering.user_models import Scale, UserModels
+from nbreplay.policies.compiled import CompiledPolicy, KernelArgs, KernelRounds
 from nbreplay.policies.linear.base import WIDEST_AUTOMATIC_PRODUCT, check_arithmetic
-from nbreplay.policies.linear.reward_scale import Rewards
-from nbreplay.policies.linear.ridge import Ridges
+from nbreplay.policies.linear.reward_scale import RewardScale
+from nbreplay.policies.linear.ridge import RidgeBank
 from nbreplay.policies.linear.vectors import CONCAT, PRODUCT, vector_width
 from nbreplay.policies.neighbours import require_users
 from nbreplay.policies.parameters import Memory, NonNegative, Positive
@@ -50,7 +50,7 @@ class Collaborative(CompiledPolicy):
     def _build(self, setup: Setup) -> None: ...
 
     @abstractmethod
-    def _replay(self, seen: Seen, task: Task) -> int: ...
+    def _replay(self, seen: KernelRounds, task: KernelArgs) -> int: ...
 
     @abstractmethod
     def _arrays(self, whole: bool) -> State:
@@ -58,7 +58,7 @@ class Collaborative(CompiledPolicy):
 
     def start(self, setup: Setup) -> None:
         require_users(setup)
-        form, self._bytes = setup._book.form, 0
+        form, self._bytes = setup._codebook.features, 0
         self._remarks: tuple[str, ...] = ()
         arm_width = self._arm_width(setup)
         if self.encoding == "auto":
@@ -76,7 +76,7 @@ class Collaborative(CompiledPolicy):
         context = setup.context_width * (self.encoding != "arm") + self._intercept
         self._width = vector_width(self._encoding, context, arm_width * (not block))
         alpha = self._usual_alpha if self.alpha is None else self.alpha
-        self._rewards = Rewards(self.alpha is None, float(alpha), np.zeros(3))
+        self._rewards = RewardScale(self.alpha is None, float(alpha), np.zeros(3))
         self._count = setup.users
         self._build(setup)
 
@@ -94,21 +94,21 @@ class Collaborative(CompiledPolicy):
             f"{self.memory_gb:g}.",
         )
 
-    def _ridges(self, regressions: int, most: int | None = None) -> Ridges:
+    def _ridges(self, regressions: int, most: int | None = None) -> RidgeBank:
         owners = regressions * self._blocks
         learners = owners if most is None else min(owners, most)
-        self._reserve(Ridges.bytes_for(owners, learners, self._width, 2))
-        return Ridges.prior(owners, learners, self._width, 2, self.ridge, factored=False)
+        self._reserve(RidgeBank.bytes_for(owners, learners, self._width, 2))
+        return RidgeBank.prior(owners, learners, self._width, 2, self.ridge, factored=False)
 
-    def _new_users(self, most: int | None) -> Users:
+    def _new_users(self, most: int | None) -> UserModels:
         ridges, rounds = self._ridges(self._count, most), np.zeros(self._count, dtype=np.int64)
         scratch = np.zeros(self._width), aligned_zeros(ridges.matrix.shape[1]), np.zeros(2)
         skip = int(self._intercept and self.encoding == "arm")
-        return Users(
+        return UserModels(
             ridges, self._rewards, self._encoding, self._blocks, rounds, np.zeros(1), skip, *scratch
         )
 
-    def _user_arrays(self, users: Users, whole: bool) -> State:
+    def _user_arrays(self, users: UserModels, whole: bool) -> State:
         own: State = {
             "rewards": users.rewards.moments,
             "rounds": users.rounds,
@@ -119,16 +119,16 @@ class Collaborative(CompiledPolicy):
     def _scores(self, rounds: int, width: int) -> Scores:
         return Scores.empty(GREEDY, 0.0, rounds, width, 0)
 
-    def _seen(self, rounds: Rounds) -> Seen:
+    def _seen(self, rounds: Rounds) -> KernelRounds:
         context = rounds.context[:, : 0 if self.encoding == "arm" else None]
         if self._intercept:
             context = np.column_stack([context, np.ones(len(context))])
-        return Seen.of(rounds, context, self._arms(rounds))
+        return KernelRounds.of(rounds, context, self._arms(rounds))
 
     def _arms(self, rounds: Rounds) -> Any:
         return rounds._arm_lists[:, :, :0] if self.encoding == "block" else rounds.arm_features
 
-    def _run(self, rounds: Rounds, task: Task, cursor: Cursor) -> None:
+    def _run(self, rounds: Rounds, task: KernelArgs, cursor: Cursor) -> None:
         check_arithmetic(self._replay(self._seen(rounds), task))
 
     def _restore(self, state: State) -> None:
@@ -154,18 +154,18 @@ class Partitioning(Collaborative):
         self, setup: Setup, first: Ints, room: int, copies: int = 1, used: int = 0
     ) -> None:
         self._users = self._new_users(setup._rows)
-        self._pools = Pools.of(self._ridges(room), first, copies, room, used)
+        self._clusters = ClusterModels.of(self._ridges(room), first, copies, room, used)
 
     def _arrays(self, whole: bool) -> State:
-        return self._user_arrays(self._users, whole) | self._pools.arrays(whole, self._blocks)
+        return self._user_arrays(self._users, whole) | self._clusters.arrays(whole, self._blocks)
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
-        self._host = self._pools.admit(len(state["rounds"]), self._copies_in_use())
+        self._host = self._clusters.admit(len(state["rounds"]), self._copies_in_use())
 
     def _copies_in_use(self) -> int:
         return 1
 
     def _memberships(self) -> Ints:
         """[pairs, 2] a cluster and a user in it."""
-        return np.column_stack([self._pools.label[0], np.arange(self._count)])
+        return np.column_stack([self._clusters.label[0], np.arange(self._count)])

@@ -5,12 +5,23 @@ from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
-from nbreplay.kernels.jit import entry, inlined
+from nbreplay.kernels.jit import cached_kernel, inlined
 from nbreplay.policies.clustering.base import Partitioning, scale
-from nbreplay.policies.clustering.cluster_models import Pools, learn, own_cluster, score_by_cluster
-from nbreplay.policies.clustering.graph import Graph, edges_for, part_ways, random_edges
-from nbreplay.policies.clustering.user_models import Scale, Users, apart, doubt, in_weights
-from nbreplay.policies.compiled import Seen, Task, replay_rows
+from nbreplay.policies.clustering.cluster_models import (
+    ClusterModels,
+    learn,
+    own_cluster,
+    score_by_cluster,
+)
+from nbreplay.policies.clustering.graph import Graph, edges_for, random_edges, split_component
+from nbreplay.policies.clustering.user_models import (
+    Scale,
+    UserModels,
+    apart,
+    confidence_radius,
+    in_weights,
+)
+from nbreplay.policies.compiled import KernelArgs, KernelRounds, replay_rows
 from nbreplay.policies.neighbours import given_graph
 from nbreplay.policies.parameters import NonNegative
 from nbreplay.policies.protocol import Setup, State
@@ -19,8 +30,8 @@ _SPLIT = 0.95
 
 
 class _Model(NamedTuple):
-    users: Users
-    pools: Pools
+    users: UserModels
+    clusters: ClusterModels
     graph: Graph
     split: Scale
 
@@ -57,10 +68,8 @@ class CLUB(Partitioning):
             links, remarks = given_graph(setup)
             self._remarks += remarks
             edges = np.column_stack(links.nonzero()).astype(np.int64)
-            edges, first = (
-                edges[edges[:, 0] < edges[:, 1]],
-                connected_components(links)[1].astype(int),
-            )
+            edges = edges[edges[:, 0] < edges[:, 1]]
+            first = connected_components(links)[1].astype(int)
         self._partition(setup, first, self._count)
         self._graph = Graph.of(self._count, edges)
 
@@ -73,25 +82,27 @@ class CLUB(Partitioning):
         known = len(state["rounds"])
         self._graph = self._graph.restored(state["edges"], state["alive"], known, self._host)
 
-    def _replay(self, seen: Seen, task: Task) -> int:
-        model = _Model(self._users, self._pools, self._graph, scale(self.split, _SPLIT))
+    def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
+        model = _Model(self._users, self._clusters, self._graph, scale(self.split, _SPLIT))
         return _replay(model, seen, task)
 
 
 @inlined
-def _update(m: _Model, seen: Seen, i: int, played: int, reward: float) -> bool:
+def _update(m: _Model, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
     u, g, user = m.users, m.graph, seen.user[i]
-    sound = learn(u, m.pools, 1, seen, i, played, reward)
-    split, own = in_weights(u, m.split), doubt(u.rounds[user])
+    sound = learn(u, m.clusters, 1, seen, i, played, reward)
+    split, own = in_weights(u, m.split), confidence_radius(u.rounds[user])
     for slot in range(g.starts[user], g.starts[user + 1]):
         other = g.neighbour[slot]
         if not g.alive[0, g.edge[slot]]:
             continue
-        if apart(u, u.ridges, user, u.ridges, other) > split * (own + doubt(u.rounds[other])):
-            sound &= part_ways(u, m.pools, g, 0, user, slot)
+        if apart(u, u.ridges, user, u.ridges, other) > split * (
+            own + confidence_radius(u.rounds[other])
+        ):
+            sound &= split_component(u, m.clusters, g, 0, user, slot)
     return sound
 
 
-@entry
-def _replay(model: _Model, seen: Seen, task: Task) -> int:
+@cached_kernel
+def _replay(model: _Model, seen: KernelRounds, task: KernelArgs) -> int:
     return replay_rows(score_by_cluster, _update, own_cluster, model, seen, task)

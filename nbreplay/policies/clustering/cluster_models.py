@@ -7,14 +7,20 @@ import numpy as np
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.kernels.jit import inlined, kernel
-from nbreplay.policies.clustering.user_models import Users, clock, look_at, note, teach
-from nbreplay.policies.compiled import Seen
+from nbreplay.policies.clustering.user_models import (
+    UserModels,
+    load_candidate,
+    load_reward,
+    rewards_seen,
+    teach,
+)
+from nbreplay.policies.compiled import KernelRounds
 from nbreplay.policies.linear.reward_scale import center_and_multiplier
-from nbreplay.policies.linear.ridge import Ridges, absorb, observe, predict, refresh, reset
+from nbreplay.policies.linear.ridge import RidgeBank, absorb, observe, predict, refresh, reset
 from nbreplay.policies.protocol import State
 
 
-class Pools(NamedTuple):
+class ClusterModels(NamedTuple):
     """One partition of the users, or for COFIBA several copies of it.
 
     Attributes:
@@ -23,7 +29,7 @@ class Pools(NamedTuple):
         ids: [clusters] those in use come first, `used[0]` of them; `place` says where each is.
     """
 
-    ridges: Ridges
+    ridges: RidgeBank
     label: Ints
     size: Ints
     rounds: Ints
@@ -32,7 +38,9 @@ class Pools(NamedTuple):
     used: Ints
 
     @classmethod
-    def of(cls, ridges: Ridges, first: Ints, copies: int, room: int, used: int = 0) -> "Pools":
+    def of(
+        cls, ridges: RidgeBank, first: Ints, copies: int, room: int, used: int = 0
+    ) -> "ClusterModels":
         """`first` labels the first copy, from 0 up."""
         label = np.zeros((copies, len(first)), dtype=np.int64)
         label[0], size = first, np.bincount(first, minlength=room)
@@ -60,13 +68,13 @@ class Pools(NamedTuple):
 
 
 @inlined
-def open_cluster(p: Pools) -> int:
+def open_cluster(p: ClusterModels) -> int:
     p.used[0] += 1
     return int(p.ids[p.used[0] - 1])
 
 
 @inlined
-def close_cluster(p: Pools, cluster: int) -> None:
+def close_cluster(p: ClusterModels, cluster: int) -> None:
     p.used[0] -= 1
     last, at = p.ids[p.used[0]], p.place[cluster]
     p.ids[at], p.place[last] = last, at
@@ -74,8 +82,8 @@ def close_cluster(p: Pools, cluster: int) -> None:
 
 
 @kernel
-def join(u: Users, p: Pools, user: int, cluster: int, sign: int) -> None:
-    """Add a user's sums to a cluster's, or with -1 take them out. `settle` must follow."""
+def join(u: UserModels, p: ClusterModels, user: int, cluster: int, sign: int) -> None:
+    """Add a user's sums to a cluster's, or with -1 take them out. `solve_cluster` must follow."""
     p.size[cluster] += sign
     p.rounds[cluster] += sign * u.rounds[user]
     for block in range(u.blocks if u.rounds[user] else 0):
@@ -85,14 +93,14 @@ def join(u: Users, p: Pools, user: int, cluster: int, sign: int) -> None:
 
 
 @inlined
-def move(u: Users, p: Pools, copy: int, user: int, cluster: int) -> None:
+def move(u: UserModels, p: ClusterModels, copy: int, user: int, cluster: int) -> None:
     join(u, p, user, p.label[copy, user], -1)
     join(u, p, user, cluster, 1)
     p.label[copy, user] = cluster
 
 
 @kernel
-def settle(p: Pools, cluster: int, blocks: int) -> bool:
+def solve_cluster(p: ClusterModels, cluster: int, blocks: int) -> bool:
     """Solve a cluster's regression anew. False if the arithmetic broke down."""
     sound = True
     for block in range(blocks):
@@ -105,32 +113,42 @@ def settle(p: Pools, cluster: int, blocks: int) -> bool:
 
 
 @inlined
-def bound(u: Users, p: Pools, cluster: int, block: int) -> tuple[float, float]:
+def bound(u: UserModels, p: ClusterModels, cluster: int, block: int) -> tuple[float, float]:
     """w·x and α√(xᵀA⁻¹x·ln(t + 1)), for the vector last looked at."""
     center, alpha = center_and_multiplier(u.rewards)
     mean, width = predict(p.ridges, cluster * u.blocks + block, u.x, u.outer, center)
-    return mean, alpha * width * math.sqrt(math.log1p(clock(u)))
+    return mean, alpha * width * math.sqrt(math.log1p(rewards_seen(u)))
 
 
 @inlined
 def score_by_cluster(
-    m: "Pooled", seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats
+    m: "Pooled", seen: KernelRounds, i: int, mean: Floats, spread: Floats, loadings: Floats
 ) -> None:
-    cluster = m.pools.label[0, seen.user[i]]
+    cluster = m.clusters.label[0, seen.user[i]]
     for b in range(seen.offered[i]):
-        mean[b], spread[b] = bound(m.users, m.pools, cluster, look_at(m.users, seen, i, b))
+        mean[b], spread[b] = bound(
+            m.users, m.clusters, cluster, load_candidate(m.users, seen, i, b)
+        )
 
 
 @inlined
-def own_cluster(m: "Pooled", seen: Seen, i: int, chosen: int) -> int:
-    return int(m.pools.label[0, seen.user[i]])
+def own_cluster(m: "Pooled", seen: KernelRounds, i: int, chosen: int) -> int:
+    return int(m.clusters.label[0, seen.user[i]])
 
 
 @inlined
-def learn(u: Users, p: Pools, copies: int, seen: Seen, i: int, played: int, reward: float) -> bool:
+def learn(
+    u: UserModels,
+    p: ClusterModels,
+    copies: int,
+    seen: KernelRounds,
+    i: int,
+    played: int,
+    reward: float,
+) -> bool:
     """Teach the user, and its cluster in each copy."""
-    user, block = seen.user[i], look_at(u, seen, i, played)
-    note(u, reward)
+    user, block = seen.user[i], load_candidate(u, seen, i, played)
+    load_reward(u, reward)
     sound = teach(u, user, block)
     for copy in range(copies):
         cluster = p.label[copy, user]
@@ -142,5 +160,5 @@ def learn(u: Users, p: Pools, copies: int, seen: Seen, i: int, played: int, rewa
 class Pooled(NamedTuple):
     """The first fields of every model that scores by clusters."""
 
-    users: Users
-    pools: Pools
+    users: UserModels
+    clusters: ClusterModels

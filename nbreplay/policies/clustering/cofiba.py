@@ -5,20 +5,20 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from nbreplay.arrays import Floats, Ints, frozen
-from nbreplay.kernels.jit import entry, inlined, kernel
+from nbreplay.arrays import Floats, Ints, read_only
+from nbreplay.kernels.jit import cached_kernel, inlined, kernel
 from nbreplay.policies.clustering.base import Partitioning, scale
 from nbreplay.policies.clustering.cluster_models import (
-    Pools,
+    ClusterModels,
     bound,
     join,
     learn,
     open_cluster,
-    settle,
+    solve_cluster,
 )
-from nbreplay.policies.clustering.graph import Graph, cut, edges_for, part_ways, random_edges
-from nbreplay.policies.clustering.user_models import Scale, Users, in_rewards, look_at
-from nbreplay.policies.compiled import Seen, Task, replay_rows
+from nbreplay.policies.clustering.graph import Graph, cut, edges_for, random_edges, split_component
+from nbreplay.policies.clustering.user_models import Scale, UserModels, in_rewards, load_candidate
+from nbreplay.policies.compiled import KernelArgs, KernelRounds, replay_rows
 from nbreplay.policies.linear.reward_scale import center_and_multiplier
 from nbreplay.policies.linear.ridge import pack_outer, predict
 from nbreplay.policies.linear.vectors import write_vector
@@ -29,10 +29,10 @@ _SPLIT = 2.0
 
 
 class _Model(NamedTuple):
-    """`graph` and `pools` have a copy for each cluster of items, `copies[0]` of them so far."""
+    """`graph` and `clusters` have a copy for each cluster of items, `copies[0]` of them so far."""
 
-    users: Users
-    pools: Pools
+    users: UserModels
+    clusters: ClusterModels
     graph: Graph
     item_graph: Graph
     item_label: Ints
@@ -66,9 +66,9 @@ class COFIBA(Partitioning):
     _needs_features = False
 
     def _arm_width(self, setup: Setup) -> int:
-        if setup._book.form.own_arm_width:
+        if setup._codebook.features.own_arm_width:
             self._remarks += ("It needs fixed items, so it leaves out the rows' own arm_features.",)
-        return int(setup._book.items.shape[1])
+        return int(setup._codebook.items.shape[1])
 
     def _arms(self, rounds: Rounds) -> Any:
         return self._items[rounds.candidates]
@@ -80,7 +80,7 @@ class COFIBA(Partitioning):
         self._graph = Graph.of(users, random_edges(users, setup.stream("graph")), copies)
         self._item_graph = Graph.of(items, random_edges(items, setup.stream("item graph")))
         self._item_label, self._copies = np.zeros(items, dtype=np.int64), np.ones(1, dtype=np.int64)
-        self._items = frozen(setup._book.items[:, : 0 if self.encoding == "block" else None])
+        self._items = read_only(setup._codebook.items[:, : 0 if self.encoding == "block" else None])
 
     def _copies_in_use(self) -> int:
         return int(self._copies[0])
@@ -102,27 +102,29 @@ class COFIBA(Partitioning):
         self._item_label[items:] = self._item_label[0]
 
     def _memberships(self) -> Ints:
-        labels = self._pools.label[: self._copies[0]]
+        labels = self._clusters.label[: self._copies[0]]
         return np.column_stack([labels.ravel(), np.indices(labels.shape)[1].ravel()])
 
-    def _replay(self, seen: Seen, task: Task) -> int:
+    def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
         model = _Model(
-            *(self._users, self._pools, self._graph, self._item_graph, self._item_label),
+            *(self._users, self._clusters, self._graph, self._item_graph, self._item_label),
             *(self._copies, self._items, scale(self.split, _SPLIT)),
         )
         return _replay(model, seen, task)
 
 
 @inlined
-def _cluster(m: _Model, seen: Seen, i: int, place: int) -> int:
-    return int(m.pools.label[m.item_label[seen.candidates[i, place]], seen.user[i]])
+def _cluster(m: _Model, seen: KernelRounds, i: int, place: int) -> int:
+    return int(m.clusters.label[m.item_label[seen.candidates[i, place]], seen.user[i]])
 
 
 @inlined
-def _score(m: _Model, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
+def _score(
+    m: _Model, seen: KernelRounds, i: int, mean: Floats, spread: Floats, loadings: Floats
+) -> None:
     for b in range(seen.offered[i]):
-        block = look_at(m.users, seen, i, b)
-        mean[b], spread[b] = bound(m.users, m.pools, _cluster(m, seen, i, b), block)
+        block = load_candidate(m.users, seen, i, b)
+        mean[b], spread[b] = bound(m.users, m.clusters, _cluster(m, seen, i, b), block)
 
 
 @kernel
@@ -147,27 +149,28 @@ def _look_for(m: _Model, context: Floats, item: int, user: int, copy: int, delet
         if close != joined and not deleting:
             return False
         if close != joined:
-            sound &= part_ways(u, m.pools, g, copy, user, slot)
+            sound &= split_component(u, m.clusters, g, copy, user, slot)
     return sound
 
 
 @kernel
 def _split_items(m: _Model, fallen: int) -> bool:
     """The items that a cut left behind get a user graph that has lost no edge."""
-    copy, cluster = m.copies[0], open_cluster(m.pools)
+    copy, cluster = m.copies[0], open_cluster(m.clusters)
     m.copies[0] += 1
     for at in range(fallen):
         m.item_label[m.item_graph.queue[0, at]] = copy
     for user in range(len(m.users.rounds)):
-        m.pools.label[copy, user] = cluster
-        join(m.users, m.pools, user, cluster, 1)
-    return settle(m.pools, cluster, m.users.blocks)
+        m.clusters.label[copy, user] = cluster
+        join(m.users, m.clusters, user, cluster, 1)
+    return solve_cluster(m.clusters, cluster, m.users.blocks)
 
 
 @inlined
-def _update(m: _Model, seen: Seen, i: int, played: int, reward: float) -> bool:
+def _update(m: _Model, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
     user, item, items = seen.user[i], seen.candidates[i, played], m.item_graph
-    sound, copy = learn(m.users, m.pools, m.copies[0], seen, i, played, reward), m.item_label[item]
+    sound = learn(m.users, m.clusters, m.copies[0], seen, i, played, reward)
+    copy = m.item_label[item]
     sound &= _look_for(m, seen.context[i], item, user, copy, True)
     for slot in range(items.starts[item], items.starts[item + 1]):
         if m.copies[0] == len(m.graph.alive) or not items.alive[0, items.edge[slot]]:
@@ -179,6 +182,6 @@ def _update(m: _Model, seen: Seen, i: int, played: int, reward: float) -> bool:
     return sound
 
 
-@entry
-def _replay(model: _Model, seen: Seen, task: Task) -> int:
+@cached_kernel
+def _replay(model: _Model, seen: KernelRounds, task: KernelArgs) -> int:
     return replay_rows(_score, _update, _cluster, model, seen, task)

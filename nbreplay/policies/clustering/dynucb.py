@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from nbreplay.kernels.jit import entry, inlined
+from nbreplay.kernels.jit import cached_kernel, inlined
 from nbreplay.policies.clustering.base import Partitioning
 from nbreplay.policies.clustering.cluster_models import (
     Pooled,
@@ -13,10 +13,10 @@ from nbreplay.policies.clustering.cluster_models import (
     move,
     own_cluster,
     score_by_cluster,
-    settle,
+    solve_cluster,
 )
 from nbreplay.policies.clustering.user_models import apart
-from nbreplay.policies.compiled import Seen, Task, replay_rows
+from nbreplay.policies.compiled import KernelArgs, KernelRounds, replay_rows
 from nbreplay.policies.parameters import Count
 from nbreplay.policies.protocol import Setup
 
@@ -38,13 +38,13 @@ class DynUCB(Partitioning):
         first = setup.stream("clusters").uniform(np.arange(self._count)) * self.clusters
         self._partition(setup, first.astype(np.int64), self.clusters, used=self.clusters)
 
-    def _replay(self, seen: Seen, task: Task) -> int:
-        return _replay(Pooled(self._users, self._pools), seen, task)
+    def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
+        return _replay(Pooled(self._users, self._clusters), seen, task)
 
 
 @inlined
-def _update(m: Pooled, seen: Seen, i: int, played: int, reward: float) -> bool:
-    u, p, user = m.users, m.pools, seen.user[i]
+def _update(m: Pooled, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
+    u, p, user = m.users, m.clusters, seen.user[i]
     sound, old = learn(u, p, 1, seen, i, played, reward), p.label[0, user]
     nearest, least = old, apart(u, u.ridges, user, p.ridges, old)
     for cluster in range(p.used[0]):
@@ -53,10 +53,10 @@ def _update(m: Pooled, seen: Seen, i: int, played: int, reward: float) -> bool:
             nearest, least = cluster, gap
     if nearest != old:
         move(u, p, 0, user, nearest)
-        sound &= settle(p, old, u.blocks) & settle(p, nearest, u.blocks)
+        sound &= solve_cluster(p, old, u.blocks) & solve_cluster(p, nearest, u.blocks)
     return sound
 
 
-@entry
-def _replay(model: Pooled, seen: Seen, task: Task) -> int:
+@cached_kernel
+def _replay(model: Pooled, seen: KernelRounds, task: KernelArgs) -> int:
     return replay_rows(score_by_cluster, _update, own_cluster, model, seen, task)

@@ -8,8 +8,13 @@ import numpy as np
 from nbreplay.arrays import Ints, Mask
 from nbreplay.kernels.jit import kernel
 from nbreplay.kernels.random import Stream
-from nbreplay.policies.clustering.cluster_models import Pools, move, open_cluster, settle
-from nbreplay.policies.clustering.user_models import Users
+from nbreplay.policies.clustering.cluster_models import (
+    ClusterModels,
+    move,
+    open_cluster,
+    solve_cluster,
+)
+from nbreplay.policies.clustering.user_models import UserModels
 
 
 class Graph(NamedTuple):
@@ -102,7 +107,9 @@ def cut(g: Graph, copy: int, node: int, slot: int) -> int:
 
 
 @kernel
-def part_ways(u: Users, p: Pools, g: Graph, copy: int, user: int, slot: int) -> bool:
+def split_component(
+    u: UserModels, p: ClusterModels, g: Graph, copy: int, user: int, slot: int
+) -> bool:
     """Delete an edge between users, and give what falls off a cluster of its own."""
     fallen = cut(g, copy, user, slot)
     if not fallen:
@@ -110,4 +117,4 @@ def part_ways(u: Users, p: Pools, g: Graph, copy: int, user: int, slot: int) -> 
     old, new = p.label[copy, user], open_cluster(p)
     for at in range(fallen):
         move(u, p, copy, g.queue[0, at], new)
-    return settle(p, old, u.blocks) & settle(p, new, u.blocks)
+    return solve_cluster(p, old, u.blocks) & solve_cluster(p, new, u.blocks)

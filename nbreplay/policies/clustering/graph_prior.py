@@ -13,11 +13,11 @@ import numpy as np
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.kernels.algebra import add_scaled, dot, two_dots
-from nbreplay.kernels.jit import entry, inlined
+from nbreplay.kernels.jit import cached_kernel, inlined
 from nbreplay.policies.clustering.base import Collaborative
-from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
+from nbreplay.policies.compiled import KernelArgs, KernelRounds, no_cluster, replay_rows
 from nbreplay.policies.linear.base import check_arithmetic
-from nbreplay.policies.linear.reward_scale import Rewards, center_and_multiplier, record
+from nbreplay.policies.linear.reward_scale import RewardScale, center_and_multiplier, record
 from nbreplay.policies.linear.vectors import write_vector
 from nbreplay.policies.neighbours import given_graph, group_graph
 from nbreplay.policies.parameters import Count
@@ -37,7 +37,7 @@ class _Model(NamedTuple):
         theta: [2, D].
     """
 
-    rewards: Rewards
+    rewards: RewardScale
     encoding: int
     x: Floats
     node: Ints
@@ -105,10 +105,10 @@ class GraphPrior(Collaborative):
         if self.user_groups:
             m.node[len(state["node"]) :] = np.bincount(state["node"]).argmax()
 
-    def _replay(self, seen: Seen, task: Task) -> int:
+    def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
         return _replay(self._model, seen, task)
 
-    def _run(self, rounds: Rounds, task: Task, cursor: Cursor) -> None:
+    def _run(self, rounds: Rounds, task: KernelArgs, cursor: Cursor) -> None:
         from scipy.linalg.blas import dgemm
 
         seen, m = self._seen(rounds), self._model
@@ -122,7 +122,9 @@ class GraphPrior(Collaborative):
 
 
 @inlined
-def _score(m: _Model, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
+def _score(
+    m: _Model, seen: KernelRounds, i: int, mean: Floats, spread: Floats, loadings: Floats
+) -> None:
     center, alpha = center_and_multiplier(m.rewards)
     node, d = m.node[seen.user[i]], len(m.x)
     for b in range(seen.offered[i]):
@@ -136,7 +138,7 @@ def _score(m: _Model, seen: Seen, i: int, mean: Floats, spread: Floats, loadings
 
 
 @inlined
-def _update(m: _Model, seen: Seen, i: int, played: int, reward: float) -> bool:
+def _update(m: _Model, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
     record(m.rewards, reward)
     write_vector(m.encoding, seen.context[i], seen.arms[i, played], m.x)
     block, d = seen.candidates[i, played] if len(m.held) > 1 else 0, len(m.x)
@@ -163,6 +165,6 @@ def _update(m: _Model, seen: Seen, i: int, played: int, reward: float) -> bool:
     return 0.999 < spread < 1e10
 
 
-@entry
-def _replay(model: _Model, seen: Seen, task: Task) -> int:
+@cached_kernel
+def _replay(model: _Model, seen: KernelRounds, task: KernelArgs) -> int:
     return replay_rows(_score, _update, no_cluster, model, seen, task)

@@ -8,20 +8,24 @@ import numpy as np
 
 from nbreplay.arrays import Floats, Ints, Mask
 from nbreplay.kernels.algebra import add_scaled
-from nbreplay.kernels.jit import entry, inlined, kernel
+from nbreplay.kernels.jit import cached_kernel, inlined, kernel
 from nbreplay.policies.clustering.base import scale
-from nbreplay.policies.clustering.neighbour_scores import Survey, Surveying, ask
+from nbreplay.policies.clustering.neighbour_scores import (
+    NeighbourPolicy,
+    NeighbourScores,
+    score_neighbours,
+)
 from nbreplay.policies.clustering.user_models import (
     Scale,
-    Users,
+    UserModels,
     apart,
-    clock,
     in_weights,
-    look_at,
-    note,
+    load_candidate,
+    load_reward,
+    rewards_seen,
     teach,
 )
-from nbreplay.policies.compiled import Seen, Task, replay_rows
+from nbreplay.policies.compiled import KernelArgs, KernelRounds, replay_rows
 from nbreplay.policies.neighbours import sample_users
 from nbreplay.policies.parameters import Count, NonNegative
 from nbreplay.policies.protocol import Setup, State
@@ -33,8 +37,8 @@ _SIGMA, _DELTA = 0.1, 0.1
 class _Model(NamedTuple):
     """`scorer` holds each candidate's best seed, and `sums` is scratch space."""
 
-    users: Users
-    survey: Survey
+    users: UserModels
+    scores: NeighbourScores
     seeds: Ints
     members: Mask
     final: Mask
@@ -45,7 +49,7 @@ class _Model(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class LOCB(Surveying):
+class LOCB(NeighbourPolicy):
     """Grows a cluster around each of some seed users. Clusters may overlap.
 
     Each starts with everyone. User j stays while |wⱼ − w_seed| ≤ Bⱼ + B_seed, and a cluster is
@@ -75,7 +79,7 @@ class LOCB(Surveying):
         self._reserve(self.seeds * self._count)
         self._seeds = sample_users(setup, self.seeds, "seeds")[0]
         self._members = np.repeat(self._seeds[:, None] >= 0, self._count, axis=1)
-        self._final, arms = self._seeds < 0, self._survey.means.shape[1]
+        self._final, arms = self._seeds < 0, self._neighbours.means.shape[1]
         self._scratch = np.zeros(arms, dtype=np.int64), np.zeros((2, arms))
 
     def _arrays(self, whole: bool) -> State:
@@ -89,18 +93,20 @@ class LOCB(Surveying):
     def _memberships(self) -> Ints:
         return np.argwhere(self._members)
 
-    def _replay(self, seen: Seen, task: Task) -> int:
+    def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
         model = _Model(
-            *(self._users, self._survey, self._seeds, self._members, self._final),
+            *(self._users, self._neighbours, self._seeds, self._members, self._final),
             *(scale(self.radius, _RADIUS), scale(self.gamma, _GAMMA), *self._scratch),
         )
         return _replay(model, seen, task)
 
 
 @inlined
-def _score(m: _Model, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
-    s, arms, first = m.survey, seen.offered[i], True
-    asked = ask(m.users, s, seen, i, 0, arms)
+def _score(
+    m: _Model, seen: KernelRounds, i: int, mean: Floats, spread: Floats, loadings: Floats
+) -> None:
+    s, arms, first = m.scores, seen.offered[i], True
+    asked = score_neighbours(m.users, s, seen, i, 0, arms)
     for b in range(arms):
         mean[b], spread[b], m.scorer[b] = s.means[0, b], s.bonuses[0, b], -1
     for cluster in range(len(m.seeds)):
@@ -116,16 +122,14 @@ def _score(m: _Model, seen: Seen, i: int, mean: Floats, spread: Floats, loadings
                 count += 1
         for b in range(arms):
             if first or m.sums[0, b] / count + m.sums[1, b] / count > mean[b] + spread[b]:
-                mean[b], spread[b], m.scorer[b] = (
-                    m.sums[0, b] / count,
-                    m.sums[1, b] / count,
-                    cluster,
-                )
+                mean[b] = m.sums[0, b] / count
+                spread[b] = m.sums[1, b] / count
+                m.scorer[b] = cluster
         first = False
 
 
 @inlined
-def _cluster(m: _Model, seen: Seen, i: int, chosen: int) -> int:
+def _cluster(m: _Model, seen: KernelRounds, i: int, chosen: int) -> int:
     return int(m.scorer[chosen])
 
 
@@ -145,12 +149,12 @@ def _review(m: _Model, cluster: int, user: int, reach: float) -> None:
 
 
 @inlined
-def _update(m: _Model, seen: Seen, i: int, played: int, reward: float) -> bool:
+def _update(m: _Model, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
     u, user = m.users, seen.user[i]
-    block = look_at(u, seen, i, played)
-    note(u, reward)
+    block = load_candidate(u, seen, i, played)
+    load_reward(u, reward)
     sound = teach(u, user, block)
-    logs = 2 * len(u.x) * u.blocks * math.log(clock(u)) + 2 * math.log(2 / _DELTA)
+    logs = 2 * len(u.x) * u.blocks * math.log(rewards_seen(u)) + 2 * math.log(2 / _DELTA)
     reach = in_weights(u, m.radius) * (_SIGMA * math.sqrt(logs) + 1)
     for cluster in range(len(m.seeds)):
         if m.members[cluster, user] and not m.final[cluster]:
@@ -158,6 +162,6 @@ def _update(m: _Model, seen: Seen, i: int, played: int, reward: float) -> bool:
     return sound
 
 
-@entry
-def _replay(model: _Model, seen: Seen, task: Task) -> int:
+@cached_kernel
+def _replay(model: _Model, seen: KernelRounds, task: KernelArgs) -> int:
     return replay_rows(_score, _update, _cluster, model, seen, task)

@@ -10,8 +10,8 @@ from nbreplay.errors import require
 from nbreplay.kernels.algebra import aligned_zeros
 from nbreplay.kernels.jit import kernel
 from nbreplay.policies.clustering.base import Collaborative
-from nbreplay.policies.clustering.user_models import Users
-from nbreplay.policies.compiled import Seen
+from nbreplay.policies.clustering.user_models import UserModels
+from nbreplay.policies.compiled import KernelRounds
 from nbreplay.policies.linear.reward_scale import center_and_multiplier
 from nbreplay.policies.linear.ridge import pack_outer, predict
 from nbreplay.policies.linear.vectors import write_vector
@@ -22,7 +22,7 @@ _MOST_PRODUCTS = 50_000_000
 """Per row, which is about a hundredth of a second."""
 
 
-class Survey(NamedTuple):
+class NeighbourScores(NamedTuple):
     """
     Attributes:
         sample: the users who are asked beside the one who is served; -1 for nobody.
@@ -39,13 +39,13 @@ class Survey(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Surveying(Collaborative):
+class NeighbourPolicy(Collaborative):
     neighbours: Neighbours = None
 
     def _prepare(self, setup: Setup, most_models: int | None) -> None:
         self._users = self._new_users(most_models)
         sample, remarks = sample_users(setup, self.neighbours)
-        arms, packed = setup._book.form.most_candidates, len(self._users.outer)
+        arms, packed = setup._codebook.features.most_candidates, len(self._users.outer)
         products = len(sample) * arms * packed
         require(
             self.neighbours is not None or products <= _MOST_PRODUCTS,
@@ -57,14 +57,18 @@ class Surveying(Collaborative):
         self._remarks += remarks
         means, bonuses = np.zeros((2, len(sample) + 1, arms))
         scratch = np.zeros((arms, self._width)), aligned_zeros(arms, packed)
-        self._survey = Survey(sample, np.zeros(len(sample) + 1, np.int64), means, bonuses, *scratch)
+        self._neighbours = NeighbourScores(
+            sample, np.zeros(len(sample) + 1, np.int64), means, bonuses, *scratch
+        )
 
     def _arrays(self, whole: bool) -> State:
-        return self._user_arrays(self._users, whole) | {"sample": self._survey.sample}
+        return self._user_arrays(self._users, whole) | {"sample": self._neighbours.sample}
 
 
 @kernel
-def ask(u: Users, s: Survey, seen: Seen, i: int, start: int, end: int) -> int:
+def score_neighbours(
+    u: UserModels, s: NeighbourScores, seen: KernelRounds, i: int, start: int, end: int
+) -> int:
     """Fill in the survey for the candidates from `start` to `end`. Returns how many answered."""
     center, alpha = center_and_multiplier(u.rewards)
     for b in range(start, end):

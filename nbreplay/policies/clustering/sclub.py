@@ -8,28 +8,28 @@ import numpy as np
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.kernels.algebra import add_scaled
-from nbreplay.kernels.jit import entry, inlined, kernel
+from nbreplay.kernels.jit import cached_kernel, inlined, kernel
 from nbreplay.policies.clustering.base import Partitioning, scale
 from nbreplay.policies.clustering.cluster_models import (
-    Pools,
+    ClusterModels,
     close_cluster,
     learn,
     move,
     open_cluster,
     own_cluster,
     score_by_cluster,
-    settle,
+    solve_cluster,
 )
 from nbreplay.policies.clustering.user_models import (
     Scale,
-    Users,
+    UserModels,
     apart,
-    clock,
+    confidence_radius,
     distance,
-    doubt,
     in_weights,
+    rewards_seen,
 )
-from nbreplay.policies.compiled import Seen, Task, replay_rows
+from nbreplay.policies.compiled import KernelArgs, KernelRounds, replay_rows
 from nbreplay.policies.linear.reward_scale import center_and_multiplier
 from nbreplay.policies.parameters import Count, NonNegative
 from nbreplay.policies.protocol import Setup, State
@@ -53,8 +53,8 @@ class _Phase(NamedTuple):
 
 
 class _Model(NamedTuple):
-    users: Users
-    pools: Pools
+    users: UserModels
+    clusters: ClusterModels
     phase: _Phase
     split: Scale
     frequency: float
@@ -88,13 +88,13 @@ class SCLUB(Partitioning):
     def _build(self, setup: Setup) -> None:
         users = self._count
         self._partition(setup, np.zeros(users, dtype=np.int64), users)
-        self._reserve(self._pools.ridges.theta.nbytes)
+        self._reserve(self._clusters.ridges.theta.nbytes)
         marked, marks, rounds = np.zeros((3, users), dtype=np.int64)
-        pivot = np.zeros(self._pools.ridges.theta.shape)
+        pivot = np.zeros(self._clusters.ridges.theta.shape)
         self._phase = _Phase(marked, marks, pivot, rounds, np.zeros(1, dtype=np.int64))
 
     def _arrays(self, whole: bool) -> State:
-        used = None if whole else self._pools.ridges.updates[0] + 1
+        used = None if whole else self._clusters.ridges.updates[0] + 1
         return super()._arrays(whole) | {
             "marked": self._phase.marked,
             "marks": self._phase.marks,
@@ -103,14 +103,14 @@ class SCLUB(Partitioning):
             "search": self._phase.search,
         }
 
-    def _replay(self, seen: Seen, task: Task) -> int:
+    def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
         frequency = math.inf if self.frequency is None else float(self.frequency)
         rules = scale(self.split, _SPLIT), frequency, self.merge_search
-        return _replay(_Model(self._users, self._pools, self._phase, *rules), seen, task)
+        return _replay(_Model(self._users, self._clusters, self._phase, *rules), seen, task)
 
 
 @kernel
-def _freeze(p: Pools, phase: _Phase, cluster: int, blocks: int) -> None:
+def _freeze(p: ClusterModels, phase: _Phase, cluster: int, blocks: int) -> None:
     phase.pivot_rounds[cluster] = p.rounds[cluster]
     for block in range(blocks):
         model = p.ridges.models[cluster * blocks + block]
@@ -122,15 +122,15 @@ def _freeze(p: Pools, phase: _Phase, cluster: int, blocks: int) -> None:
 
 @inlined
 def _strays(m: _Model, user: int, cluster: int) -> bool:
-    u, p, blocks = m.users, m.pools, m.users.blocks
+    u, p, blocks = m.users, m.clusters, m.users.blocks
     own, pooled = u.ridges.models[user * blocks :], p.ridges.models[cluster * blocks :]
     center = center_and_multiplier(u.rewards)[0]
     gap = distance(own, u.ridges.theta, pooled, m.phase.pivot, blocks, center)
     if gap > in_weights(u, m.split) * (
-        doubt(u.rounds[user]) + doubt(m.phase.pivot_rounds[cluster])
+        confidence_radius(u.rounds[user]) + confidence_radius(m.phase.pivot_rounds[cluster])
     ):
         return True
-    most = 2 * m.frequency * doubt(clock(u)) * clock(u)
+    most = 2 * m.frequency * confidence_radius(rewards_seen(u)) * rewards_seen(u)
     for other in range(len(u.rounds) if most < math.inf else 0):
         if p.label[0, other] == cluster and abs(u.rounds[other] - u.rounds[user]) > most:
             return True
@@ -140,18 +140,19 @@ def _strays(m: _Model, user: int, cluster: int) -> bool:
 @kernel
 def _partner(m: _Model, cluster: int) -> int:
     """The closest cluster that it may merge with, or -1."""
-    u, p, best, least = m.users, m.pools, -1, 0.5
+    u, p, best, least = m.users, m.clusters, -1, 0.5
     if m.phase.marks[cluster] < p.size[cluster]:
         return best
-    split, own = in_weights(u, m.split), doubt(p.rounds[cluster])
-    most, usual = m.frequency * doubt(clock(u)) * clock(u), p.rounds[cluster] / p.size[cluster]
+    split, own = in_weights(u, m.split), confidence_radius(p.rounds[cluster])
+    most = m.frequency * confidence_radius(rewards_seen(u)) * rewards_seen(u)
+    usual = p.rounds[cluster] / p.size[cluster]
     for _ in range(min(p.used[0], m.merge_search)):
         m.phase.search[0] = (m.phase.search[0] + 1) % p.used[0]
         other = p.ids[m.phase.search[0]]
         if other == cluster or m.phase.marks[other] < p.size[other]:
             continue
         gap = apart(u, p.ridges, cluster, p.ridges, other) / (
-            split * (own + doubt(p.rounds[other]))
+            split * (own + confidence_radius(p.rounds[other]))
         )
         if gap < least and abs(p.rounds[other] / p.size[other] - usual) < most:
             best, least = other, gap
@@ -161,7 +162,7 @@ def _partner(m: _Model, cluster: int) -> int:
 @kernel
 def _merge(m: _Model, cluster: int) -> bool:
     """The larger of the two keeps its name and its pivot."""
-    u, p, other = m.users, m.pools, _partner(m, cluster)
+    u, p, other = m.users, m.clusters, _partner(m, cluster)
     if other < 0:
         return True
     kept, gone = (other, cluster) if p.size[other] > p.size[cluster] else (cluster, other)
@@ -172,13 +173,13 @@ def _merge(m: _Model, cluster: int) -> bool:
                 break
     m.phase.marks[kept], m.phase.marks[gone] = p.size[kept], 0
     close_cluster(p, gone)
-    return settle(p, kept, u.blocks) & settle(p, gone, u.blocks)
+    return solve_cluster(p, kept, u.blocks) & solve_cluster(p, gone, u.blocks)
 
 
 @inlined
-def _update(m: _Model, seen: Seen, i: int, played: int, reward: float) -> bool:
-    u, p, phase, user = m.users, m.pools, m.phase, seen.user[i]
-    before = int(clock(u))
+def _update(m: _Model, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
+    u, p, phase, user = m.users, m.clusters, m.phase, seen.user[i]
+    before = int(rewards_seen(u))
     if (before + 2) & (before + 1) == 0:
         for each in range(len(phase.marked)):
             phase.marked[each], phase.marks[each] = 0, 0
@@ -189,7 +190,7 @@ def _update(m: _Model, seen: Seen, i: int, played: int, reward: float) -> bool:
     if _strays(m, user, old):
         if p.size[old] > 1:
             move(u, p, 0, user, open_cluster(p))
-            sound &= settle(p, old, u.blocks) & settle(p, p.label[0, user], u.blocks)
+            sound &= solve_cluster(p, old, u.blocks) & solve_cluster(p, p.label[0, user], u.blocks)
         _freeze(p, phase, p.label[0, user], u.blocks)
     phase.marked[user], new = 1, p.label[0, user]
     phase.marks[new] += 1
@@ -199,6 +200,6 @@ def _update(m: _Model, seen: Seen, i: int, played: int, reward: float) -> bool:
     return sound
 
 
-@entry
-def _replay(model: _Model, seen: Seen, task: Task) -> int:
+@cached_kernel
+def _replay(model: _Model, seen: KernelRounds, task: KernelArgs) -> int:
     return replay_rows(score_by_cluster, _update, own_cluster, model, seen, task)

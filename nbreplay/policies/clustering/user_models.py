@@ -10,13 +10,18 @@ from typing import NamedTuple
 from nbreplay.arrays import Floats, Ints
 from nbreplay.kernels.algebra import dot
 from nbreplay.kernels.jit import inlined, kernel, vectorised
-from nbreplay.policies.compiled import Seen
-from nbreplay.policies.linear.reward_scale import Rewards, center_and_multiplier, deviation, record
-from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer
+from nbreplay.policies.compiled import KernelRounds
+from nbreplay.policies.linear.reward_scale import (
+    RewardScale,
+    center_and_multiplier,
+    deviation,
+    record,
+)
+from nbreplay.policies.linear.ridge import RidgeBank, observe, pack_outer
 from nbreplay.policies.linear.vectors import write_vector
 
 
-class Users(NamedTuple):
+class UserModels(NamedTuple):
     """The owner of a model is user·blocks + block.
 
     Attributes:
@@ -26,8 +31,8 @@ class Users(NamedTuple):
         x, outer: a candidate's vector, and its packed x·xᵀ.
     """
 
-    ridges: Ridges
-    rewards: Rewards
+    ridges: RidgeBank
+    rewards: RewardScale
     encoding: int
     blocks: int
     rounds: Ints
@@ -46,12 +51,12 @@ class Scale(NamedTuple):
 
 
 @inlined
-def in_rewards(u: Users, scale: Scale) -> float:
+def in_rewards(u: UserModels, scale: Scale) -> float:
     return scale.value if scale.stated else scale.value * deviation(u.rewards)
 
 
 @inlined
-def in_weights(u: Users, scale: Scale) -> float:
+def in_weights(u: UserModels, scale: Scale) -> float:
     """The unit is the length of a w that moves a typical reward by one deviation."""
     if scale.stated or not u.power[0]:
         return scale.value
@@ -59,27 +64,27 @@ def in_weights(u: Users, scale: Scale) -> float:
 
 
 @inlined
-def clock(u: Users) -> float:
+def rewards_seen(u: UserModels) -> float:
     """t, the rewards so far."""
     return float(u.rewards.moments[0])
 
 
 @inlined
-def doubt(rounds: float) -> float:
+def confidence_radius(rounds: float) -> float:
     """The papers' F(T)."""
     return math.sqrt((1 + math.log1p(rounds)) / (1 + rounds))
 
 
 @inlined
-def look_at(u: Users, seen: Seen, i: int, place: int) -> int:
+def load_candidate(u: UserModels, seen: KernelRounds, i: int, candidate: int) -> int:
     """Write a candidate's vector and its packed square. Returns its block."""
-    write_vector(u.encoding, seen.context[i], seen.arms[i, place], u.x)
+    write_vector(u.encoding, seen.context[i], seen.arms[i, candidate], u.x)
     pack_outer(u.x, u.outer)
-    return int(seen.candidates[i, place]) if u.blocks > 1 else 0
+    return int(seen.candidates[i, candidate]) if u.blocks > 1 else 0
 
 
 @inlined
-def note(u: Users, reward: float) -> None:
+def load_reward(u: UserModels, reward: float) -> None:
     """Take in a reward for the vector last looked at."""
     record(u.rewards, reward)
     u.power[0] += dot(u.x[u.skip :], u.x[u.skip :], len(u.x) - u.skip) / (len(u.x) - u.skip)
@@ -87,7 +92,7 @@ def note(u: Users, reward: float) -> None:
 
 
 @inlined
-def teach(u: Users, user: int, block: int) -> bool:
+def teach(u: UserModels, user: int, block: int) -> bool:
     """Give a user the reward last noted."""
     u.rounds[user] += 1
     return observe(u.ridges, user * u.blocks + block, u.x, u.targets)
@@ -114,7 +119,7 @@ def distance(
 
 
 @inlined
-def apart(u: Users, ridges: Ridges, one: int, other_ridges: Ridges, other: int) -> float:
+def apart(u: UserModels, ridges: RidgeBank, one: int, other_ridges: RidgeBank, other: int) -> float:
     models, others = ridges.models[one * u.blocks :], other_ridges.models[other * u.blocks :]
     center = center_and_multiplier(u.rewards)[0]
     return distance(models, ridges.theta, others, other_ridges.theta, u.blocks, center)

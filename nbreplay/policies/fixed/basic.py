@@ -7,16 +7,16 @@ from typing import Annotated, Literal
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Ints, frozen, is_list, is_number
+from nbreplay.arrays import Floats, Ints, is_list, is_number, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import can_be_id
 from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import list_of, refuse_outcome, require_column
-from nbreplay.data.validation import Checks
+from nbreplay.data.validation import RowValidator
 from nbreplay.errors import nearest, require
 from nbreplay.policies.protocol import Greedy
 from nbreplay.policies.sampling.choices import sample_all
-from nbreplay.policies.sampling.sampler import Decisions, Plan, decide_odds
+from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan, decide_odds
 
 
 class FixedPolicy(ABC):
@@ -39,14 +39,14 @@ class FixedPolicy(ABC):
         """Find its columns."""
 
     @abstractmethod
-    def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None: ...
+    def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None: ...
 
 
 @dataclass(kw_only=True)
 class Uniform(FixedPolicy):
     """Plays every candidate with the same probability."""
 
-    def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None:
+    def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
         sample_all(Greedy(0.0), batch.candidates.shape[1], plan, out)
 
 
@@ -59,11 +59,11 @@ class Logged(FixedPolicy):
 
     def start(self, log: Log) -> None:
         self.reads = tuple(log.layout.named(["logging_probs"]))
-        self.knows_all_actions = log.has_logging_probs or log.survey.uniform
+        self.knows_all_actions = log.has_logging_probs or log.statistics.uniform
 
-    def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None:
+    def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
         _accept_by_probability(batch.propensity, plan, out)
-        if plan.weigh and self.knows_all_actions:
+        if plan.needs_probabilities and self.knows_all_actions:
             odds = batch.logging_probs if batch.logging_probs.size else batch.offered
             out.distribution[:] = odds / odds.sum(axis=1, keepdims=True)
 
@@ -79,10 +79,10 @@ class Constant(FixedPolicy):
     def start(self, log: Log) -> None:
         self._index = log.actions.index(pl.Series([self.action]))
         if self._index[0] < 0:
-            ids = log.catalog.actions.cast(pl.String)
+            ids = log.shape.actions.cast(pl.String)
             self.remarks = (f"The log has no action {self.action!r}. {nearest(self.action, ids)}",)
 
-    def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None:
+    def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
         _play(self._index, batch, plan, out)
 
 
@@ -129,8 +129,8 @@ class Column(FixedPolicy):
         self.names_actions, self.has_scores = self.holds == "action", self.holds == "scores"
         self._actions = log.actions
 
-    def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None:
-        checks, width = Checks(batch.source, batch.frame), batch.candidates.shape[1]
+    def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
+        checks, width = RowValidator(batch.source, batch.frame), batch.candidates.shape[1]
         if self.holds == "action":
             wanted = self._actions.index(checks.present(self.name))
             checks.stop()
@@ -142,7 +142,7 @@ class Column(FixedPolicy):
         elif self.holds == "probabilities":
             odds = checks.probabilities(self.name, batch.count, width)
             checks.stop()
-            decide_odds(frozen(odds), plan._replace(draw_row=batch.row), out)
+            decide_odds(read_only(odds), plan._replace(draw_row=batch.row), out)
         else:
             values = checks.numbers(self.name)
             remedy = "It must be the logged action's probability; say holds=action if it is an id"
@@ -151,16 +151,16 @@ class Column(FixedPolicy):
             _accept_by_probability(values, plan, out)
 
 
-def _play(action: Ints, batch: Batch, plan: Plan, out: Decisions) -> None:
+def _play(action: Ints, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
     match = (batch.candidates == action[:, None]) & batch.offered
     out.chosen[:] = np.where(match.any(axis=1), match.argmax(axis=1), -1)
     out.probability[:] = action == batch.action
-    out.accepted[:] = plan.hurdle < out.probability
-    if plan.weigh:
+    out.accepted[:] = plan.accept_threshold < out.probability
+    if plan.needs_probabilities:
         out.distribution[:] = match
 
 
-def _accept_by_probability(probability: Floats, plan: Plan, out: Decisions) -> None:
+def _accept_by_probability(probability: Floats, plan: ReplayPlan, out: Decisions) -> None:
     """With no action to draw, a row is accepted when u < c·π(a)/p."""
     out.probability[:] = probability
-    out.accepted[:] = plan.hurdle < probability
+    out.accepted[:] = plan.accept_threshold < probability

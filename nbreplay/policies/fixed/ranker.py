@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import flatten, pad
+from nbreplay.arrays import flatten, pad_rows
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import find_column, refuse_outcome, require_column
@@ -14,7 +14,7 @@ from nbreplay.errors import require
 from nbreplay.policies.fixed.basic import FixedPolicy
 from nbreplay.policies.protocol import Choice, Greedy, Ranker
 from nbreplay.policies.sampling.choices import sample_all
-from nbreplay.policies.sampling.sampler import Decisions, Plan
+from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 
 
 class RankerPolicy(FixedPolicy):
@@ -40,7 +40,7 @@ class RankerPolicy(FixedPolicy):
                 refuse_outcome(log.source, log.layout, self._from_log[name], "a ranker's input")
         self.reads = tuple(self._from_log.values())
 
-    def decide(self, batch: Batch, plan: Plan, out: Decisions) -> None:
+    def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
         rounds = np.repeat(np.arange(len(batch)), batch.count)
         columns = [
             flatten(batch.frame[column])[0].alias(name)
@@ -59,5 +59,5 @@ class RankerPolicy(FixedPolicy):
                     len(values) == frame.height,
                     f"it returned {len(values):,} scores for {frame.height:,} rows. Give one each.",
                 )
-                by_round[field.name] = pad(values, batch.count, width)
+                by_round[field.name] = pad_rows(values, batch.count, width)
         sample_all(replace(choice, **by_round), width, plan, out)  # type: ignore[arg-type]

@@ -6,14 +6,14 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
-from nbreplay.arrays import frozen
-from nbreplay.errors import Breakdown, require
+from nbreplay.arrays import read_only
+from nbreplay.errors import PolicyError, require
 from nbreplay.kernels.algebra import aligned_zeros
-from nbreplay.policies.compiled import CompiledPolicy, Seen, Task
-from nbreplay.policies.linear.disjoint import Separate, replay_separate
+from nbreplay.policies.compiled import CompiledPolicy, KernelArgs, KernelRounds
+from nbreplay.policies.linear.disjoint import DisjointModels, replay_disjoint
 from nbreplay.policies.linear.hybrid import Hybrid, replay_hybrid
-from nbreplay.policies.linear.reward_scale import Rewards
-from nbreplay.policies.linear.ridge import Ridges
+from nbreplay.policies.linear.reward_scale import RewardScale
+from nbreplay.policies.linear.ridge import RidgeBank
 from nbreplay.policies.linear.vectors import CONCAT, ENCODINGS, PRODUCT, vector_width
 from nbreplay.policies.parameters import Memory, Positive, SideRewards
 from nbreplay.policies.protocol import Rounds, Setup, State
@@ -57,7 +57,7 @@ class LinearPolicy(CompiledPolicy):
         self._needs_users = self.model == "per-user"
         self._extra_rewards = ("side_rewards",) * self.side_rewards
         standardise, explore, self._epsilon = self._exploration()
-        lacks = not setup._book.form.has_constant and (
+        lacks = not setup._codebook.features.has_constant and (
             self.encoding == "block" or self.model == "hybrid"
         )
         adds = self._adds_intercept()
@@ -66,13 +66,13 @@ class LinearPolicy(CompiledPolicy):
         self._constant_alone = self.intercept and self.encoding == "arm" and self.model != "hybrid"
         context = 1 if self._constant_alone else setup.context_width + self.intercept
         setup = replace(setup, context_width=context)
-        rewards = Rewards(standardise, float(explore), np.zeros(3))
-        build = self._hybrid if self.model == "hybrid" else self._separate
+        rewards = RewardScale(standardise, float(explore), np.zeros(3))
+        build = self._hybrid if self.model == "hybrid" else self._disjoint
         self._model = build(setup, rewards)
 
     def _resolve(self, setup: Setup) -> None:
         product = vector_width(PRODUCT, setup.context_width, setup.arm_width)
-        too_wide = setup._book.form.has_context and product > WIDEST_AUTOMATIC_PRODUCT
+        too_wide = setup._codebook.features.has_context and product > WIDEST_AUTOMATIC_PRODUCT
         plain = self.encoding == "auto" and not setup.arm_width
         if self.model == "auto" and (self.encoding == "block" or plain):
             self.model = "per-arm"
@@ -81,7 +81,9 @@ class LinearPolicy(CompiledPolicy):
         if self.encoding == "auto" and (self.model == "per-arm" or not setup.arm_width):
             self.encoding = "concat" if self.model == "hybrid" else "block"
         elif self.encoding == "auto":
-            alone = not setup._book.form.has_context or (too_wide and self.model == "hybrid")
+            alone = not setup._codebook.features.has_context or (
+                too_wide and self.model == "hybrid"
+            )
             self.encoding = "arm" if alone else "product"
         block = self.encoding == "block"
         require(self.model != "per-user" or setup.users > 0, _NO_USERS)
@@ -92,21 +94,21 @@ class LinearPolicy(CompiledPolicy):
         with_context = (self.model, self.encoding) == ("hybrid", "concat")
         require(block or with_context or setup.arm_width > 0, _NO_ARM_FEATURES)
 
-    def _separate(self, setup: Setup, rewards: Rewards) -> Separate:
+    def _disjoint(self, setup: Setup, rewards: RewardScale) -> DisjointModels:
         block, per_user = self.encoding == "block", self.model == "per-user"
         encoding = CONCAT if block or self._constant_alone else ENCODINGS[self.encoding]
         # An item's features are constant within its own block, so they are left out there.
-        arm_width = setup.arm_width - block * setup._book.items.shape[1]
+        arm_width = setup.arm_width - block * setup._codebook.items.shape[1]
         width = vector_width(encoding, setup.context_width, arm_width)
         arms = len(setup.actions) if block else 1
         factored = self._kind == GAUSSIAN and not block
         self._loadings = width * factored
         ridges = self._ridges(setup, arms * (setup.users if per_user else 1), width, 2, factored)
         scratch = np.zeros(width), aligned_zeros(ridges.matrix.shape[1]), np.zeros(2)
-        steps, unasked = (arms * per_user, int(block)), frozen(np.zeros(0, np.int64))
-        return Separate(ridges, rewards, encoding, *steps, *scratch, unasked)
+        steps, unasked = (arms * per_user, int(block)), read_only(np.zeros(0, np.int64))
+        return DisjointModels(ridges, rewards, encoding, *steps, *scratch, unasked)
 
-    def _hybrid(self, setup: Setup, rewards: Rewards) -> Hybrid:
+    def _hybrid(self, setup: Setup, rewards: RewardScale) -> Hybrid:
         encoding = ENCODINGS[self.encoding]
         width = vector_width(encoding, setup.context_width, setup.arm_width)
         self._loadings = width * (self._kind == GAUSSIAN)
@@ -117,12 +119,12 @@ class LinearPolicy(CompiledPolicy):
 
     def _ridges(
         self, setup: Setup, owners: int, width: int, targets: int, factored: bool
-    ) -> Ridges:
+    ) -> RidgeBank:
         learners = min(owners, setup._rows * (len(setup.actions) if self.side_rewards else 1))
-        self._require_room(Ridges.bytes_for(owners, learners, width, targets), learners, width)
-        return Ridges.prior(owners, learners, width, targets, self.ridge, factored)
+        self._require_memory(RidgeBank.bytes_for(owners, learners, width, targets), learners, width)
+        return RidgeBank.prior(owners, learners, width, targets, self.ridge, factored)
 
-    def _require_room(self, size: int, learners: int, width: int) -> None:
+    def _require_memory(self, size: int, learners: int, width: int) -> None:
         gigabytes = size / 1e9
         require(
             gigabytes <= self.memory_gb,
@@ -133,26 +135,28 @@ class LinearPolicy(CompiledPolicy):
     def _scores(self, rounds: int, width: int) -> Scores:
         return Scores.empty(self._kind, self._epsilon, rounds, width, self._loadings)
 
-    def _run(self, rounds: Rounds, task: Task, cursor: Cursor) -> None:
+    def _run(self, rounds: Rounds, task: KernelArgs, cursor: Cursor) -> None:
         arms = rounds._arm_lists if self.encoding == "block" else rounds.arm_features
         context = rounds.context[:, : 0 if self._constant_alone else None]
         if self.intercept:
             context = np.column_stack([context, np.ones(len(context))])
-        check_arithmetic(self._replay(Seen.of(rounds, context, arms), task))
+        check_arithmetic(self._replay(KernelRounds.of(rounds, context, arms), task))
 
-    def _replay(self, seen: Seen, task: Task) -> int:
+    def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
         if isinstance(self._model, Hybrid):
             return replay_hybrid(self._model, seen, task)
-        model, plan, wanted = self._model, task.plan, task.plan.weigh or task.out.estimates.size
+        model = self._model
+        plan = task.plan
+        wanted = task.plan.needs_probabilities or task.out.estimates.size
         if self._kind == GREEDY and not wanted and not plan.slot.any():
             model = model._replace(logged=plan.logged)
-        return replay_separate(model, seen, task)
+        return replay_disjoint(model, seen, task)
 
     def _arrays(self, whole: bool) -> State:
         arrays, model = {"rewards": self._model.rewards.moments}, self._model
         if isinstance(model, Hybrid):
             arrays |= model.shared.arrays("shared", whole)
-        per_user = model.user_step if isinstance(model, Separate) else 0
+        per_user = model.user_step if isinstance(model, DisjointModels) else 0
         return arrays | model.ridges.arrays("ridges", whole, per_user or 1)
 
     @property
@@ -181,7 +185,7 @@ class PlainLinear(LinearPolicy):
 
 def check_arithmetic(failed: int) -> None:
     if failed >= 0:
-        raise Breakdown(failed, _ILL_CONDITIONED)
+        raise PolicyError(failed, _ILL_CONDITIONED)
 
 
 _NO_CONSTANT = (

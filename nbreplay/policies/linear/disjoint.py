@@ -5,22 +5,22 @@ from typing import NamedTuple
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.kernels.algebra import two_dots, two_long_dots
-from nbreplay.kernels.jit import entry, inlined
-from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
-from nbreplay.policies.linear.reward_scale import Rewards, center_and_multiplier, record
-from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer, solve_lower, variance
+from nbreplay.kernels.jit import cached_kernel, inlined
+from nbreplay.policies.compiled import KernelArgs, KernelRounds, no_cluster, replay_rows
+from nbreplay.policies.linear.reward_scale import RewardScale, center_and_multiplier, record
+from nbreplay.policies.linear.ridge import RidgeBank, observe, pack_outer, solve_lower, variance
 from nbreplay.policies.linear.vectors import write_vector
 
 
-class Separate(NamedTuple):
+class DisjointModels(NamedTuple):
     """The owner of a model is user·user_step + action·arm_step.
 
     Attributes:
         logged: each row's logged place, if all that is asked is whether it has the best score.
     """
 
-    ridges: Ridges
-    rewards: Rewards
+    ridges: RidgeBank
+    rewards: RewardScale
     encoding: int
     user_step: int
     arm_step: int
@@ -31,18 +31,18 @@ class Separate(NamedTuple):
 
 
 @inlined
-def _owner(m: Separate, seen: Seen, i: int, place: int) -> int:
-    return int(seen.user[i] * m.user_step + seen.candidates[i, place] * m.arm_step)
+def _owner(m: DisjointModels, seen: KernelRounds, i: int, candidate: int) -> int:
+    return int(seen.user[i] * m.user_step + seen.candidates[i, candidate] * m.arm_step)
 
 
 @inlined
-def _model(m: Separate, seen: Seen, i: int, place: int) -> int:
-    return int(m.ridges.models[_owner(m, seen, i, place)])
+def _model(m: DisjointModels, seen: KernelRounds, i: int, candidate: int) -> int:
+    return int(m.ridges.models[_owner(m, seen, i, candidate)])
 
 
 @inlined
 def _two_bonuses(
-    m: Separate, seen: Seen, i: int, b: int, c: int, multiplier: float, spread: Floats
+    m: DisjointModels, seen: KernelRounds, i: int, b: int, c: int, multiplier: float, spread: Floats
 ) -> None:
     one, other = m.ridges.matrix[_model(m, seen, i, b)], m.ridges.matrix[_model(m, seen, i, c)]
     first, second = two_long_dots(one, other, m.outer)
@@ -50,7 +50,9 @@ def _two_bonuses(
 
 
 @inlined
-def _score_one_vector(m: Separate, seen: Seen, i: int, mean: Floats, spread: Floats) -> None:
+def _score_one_vector(
+    m: DisjointModels, seen: KernelRounds, i: int, mean: Floats, spread: Floats
+) -> None:
     """All arms have the context as their vector, so it is packed once, and they go in pairs."""
     center, multiplier = center_and_multiplier(m.rewards)
     x, count, theta = seen.context[i], seen.offered[i], m.ridges.theta
@@ -78,8 +80,8 @@ def _score_one_vector(m: Separate, seen: Seen, i: int, mean: Floats, spread: Flo
 
 
 @inlined
-def score_separate(
-    m: Separate, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats
+def score_disjoint(
+    m: DisjointModels, seen: KernelRounds, i: int, mean: Floats, spread: Floats, loadings: Floats
 ) -> None:
     if not seen.arms.shape[2]:
         _score_one_vector(m, seen, i, mean, spread)
@@ -101,13 +103,15 @@ def score_separate(
 
 
 @inlined
-def update_separate(m: Separate, seen: Seen, i: int, played: int, reward: float) -> bool:
+def update_disjoint(
+    m: DisjointModels, seen: KernelRounds, i: int, played: int, reward: float
+) -> bool:
     record(m.rewards, reward)
     write_vector(m.encoding, seen.context[i], seen.arms[i, played], m.x)
     m.targets[0], m.targets[1] = reward, 1.0
     return observe(m.ridges, _owner(m, seen, i, played), m.x, m.targets)
 
 
-@entry
-def replay_separate(model: Separate, seen: Seen, task: Task) -> int:
-    return replay_rows(score_separate, update_separate, no_cluster, model, seen, task)
+@cached_kernel
+def replay_disjoint(model: DisjointModels, seen: KernelRounds, task: KernelArgs) -> int:
+    return replay_rows(score_disjoint, update_disjoint, no_cluster, model, seen, task)

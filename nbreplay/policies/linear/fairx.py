@@ -8,11 +8,11 @@ import numpy as np
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.kernels.algebra import dot
-from nbreplay.kernels.jit import entry, inlined
+from nbreplay.kernels.jit import cached_kernel, inlined
 from nbreplay.kernels.random import normal_quantile, uniform
-from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
+from nbreplay.policies.compiled import KernelArgs, KernelRounds, no_cluster, replay_rows
 from nbreplay.policies.linear.base import PlainLinear
-from nbreplay.policies.linear.disjoint import Separate, score_separate, update_separate
+from nbreplay.policies.linear.disjoint import DisjointModels, score_disjoint, update_disjoint
 from nbreplay.policies.linear.lints import LinTS
 from nbreplay.policies.parameters import NonNegative
 from nbreplay.policies.protocol import Setup
@@ -27,7 +27,7 @@ class Fair(NamedTuple):
         loadings, normals: [K, D] and [D] scratch space, for weights that arms share.
     """
 
-    posterior: Separate
+    posterior: DisjointModels
     merit: float
     key: int
     draw_row: Ints
@@ -37,9 +37,11 @@ class Fair(NamedTuple):
 
 
 @inlined
-def _score(m: Fair, seen: Seen, i: int, odds: Floats, spread: Floats, loadings: Floats) -> None:
+def _score(
+    m: Fair, seen: KernelRounds, i: int, odds: Floats, spread: Floats, loadings: Floats
+) -> None:
     count, row, shared = seen.offered[i], m.draw_row[i], len(m.normals)
-    score_separate(m.posterior, seen, i, odds, spread, m.loadings)
+    score_disjoint(m.posterior, seen, i, odds, spread, m.loadings)
     for j in range(shared):
         m.normals[j] = normal_quantile(uniform(m.key, row, j))
     best, total = -math.inf, 0.0
@@ -59,12 +61,12 @@ def _score(m: Fair, seen: Seen, i: int, odds: Floats, spread: Floats, loadings: 
 
 
 @inlined
-def _update(m: Fair, seen: Seen, i: int, played: int, reward: float) -> bool:
-    return update_separate(m.posterior, seen, i, played, reward)
+def _update(m: Fair, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
+    return update_disjoint(m.posterior, seen, i, played, reward)
 
 
-@entry
-def _replay(model: Fair, seen: Seen, task: Task) -> int:
+@cached_kernel
+def _replay(model: Fair, seen: KernelRounds, task: KernelArgs) -> int:
     return replay_rows(_score, _update, no_cluster, model, seen, task)
 
 
@@ -98,8 +100,8 @@ class FairXLinTS(PlainLinear, LinTS):
     def _scores(self, rounds: int, width: int) -> Scores:
         return Scores.empty(PROBABILITIES, 0.0, rounds, width, 0)
 
-    def _replay(self, seen: Seen, task: Task) -> int:
-        assert isinstance(self._model, Separate)
+    def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
+        assert isinstance(self._model, DisjointModels)
         scratch = np.zeros((seen.candidates.shape[1], self._loadings)), np.zeros(self._loadings)
         draws = self._key, task.plan.draw_row, self._luck * (not task.plan.exploit)
         return _replay(Fair(self._model, float(self.c), *draws, *scratch), seen, task)

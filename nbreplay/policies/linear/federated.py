@@ -10,13 +10,13 @@ from msgspec import Meta
 from nbreplay.arrays import Floats, Ints
 from nbreplay.errors import require
 from nbreplay.kernels.algebra import two_dots
-from nbreplay.kernels.jit import entry, inlined, kernel
-from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
+from nbreplay.kernels.jit import cached_kernel, inlined, kernel
+from nbreplay.policies.compiled import KernelArgs, KernelRounds, no_cluster, replay_rows
 from nbreplay.policies.linear.base import PlainLinear
-from nbreplay.policies.linear.disjoint import Separate
+from nbreplay.policies.linear.disjoint import DisjointModels
 from nbreplay.policies.linear.linucb import LinUCB
-from nbreplay.policies.linear.reward_scale import Rewards, center_and_multiplier, record
-from nbreplay.policies.linear.ridge import Ridges, adopt, observe, pack_outer, variance
+from nbreplay.policies.linear.reward_scale import RewardScale, center_and_multiplier, record
+from nbreplay.policies.linear.ridge import RidgeBank, adopt, observe, pack_outer, variance
 from nbreplay.policies.linear.vectors import write_vector
 from nbreplay.policies.protocol import Setup, State
 
@@ -36,10 +36,10 @@ class Federated(NamedTuple):
         counts: synchronisations, and the regressions' sums that were sent and received.
     """
 
-    total: Separate
-    shared: Ridges
+    total: DisjointModels
+    shared: RidgeBank
     shared_moments: Floats
-    local: Ridges
+    local: RidgeBank
     holders: Ints
     moments: Floats
     growth: Floats
@@ -48,24 +48,26 @@ class Federated(NamedTuple):
 
 
 @inlined
-def _vector(m: Federated, seen: Seen, i: int, place: int) -> None:
+def _vector(m: Federated, seen: KernelRounds, i: int, place: int) -> None:
     write_vector(m.total.encoding, seen.context[i], seen.arms[i, place], m.total.x)
     pack_outer(m.total.x, m.total.outer)
 
 
 @inlined
-def _predict(ridges: Ridges, model: int, own: Separate, center: float) -> tuple[float, float]:
+def _predict(
+    ridges: RidgeBank, model: int, own: DisjointModels, center: float
+) -> tuple[float, float]:
     reward, one = two_dots(ridges.theta[model, 0], ridges.theta[model, 1], own.x, len(own.x))
     return reward + center * (1 - one), variance(ridges, model, own.outer)
 
 
 @inlined
 def _score(
-    m: Federated, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats
+    m: Federated, seen: KernelRounds, i: int, mean: Floats, spread: Floats, loadings: Floats
 ) -> None:
     own, client = m.total, seen.user[i]
     moments = m.moments[client] if m.growth[client, 0] else m.shared_moments
-    rewards = Rewards(own.rewards.standardise, own.rewards.explore, moments)
+    rewards = RewardScale(own.rewards.standardise, own.rewards.explore, moments)
     center, multiplier = center_and_multiplier(rewards)
     for b in range(seen.offered[i]):
         if b == 0 or seen.arms.shape[2]:
@@ -98,7 +100,7 @@ def _synchronise(m: Federated) -> None:
 
 
 @inlined
-def _update(m: Federated, seen: Seen, i: int, played: int, reward: float) -> bool:
+def _update(m: Federated, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
     own, client, arm = m.total, seen.user[i], seen.candidates[i, played] * m.total.arm_step
     owner, growth = client * len(m.shared.models) + arm, m.growth[client]
     for j in range(0 if growth[0] else 3):
@@ -110,7 +112,7 @@ def _update(m: Federated, seen: Seen, i: int, played: int, reward: float) -> boo
     growth[0] += 1
     growth[1] += math.log1p(variance(m.local, m.local.models[owner], own.outer))
     record(own.rewards, reward)
-    record(Rewards(False, 0.0, m.moments[client]), reward)
+    record(RewardScale(False, 0.0, m.moments[client]), reward)
     own.targets[0], own.targets[1] = reward, 1.0
     sound = observe(m.local, owner, own.x, own.targets) & observe(
         own.ridges, arm, own.x, own.targets
@@ -120,8 +122,8 @@ def _update(m: Federated, seen: Seen, i: int, played: int, reward: float) -> boo
     return sound
 
 
-@entry
-def _replay(model: Federated, seen: Seen, task: Task) -> int:
+@cached_kernel
+def _replay(model: Federated, seen: KernelRounds, task: KernelArgs) -> int:
     return replay_rows(_score, _update, no_cluster, model, seen, task)
 
 
@@ -152,7 +154,7 @@ class FederatedLinUCB(PlainLinear, LinUCB):
         require(setup.users > 0, "it needs clients. Name their column with ,client=COLUMN.")
         super().start(setup)
         total = self._model
-        assert isinstance(total, Separate)
+        assert isinstance(total, DisjointModels)
         self._needs_users, self.threshold = True, min(float(self.threshold), _NEVER)
         arms, width, clients = len(total.ridges.models), len(total.x), setup.users
         shared, local = (self._ridges(setup, n, width, 2, False) for n in (arms, clients * arms))
@@ -166,7 +168,7 @@ class FederatedLinUCB(PlainLinear, LinUCB):
             ),
         )
 
-    def _replay(self, seen: Seen, task: Task) -> int:
+    def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
         return _replay(self._federated, seen, task)
 
     def _arrays(self, whole: bool) -> State:
@@ -185,9 +187,7 @@ class FederatedLinUCB(PlainLinear, LinUCB):
 
     def _figures(self) -> dict[str, float]:
         """A regression's sums are A's triangle and b, and Σx where rewards are standardised."""
-        (rounds, sent, received), width = (
-            self._federated.counts.tolist(),
-            len(self._federated.total.x),
-        )
+        (rounds, sent, received) = self._federated.counts.tolist()
+        width = len(self._federated.total.x)
         numbers = width * (width + 3) // 2 + (width + 3) * (self.alpha is None)
         return {"synchronisations": rounds, "bytes": 8 * numbers * (sent + received)}

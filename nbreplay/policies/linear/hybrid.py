@@ -10,19 +10,19 @@ from typing import NamedTuple
 
 from nbreplay.arrays import Floats
 from nbreplay.kernels.algebra import dot
-from nbreplay.kernels.jit import entry, inlined, kernel
-from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
-from nbreplay.policies.linear.reward_scale import Rewards, center_and_multiplier, record
-from nbreplay.policies.linear.ridge import Ridges, observe, pack_outer, solve_lower, variance
+from nbreplay.kernels.jit import cached_kernel, inlined, kernel
+from nbreplay.policies.compiled import KernelArgs, KernelRounds, no_cluster, replay_rows
+from nbreplay.policies.linear.reward_scale import RewardScale, center_and_multiplier, record
+from nbreplay.policies.linear.ridge import RidgeBank, observe, pack_outer, solve_lower, variance
 from nbreplay.policies.linear.vectors import write_vector
 
 
 class Hybrid(NamedTuple):
     """`shared` is always factored. `targets` and `left` are [r, 1, s] and what an arm leaves."""
 
-    ridges: Ridges
-    shared: Ridges
-    rewards: Rewards
+    ridges: RidgeBank
+    shared: RidgeBank
+    rewards: RewardScale
     encoding: int
     outer: Floats
     targets: Floats
@@ -36,7 +36,9 @@ def _leave(theta: Floats, context: Floats, targets: Floats, left: Floats) -> Non
 
 
 @inlined
-def _score(m: Hybrid, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
+def _score(
+    m: Hybrid, seen: KernelRounds, i: int, mean: Floats, spread: Floats, loadings: Floats
+) -> None:
     center, multiplier = center_and_multiplier(m.rewards)
     u, width, common = m.left[2:], len(m.left) - 2, m.shared.models[0]
     beta = m.shared.theta[common]
@@ -56,7 +58,7 @@ def _score(m: Hybrid, seen: Seen, i: int, mean: Floats, spread: Floats, loadings
 
 
 @inlined
-def _update(m: Hybrid, seen: Seen, i: int, played: int, reward: float) -> bool:
+def _update(m: Hybrid, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
     record(m.rewards, reward)
     action, context = seen.candidates[i, played], seen.context[i]
     m.targets[0], m.targets[1] = reward, 1.0
@@ -71,6 +73,6 @@ def _update(m: Hybrid, seen: Seen, i: int, played: int, reward: float) -> bool:
     )
 
 
-@entry
-def replay_hybrid(model: Hybrid, seen: Seen, task: Task) -> int:
+@cached_kernel
+def replay_hybrid(model: Hybrid, seen: KernelRounds, task: KernelArgs) -> int:
     return replay_rows(_score, _update, no_cluster, model, seen, task)

@@ -10,11 +10,11 @@ from msgspec import Meta
 from nbreplay.arrays import Floats, Ints
 from nbreplay.errors import require
 from nbreplay.kernels.algebra import dot
-from nbreplay.kernels.jit import entry, inlined, kernel
+from nbreplay.kernels.jit import cached_kernel, inlined, kernel
 from nbreplay.kernels.random import normal_quantile, uniform
-from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
+from nbreplay.policies.compiled import KernelArgs, KernelRounds, no_cluster, replay_rows
 from nbreplay.policies.linear.base import PlainLinear
-from nbreplay.policies.linear.disjoint import Separate
+from nbreplay.policies.linear.disjoint import DisjointModels
 from nbreplay.policies.linear.ridge import pack_outer, refresh, variance
 from nbreplay.policies.linear.tree_noise import gaussian_deviation, noise_bounds, tree_depth
 from nbreplay.policies.linear.vectors import write_vector
@@ -36,7 +36,7 @@ class Private(NamedTuple):
             noise of its node and of those of the higher bits. The last level stays 0.
     """
 
-    released: Separate
+    released: DisjointModels
     exact: Floats
     noise: Floats
     counts: Ints
@@ -48,7 +48,7 @@ class Private(NamedTuple):
 
 
 @inlined
-def _clipped_vector(m: Private, seen: Seen, i: int, place: int) -> bool:
+def _clipped_vector(m: Private, seen: KernelRounds, i: int, place: int) -> bool:
     x = m.released.x
     write_vector(m.released.encoding, seen.context[i], seen.arms[i, place], x)
     length = math.sqrt(dot(x, x, len(x)))
@@ -58,7 +58,9 @@ def _clipped_vector(m: Private, seen: Seen, i: int, place: int) -> bool:
 
 
 @inlined
-def _score(m: Private, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
+def _score(
+    m: Private, seen: KernelRounds, i: int, mean: Floats, spread: Floats, loadings: Floats
+) -> None:
     own = m.released
     for b in range(seen.offered[i]):
         if b == 0 or seen.arms.shape[2]:
@@ -99,7 +101,7 @@ def _release(m: Private) -> bool:
 
 
 @inlined
-def _update(m: Private, seen: Seen, i: int, played: int, reward: float) -> bool:
+def _update(m: Private, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
     if m.counts[_ROUNDS] == m.horizon:
         m.counts[_PAST_HORIZON] += 1
         return True
@@ -116,8 +118,8 @@ def _update(m: Private, seen: Seen, i: int, played: int, reward: float) -> bool:
     return _release(m)
 
 
-@entry
-def _replay(model: Private, seen: Seen, task: Task) -> int:
+@cached_kernel
+def _replay(model: Private, seen: KernelRounds, task: KernelArgs) -> int:
     return replay_rows(_score, _update, no_cluster, model, seen, task)
 
 
@@ -158,11 +160,11 @@ class PrivateLinUCB(PlainLinear):
         )
         super().start(setup)
         own = self._model
-        assert isinstance(own, Separate)
+        assert isinstance(own, DisjointModels)
         self._fixed_actions = "a private tree per action" if own.arm_step else None
         depth, width, count = tree_depth(self.horizon), len(own.x), len(own.ridges.models)
         size = width * (width + 3) // 2
-        self._require_room(8 * (depth + 6) * count * size, count, width)
+        self._require_memory(8 * (depth + 6) * count * size, count, width)
         sensitivity = math.sqrt(2 * depth) * (self.feature_bound**2 + self.reward_bound**2)
         deviation = gaussian_deviation(sensitivity, self.epsilon, self.delta)
         in_a, in_b = noise_bounds(deviation, depth, width, self.horizon * count)
@@ -185,7 +187,7 @@ class PrivateLinUCB(PlainLinear):
             horizon=self.horizon,
         )
 
-    def _replay(self, seen: Seen, task: Task) -> int:
+    def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
         return _replay(self._private, seen, task)
 
     def _arrays(self, whole: bool) -> State:

@@ -11,7 +11,7 @@ from nbreplay.arrays import Floats
 from nbreplay.kernels.jit import inlined
 
 
-class Rewards(NamedTuple):
+class RewardScale(NamedTuple):
     """
     Attributes:
         standardise: whether to centre the rewards, and count `explore` in their standard
@@ -26,7 +26,7 @@ class Rewards(NamedTuple):
 
 
 @inlined
-def record(rewards: Rewards, reward: float) -> None:
+def record(rewards: RewardScale, reward: float) -> None:
     moments = rewards.moments
     moments[0] += 1
     step = reward - moments[1]
@@ -35,14 +35,14 @@ def record(rewards: Rewards, reward: float) -> None:
 
 
 @inlined
-def deviation(rewards: Rewards) -> float:
+def deviation(rewards: RewardScale) -> float:
     """While all rewards are equal so are all estimates, and any positive scale ranks alike."""
     count, mean, squares = rewards.moments[0], rewards.moments[1], rewards.moments[2]
     return math.sqrt(squares / count) if squares > 0 else float(max(abs(mean), 1.0))
 
 
 @inlined
-def center_and_multiplier(rewards: Rewards) -> tuple[float, float]:
+def center_and_multiplier(rewards: RewardScale) -> tuple[float, float]:
     if not rewards.standardise:
         return 0.0, rewards.explore
     return rewards.moments[1], rewards.explore * deviation(rewards)

@@ -12,7 +12,7 @@ import numpy as np
 from nbreplay.arrays import Floats, Ints
 from nbreplay.kernels.algebra import STRIDE, add_scaled, aligned_zeros, dot, two_dots
 from nbreplay.kernels.jit import inlined, kernel
-from nbreplay.kernels.simd import LANES, load, multiply_add, repeated, scaled, store, total
+from nbreplay.kernels.simd import F64_WIDTH, load, multiply_add, repeated, scaled, store, total
 from nbreplay.policies.protocol import State
 
 _REBUILD_EVERY = 1024
@@ -26,7 +26,7 @@ def _packed(width: int) -> int:
     return -(-width * (width + 1) // (2 * STRIDE)) * STRIDE
 
 
-class Ridges(NamedTuple):
+class RidgeBank(NamedTuple):
     """Owners (arms, users or pairs of them) share the prior, model 0, until they first learn.
 
     Attributes:
@@ -50,7 +50,7 @@ class Ridges(NamedTuple):
     @classmethod
     def prior(
         cls, owners: int, learners: int, width: int, targets: int, ridge: float, factored: bool
-    ) -> "Ridges":
+    ) -> "RidgeBank":
         """Room for `learners` models. The system backs a page of zeros only once it is written."""
         size, packed = learners + 1, _packed(width)
         matrix, gram = aligned_zeros(size, packed), np.zeros((size, 0 if factored else packed))
@@ -100,7 +100,7 @@ def _pack(x: Floats, width: int, beside: float, on: float, out: Floats) -> None:
         for i in range(at, width):
             store(out, start, i - at, scaled(x[np.uint64(i)], lanes))
             start += i + 1
-        at += LANES
+        at += F64_WIDTH
     start = 0
     for i in range(width):
         out[np.uint64(start + i)] = on * x[i] * x[i]
@@ -114,19 +114,19 @@ def pack_outer(x: Floats, out: Floats) -> None:
 
 
 @inlined
-def variance(ridges: Ridges, model: int, outer: Floats) -> float:
+def variance(ridges: RidgeBank, model: int, outer: Floats) -> float:
     return dot(ridges.matrix[model], outer, ridges.matrix.shape[1])
 
 
 @inlined
-def predicted_reward(ridges: Ridges, model: int, x: Floats, center: float) -> float:
+def predicted_reward(ridges: RidgeBank, model: int, x: Floats, center: float) -> float:
     reward, one = two_dots(ridges.theta[model, 0], ridges.theta[model, 1], x, len(x))
     return reward + center * (1 - one)
 
 
 @inlined
 def predict(
-    ridges: Ridges, owner: int, x: Floats, outer: Floats, center: float
+    ridges: RidgeBank, owner: int, x: Floats, outer: Floats, center: float
 ) -> tuple[float, float]:
     """The predicted reward, and √(xᵀA⁻¹x)."""
     model = ridges.models[owner]
@@ -135,7 +135,7 @@ def predict(
 
 
 @inlined
-def sparse_variance(ridges: Ridges, model: int, x: Floats, used: Ints) -> float:
+def sparse_variance(ridges: RidgeBank, model: int, x: Floats, used: Ints) -> float:
     """xᵀA⁻¹x for a long x with many zeros, whose rows are skipped. `used` is scratch space."""
     matrix, count, diagonal, below = ridges.matrix[model], 0, 0.0, repeated(0.0)
     for i in range(len(x)):
@@ -146,7 +146,7 @@ def sparse_variance(ridges: Ridges, model: int, x: Floats, used: Ints) -> float:
         start, value, sums, at = i * (i + 1) >> 1, x[np.uint64(i)], repeated(0.0), 0
         while at < i:
             sums = multiply_add(load(matrix, start + at, i - at), load(x, at, i - at), sums)
-            at += LANES
+            at += F64_WIDTH
         below = multiply_add(repeated(value), sums, below)
         diagonal += value * value * matrix[np.uint64(start + i)]
     return float(diagonal + 2 * total(below))
@@ -181,14 +181,14 @@ def _add_outer(matrix: Floats, times: float, x: Floats, width: int, work: Floats
 def _multiply(matrix: Floats, x: Floats, out: Floats) -> None:
     """out = Mx for a symmetric M: the triangle's columns below the diagonal, and then its rows."""
     width, start = len(x), 0
-    for at in range(0, width, LANES):
+    for at in range(0, width, F64_WIDTH):
         sums = repeated(0.0)
         for i in range(at, width):
             sums = multiply_add(repeated(x[i]), load(matrix, i * (i + 1) // 2 + at, i - at), sums)
         store(out, at, width - at, sums)
     for i in range(width):
         sums = repeated(0.0)
-        for at in range(0, i + 1, LANES):
+        for at in range(0, i + 1, F64_WIDTH):
             sums = multiply_add(load(matrix, start + at, i + 1 - at), load(x, at, i + 1 - at), sums)
         out[i] += total(sums)
         start += i + 1
@@ -232,7 +232,7 @@ def _rebuild(gram: Floats, width: int, inverse: Floats, factor: Floats, column: 
 
 
 @inlined
-def _copy(ridges: Ridges, model: int, other: Ridges, source: int) -> None:
+def _copy(ridges: RidgeBank, model: int, other: RidgeBank, source: int) -> None:
     for j in range(ridges.matrix.shape[1]):
         ridges.matrix[model, j] = other.matrix[source, j]
     for j in range(ridges.gram.shape[1]):
@@ -244,13 +244,13 @@ def _copy(ridges: Ridges, model: int, other: Ridges, source: int) -> None:
 
 
 @kernel
-def reset(ridges: Ridges, model: int) -> None:
+def reset(ridges: RidgeBank, model: int) -> None:
     """Make a model the prior."""
     _copy(ridges, model, ridges, 0)
 
 
 @inlined
-def _own_model(ridges: Ridges, owner: int) -> int:
+def _own_model(ridges: RidgeBank, owner: int) -> int:
     if ridges.models[owner] == 0:
         ridges.updates[0] += 1
         ridges.models[owner] = ridges.updates[0]
@@ -259,7 +259,7 @@ def _own_model(ridges: Ridges, owner: int) -> int:
 
 
 @kernel
-def adopt(ridges: Ridges, owner: int, other: Ridges, model: int) -> None:
+def adopt(ridges: RidgeBank, owner: int, other: RidgeBank, model: int) -> None:
     """Make an owner's model a copy of one in another pool."""
     own = _own_model(ridges, owner)
     _copy(ridges, own, other, model)
@@ -267,7 +267,7 @@ def adopt(ridges: Ridges, owner: int, other: Ridges, model: int) -> None:
 
 
 @kernel
-def absorb(ridges: Ridges, owner: int, other: Ridges, model: int, times: float) -> None:
+def absorb(ridges: RidgeBank, owner: int, other: RidgeBank, model: int, times: float) -> None:
     """Add a multiple of another pool's observations to an owner's. `refresh` must follow."""
     own = _own_model(ridges, owner)
     for j in range(ridges.gram.shape[1]):
@@ -277,7 +277,7 @@ def absorb(ridges: Ridges, owner: int, other: Ridges, model: int, times: float) 
 
 
 @kernel
-def refresh(ridges: Ridges, model: int) -> bool:
+def refresh(ridges: RidgeBank, model: int) -> bool:
     """Work out A⁻¹ and θ from A and the sums. False if the arithmetic broke down."""
     factor, width = ridges.work[0], ridges.sums.shape[2]
     if not _rebuild(ridges.gram[model], width, ridges.matrix[model], factor, ridges.work[1]):
@@ -288,7 +288,7 @@ def refresh(ridges: Ridges, model: int) -> bool:
 
 
 @kernel
-def observe(ridges: Ridges, owner: int, x: Floats, targets: Floats) -> bool:
+def observe(ridges: RidgeBank, owner: int, x: Floats, targets: Floats) -> bool:
     """Add one observation to an owner's model. False if the arithmetic broke down."""
     model, width = _own_model(ridges, owner), len(x)
     matrix, sums, theta = ridges.matrix[model], ridges.sums[model], ridges.theta[model]

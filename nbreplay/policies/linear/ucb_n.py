@@ -7,10 +7,16 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from nbreplay.arrays import Floats, Ints
-from nbreplay.kernels.jit import entry, inlined
-from nbreplay.policies.compiled import CompiledPolicy, Seen, Task, no_cluster, replay_rows
+from nbreplay.kernels.jit import cached_kernel, inlined
+from nbreplay.policies.compiled import (
+    CompiledPolicy,
+    KernelArgs,
+    KernelRounds,
+    no_cluster,
+    replay_rows,
+)
 from nbreplay.policies.linear.base import check_arithmetic
-from nbreplay.policies.linear.reward_scale import Rewards, center_and_multiplier, record
+from nbreplay.policies.linear.reward_scale import RewardScale, center_and_multiplier, record
 from nbreplay.policies.parameters import NonNegative, SideRewards
 from nbreplay.policies.protocol import Rounds, Setup, State
 from nbreplay.policies.sampling.sampler import GREEDY, Cursor, Scores
@@ -22,7 +28,7 @@ _ALPHA = 1.0
 class _Means(NamedTuple):
     """`clock` holds t, and one more than the row that last advanced it."""
 
-    rewards: Rewards
+    rewards: RewardScale
     times: Floats
     sums: Floats
     clock: Ints
@@ -51,15 +57,15 @@ class UCBN(CompiledPolicy):
     def start(self, setup: Setup) -> None:
         self._extra_rewards = ("side_rewards",) * self.side_rewards
         alpha = _ALPHA if self.alpha is None else self.alpha
-        rewards = Rewards(self.alpha is None, float(alpha), np.zeros(3))
+        rewards = RewardScale(self.alpha is None, float(alpha), np.zeros(3))
         times, sums = np.zeros((2, len(setup.actions)))
         self._model = _Means(rewards, times, sums, np.zeros(2, dtype=np.int64))
 
     def _scores(self, rounds: int, width: int) -> Scores:
         return Scores.empty(GREEDY, 0.0, rounds, width, 0)
 
-    def _run(self, rounds: Rounds, task: Task, cursor: Cursor) -> None:
-        seen = Seen.of(rounds, rounds.context, rounds._arm_lists)
+    def _run(self, rounds: Rounds, task: KernelArgs, cursor: Cursor) -> None:
+        seen = KernelRounds.of(rounds, rounds.context, rounds._arm_lists)
         check_arithmetic(_replay(self._model, seen, task))
 
     @property
@@ -73,7 +79,9 @@ class UCBN(CompiledPolicy):
 
 
 @inlined
-def _score(m: _Means, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
+def _score(
+    m: _Means, seen: KernelRounds, i: int, mean: Floats, spread: Floats, loadings: Floats
+) -> None:
     alpha, reach = center_and_multiplier(m.rewards)[1], 2 * math.log(max(m.clock[0], 1))
     average = m.rewards.moments[1]
     best = average + 0.0
@@ -89,7 +97,7 @@ def _score(m: _Means, seen: Seen, i: int, mean: Floats, spread: Floats, loadings
 
 
 @inlined
-def _update(m: _Means, seen: Seen, i: int, played: int, reward: float) -> bool:
+def _update(m: _Means, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
     record(m.rewards, reward)
     m.clock[0] += m.clock[1] != seen.row[i] + 1
     m.clock[1] = seen.row[i] + 1
@@ -98,6 +106,6 @@ def _update(m: _Means, seen: Seen, i: int, played: int, reward: float) -> bool:
     return True
 
 
-@entry
-def _replay(model: _Means, seen: Seen, task: Task) -> int:
+@cached_kernel
+def _replay(model: _Means, seen: KernelRounds, task: KernelArgs) -> int:
     return replay_rows(_score, _update, no_cluster, model, seen, task)

@@ -15,7 +15,7 @@ from nbreplay.policies.neural.base import Width
 from nbreplay.policies.neural.networks.base import Inputs
 from nbreplay.policies.neural.networks.device import add_rows, tensor
 from nbreplay.policies.neural.networks.lazy_torch import torch
-from nbreplay.policies.neural.networks.mlp import Network, as_inputs
+from nbreplay.policies.neural.networks.mlp import ReluNetwork, as_inputs
 from nbreplay.policies.neural.neuralucb import NeuralUCB
 from nbreplay.policies.parameters import Positive
 from nbreplay.policies.protocol import Rounds, Setup
@@ -51,7 +51,7 @@ class AGGUCB(NeuralUCB):
 
     def _find_groups(self, setup: Setup) -> Ints:
         """Numbered as they first appear, so that new items' groups come last."""
-        table = setup._book.item_table
+        table = setup._codebook.item_table
         names = [] if table is None else [c for c, t in table.schema.items() if can_be_id(t)][1:]
         column = find_column(self.groups or "group", names)
         require(
@@ -66,7 +66,7 @@ class AGGUCB(NeuralUCB):
         return Vocabulary(values.unique(maintain_order=True)).index(values)
 
     def _build(self, setup: Setup) -> None:
-        group, kept = self._find_groups(setup), self._experience
+        group, kept = self._find_groups(setup), self._buffer
         self._group, count = tensor(group), int(group.max()) + 1
         require(
             count <= _MOST_GROUPS,
@@ -87,8 +87,8 @@ class AGGUCB(NeuralUCB):
                 :, self._input.inputs - self._input.one_hot :
             ] = 0
 
-    def _layout(self, actions: int, context: int, arms: int) -> Network:
-        return Network(0, 1, len(self._graph) * self._input.inputs, 0, self.width, self.layers)
+    def _layout(self, actions: int, context: int, arms: int) -> ReluNetwork:
+        return ReluNetwork(0, 1, len(self._graph) * self._input.inputs, 0, self.width, self.layers)
 
     def _lifted(self, inputs: Inputs) -> Inputs:
         rows = self._graph[self._group[inputs.indices()]]
@@ -103,8 +103,8 @@ class AGGUCB(NeuralUCB):
 
     def _update(self, newest: int, steps: int) -> None:
         self._widen_z(newest)
-        for places in self._experience.newest(newest):
-            inputs = self._experience.inputs(places)
+        for places in self._buffer.newest(newest):
+            inputs = self._buffer.inputs(places)
             waves = (self._input.vectors(inputs)[:, 0] @ self._waves + self._phases).cos()
             group = self._group[inputs.indices()[:, 0]]
             add_rows(self._sums, group, waves * math.sqrt(2 / _FOURIER))

@@ -12,13 +12,13 @@ from msgspec import Meta
 
 from nbreplay.arrays import Array, Floats, Ints
 from nbreplay.errors import require
-from nbreplay.policies.neural.networks.base import Inputs, Net
-from nbreplay.policies.neural.networks.covariance import Confidence, Diagonal, Full
+from nbreplay.policies.neural.networks.base import Inputs, NetworkBase
+from nbreplay.policies.neural.networks.covariance import Covariance, Diagonal, Full
 from nbreplay.policies.neural.networks.device import array, floats, working
-from nbreplay.policies.neural.networks.mlp import Network
-from nbreplay.policies.neural.networks.one_layer import Shallow
+from nbreplay.policies.neural.networks.mlp import ReluNetwork
+from nbreplay.policies.neural.networks.one_layer import OneLayerNetwork
 from nbreplay.policies.neural.networks.trainer import Trainer
-from nbreplay.policies.neural.replay_buffer import Experience
+from nbreplay.policies.neural.replay_buffer import ReplayBuffer
 from nbreplay.policies.parameters import Count, Memory, Positive, SideRewards
 from nbreplay.policies.protocol import Choice, Feedback, Rounds, Setup, State
 from nbreplay.policies.state import restore
@@ -41,7 +41,7 @@ Width = Annotated[int, Meta(ge=2, le=8192, multiple_of=2), "Units per hidden lay
 
 
 @dataclass(kw_only=True)
-class Scheduled(ABC):
+class ScheduledPolicy(ABC):
     """A policy that keeps its recent rewards, and trains on them now and then."""
 
     width: Width = 100
@@ -81,7 +81,7 @@ class Scheduled(ABC):
         self._kept: dict[str, Any] = {}
         with self._working():
             sizes = self.history, self.update_every or 1
-            self._experience = Experience(setup, *sizes, self._note_widths(setup))
+            self._buffer = ReplayBuffer(setup, *sizes, self._note_widths(setup))
             self._build(setup)
 
     def _keep(self, name: str, part: Any) -> Any:
@@ -102,15 +102,15 @@ class Scheduled(ABC):
     def _patience(self) -> int:
         """How many more rewards it takes before its choices can change."""
         last = int(self._updated_at)
-        return last + self._wait(last) - self._experience.total
+        return last + self._wait(last) - self._buffer.total
 
     def _wait(self, last: int) -> int:
-        longest = min(_LONGEST_WAIT, self._experience.capacity)
+        longest = min(_LONGEST_WAIT, self._buffer.capacity)
         return self.update_every or max(min(last // _GROWTH, longest), 1)
 
     def _owed(self, last: int) -> int:
         """The wait that the update after so many rewards makes up for, as far as it keeps them."""
-        return 0 if self.update_every else self._wait(min(last, self._experience.capacity))
+        return 0 if self.update_every else self._wait(min(last, self._buffer.capacity))
 
     def _grown(self, usual: int, last: int) -> int:
         return usual + usual * min(self._owed(last), _DOUBLING_WAIT) // _DOUBLING_WAIT
@@ -121,7 +121,7 @@ class Scheduled(ABC):
     def _fastest_rate(self) -> float:
         """Adam moves every weight by about the rate, so a larger network can take less; and few
         steps leave no time to settle."""
-        inputs = self._experience.context_width + self._experience.arm_width
+        inputs = self._buffer.context_width + self._buffer.arm_width
         room = min(20 / inputs, 1) * min(100 / self.width, 1)
         return _FASTEST * math.sqrt(room) * min(self.steps / 10, 1)
 
@@ -136,7 +136,7 @@ class Scheduled(ABC):
         done, notes = 0, self._notes(feedback)
         while done < len(feedback):
             records = slice(done, done + self._patience())
-            self._experience.add(feedback, records, **notes)
+            self._buffer.add(feedback, records, **notes)
             done = records.stop
             self._update_if_due()
 
@@ -144,12 +144,12 @@ class Scheduled(ABC):
         if self._patience() <= 0:
             last = int(self._updated_at)
             with self._working():
-                self._update(self._experience.total - last, self._steps(last))
-            self._updated_at[...] = self._experience.total
+                self._update(self._buffer.total - last, self._steps(last))
+            self._updated_at[...] = self._buffer.total
 
     def _minibatches(self, steps: int) -> Iterator[tuple[Ints, tuple[int, float]]]:
         """Each step's records, and a trainer's `records` and `rate`. None until rewards vary."""
-        kept, last = self._experience, int(self._updated_at)
+        kept, last = self._buffer, int(self._updated_at)
         if kept.rescale():
             rate = self.learning_rate * min(1.0, math.sqrt(_STEADY_AFTER / kept.total))
             hurried = rate * self._owed(last) / _REWARDS_PER_PACE
@@ -162,27 +162,25 @@ class Scheduled(ABC):
 
     def _in_units(self, stated: float | None, deviations: float) -> float:
         """A parameter in the rewards' units, which unset counts their standard deviations."""
-        return deviations * self._experience.scale if stated is None else stated
+        return deviations * self._buffer.scale if stated is None else stated
 
-    def _homes(self, whole: bool) -> dict[str, Any]:
-        homes = {"updated_at": self._updated_at} | prefixed(
-            "history.", self._experience.parts(whole)
-        )
+    def _arrays(self, whole: bool) -> dict[str, Any]:
+        arrays = {"updated_at": self._updated_at} | prefixed("history.", self._buffer.parts(whole))
         for name, part in self._kept.items():
-            homes |= prefixed(f"{name}.", part.parts()) if hasattr(part, "parts") else {name: part}
-        return homes
+            arrays |= prefixed(f"{name}.", part.parts()) if hasattr(part, "parts") else {name: part}
+        return arrays
 
     @property
     def state(self) -> State:
-        return {name: array(values) for name, values in self._homes(whole=False).items()}
+        return {name: array(values) for name, values in self._arrays(whole=False).items()}
 
     @state.setter
     def state(self, state: State) -> None:
-        restore(self._homes(whole=True), state)
+        restore(self._arrays(whole=True), state)
 
 
 @dataclass(kw_only=True)
-class NeuralPolicy(Scheduled):
+class NeuralPolicy(ScheduledPolicy):
     """A policy around a network f that learns the reward."""
 
     encoding: Annotated[
@@ -199,41 +197,41 @@ class NeuralPolicy(Scheduled):
 
     def start(self, setup: Setup) -> None:
         if self.encoding == "auto":
-            few = max(setup._book.form.facets or [len(setup.actions)]) <= _MOST_BLOCKS
+            few = max(setup._codebook.features.facets or [len(setup.actions)]) <= _MOST_BLOCKS
             self.encoding = "block" if few and not setup.arm_width else "concat"
         self._extra_rewards: tuple[str, ...] = ("side_rewards",) * self.side_rewards
         self._fixed_actions = "a network of your own" if self.network else None
         super().start(setup)
 
     def _build(self, setup: Setup) -> None:
-        kept = self._experience
+        kept = self._buffer
         layout = self._layout(len(setup.actions), kept.context_width, kept.arm_width)
         self._blocks, self._f = layout.blocks, self._trainer("f", self._net(layout, setup), setup)
-        arms = max(layout.blocks, setup._book.form.most_candidates)
+        arms = max(layout.blocks, setup._codebook.features.most_candidates)
         self._fit_tile(arms * self._values_per_arm(self._f.net))
 
     def _fastest_rate(self) -> float:
         """Nothing is known of what a user's module can take."""
         return 0.0 if self.network else super()._fastest_rate()
 
-    def _values_per_arm(self, net: Net) -> int:
+    def _values_per_arm(self, net: NetworkBase) -> int:
         return net.size // 16 + 1 if net.explicit else net.width
 
-    def _layout(self, actions: int, context: int, arms: int) -> Network:
+    def _layout(self, actions: int, context: int, arms: int) -> ReluNetwork:
         block = self.encoding == "block"
         one_hot = 0 if block or arms else actions
         shallow = block and actions > 1 and not arms and self.layers == 1
-        kind = Shallow if shallow else Network
+        kind = OneLayerNetwork if shallow else ReluNetwork
         return kind(context, actions if block else 1, arms, one_hot, self.width, self.layers)
 
-    def _net(self, layout: Network, setup: Setup) -> Net:
+    def _net(self, layout: ReluNetwork, setup: Setup) -> NetworkBase:
         if self.network is None:
             return layout
         from nbreplay.policies.neural.networks.user_module import ModuleNet
 
         return ModuleNet(self.network, layout, setup.stream("module"))
 
-    def _trainer(self, name: str, net: Net, setup: Setup) -> Trainer:
+    def _trainer(self, name: str, net: NetworkBase, setup: Setup) -> Trainer:
         require(
             net.size <= _MOST_WEIGHTS,
             f"its network would have {net.size:,} weights, over the limit of {_MOST_WEIGHTS:,}. "
@@ -244,17 +242,17 @@ class NeuralPolicy(Scheduled):
         return self._keep(name, Trainer(net, net.initial(stream), self.ridge))  # type: ignore[no-any-return]
 
     def _shown(self, rounds: Rounds) -> Inputs:
-        return self._experience.shown(rounds, self._blocks)
+        return self._buffer.shown(rounds, self._blocks)
 
     def _played(self, places: Ints) -> Inputs:
-        return self._experience.inputs(places)
+        return self._buffer.inputs(places)
 
     def _predict(self, rounds: Rounds) -> Floats:
-        return self._experience.in_reward_units(self._f.run(self._shown(rounds))[0])
+        return self._buffer.in_reward_units(self._f.run(self._shown(rounds))[0])
 
     def _train(self, steps: int) -> None:
         for places, pace in self._minibatches(steps):
-            self._f.step(self._played(places), self._experience.targets(places), *pace)
+            self._f.step(self._played(places), self._buffer.targets(places), *pace)
 
 
 @dataclass(kw_only=True)
@@ -270,10 +268,10 @@ class GradientPolicy(NeuralPolicy):
         super()._build(setup)
         self._z = self._confidence("z", self._f.net)
 
-    def _values_per_arm(self, net: Net) -> int:
+    def _values_per_arm(self, net: NetworkBase) -> int:
         return net.size // 16 + 1 if self.covariance == "full" else super()._values_per_arm(net)
 
-    def _confidence(self, name: str, net: Net) -> Confidence:
+    def _confidence(self, name: str, net: NetworkBase) -> Covariance:
         if self.covariance == "diagonal":
             return self._keep(name, Diagonal(net, self.ridge))  # type: ignore[no-any-return]
         self._fixed_actions, self._largest = "a full Z", max(self._largest, net.size**2)
@@ -282,9 +280,9 @@ class GradientPolicy(NeuralPolicy):
     def _mean_and_width(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """[n, K] predicted rewards, and √(gᵀZ⁻¹g/m)."""
         output, squares = self._z.outputs_and_squares(self._f.weights, inputs)
-        return self._experience.in_reward_units(output), np.sqrt(floats(squares))
+        return self._buffer.in_reward_units(output), np.sqrt(floats(squares))
 
     def _widen_z(self, newest: int) -> None:
         """Add the newest records' ggᵀ/m, at the current weights."""
-        for places in self._experience.newest(newest):
+        for places in self._buffer.newest(newest):
             self._z.add(self._f.weights, self._played(places))

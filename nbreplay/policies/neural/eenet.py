@@ -10,7 +10,7 @@ from nbreplay.policies.neural.base import NeuralPolicy
 from nbreplay.policies.neural.networks.base import Inputs
 from nbreplay.policies.neural.networks.device import array, floats
 from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
-from nbreplay.policies.neural.networks.mlp import Network, as_inputs
+from nbreplay.policies.neural.networks.mlp import ReluNetwork, as_inputs
 from nbreplay.policies.protocol import Greedy, Rounds, Setup
 
 Projections = Annotated[int, Meta(ge=1, le=4096), "How many numbers a gradient is shrunk to."]
@@ -41,10 +41,10 @@ class EENet(NeuralPolicy):
     def _build(self, setup: Setup) -> None:
         super()._build(setup)
         self._sketch = self._f.net.sketcher(setup.stream("projections"), self.projections)
-        explorer = Network(0, 1, self.projections, 0, self.width, self.layers)
+        explorer = ReluNetwork(0, 1, self.projections, 0, self.width, self.layers)
         self._f2, self._f3 = self._trainer("f2", explorer, setup), None
         if self.decision == "network":
-            self._f3 = self._trainer("f3", Network(1, 1, 2, 0, _DECIDER_WIDTH, 1), setup)
+            self._f3 = self._trainer("f3", ReluNetwork(1, 1, 2, 0, _DECIDER_WIDTH, 1), setup)
 
     def _outputs(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
         """f₁, its shrunk gradient, and f₂."""
@@ -57,12 +57,12 @@ class EENet(NeuralPolicy):
         first, _, second = self._outputs(self._shown(rounds))
         if self._f3:
             second += self._f3.run(as_inputs(torch.stack([first, second], dim=-1)))[0]
-        kept = self._experience
+        kept = self._buffer
         # An untrained f₂ is 0 but for rounding, which must not break the tie.
         return Greedy(kept.in_reward_units(first), self._f2.trained * kept.scale * floats(second))
 
     def _update(self, newest: int, steps: int) -> None:
-        kept = self._experience
+        kept = self._buffer
         kept.rescale()
         for places in kept.newest(newest):
             first, gradient, second = self._outputs(self._played(places))

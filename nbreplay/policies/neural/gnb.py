@@ -11,7 +11,7 @@ from nbreplay.arrays import Ints
 from nbreplay.policies.neural.eenet import Projections
 from nbreplay.policies.neural.networks.device import array, floats, tensor
 from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
-from nbreplay.policies.neural.per_user import Pace, PerUser, Table
+from nbreplay.policies.neural.per_user import Pace, PerUser, UserWeights
 from nbreplay.policies.parameters import Positive
 from nbreplay.policies.protocol import Greedy, Rounds, Setup
 
@@ -31,8 +31,8 @@ class _Pass(NamedTuple):
 class _GraphNet(NamedTuple):
     """Each user's slice of Θ is the first layer of its row. The one output layer is kept apart."""
 
-    slices: Table
-    top: Table
+    slices: UserWeights
+    top: UserWeights
 
     @property
     def output(self) -> Tensor:
@@ -89,10 +89,8 @@ class GNB(PerUser):
     def _build(self, setup: Setup) -> None:
         inputs, shrunk, users = self._layout(setup).inputs, self.projections, setup.users
         self._prepare(setup, 6 * (inputs + shrunk + 2) * self.width)
-        self._f1, self._f2 = (
-            self._table("f1", setup, users, inputs),
-            self._table("f2", setup, users, shrunk),
-        )
+        self._f1 = self._table("f1", setup, users, inputs)
+        self._f2 = self._table("f2", setup, users, shrunk)
         self._exploit, self._explore = (
             _GraphNet(
                 self._table(name, setup, users, size), self._table(f"{name} output", setup, 1, 0)
@@ -131,13 +129,13 @@ class GNB(PerUser):
         return _Pass(first[:, 0], shrunk[:, 0], *rows, estimate, gradient, bonus)
 
     def _choose(self, rounds: Rounds) -> Greedy:
-        found, kept = self._pass(rounds.user, self._shown(rounds)), self._experience
+        found, kept = self._pass(rounds.user, self._shown(rounds)), self._buffer
         if not kept.total:
             return Greedy(0.0)
         return Greedy(kept.in_reward_units(found.estimate), kept.scale * floats(found.bonus))
 
     def _update(self, newest: int, steps: int) -> None:
-        kept, users = self._experience, self._experience.columns["user"]
+        kept, users = self._buffer, self._buffer.columns["user"]
         kept.rescale()
         for places in kept.newest(newest):
             found, targets = self._pass(users[places], self._played(places)), kept.targets(places)
@@ -150,11 +148,9 @@ class GNB(PerUser):
             for name, values in notes.items():
                 kept.columns[name][places] = array(values)
         for places, pace in self._minibatches(steps):
-            who, x, targets = (
-                self._who(users[places])[0],
-                self._played(places)[:, 0],
-                kept.targets(places),
-            )
+            who = self._who(users[places])[0]
+            x = self._played(places)[:, 0]
+            targets = kept.targets(places)
             note = {name: kept.column(name, places) for name in notes}
             self._f1.fit(who[:, 0], x, targets, len(x), pace)
             self._f2.fit(who[:, 0], note["own_gradient"], note["own_left"][:, 0], len(x), pace)

@@ -9,10 +9,10 @@ from nbreplay.arrays import Floats
 from nbreplay.data.side_tables.item_graphs import ItemGraphs, graph_columns, item_graphs
 from nbreplay.errors import require
 from nbreplay.kernels.random import Stream
-from nbreplay.policies.neural.networks.base import Inputs, Net, Weights
+from nbreplay.policies.neural.networks.base import Inputs, NetworkBase, Weights
 from nbreplay.policies.neural.networks.device import tensor
 from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
-from nbreplay.policies.neural.networks.mlp import Network, as_inputs
+from nbreplay.policies.neural.networks.mlp import ReluNetwork, as_inputs
 from nbreplay.policies.neural.neuralucb import GAMMA, NeuralUCB
 from nbreplay.policies.protocol import Greedy, Rounds, Setup
 
@@ -34,7 +34,7 @@ class GNNUCB(NeuralUCB):
     _needs_features = False
 
     def _build(self, setup: Setup) -> None:
-        table = setup._book.item_table
+        table = setup._codebook.item_table
         require(
             table is not None and bool(graph_columns(table.schema)),
             "it needs actions that are graphs. Give --items a Parquet table with their `nodes` "
@@ -42,13 +42,13 @@ class GNNUCB(NeuralUCB):
         )
         assert table is not None
         graphs = item_graphs(table)
-        per_node = Network(1, 1, graphs.sums.shape[2], 0, self.width, self.layers)
+        per_node = ReluNetwork(1, 1, graphs.sums.shape[2], 0, self.width, self.layers)
         self._f = self._trainer("f", GraphNet(self._net(per_node, setup), graphs), setup)
         self._z = self._confidence("z", self._f.net)
         self._tile, self._fixed_actions, self._actions = 256, None, len(setup.actions)
         self._at_once = max(_GRADIENT_VALUES // (self._f.net.size * graphs.sums.shape[1]), 1)
         self._table: tuple[int, Floats] = -1, np.zeros(0)
-        ignores = setup._book.form.has_context or setup.arm_width
+        ignores = setup._codebook.features.has_context or setup.arm_width
         self._remarks = ("It sees only the items' graphs, and no other feature.",) * bool(ignores)
 
     def _choose(self, rounds: Rounds) -> Greedy:
@@ -63,10 +63,10 @@ class GNNUCB(NeuralUCB):
         return Greedy(mean, self._in_units(self.gamma, GAMMA) * width)
 
 
-class GraphNet(Net):
+class GraphNet(NetworkBase):
     """The mean of another network over an action's nodes."""
 
-    def __init__(self, per_node: Net, graphs: ItemGraphs) -> None:
+    def __init__(self, per_node: NetworkBase, graphs: ItemGraphs) -> None:
         self._inner, self.width, self.size = per_node, per_node.width, per_node.size
         self._nodes = torch.nn.functional.normalize(tensor(graphs.sums), dim=-1)
         self._shares = tensor(graphs.present / graphs.present.sum(axis=1, keepdims=True))

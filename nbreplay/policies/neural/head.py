@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from nbreplay.arrays import Floats, Ints
-from nbreplay.kernels.jit import entry, inlined
-from nbreplay.policies.compiled import Seen, Task, no_cluster, replay_rows
-from nbreplay.policies.linear.reward_scale import Rewards, center_and_multiplier, record
-from nbreplay.policies.linear.ridge import Ridges, observe, predicted_reward, sparse_variance
+from nbreplay.kernels.jit import cached_kernel, inlined
+from nbreplay.policies.compiled import KernelArgs, KernelRounds, no_cluster, replay_rows
+from nbreplay.policies.linear.reward_scale import RewardScale, center_and_multiplier, record
+from nbreplay.policies.linear.ridge import RidgeBank, observe, predicted_reward, sparse_variance
 
 
 class Head(NamedTuple):
@@ -19,8 +19,8 @@ class Head(NamedTuple):
         heads: receives θ after each reward, of which there have been `count[0]`.
     """
 
-    ridges: Ridges
-    rewards: Rewards
+    ridges: RidgeBank
+    rewards: RewardScale
     used: Ints
     targets: Floats
     shown: Floats
@@ -32,7 +32,9 @@ class Head(NamedTuple):
 
 
 @inlined
-def _score(m: Head, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: Floats) -> None:
+def _score(
+    m: Head, seen: KernelRounds, i: int, mean: Floats, spread: Floats, loadings: Floats
+) -> None:
     center, multiplier = center_and_multiplier(m.rewards)
     model = m.ridges.models[0]
     for b in range(seen.offered[i]):
@@ -42,7 +44,7 @@ def _score(m: Head, seen: Seen, i: int, mean: Floats, spread: Floats, loadings: 
 
 
 @inlined
-def _update(m: Head, seen: Seen, i: int, played: int, reward: float) -> bool:
+def _update(m: Head, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
     record(m.rewards, reward)
     m.targets[0], m.targets[1] = reward, 1.0
     x = m.waiting[i - m.first_waiting, min(played, m.waiting.shape[1] - 1)]
@@ -54,6 +56,6 @@ def _update(m: Head, seen: Seen, i: int, played: int, reward: float) -> bool:
     return sound
 
 
-@entry
-def replay_head(model: Head, seen: Seen, task: Task) -> int:
+@cached_kernel
+def replay_head(model: Head, seen: KernelRounds, task: KernelArgs) -> int:
     return replay_rows(_score, _update, no_cluster, model, seen, task)

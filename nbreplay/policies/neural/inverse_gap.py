@@ -68,7 +68,7 @@ class InverseGap(NeuralPolicy):
         outputs = self._perturbed(self._f.run(self._shown(rounds))[0])
         losses = np.where(rounds.offered, self._losses(outputs).mean(axis=-1), np.inf)
         best, count = losses.min(axis=1, keepdims=True), rounds._count[:, None]
-        usual = self._usual_gamma * self._range[1] / self._experience.scale
+        usual = self._usual_gamma * self._range[1] / self._buffer.scale
         gamma = (usual if self.gamma is None else self.gamma) * np.sqrt(count * self._updated_at)
         leads = losses == best
         gap = gamma * np.where(rounds.offered, losses - best, 0)
@@ -77,7 +77,7 @@ class InverseGap(NeuralPolicy):
         return Probabilities(others + leads * rest / leads.sum(axis=1, keepdims=True))
 
     def _update(self, newest: int, steps: int) -> None:
-        rewards, f = self._experience.rewards, self._f
+        rewards, f = self._buffer.rewards, self._f
         self._range[:] = rewards.min(), np.ptp(rewards) or 1.0
         for places, pace in self._minibatches(steps):
             outputs, activations = f.run(inputs := self._played(places))

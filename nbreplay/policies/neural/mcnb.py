@@ -66,12 +66,12 @@ class MCNB(PerUser):
         """[n, S] users, and [n, K, S] whether each is in an arm's group."""
         who, counts = self._who(user)
         predicted = self._users.run(who, x[:, None])[0]
-        reach = self._in_units(self.closeness, _CLOSENESS) / self._experience.scale
+        reach = self._in_units(self.closeness, _CLOSENESS) / self._buffer.scale
         return array(who), (((predicted - predicted[:, :1]).abs() <= reach) & counts[..., None]).mT
 
     def _history(self, keys: Ints, who: Ints, group: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """[n, K, sample] vectors, targets and weights: a member, then one of its rewards."""
-        kept, draws = self._experience, self._draws.uniform(keys, 1, self.meta_sample, 2)
+        kept, draws = self._buffer, self._draws.uniform(keys, 1, self.meta_sample, 2)
         members = (group & tensor(self._rounds[who] > 0)[:, None]).cumsum(dim=-1)
         ranks = (tensor(draws[..., 0]) * members[..., -1:]).long()
         places = array(torch.searchsorted(members.contiguous(), ranks, right=True)) % who.shape[1]
@@ -105,12 +105,12 @@ class MCNB(PerUser):
         at_start = (x @ first_at_start).relu_()
         signals = hidden.sign() * output - at_start.sign() * output_at_start
         moved = x.square().sum(-1) * signals.square().sum(-1) + (hidden - at_start).square().sum(-1)
-        estimate = self._experience.in_reward_units(root * (hidden * output).sum(dim=-1))
+        estimate = self._buffer.in_reward_units(root * (hidden * output).sum(dim=-1))
         bonus = self._in_units(self.alpha, _ALPHA) * math.sqrt(root) * floats(moved.sqrt())
-        return Greedy(estimate, bonus) if self._experience.total else Greedy(0.0)
+        return Greedy(estimate, bonus) if self._buffer.total else Greedy(0.0)
 
     def _update(self, newest: int, steps: int) -> None:
-        kept, pieces = self._experience, self._experience.newest(newest)
+        kept, pieces = self._buffer, self._buffer.newest(newest)
         users, record = kept.columns["user"], kept.total - sum(map(len, pieces))
         for offset, user in enumerate(users[np.concatenate(pieces)].tolist()):
             self._recent[user, self._rounds[user] % _RECENT] = record + offset

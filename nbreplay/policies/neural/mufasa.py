@@ -10,11 +10,11 @@ import numpy as np
 from nbreplay.arrays import Array, Floats, Ints
 from nbreplay.errors import require
 from nbreplay.policies.neural.base import GradientPolicy
-from nbreplay.policies.neural.networks.base import Inputs, Net
-from nbreplay.policies.neural.networks.covariance import Confidence
+from nbreplay.policies.neural.networks.base import Inputs, NetworkBase
+from nbreplay.policies.neural.networks.covariance import Covariance
 from nbreplay.policies.neural.networks.device import floats, tensor
 from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
-from nbreplay.policies.neural.networks.mlp import Network, as_inputs
+from nbreplay.policies.neural.networks.mlp import ReluNetwork, as_inputs
 from nbreplay.policies.neural.networks.trainer import Trainer
 from nbreplay.policies.parameters import Count, NonNegative
 from nbreplay.policies.protocol import Feedback, Greedy, Rounds, Setup
@@ -28,8 +28,8 @@ class _Bounded:
     """A network with two Zs: one of its gradients now, and one of those at its start."""
 
     trainer: Trainer
-    now: Confidence
-    at_start: Confidence
+    now: Covariance
+    at_start: Covariance
 
     def output_and_bound(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         output, now = self.now.outputs_and_squares(self.trainer.weights, inputs)
@@ -63,7 +63,7 @@ class MuFasa(GradientPolicy):
     combinations: Annotated[Count, "The most that are scored in a round."] = 1024
 
     def _note_widths(self, setup: Setup) -> Mapping[str, int]:
-        return {"facets": len(setup._book.form.facets) or 1}
+        return {"facets": len(setup._codebook.features.facets) or 1}
 
     def _notes(self, feedback: Feedback) -> dict[str, Array]:
         unseen = np.full((len(feedback), len(self._sizes)), np.nan)
@@ -71,18 +71,18 @@ class MuFasa(GradientPolicy):
 
     def _build(self, setup: Setup) -> None:
         require(not self.side_rewards, "it takes facet rewards, and no side rewards.")
-        form, self._extra_rewards = setup._book.form, ("facet_rewards",)
+        form, self._extra_rewards = setup._codebook.features, ("facet_rewards",)
         self._sizes = sizes = form.facets or (len(setup.actions),)
         self._features = form.own_arm_width // len(sizes) if form.facets else setup.arm_width
 
-        def bounded(name: str, net: Net) -> _Bounded:
+        def bounded(name: str, net: NetworkBase) -> _Bounded:
             bounds = (self._confidence(f"{name}.{when}", net) for when in ("now", "at_start"))
             return _Bounded(self._trainer(name, net, setup), *bounds)
 
-        context = self._experience.context_width
+        context = self._buffer.context_width
         layouts = [self._layout(size, context, self._features) for size in sizes]
         self._facets = [bounded(f"f{k}", self._net(each, setup)) for k, each in enumerate(layouts)]
-        self._shared = Network(1, 1, len(sizes), 0, _SHARED_WIDTH, 1)
+        self._shared = ReluNetwork(1, 1, len(sizes), 0, _SHARED_WIDTH, 1)
         self._top, self._blocks = bounded("shared", self._shared), layouts[0].blocks
         self._beam, self._ties = None, setup.stream("ties")
         if len(sizes) > 1 and math.prod(sizes) > self.combinations:
@@ -110,12 +110,12 @@ class MuFasa(GradientPolicy):
                 rounds, candidates=rounds.candidates[:, some], _arm_lists=rounds._arm_lists[:, some]
             )
             arms = None if self.encoding == "block" else torch.arange(size).expand(len(rounds), -1)
-            offers.append(self._of_facet(facet, self._experience.shown(few), arms))
+            offers.append(self._of_facet(facet, self._buffer.shown(few), arms))
         return offers
 
     def _plays(self, places: Ints) -> list[Inputs]:
         inputs = self._played(places)
-        arms = np.unravel_index(self._experience.columns["actions"][places], self._sizes)
+        arms = np.unravel_index(self._buffer.columns["actions"][places], self._sizes)
         return [self._of_facet(facet, inputs, tensor(each)) for facet, each in enumerate(arms)]
 
     def _searched(self, scores: list[Floats], rounds: Rounds) -> list[Ints]:
@@ -129,7 +129,7 @@ class MuFasa(GradientPolicy):
         return [each[:, at] for each, at in zip(best, grid, strict=True)]
 
     def _choose(self, rounds: Rounds) -> Greedy:
-        kept, gamma = self._experience, self._in_units(self.gamma, _GAMMA)
+        kept, gamma = self._buffer, self._in_units(self.gamma, _GAMMA)
         pairs = [
             f.output_and_bound(x) for f, x in zip(self._facets, self._offers(rounds), strict=True)
         ]
@@ -156,7 +156,7 @@ class MuFasa(GradientPolicy):
         return torch.stack([run[0] for run in runs], dim=-1), [run[1] for run in runs]
 
     def _update(self, newest: int, steps: int) -> None:
-        kept, top = self._experience, self._top.trainer
+        kept, top = self._buffer, self._top.trainer
         for places in kept.newest(newest):
             plays = self._plays(places)
             for facet, inputs in zip(self._facets, plays, strict=True):

@@ -28,7 +28,7 @@ class NeuFastCB(InverseGap):
     _usual_gamma = 2.0
 
     def _mean_loss(self) -> float:
-        return float(np.clip(self._as_loss(self._experience.center), 1e-6, 1 - 1e-6))
+        return float(np.clip(self._as_loss(self._buffer.center), 1e-6, 1 - 1e-6))
 
     def _logits(self, outputs: Tensor) -> Tensor:
         mean = self._mean_loss()
@@ -39,7 +39,7 @@ class NeuFastCB(InverseGap):
         return np.asarray(1 / (1 + np.exp(-logits)))
 
     def _slopes(self, outputs: Tensor, places: Ints) -> Tensor:
-        losses, mean = tensor(self._as_loss(self._experience.rewards[places])), self._mean_loss()
+        losses, mean = tensor(self._as_loss(self._buffer.rewards[places])), self._mean_loss()
         return (self._logits(outputs).sigmoid() - losses[:, None]) / (mean * (1 - mean))
 
     def _share(self, best: Floats, gap: Floats, count: Ints) -> Floats:

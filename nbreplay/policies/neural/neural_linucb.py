@@ -8,10 +8,10 @@ import numpy as np
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.errors import require
-from nbreplay.policies.compiled import CompiledPolicy, Seen, Task
+from nbreplay.policies.compiled import CompiledPolicy, KernelArgs, KernelRounds
 from nbreplay.policies.linear.base import check_arithmetic
-from nbreplay.policies.linear.reward_scale import Rewards
-from nbreplay.policies.linear.ridge import Ridges
+from nbreplay.policies.linear.reward_scale import RewardScale
+from nbreplay.policies.linear.ridge import RidgeBank
 from nbreplay.policies.neural.base import NeuralPolicy
 from nbreplay.policies.neural.head import Head, replay_head
 from nbreplay.policies.neural.networks.device import floats
@@ -56,13 +56,13 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
 
     def _build(self, setup: Setup) -> None:
         super()._build(setup)
-        self._ridges = Ridges.prior(1, 1, self._units, 2, self.ridge, factored=False)
+        self._ridges = RidgeBank.prior(1, 1, self._units, 2, self.ridge, factored=False)
         alpha = _ALPHA if self.alpha is None else self.alpha
-        self._rewards = Rewards(self.alpha is None, alpha, self._keep("rewards", np.zeros(3)))
+        self._rewards = RewardScale(self.alpha is None, alpha, self._keep("rewards", np.zeros(3)))
         self._scratch = np.zeros(self._units, np.int64), np.zeros(2)
 
-    def _homes(self, whole: bool) -> dict[str, Any]:
-        return super()._homes(whole) | self._ridges.arrays("head", whole=True)
+    def _arrays(self, whole: bool) -> dict[str, Any]:
+        return super()._arrays(whole) | self._ridges.arrays("head", whole=True)
 
     def _scores(self, rounds: int, width: int) -> Scores:
         return Scores.empty(GREEDY, 0.0, rounds, width, 0)
@@ -74,7 +74,7 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
         with self._working():
             return floats(self._f.run(self._shown(rounds))[1][-1])
 
-    def _waiting_features(self, rounds: Rounds, rows: Ints, task: Task) -> Floats:
+    def _waiting_features(self, rounds: Rounds, rows: Ints, task: KernelArgs) -> Floats:
         """In pieces of a tile's shape, so that no digit depends on how many rows wait."""
         pieces = []
         for start in range(0, len(rows), self._tile):
@@ -87,8 +87,8 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
             pieces.append(self._features(some))
         return np.concatenate(pieces) if pieces else np.zeros((0, 1, self._units))
 
-    def _run(self, rounds: Rounds, task: Task, cursor: Cursor) -> None:
-        plan, seen = task.plan, Seen.of(rounds, rounds.context, rounds._arm_lists)
+    def _run(self, rounds: Rounds, task: KernelArgs, cursor: Cursor) -> None:
+        plan, seen = task.plan, KernelRounds.of(rounds, rounds.context, rounds._arm_lists)
         while not cursor.finished(plan):
             row, waiting, shown = cursor.row, cursor.waiting, np.zeros((0, 0, 0))
             first = end = row
@@ -112,11 +112,11 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
                 done = slice(waiting, cursor.waiting)
                 rows = waiting + np.flatnonzero(task.out.accepted[done] | plan.taught[done])
                 feedback = task.outcomes.feedback(rounds, plan.logged, rows)
-                self._experience.add(feedback, slice(None), heads=heads)
+                self._buffer.add(feedback, slice(None), heads=heads)
                 self._update_if_due()
 
     def _update(self, newest: int, steps: int) -> None:
-        kept = self._experience
+        kept = self._buffer
         for places, pace in self._minibatches(steps):
             _, activations = self._f.run(inputs := self._played(places))
             heads = kept.column("heads", places) / kept.scale
@@ -127,7 +127,7 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
             self._rebuild()
 
     def _rebuild(self) -> None:
-        kept, units = self._experience, self._units
+        kept, units = self._buffer, self._units
         sums = torch.zeros(units + 2, units, dtype=torch.float64)
         for places in np.array_split(np.arange(len(kept)), -(-len(kept) // 4096)):
             features = self._f.run(self._played(places))[1][-1][:, 0].double()

@@ -23,10 +23,10 @@ class NeuSquareCB(InverseGap):
     _usual_gamma = 4.0
 
     def _losses(self, outputs: Tensor) -> Floats:
-        return self._as_loss(self._experience.in_reward_units(outputs))
+        return self._as_loss(self._buffer.in_reward_units(outputs))
 
     def _slopes(self, outputs: Tensor, places: Ints) -> Tensor:
-        return outputs - self._experience.targets(places)[:, None]
+        return outputs - self._buffer.targets(places)[:, None]
 
     def _share(self, best: Floats, gap: Floats, count: Ints) -> Floats:
         return 1 / (count + gap)

@@ -38,10 +38,10 @@ class NPR(NeuralPolicy):
     def _choose(self, rounds: Rounds) -> Greedy:
         estimate, untried = self._predict(rounds), ~self._tried[rounds.candidates]
         best = np.where(rounds.offered, estimate, -np.inf).max(axis=1, keepdims=True)
-        return Greedy(np.where(untried, best, estimate), untried * self._experience.scale)
+        return Greedy(np.where(untried, best, estimate), untried * self._buffer.scale)
 
     def _update(self, newest: int, steps: int) -> None:
-        kept = self._experience
+        kept = self._buffer
         for places in kept.newest(newest):
             self._tried[kept.columns["actions"][places]] = True
         for places, pace in self._minibatches(steps):

@@ -10,10 +10,10 @@ from msgspec import Meta
 from nbreplay.arrays import Ints
 from nbreplay.errors import require
 from nbreplay.policies.neighbours import require_users, sample_users
-from nbreplay.policies.neural.base import Scheduled, Width
+from nbreplay.policies.neural.base import ScheduledPolicy, Width
 from nbreplay.policies.neural.networks.device import add_rows, tensor
 from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
-from nbreplay.policies.neural.networks.mlp import Network
+from nbreplay.policies.neural.networks.mlp import ReluNetwork
 from nbreplay.policies.neural.networks.trainer import FLOOR, MEMORY, MOMENTUM
 from nbreplay.policies.parameters import Memory, Positive
 from nbreplay.policies.protocol import Rounds, Setup
@@ -22,7 +22,7 @@ Pace = tuple[int, float]
 """How many records a minibatch stands for, and the learning rate."""
 
 
-class Table:
+class UserWeights:
     """A row of weights per user: a first layer [d, m], then an output layer [m].
 
     Adam, and the pull toward the initial weights, touch only the rows that a step uses.
@@ -76,7 +76,7 @@ class Table:
 
 
 @dataclass(kw_only=True)
-class PerUser(Scheduled):
+class PerUser(ScheduledPolicy):
     """An arm's vector x is the context, then its features or else its one-hot id."""
 
     width: Width = 32
@@ -101,17 +101,21 @@ class PerUser(Scheduled):
         self._sample = self._keep("sample", sample)
         self._fixed_actions = None if setup.arm_width else "a one-hot vector"
         # Its rows are costly, and those of a tile are scored again after each update.
-        self._fit_tile(setup._book.form.most_candidates * (self.neighbours + 1) * self.width * 2)
+        self._fit_tile(
+            setup._codebook.features.most_candidates * (self.neighbours + 1) * self.width * 2
+        )
         self._tile = min(self._tile, 32)
 
-    def _layout(self, setup: Setup) -> Network:
+    def _layout(self, setup: Setup) -> ReluNetwork:
         one_hot = 0 if setup.arm_width else len(setup.actions)
-        self._input = Network(setup.context_width + 1, 1, setup.arm_width, one_hot, self.width, 1)
+        self._input = ReluNetwork(
+            setup.context_width + 1, 1, setup.arm_width, one_hot, self.width, 1
+        )
         return self._input
 
-    def _table(self, name: str, setup: Setup, rows: int, inputs: int) -> Table:
-        initial = Network(0, 1, inputs, 0, self.width, 1).initial(setup.stream(name)).flat
-        return self._keep(name, Table(rows, initial, self.width, self.ridge))  # type: ignore[no-any-return]
+    def _table(self, name: str, setup: Setup, rows: int, inputs: int) -> UserWeights:
+        initial = ReluNetwork(0, 1, inputs, 0, self.width, 1).initial(setup.stream(name)).flat
+        return self._keep(name, UserWeights(rows, initial, self.width, self.ridge))  # type: ignore[no-any-return]
 
     def _who(self, user: Ints) -> tuple[Tensor, Tensor]:
         """[n, S] the served user and then the sample, and whether each place counts."""
@@ -120,8 +124,8 @@ class PerUser(Scheduled):
         return tensor(np.maximum(who, 0)), tensor(counts)
 
     def _shown(self, rounds: Rounds) -> Tensor:
-        return self._input.vectors(self._experience.shown(rounds))
+        return self._input.vectors(self._buffer.shown(rounds))
 
     def _played(self, places: Ints) -> Tensor:
         """[n, 1, d]."""
-        return self._input.vectors(self._experience.inputs(places))
+        return self._input.vectors(self._buffer.inputs(places))

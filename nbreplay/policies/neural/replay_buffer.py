@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nbreplay.arrays import Array, Floats, Ints, Singles, frozen
+from nbreplay.arrays import Array, Floats, Ints, Singles, read_only
 from nbreplay.policies.neural.networks.base import Inputs
 from nbreplay.policies.neural.networks.device import floats, tensor
 from nbreplay.policies.neural.networks.kernels import standardise
@@ -15,10 +15,10 @@ from nbreplay.policies.protocol import Feedback, Rounds, Setup, State
 _LARGEST_INPUT = 10.0
 """Standardised inputs are cut here, so that one outlier cannot undo the training."""
 _MOST_VALUES = 1 << 25
-_PIECE = 256
+_CHUNK = 256
 
 
-class Experience:
+class ReplayBuffer:
     """A ring: record t lies at t modulo the capacity.
 
     Args:
@@ -31,7 +31,7 @@ class Experience:
 
     def __init__(self, setup: Setup, most: int, fewest: int, notes: Mapping[str, int]) -> None:
         self.context_width, self.arm_width = setup.context_width + 1, setup.arm_width
-        self._scalings, self._draws = setup._book.scalings(), setup.stream("minibatches")
+        self._scalings, self._draws = setup._codebook.scalings(), setup.stream("minibatches")
         self._shrink = 1 / math.sqrt(1 + sum(scaling.power for scaling in self._scalings))
         width = self.context_width + self.arm_width + sum(notes.values())
         self.capacity = size = max(min(most, _MOST_VALUES // width), fewest)
@@ -65,8 +65,10 @@ class Experience:
     def scale(self) -> float:
         return float(self._moments[1])
 
-    def expected_bytes(self, lessons: float) -> float:
-        return sum(each.nbytes for each in self.columns.values()) * min(lessons / self.capacity, 1)
+    def expected_bytes(self, training_rows: float) -> float:
+        return sum(each.nbytes for each in self.columns.values()) * min(
+            training_rows / self.capacity, 1
+        )
 
     def rescale(self) -> bool:
         """Take the rewards' mean and deviation anew. False while they are all alike."""
@@ -86,7 +88,7 @@ class Experience:
         for values, by, out in zip((context, arms), self._scalings, scaled, strict=True):
             if values.size:
                 rows = values.size // values.shape[-1]
-                given = map(frozen, (values.reshape(rows, -1), by.center, by.scale))
+                given = map(read_only, (values.reshape(rows, -1), by.center, by.scale))
                 standardise(*given, _LARGEST_INPUT, self._shrink, out.reshape(rows, -1))  # type: ignore[call-arg, arg-type]
         return scaled
 
@@ -116,7 +118,7 @@ class Experience:
     def newest(self, count: int) -> list[Ints]:
         """The last records' places, in pieces that are small enough to work on."""
         places = np.arange(self.total - min(count, self.capacity), self.total) % self.capacity
-        return np.array_split(places, -(-len(places) // _PIECE))
+        return np.array_split(places, -(-len(places) // _CHUNK))
 
     def minibatches(self, steps: int, size: int) -> Ints:
         return (self._draws.uniform(self.total, steps, size) * len(self)).astype(np.int64)

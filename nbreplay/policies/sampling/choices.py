@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbreplay.arrays import Floats, Ints
-from nbreplay.errors import Breakdown, InputError, require
+from nbreplay.errors import InputError, PolicyError, require
 from nbreplay.policies.protocol import Choice, Gaussian, Greedy, Probabilities
 from nbreplay.policies.sampling.sampler import (
     GAUSSIAN,
@@ -13,7 +13,7 @@ from nbreplay.policies.sampling.sampler import (
     ROW,
     Cursor,
     Decisions,
-    Plan,
+    ReplayPlan,
     Scores,
     decide_block,
 )
@@ -69,14 +69,14 @@ def _shaped(values: ArrayLike, shape: tuple[int, ...]) -> Floats:
 
 
 def sample(
-    scores: Scores, shift: int, plan: Plan, out: Decisions, records: Ints, cursor: Ints
+    scores: Scores, shift: int, plan: ReplayPlan, out: Decisions, records: Ints, cursor: Ints
 ) -> None:
     """`decide_block`, raising where the scores are invalid."""
     if not decide_block(scores, shift, plan, out, records, cursor):
-        raise Breakdown(int(cursor[ROW]), _FAULTS[scores.kind])
+        raise PolicyError(int(cursor[ROW]), _FAULTS[scores.kind])
 
 
-def sample_all(choice: Choice, width: int, plan: Plan, out: Decisions) -> None:
+def sample_all(choice: Choice, width: int, plan: ReplayPlan, out: Decisions) -> None:
     """Decide a whole batch for a policy that does not learn."""
     rows = len(out.chosen)
     sample(to_scores(choice, rows, width), 0, plan, out, plan.count, Cursor().until(rows))

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbreplay.arrays import Floats, Ints, Mask, frozen
+from nbreplay.arrays import Floats, Ints, Mask, read_only
 from nbreplay.kernels.algebra import dot
-from nbreplay.kernels.jit import entry, inlined, kernel
+from nbreplay.kernels.jit import cached_kernel, inlined, kernel
 from nbreplay.kernels.random import normal_quantile, uniform
-from nbreplay.kernels.simd import LANES, load, scaled, store
+from nbreplay.kernels.simd import F64_WIDTH, load, scaled, store
 from nbreplay.policies.sampling.slots import add_greedy_shares, race_share
 
 GREEDY, GAUSSIAN, PROBABILITIES, CORRELATED = range(4)
@@ -22,27 +22,27 @@ _CORRELATED_DRAWS = 32
 _PICK, _EXPLORE, _OFFSET, _NOISE = (use << 48 for use in range(4))
 
 
-class Plan(NamedTuple):
+class ReplayPlan(NamedTuple):
     """What the replay asks of a policy on a batch. Arrays have an entry per row.
 
     Attributes:
         key: the stream of the actions' draws.
-        weigh: whether the draw and probabilities are wanted, or only which rows are accepted.
-        by_probability: accept when the hurdle is under π(a), whatever action is drawn.
+        needs_probabilities: false where all that is wanted is which rows are accepted.
+        by_probability: accept when the threshold is under π(a), whatever action is drawn.
         exploit: play the greatest estimate, without bonus, noise or ε.
         scored: rows on which the policy chooses.
-        hurdle: u·p/c. A row is accepted when the policy matches it and this is under 1.
+        accept_threshold: u·p/c. A row is accepted when the policy matches it and this is under 1.
         taught: rows that the policy learns from even if they are rejected.
         due: the index of the row after which this row's reward is known.
         draw_row: the row whose draws this row uses: the first of its impression.
     """
 
     key: int
-    weigh: bool
+    needs_probabilities: bool
     by_probability: bool
     exploit: bool
     scored: Mask
-    hurdle: Floats
+    accept_threshold: Floats
     taught: Mask
     due: Ints
     draw_row: Ints
@@ -51,14 +51,14 @@ class Plan(NamedTuple):
     logged: Ints
 
     @classmethod
-    def plain(cls, row: Ints, count: Ints, played: Ints, learn: bool) -> "Plan":
+    def plain(cls, row: Ints, count: Ints, played: Ints, learn: bool) -> "ReplayPlan":
         """It accepts nothing, and either scores every row or learns from every row."""
         n = len(row)
         arrays = (
             *(np.full(n, not learn), np.ones(n), np.full(n, learn), np.arange(n)),
             *(row, np.zeros(n, dtype=np.int64), count, played),
         )
-        return cls(0, False, False, False, *map(frozen, arrays))
+        return cls(0, False, False, False, *map(read_only, arrays))
 
 
 ROW, END, WAITING, AWAITED = range(4)
@@ -94,11 +94,11 @@ class Cursor:
         self.values[END] = end
         return self.values
 
-    def owes(self, plan: Plan) -> bool:
+    def owes(self, plan: ReplayPlan) -> bool:
         """Whether a reward is due before the next row may be decided."""
         return self.waiting < self.row and bool(plan.due[self.waiting] < self.row)
 
-    def finished(self, plan: Plan) -> bool:
+    def finished(self, plan: ReplayPlan) -> bool:
         return self.row == len(plan.due) and not self.owes(plan)
 
 
@@ -138,16 +138,16 @@ class Scores(NamedTuple):
     """A choice in the sampler's form, for m rounds.
 
     Attributes:
-        first: [m, K] estimates, means or probabilities.
-        second: [m, K] bonuses or standard deviations.
+        value: [m, K] estimates, means or probabilities.
+        spread: [m, K] bonuses or standard deviations.
         loadings: [m, K, D].
         work: [3, max(K + 3, D)] scratch space.
     """
 
     kind: int
     epsilon: float
-    first: Floats
-    second: Floats
+    value: Floats
+    spread: Floats
     loadings: Floats
     work: Floats
 
@@ -306,15 +306,15 @@ def _explain(
 
 
 @inlined
-def _accept(plan: Plan, out: Decisions, i: int, share: float, matches: bool) -> None:
-    out.accepted[i] = plan.hurdle[i] < (share if plan.by_probability else 1.0 * matches)
+def _accept(plan: ReplayPlan, out: Decisions, i: int, share: float, matches: bool) -> None:
+    out.accepted[i] = plan.accept_threshold[i] < (share if plan.by_probability else 1.0 * matches)
 
 
 @inlined
-def decide(scores: Scores, at: int, plan: Plan, out: Decisions, i: int) -> bool:
+def decide(scores: Scores, at: int, plan: ReplayPlan, out: Decisions, i: int) -> bool:
     """Decide row i of the batch from row `at` of the scores. False if they are invalid."""
     count, slot, logged, row = plan.count[i], plan.slot[i], plan.logged[i], plan.draw_row[i]
-    first, second, work = scores.first[at], scores.second[at], scores.work
+    first, second, work = scores.value[at], scores.spread[at], scores.work
     ask, shares = (count, slot, logged, plan.key, row), out.distribution[i]
     if out.estimates.shape[1]:
         out.form[i] = CORRELATED if scores.loadings.shape[2] else scores.kind
@@ -330,7 +330,7 @@ def decide(scores: Scores, at: int, plan: Plan, out: Decisions, i: int) -> bool:
             if math.isnan(work[0, b]):
                 return False
         share = 0.0
-        if plan.weigh:
+        if plan.needs_probabilities:
             add_greedy_shares(work[0], count, slot, epsilon, 1.0, shares, work[2])
             share = shares[logged]
         chosen = _draw_greedy(work[0], count, slot, epsilon, plan.key, row)
@@ -339,9 +339,9 @@ def decide(scores: Scores, at: int, plan: Plan, out: Decisions, i: int) -> bool:
     return chosen != INVALID
 
 
-@entry
+@cached_kernel
 def decide_block(
-    scores: Scores, shift: int, plan: Plan, out: Decisions, records: Ints, cursor: Ints
+    scores: Scores, shift: int, plan: ReplayPlan, out: Decisions, records: Ints, cursor: Ints
 ) -> bool:
     """Move a `Cursor` on. Row i has row i + shift of the scores, and shows records[i] rewards.
 
@@ -361,16 +361,17 @@ def decide_block(
         cursor[ROW] += 1
 
 
-@entry
-def decide_odds(odds: Floats, plan: Plan, out: Decisions) -> None:
+@cached_kernel
+def decide_odds(odds: Floats, plan: ReplayPlan, out: Decisions) -> None:
     """Decide a batch from checked probabilities, each row for its own slot and by its own draw."""
     for i in range(len(odds)):
         count, logged, total = plan.count[i], plan.logged[i], 0.0
         for b in range(count):
             total += odds[i, b]
-        point, times = uniform(plan.key, plan.draw_row[i], _PICK) * total, plan.weigh / total
+        point = uniform(plan.key, plan.draw_row[i], _PICK) * total
+        times = plan.needs_probabilities / total
         out.chosen[i] = chosen = _pick(odds[i], count, point)
-        for b in range(0, count * plan.weigh, LANES):
+        for b in range(0, count * plan.needs_probabilities, F64_WIDTH):
             store(out.distribution[i], b, count - b, scaled(times, load(odds[i], b, count - b)))
         out.probability[i] = share = times * odds[i, logged]
         _accept(plan, out, i, share, chosen == logged)

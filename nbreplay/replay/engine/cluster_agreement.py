@@ -8,20 +8,20 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.kernels.hashing import hash_text
 from nbreplay.policies.sampling.sampler import Decisions
-from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.storage.array_file import Arrays
 
 
-class Agreement:
+class ClusterAgreement:
     """Each user counts once, as it was last served. One in no cluster is a cluster of its own."""
 
     key = "Agreement"
     needs_scores = False
 
-    def __init__(self, player: Player, log: Log) -> None:
-        assert player.book is not None
-        self._player, self.reads = player, tuple(log.layout.named(["cluster"]))
-        found, true = np.zeros((2, player.book.user_count), dtype=np.int64)
+    def __init__(self, runner: PolicyRunner, log: Log) -> None:
+        assert runner.codebook is not None
+        self._runner, self.reads = runner, tuple(log.layout.named(["cluster"]))
+        found, true = np.zeros((2, runner.codebook.user_count), dtype=np.int64)
         self.state: Arrays = {
             "served": np.zeros(len(found), np.bool_),
             "found": found,
@@ -29,7 +29,7 @@ class Agreement:
         }
 
     def add(self, batch: Batch, out: Decisions) -> None:
-        user = self._player.view(batch).user
+        user = self._runner.translate(batch).user
         self.state["served"][user] = True
         self.state["found"][user] = np.where(out.cluster < 0, -1 - user, out.cluster)
         for column in self.reads:
@@ -41,7 +41,7 @@ class Agreement:
         figures: dict[str, float] = {"clusters": users["found"].n_unique()}
         if self.reads:
             members = users["found", "user"]
-            if own := getattr(self._player.policy, "_memberships", None):
+            if own := getattr(self._runner.policy, "_memberships", None):
                 members = pl.DataFrame(own(), ["found", "user"], orient="row")
             figures["f1"] = f1(members, users["user", "true"])
             figures["adjusted_rand_index"] = adjusted_rand(users)
@@ -67,5 +67,5 @@ def adjusted_rand(users: pl.DataFrame) -> float:
 
     found, true, every = pairs("found"), pairs("true"), users.height * (users.height - 1) / 2
     chance = found * true / max(every, 1)
-    room = (found + true) / 2 - chance
-    return (pairs("found", "true") - chance) / room if room else 1.0
+    span = (found + true) / 2 - chance
+    return (pairs("found", "true") - chance) / span if span else 1.0

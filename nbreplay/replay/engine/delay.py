@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from nbreplay.arrays import Array, Floats, frozen
+from nbreplay.arrays import Array, Floats, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.policies.protocol import Outcomes, Rounds
-from nbreplay.policies.sampling.sampler import Decisions, Plan
+from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.storage.array_file import Arrays
 
 
-class Queue:
+class DelayQueue:
     """The rows whose rewards are late. They go before the next batch, to teach and not be scored.
 
     Attributes:
@@ -26,8 +26,8 @@ class Queue:
         return len(self.waiting.get("arrives", ()))
 
     def join(
-        self, batch: Batch, rounds: Rounds, outcomes: Outcomes, plan: Plan
-    ) -> tuple[Rounds, Outcomes, Plan]:
+        self, batch: Batch, rounds: Rounds, outcomes: Outcomes, plan: ReplayPlan
+    ) -> tuple[Rounds, Outcomes, ReplayPlan]:
         """A reward that arrives in the middle of an impression counts from its end."""
         both: Arrays = {
             "row": rounds.row,
@@ -39,7 +39,7 @@ class Queue:
             "reward": outcomes.reward,
             "side": outcomes.side,
             "facets": outcomes.facets,
-            "hurdle": plan.hurdle,
+            "hurdle": plan.accept_threshold,
             "draw_row": plan.draw_row,
             "slot": plan.slot,
             "count": plan.count,
@@ -51,18 +51,18 @@ class Queue:
         self._joined, held = both, len(self)
         ends = np.append(batch.last_row - batch.row[0], len(batch))
         plan = plan._replace(
-            hurdle=both["hurdle"],
+            accept_threshold=both["hurdle"],
             draw_row=both["draw_row"],
             slot=both["slot"],
             count=both["count"],
             logged=both["logged"],
-            due=frozen(held + ends[(both["arrives"] - batch.row[0]).clip(0, len(batch))]),
+            due=read_only(held + ends[(both["arrives"] - batch.row[0]).clip(0, len(batch))]),
             scored=_after(np.zeros(held, np.bool_), plan.scored),
             taught=_after(np.ones(held, np.bool_), plan.taught),
         )
         return *_rounds_and_outcomes(both, rounds._items), plan
 
-    def keep(self, plan: Plan, out: Decisions) -> None:
+    def keep(self, plan: ReplayPlan, out: Decisions) -> None:
         late = (plan.due >= len(plan.due)) & (out.accepted | plan.taught)
         self.waiting = {name: values[late] for name, values in self._joined.items()}
         self._joined = {}
@@ -73,11 +73,11 @@ class Queue:
 
 
 def _after(first: Array, then: Array) -> Array:
-    return frozen(np.concatenate([first, then]))
+    return read_only(np.concatenate([first, then]))
 
 
 def _rounds_and_outcomes(stored: Arrays, items: Floats) -> tuple[Rounds, Outcomes]:
-    arrays = {name: frozen(values) for name, values in stored.items()}
+    arrays = {name: read_only(values) for name, values in stored.items()}
     rounds = Rounds(
         row=arrays["row"],
         context=arrays["context"],

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbreplay.arrays import Floats, Ints, constant, frozen
+from nbreplay.arrays import Floats, Ints, constant, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.kernels.random import Stream
-from nbreplay.policies.sampling.sampler import Plan
+from nbreplay.policies.sampling.sampler import ReplayPlan
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Acceptance:
     Attributes:
         constant: c. It is exact when no propensity is smaller.
         learn_from_all: whether rejected rows teach too.
-        weigh: whether every row must be scored, for the weighted estimators.
+        needs_probabilities: whether every row must be scored, for the weighted estimators.
         by_probability: accept when u < c·π(a)/p instead, as non-stationary DR replay does.
         rows_before: where the count of rows goes on from, after a saved policy's.
     """
@@ -29,26 +29,28 @@ class Acceptance:
     constant: float
     largest_weight: float
     learn_from_all: bool = False
-    weigh: bool = True
+    needs_probabilities: bool = True
     by_probability: bool = False
     rows_before: int = 0
 
-    def plan(self, batch: Batch, seed: int) -> Plan:
+    def plan(self, batch: Batch, seed: int) -> ReplayPlan:
         coin = _thinning_coin(batch, seed, "acceptance", self.largest_weight, self.rows_before)
-        hurdle = batch.propensity / self.constant
-        if not self.by_probability and hurdle.min(initial=1) < 1:
-            hurdle = np.maximum(hurdle, 1)
-        hurdle *= coin
-        return Plan(
+        accept_threshold = batch.propensity / self.constant
+        if not self.by_probability and accept_threshold.min(initial=1) < 1:
+            accept_threshold = np.maximum(accept_threshold, 1)
+        accept_threshold *= coin
+        return ReplayPlan(
             key=Stream(seed, "actions").key,
-            weigh=self.weigh,
+            needs_probabilities=self.needs_probabilities,
             by_probability=self.by_probability,
             exploit=False,
-            scored=constant(True, len(batch)) if self.weigh else frozen(hurdle < 1),
-            hurdle=frozen(hurdle),
-            taught=frozen(coin < 1) if self.learn_from_all else constant(False, len(batch)),
-            due=frozen(batch.last_row - batch.row[0]),
-            draw_row=frozen(batch.first_row + self.rows_before),
+            scored=constant(True, len(batch))
+            if self.needs_probabilities
+            else read_only(accept_threshold < 1),
+            accept_threshold=read_only(accept_threshold),
+            taught=read_only(coin < 1) if self.learn_from_all else constant(False, len(batch)),
+            due=read_only(batch.last_row - batch.row[0]),
+            draw_row=read_only(batch.first_row + self.rows_before),
             slot=batch.slot,
             count=batch.count,
             logged=batch.logged,

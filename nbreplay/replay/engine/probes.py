@@ -8,8 +8,8 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.policies.fixed.basic import Logged
 from nbreplay.policies.sampling.sampler import Decisions
-from nbreplay.replay.engine.cluster_agreement import Agreement
-from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.engine.cluster_agreement import ClusterAgreement
+from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.storage.array_file import Arrays
 
 
@@ -31,16 +31,16 @@ class Probe(Protocol):
     def result(self) -> dict[str, float]: ...
 
 
-def probes_for(player: Player, log: Log, exposure: bool) -> list[Probe]:
-    probes: list[Probe] = [Exposure(player, log)] if exposure else []
-    if getattr(player.policy, "_explores_both_ways", False):
-        probes.append(Directions(log))
-    if hasattr(player.policy, "_figures"):
-        probes.append(Figures(player))
-    if hasattr(player.policy, "_fair_shares") and log.layout.get("expected_rewards"):
-        probes.append(Fairness(player, log))
-    if player.has_clusters and player.book and player.book.users and log.users:
-        probes.append(Agreement(player, log))
+def probes_for(runner: PolicyRunner, log: Log, exposure: bool) -> list[Probe]:
+    probes: list[Probe] = [Exposure(runner, log)] if exposure else []
+    if getattr(runner.policy, "_explores_both_ways", False):
+        probes.append(ExplorationProbe(log))
+    if hasattr(runner.policy, "_figures"):
+        probes.append(PolicyDiagnostics(runner))
+    if hasattr(runner.policy, "_fair_shares") and log.layout.get("expected_rewards"):
+        probes.append(Fairness(runner, log))
+    if runner.has_clusters and runner.codebook and runner.codebook.users and log.users:
+        probes.append(ClusterAgreement(runner, log))
     return probes
 
 
@@ -51,8 +51,8 @@ class Exposure:
     reads: tuple[str, ...] = ()
     needs_scores = False
 
-    def __init__(self, player: Player, log: Log) -> None:
-        self._logs = isinstance(player.policy, Logged)
+    def __init__(self, runner: PolicyRunner, log: Log) -> None:
+        self._logs = isinstance(runner.policy, Logged)
         self.state: Arrays = {"shown": np.zeros(len(log.actions))}
 
     def add(self, batch: Batch, out: Decisions) -> None:
@@ -68,15 +68,15 @@ class Exposure:
         return {"gini": float((2 * rank - 1) / len(shown) - 1)}
 
 
-class Figures:
+class PolicyDiagnostics:
     """What a policy counts itself."""
 
     key = "Figures"
     reads: tuple[str, ...] = ()
     needs_scores = False
 
-    def __init__(self, player: Player) -> None:
-        self._policy: Any = player.policy
+    def __init__(self, runner: PolicyRunner) -> None:
+        self._policy: Any = runner.policy
         self.state: Arrays = {}
 
     def add(self, batch: Batch, out: Decisions) -> None:
@@ -92,8 +92,8 @@ class Fairness:
     key = "Fairness"
     needs_scores = True
 
-    def __init__(self, player: Player, log: Log) -> None:
-        self._policy: Any = player.policy
+    def __init__(self, runner: PolicyRunner, log: Log) -> None:
+        self._policy: Any = runner.policy
         self.reads = tuple(log.layout.named(["expected_rewards"]))
         self.state: Arrays = {"regret": np.zeros(1)}
 
@@ -109,7 +109,7 @@ class Fairness:
         return {"fairness_regret": float(self.state["regret"][0])}
 
 
-class Directions:
+class ExplorationProbe:
     """An accepted round explores upward when its true mean exceeds the estimate.
 
     Without ground truth there is only the policy's own opinion: the sign of its bonus.

@@ -6,20 +6,20 @@ import numpy as np
 
 from nbreplay.arrays import Floats, Mask, constant
 from nbreplay.data.batch import Batch
-from nbreplay.estimators.differences import Side
-from nbreplay.estimators.intervals import Spread
+from nbreplay.estimators.differences import PolicyRows
+from nbreplay.estimators.intervals import RunEstimate
 from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.tally import Tally
-from nbreplay.policies.sampling.sampler import Decisions, Plan
+from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.replay.engine.feedback import Acceptance
 from nbreplay.replay.engine.probes import Probe
-from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.storage.array_file import Arrays
 
 
 @dataclass(frozen=True)
-class Step:
+class RunOutput:
     """What one run did on a batch.
 
     Attributes:
@@ -27,12 +27,12 @@ class Step:
     """
 
     decisions: Decisions
-    side: Side
+    side: PolicyRows
     unsupported: Floats
 
 
 @dataclass(frozen=True)
-class Scene:
+class AnnotatedBatch:
     """A batch, with what is worked out once for all policies.
 
     Attributes:
@@ -55,36 +55,36 @@ class Scene:
         weight = out.probability / self.batch.propensity
         return replace(self.logger, weight=weight, accepted=out.accepted, direct=direct)
 
-    def step(self, player: Player, plan: Plan, explained: bool = False) -> Step:
-        out = player.play(self.batch, plan, explained)
+    def step(self, runner: PolicyRunner, plan: ReplayPlan, explained: bool = False) -> RunOutput:
+        out = runner.play(self.batch, plan, explained)
         unsupported = constant(0.0, len(out.chosen))
-        if player.fixed and player.fixed.names_actions:
+        if runner.fixed and runner.fixed.names_actions:
             unsupported = unsupported + (out.chosen < 0)
         if self.missing is not None:
             unsupported = unsupported + np.einsum("nk,nk->n", out.distribution, self.missing)
-        side = Side(self.observe(out), out.distribution if player.knows_all_actions else None)
-        return Step(out, side, unsupported)
+        side = PolicyRows(self.observe(out), out.distribution if runner.knows_all_actions else None)
+        return RunOutput(out, side, unsupported)
 
-    def filter(self, keep: Mask) -> "Scene":
+    def filter(self, keep: Mask) -> "AnnotatedBatch":
         predicted = None if self.predicted is None else self.predicted[keep]
-        return Scene(
+        return AnnotatedBatch(
             self.batch.filter(keep), predicted, None, self.logger.filter(keep), self.gain[keep]
         )
 
 
 @dataclass
-class SideRun:
+class DrReplayRun:
     """Non-stationary DR replay accepts other rows, so it teaches a copy of the policy."""
 
-    player: Player
+    runner: PolicyRunner
     estimator: NonStationaryDR
     accepted: int = 0
 
-    def step(self, scene: Scene, acceptance: Acceptance) -> None:
-        for period in self.estimator.periods(scene.batch.first_row):
-            part = scene.filter(period)
+    def step(self, annotated: AnnotatedBatch, acceptance: Acceptance) -> None:
+        for period in self.estimator.periods(annotated.batch.first_row):
+            part = annotated.filter(period)
             rule = replace(acceptance, constant=self.estimator.constant, by_probability=True)
-            out = self.player.play(part.batch, rule.plan(part.batch, self.player.seed))
+            out = self.runner.play(part.batch, rule.plan(part.batch, self.runner.seed))
             self.accepted += int(out.accepted.sum())
             self.estimator.add(part.observe(out))
 
@@ -97,24 +97,26 @@ class SideRun:
 
 
 @dataclass(frozen=True)
-class Run:
+class PolicyRun:
     """`tally` is its part of the engine's ledger."""
 
-    player: Player
+    runner: PolicyRunner
     tally: Tally
     probes: list[Probe]
-    side_runs: dict[str, SideRun] = field(default_factory=dict)
+    side_runs: dict[str, DrReplayRun] = field(default_factory=dict)
 
-    def step(self, scene: Scene, acceptance: Acceptance, plan: Plan, explained: bool) -> Step:
+    def step(
+        self, annotated: AnnotatedBatch, acceptance: Acceptance, plan: ReplayPlan, explained: bool
+    ) -> RunOutput:
         for side_run in self.side_runs.values():
-            side_run.step(scene, acceptance)
+            side_run.step(annotated, acceptance)
         explained |= any(probe.needs_scores for probe in self.probes)
-        step = scene.step(self.player, plan, explained)
+        step = annotated.step(self.runner, plan, explained)
         for probe in self.probes:
-            probe.add(scene.batch, step.decisions)
+            probe.add(annotated.batch, step.decisions)
         return step
 
-    def result(self, estimator: str) -> Spread | None:
+    def result(self, estimator: str) -> RunEstimate | None:
         if side_run := self.side_runs.get(estimator):
             return side_run.estimator.result(self.tally.weights)
         return self.tally.result(estimator)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from nbreplay.errors import require, require_choice
-from nbreplay.estimators.models.registry import ModelRecipe
-from nbreplay.estimators.registry import Recipe
-from nbreplay.replay.engine.runner import Mode
+from nbreplay.estimators.models.registry import ModelSpec
+from nbreplay.estimators.registry import EstimatorSpec
+from nbreplay.replay.engine.runner import LearningOptions
 
 MAX_REPEATS = 1000
 
@@ -20,8 +20,8 @@ class Settings:
         exposure: whether each policy's diagnostics say how evenly it shows the actions.
     """
 
-    estimators: tuple[Recipe, ...]
-    reward_model: ModelRecipe
+    estimators: tuple[EstimatorSpec, ...]
+    reward_model: ModelSpec
     reward_range: tuple[float, float] | None
     against: int | None
     learn_from: str
@@ -29,7 +29,7 @@ class Settings:
     seed: int
     repeats: int
     detailed: bool
-    mode: Mode
+    mode: LearningOptions
     exposure: bool = False
 
     def __post_init__(self) -> None:

@@ -14,8 +14,8 @@ from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.support import Support
 from nbreplay.policies.specs import Spec
 from nbreplay.replay.engine.feedback import Acceptance
-from nbreplay.replay.engine.runner import Player
-from nbreplay.replay.engine.runs import Scene
+from nbreplay.replay.engine.runner import PolicyRunner
+from nbreplay.replay.engine.runs import AnnotatedBatch
 from nbreplay.replay.engine.settings import Settings
 
 
@@ -30,9 +30,9 @@ class Study:
         self, log: Log, specs: Sequence[Spec], settings: Settings, warm: Log | None
     ) -> None:
         self.log, self.specs, self.settings, self.warm = log, specs, settings, warm
-        survey = log.survey
-        seen = survey.lowest_reward, survey.highest_reward, survey.binary
-        self._unrewarded = 0.0 if survey.binary else survey.lowest_reward
+        statistics = log.statistics
+        seen = statistics.lowest_reward, statistics.highest_reward, statistics.binary
+        self._unrewarded = 0.0 if statistics.binary else statistics.lowest_reward
         self._gross = gross = reward_range(*seen, settings.reward_range)
         self.rewards = Range(
             gross.low - float(log.costs.max()), gross.high - float(log.costs.min())
@@ -40,28 +40,28 @@ class Study:
         self.calibration = estimate_propensities(log) if log.layout.logging == "estimate" else None
         self.support = Support(log)
         self.acceptance = self._acceptance()
-        self.modelled = any(recipe.kind.needs_model for recipe in settings.estimators)
+        self.modelled = any(spec.kind.needs_model for spec in settings.estimators)
         self.model: RewardModel | None = None
 
     @property
     def warm_rows(self) -> int:
-        return self.warm.survey.rows if self.warm else 0
+        return self.warm.statistics.rows if self.warm else 0
 
     @property
     def expected_accepted(self) -> float:
         """Whatever the policy, as long as the logger plays all that it does."""
-        survey = self.log.survey
-        return min(self.acceptance.constant, 1.0) * survey.events / survey.largest_weight
+        statistics = self.log.statistics
+        return min(self.acceptance.constant, 1.0) * statistics.events / statistics.largest_weight
 
-    def expected_lessons(self, player: Player) -> float:
+    def expected_training_rows(self, runner: PolicyRunner) -> float:
         """How many rows a policy will learn from."""
         from_all = self.acceptance.learn_from_all
-        own = self.log.survey.rows if from_all else self.expected_accepted
-        return 0.0 if player.fixed else self.warm_rows + own * player.learns
+        own = self.log.statistics.rows if from_all else self.expected_accepted
+        return 0.0 if runner.fixed else self.warm_rows + own * runner.learns
 
-    def player(self, place: int, repeat: int) -> Player:
+    def runner(self, index: int, repeat: int) -> PolicyRunner:
         seed = self.settings.seeds[repeat]
-        return Player(self.specs[place], self.log, seed, self.warm, self.settings.mode)
+        return PolicyRunner(self.specs[index], self.log, seed, self.warm, self.settings.mode)
 
     def fit_model(self) -> RewardModel:
         return self.settings.reward_model.fit(self.log, self._gross)
@@ -71,7 +71,7 @@ class Study:
         costs, predicted = self.log.costs, model.predict(batch)
         return predicted - costs[batch.candidates] if costs.any() else predicted
 
-    def scene(self, batch: Batch) -> Scene:
+    def annotate(self, batch: Batch) -> AnnotatedBatch:
         nothing, ones, never = (constant(value, len(batch)) for value in (0.0, 1.0, False))
         predicted, at_logged = None, nothing
         if self.model:
@@ -80,19 +80,19 @@ class Study:
         units = batch.unit if self.log.layout.named(["user", "impression"]) else None
         logger = Observations(batch.reward, ones, batch.weight, never, at_logged, nothing, units)
         gain = batch.gross_reward - self._unrewarded
-        return Scene(batch, predicted, self.support.missing(batch), logger, gain)
+        return AnnotatedBatch(batch, predicted, self.support.missing(batch), logger, gain)
 
     def _acceptance(self) -> Acceptance:
-        settings, survey = self.settings, self.log.survey
-        c = survey.smallest_propensity
+        settings, statistics = self.settings, self.log.statistics
+        c = statistics.smallest_propensity
         if settings.accept_quantile:
             sample = np.concatenate([batch.propensity for batch in self.log.sample()])
             c = float(np.quantile(sample, settings.accept_quantile))
         # Replay alone could skip the probabilities, but they are what shows its bias.
         at_risk = settings.accept_quantile > 0 or self.support.may_be_missing
-        weighted = any(recipe.kind.needs_weights for recipe in settings.estimators)
+        weighted = any(spec.kind.needs_weights for spec in settings.estimators)
         weigh = at_risk or weighted or settings.against is not None
         weigh |= settings.detailed or settings.exposure
         from_all = settings.learn_from == "all"
         before = max(spec.saved.entry.rows if spec.saved else 0 for spec in self.specs)
-        return Acceptance(c, survey.largest_weight, from_all, weigh, rows_before=before)
+        return Acceptance(c, statistics.largest_weight, from_all, weigh, rows_before=before)

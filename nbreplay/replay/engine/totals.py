@@ -6,42 +6,42 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from nbreplay.estimators.accumulators.base import Parts, Running
+from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.differences import Difference
 from nbreplay.estimators.models.fit_quality import FitTally
 from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.estimators.tally import Tally
-from nbreplay.replay.engine.runner import Player
-from nbreplay.replay.engine.runs import Scene
+from nbreplay.replay.engine.runner import PolicyRunner
+from nbreplay.replay.engine.runs import AnnotatedBatch
 from nbreplay.replay.engine.study import Study
 
-Seat = tuple[int, int]
+RunKey = tuple[int, int]
 """A policy's place, and a repeat."""
 
 
-class Lane(msgspec.Struct, frozen=True):
+class RunGroup(msgspec.Struct, frozen=True):
     """Some of the policies under some of the seeds, which go through the log together.
 
     Attributes:
         keeps_log: whether it keeps the figures of the log itself, as one lane must.
-        in_pieces: whether nothing in it learns from the log, so that pieces can go side by side.
+        sharded: whether nothing in it learns from the log, so that pieces can go side by side.
     """
 
-    places: tuple[int, ...]
+    policies: tuple[int, ...] = msgspec.field(name="places")
     repeats: tuple[int, ...]
     keeps_log: bool = True
-    in_pieces: bool = False
+    sharded: bool = msgspec.field(default=False, name="in_pieces")
 
     @classmethod
-    def everything(cls, study: Study) -> "Lane":
+    def everything(cls, study: Study) -> "RunGroup":
         return cls(tuple(range(len(study.specs))), tuple(range(study.settings.repeats)))
 
     @property
-    def seats(self) -> list[Seat]:
-        return [(place, repeat) for place in self.places for repeat in self.repeats]
+    def run_keys(self) -> list[RunKey]:
+        return [(index, repeat) for index in self.policies for repeat in self.repeats]
 
 
-class LogTally(Running):
+class LogTally(Accumulator):
     """
     Attributes:
         logger: the tally of the log's own rewards.
@@ -59,33 +59,33 @@ class LogTally(Running):
     def _parts(self) -> Parts:
         return {"logger": self.logger, "fit": self.fit}
 
-    def add(self, scene: Scene) -> None:
-        batch = scene.batch
-        self.logger.add(scene.logger, scene.gain, np.zeros(0))
+    def add(self, annotated: AnnotatedBatch) -> None:
+        batch = annotated.batch
+        self.logger.add(annotated.logger, annotated.gain, np.zeros(0))
         if self.fit:
-            self.fit.add(batch.reward, scene.logger.predicted, batch.weight)
+            self.fit.add(batch.reward, annotated.logger.predicted, batch.weight)
         if len(self.user_events):
             np.add.at(self.user_events, batch.user, batch.weight)
 
 
 @dataclass
-class Ledger(Running):
+class Totals(Accumulator):
     """`differences` are those from the reference under the same seed."""
 
-    tallies: dict[Seat, Tally]
-    differences: dict[Seat, Difference]
+    tallies: dict[RunKey, Tally]
+    differences: dict[RunKey, Difference]
     log: LogTally | None
 
     @classmethod
-    def blank(cls, study: Study, lane: Lane, players: Mapping[int, Player]) -> "Ledger":
-        """`players` has one for each of the lane's places."""
+    def empty(cls, study: Study, group: RunGroup, runners: Mapping[int, PolicyRunner]) -> "Totals":
+        """`runners` has one for each of the lane's places."""
         differences = {
-            seat: Difference(study.rewards, study.log.mean_reward, study.modelled)
-            for seat in lane.seats
-            if study.settings.against not in (None, seat[0])
+            key: Difference(study.rewards, study.log.mean_reward, study.modelled)
+            for key in group.run_keys
+            if study.settings.against not in (None, key[0])
         }
-        tallies = {seat: _tally(study, players[seat[0]]) for seat in lane.seats}
-        return cls(tallies, differences, LogTally(study) if lane.keeps_log else None)
+        tallies = {key: _tally(study, runners[key[0]]) for key in group.run_keys}
+        return cls(tallies, differences, LogTally(study) if group.keeps_log else None)
 
     def _parts(self) -> Parts:
         return {
@@ -94,19 +94,24 @@ class Ledger(Running):
             "log": self.log,
         }
 
-    def of(self, lane: Lane) -> "Ledger":
+    def of(self, group: RunGroup) -> "Totals":
         """A lane's part. What is merged into that is merged into this."""
-        seats = lane.seats
-        differences = {seat: self.differences[seat] for seat in seats if seat in self.differences}
-        tallies = {seat: self.tallies[seat] for seat in seats}
-        return Ledger(tallies, differences, self.log if lane.keeps_log else None)
+        keys = group.run_keys
+        differences = {key: self.differences[key] for key in keys if key in self.differences}
+        tallies = {key: self.tallies[key] for key in keys}
+        return Totals(tallies, differences, self.log if group.keeps_log else None)
 
 
-def _tally(study: Study, player: Player) -> Tally:
+def _tally(study: Study, runner: PolicyRunner) -> Tally:
     estimators = {
-        recipe.label: recipe.make(study.rewards, study.log.survey.smallest_propensity)
-        for recipe in study.settings.estimators
-        if recipe.kind is not NonStationaryDR
-        and (player.knows_all_actions or not recipe.kind.needs_model)
+        spec.label: spec.make(study.rewards, study.log.statistics.smallest_propensity)
+        for spec in study.settings.estimators
+        if spec.kind is not NonStationaryDR
+        and (runner.knows_all_actions or not spec.kind.needs_model)
     }
-    return Tally(estimators, study.rewards, study.acceptance.weigh, 1 / study.acceptance.constant)
+    return Tally(
+        estimators,
+        study.rewards,
+        study.acceptance.needs_probabilities,
+        1 / study.acceptance.constant,
+    )

@@ -9,8 +9,15 @@ from pathlib import Path
 import msgspec
 
 from nbreplay.errors import InputError, require
-from nbreplay.replay.engine.totals import Lane
-from nbreplay.storage.array_file import About, Arrays, prefixed, read_arrays, under, write_arrays
+from nbreplay.replay.engine.totals import RunGroup
+from nbreplay.storage.array_file import (
+    Arrays,
+    FileHeader,
+    prefixed,
+    read_arrays,
+    under,
+    write_arrays,
+)
 from nbreplay.storage.atomic import writing
 from nbreplay.storage.paths import PathLike
 
@@ -19,24 +26,24 @@ PARTS = "parts"
 _KIND, _LOCK, _SUFFIX = "checkpoint", "nbreplay.lock", ".safetensors"
 
 
-class Course(msgspec.Struct):
+class GroupProgress(msgspec.Struct):
     """A lane, and for each table of the trace the files of its legs so far."""
 
-    lane: Lane
+    group: RunGroup = msgspec.field(name="lane")
     parts: dict[str, list[str]] = {}
 
 
-class _File(About):
+class _File(FileHeader):
     identity: dict[str, str]
     rows: float
-    courses: list[Course]
+    groups: list[GroupProgress] = msgspec.field(name="courses")
 
 
 @dataclass
 class Progress:
     """How far each lane has come. An empty snapshot is the start."""
 
-    courses: list[Course]
+    groups: list[GroupProgress]
     snapshots: list[Arrays]
 
 
@@ -67,7 +74,7 @@ class Identity:
                 )
 
 
-def beside(out: PathLike) -> Path:
+def partial_folder(out: PathLike) -> Path:
     """Where a run is kept until it is whole."""
     place = Path(out)
     place = place.resolve() if place.name in ("", "..") or place.is_symlink() else place
@@ -75,7 +82,7 @@ def beside(out: PathLike) -> Path:
 
 
 @contextmanager
-def unfinished(folder: Path) -> Iterator[None]:
+def locked_partial_folder(folder: Path) -> Iterator[None]:
     """The folder is this process's alone. Only a failure with a checkpoint leaves it."""
     from filelock import FileLock, Timeout
 
@@ -129,14 +136,14 @@ class Checkpoint:
             if resume:
                 raise
             return None
-        self.rows, self.listed = about.rows, _files(about.courses)
+        self.rows, self.listed = about.rows, _files(about.groups)
         if not resume:
             return None
         for name in self.listed:
             whole = Path(name).name == name and (self._parts / name).is_file()
             require(whole, f"{self._parts} has lost {name}. Start again, without --resume.")
-        snapshots = [under(f"{number}/", arrays) for number in range(len(about.courses))]
-        return Progress(about.courses, snapshots)
+        snapshots = [under(f"{number}/", arrays) for number in range(len(about.groups))]
+        return Progress(about.groups, snapshots)
 
     def save(self, progress: Progress, rows: float) -> None:
         """`rows` is the lanes' mean."""
@@ -145,10 +152,15 @@ class Checkpoint:
         arrays: Arrays = {}
         for number, snapshot in enumerate(progress.snapshots):
             arrays |= prefixed(f"{number}/", snapshot)
-        about = _File(_KIND, CHECKPOINT_FORMAT, self.identity.values, rows, progress.courses)
+        about = _File(_KIND, CHECKPOINT_FORMAT, self.identity.values, rows, progress.groups)
         write_arrays(self.file, about, arrays)
-        self.rows, self.listed = rows, _files(progress.courses)
+        self.rows, self.listed = rows, _files(progress.groups)
 
 
-def _files(courses: list[Course]) -> set[str]:
-    return {name for course in courses for names in course.parts.values() for name in names}
+def _files(groups: list[GroupProgress]) -> set[str]:
+    return {
+        name
+        for group_progress in groups
+        for names in group_progress.parts.values()
+        for name in names
+    }

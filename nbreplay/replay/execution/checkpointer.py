@@ -15,11 +15,11 @@ from nbreplay.replay.execution.checkpoint import Checkpoint, Progress
 from nbreplay.replay.execution.snapshots import restore_snapshot, rows_done
 from nbreplay.storage.array_file import Arrays
 
-_PATIENCE = 10
+_TIME_RATIO = 10
 """The time between two checkpoints is at least this many times what writing one takes."""
 
 
-class Keeper:
+class Checkpointer:
     """
     Attributes:
         total: the rows of a pass, the warm start's included.
@@ -29,13 +29,11 @@ class Keeper:
     def __init__(
         self, study: Study, progress: Progress, checkpoint: Checkpoint | None, every: float
     ) -> None:
-        self._study, self.progress, self._checkpoint, self.every = (
-            study,
-            progress,
-            checkpoint,
-            every,
-        )
-        self.total, self.interrupted = study.warm_rows + study.log.survey.rows, False
+        self._study = study
+        self.progress = progress
+        self._checkpoint = checkpoint
+        self.every = every
+        self.total, self.interrupted = study.warm_rows + study.log.statistics.rows, False
         self._due = time.monotonic() + every if checkpoint else math.inf
 
     @property
@@ -47,32 +45,34 @@ class Keeper:
     def due(self) -> bool:
         return self.interrupted or time.monotonic() >= self._due
 
-    def note(self, number: int, snapshot: Arrays, files: dict[str, str]) -> None:
+    def record(self, number: int, snapshot: Arrays, files: dict[str, str]) -> None:
         """A lane has made a leg, and these parts of the trace."""
         self.progress.snapshots[number] = snapshot
         for table, file in files.items():
-            self.progress.courses[number].parts.setdefault(table, []).append(file)
+            self.progress.groups[number].parts.setdefault(table, []).append(file)
 
-    def between_legs(self) -> None:
+    def between_tasks(self) -> None:
         if self.due:
-            self.keep()
+            self.save()
         if self.interrupted:
             raise KeyboardInterrupt
 
-    def keep(self) -> None:
+    def save(self) -> None:
         if self._checkpoint:
             began = time.monotonic()
             self._checkpoint.save(self.progress, self.rows)
             now = time.monotonic()
-            self._due = now + (self.every and max(self.every, _PATIENCE * (now - began)))
+            self._due = now + (self.every and max(self.every, _TIME_RATIO * (now - began)))
 
-    def gather(self, engine: Engine) -> None:
+    def merge_into(self, engine: Engine) -> None:
         """Put the lanes together, in the engine that has them all."""
-        for course, snapshot in zip(self.progress.courses, self.progress.snapshots, strict=True):
-            restore_snapshot(engine, course.lane, snapshot)
+        for group_progress, snapshot in zip(
+            self.progress.groups, self.progress.snapshots, strict=True
+        ):
+            restore_snapshot(engine, group_progress.group, snapshot)
 
     @contextmanager
-    def stopping_gently(self) -> Iterator[None]:
+    def deferring_interrupts(self) -> Iterator[None]:
         """A first Ctrl-C or SIGTERM waits for the batch to end, and a second does not."""
 
         def notice(*_: object) -> None:
@@ -93,7 +93,7 @@ class Keeper:
             share, folder = int(100 * self._checkpoint.rows / self.total), self._checkpoint.folder
             kept = f"{share}% of the pass is kept in {folder}"
             raise Interrupted(
-                f"{kept if self._checkpoint.rows else 'this pass had nothing to keep yet'}. To go "
+                f"{kept if self._checkpoint.rows else 'this pass had nothing to save yet'}. To go "
                 "on, run the same command with --resume."
             ) from None
         finally:

@@ -8,13 +8,13 @@ from concurrent.futures import CancelledError, Future
 from typing import Any
 
 from nbreplay.errors import InputError, first_line
-from nbreplay.replay.execution.pickling import Parcel, receive
-from nbreplay.replay.execution.tasks import Done, Task
+from nbreplay.replay.execution.pickling import PickledJob, run_pickled
+from nbreplay.replay.execution.tasks import Task, TaskResult
 
 _WAIT_SECONDS = 15
 
 
-class Cluster:
+class DaskWorkers:
     """Dask itself gives a dead worker's tasks to the others."""
 
     def __init__(self, address: str) -> None:
@@ -38,16 +38,16 @@ class Cluster:
         self.count: int = sum(client.nthreads().values())
         self._loop = client.loop.asyncio_loop
 
-    def load(self, parcel: Parcel, most_tasks: int) -> None:
+    def load(self, pickled: PickledJob, most_tasks: int) -> None:
         """As a task's result, which the scheduler can make again and forgets with this client."""
-        self._parcel = self._quietly(_as_it_is, _Whole(parcel))
+        self._pickled = self._quietly(_as_it_is, _Opaque(pickled))
 
-    def submit(self, task: Task) -> Future[Done]:
+    def submit(self, task: Task) -> Future[TaskResult]:
         """Not by Dask's executor, which fails if a worker dies just as its answer arrives."""
-        future = self._quietly(_work, self._parcel, _Whole(task), pure=False)
+        future = self._quietly(_work, self._pickled, _Opaque(task), pure=False)
         return asyncio.run_coroutine_threadsafe(_answer(future), self._loop)
 
-    def result(self, future: Future[Done]) -> Done:
+    def result(self, future: Future[TaskResult]) -> TaskResult:
         from distributed import KilledWorker
 
         try:
@@ -81,20 +81,20 @@ class Cluster:
         return InputError(f"the scheduler {self._address} has gone. Start it, and run again.")
 
 
-class _Whole:
+class _Opaque:
     """Keeps Dask from looking for keys and tasks inside a value."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
 
-async def _answer(future: Awaitable[Done]) -> Done:
+async def _answer(future: Awaitable[TaskResult]) -> TaskResult:
     return await future
 
 
-def _as_it_is(parcel: _Whole) -> _Whole:
-    return parcel
+def _as_it_is(pickled: _Opaque) -> _Opaque:
+    return pickled
 
 
-def _work(parcel: _Whole, task: _Whole) -> Done:
-    return receive(parcel.value, task.value)
+def _work(pickled: _Opaque, task: _Opaque) -> TaskResult:
+    return run_pickled(pickled.value, task.value)

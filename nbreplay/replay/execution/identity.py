@@ -12,12 +12,12 @@ import numpy as np
 from nbreplay.data.source import Source
 from nbreplay.data.sources.fingerprint import column_digests, digest
 from nbreplay.data.sources.in_memory import TableSource
-from nbreplay.policies.fixed.from_file import Decided
+from nbreplay.policies.fixed.decision_file import FromFile
 from nbreplay.policies.fixed.ranker import RankerPolicy
 from nbreplay.policies.registry import find_class
 from nbreplay.policies.specs import replaced_defaults, settings
 from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.execution.checkpoint import Identity
 from nbreplay.replay.setup.command import flag_of, plain_options
 from nbreplay.replay.setup.start import Options
@@ -37,13 +37,13 @@ def identify(engine: Engine, options: Options) -> Identity:
     found["the columns' roles"] = [dict(log.layout.columns), log.layout.features]
     for name, table in (("the items", log.layout.items), ("the user graph", log.layout.user_graph)):
         found[name] = _content(None if table is None else TableSource(table))
-    found["the list of policies"] = [player.label for player in engine.firsts.values()]
-    for player in engine.firsts.values():
-        resolved = settings(player.policy)
-        for name, value in (resolved | _origins(engine, player)).items():
-            found[f"the {name} of {player.label!r}"] = value
-        for name, value in (resolved | replaced_defaults(player.spec.make())).items():
-            defaults[f"the {name} of {player.label!r}"] = value
+    found["the list of policies"] = [runner.label for runner in engine.first_repeats.values()]
+    for runner in engine.first_repeats.values():
+        resolved = settings(runner.policy)
+        for name, value in (resolved | _origins(engine, runner)).items():
+            found[f"the {name} of {runner.label!r}"] = value
+        for name, value in (resolved | replaced_defaults(runner.spec.make())).items():
+            defaults[f"the {name} of {runner.label!r}"] = value
     return Identity(_as_text(found), _as_text(defaults))
 
 
@@ -63,8 +63,8 @@ def _content(source: Source | None) -> str | None:
     return None if source is None else digest(column_digests(source))
 
 
-def _origins(engine: Engine, player: Player) -> dict[str, Any]:
-    policy, found = player.policy, dict[str, Any]()
+def _origins(engine: Engine, runner: PolicyRunner) -> dict[str, Any]:
+    policy, found = runner.policy, dict[str, Any]()
     owner = policy.ranker if isinstance(policy, RankerPolicy) else policy
     classes = [type(owner)]
     if isinstance(network := getattr(policy, "network", None), str) and ":" in network:
@@ -74,15 +74,15 @@ def _origins(engine: Engine, player: Player) -> dict[str, Any]:
     ]
     files = [Path(file) for each in theirs if (file := getattr(each, "__file__", None))]
     found["code"] = [_hash(file.read_bytes()) for file in files if file.is_file()]
-    if saved := player.spec.saved:
+    if saved := runner.spec.saved:
         state = {name: _hash(values.tobytes()) for name, values in saved.state.items()}
         found["saved state"] = digest(state)
-    if isinstance(policy, Decided):
+    if isinstance(policy, FromFile):
         found["contents"] = _content(policy.source)
     if isinstance(policy, RankerPolicy):
         # Its model may come from any file, so it is known by what it does.
-        batch = next(engine.log.batches(features=False, columns=player.reads, size=_TRIED_ROWS))
-        chosen = player.play(batch, engine.study.acceptance.plan(batch, 0)).chosen
+        batch = next(engine.log.batches(features=False, columns=runner.reads, size=_TRIED_ROWS))
+        chosen = runner.play(batch, engine.study.acceptance.plan(batch, 0)).chosen
         found["model"] = _hash(np.asarray(chosen, "<i8").tobytes())
     return found
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nbreplay.errors import require
-from nbreplay.replay.execution.checkpoint import beside
-from nbreplay.replay.setup.memory import Room
+from nbreplay.replay.execution.checkpoint import partial_folder
+from nbreplay.replay.setup.memory import MemoryBudget
 from nbreplay.storage.atomic import refuse_overwrite
 from nbreplay.storage.paths import PathLike
 
@@ -14,7 +14,7 @@ MAX_JOBS = 256
 
 
 @dataclass(frozen=True)
-class Work:
+class ExecutionOptions:
     """`nbreplay.evaluate` explains each field."""
 
     jobs: int | None = None
@@ -40,14 +40,14 @@ class Work:
         """Where the checkpoints go, if anywhere."""
         if out is not None:
             require(self.checkpoint is None, "--out keeps its own checkpoints. Drop --checkpoint.")
-            return beside(out)
+            return partial_folder(out)
         if self.checkpoint is None:
             require(not self.resume, "--resume needs the --out or --checkpoint of the first try.")
             return None
         refuse_overwrite(self.checkpoint, inputs)
         return Path(self.checkpoint)
 
-    def room(self) -> Room:
+    def budget(self) -> MemoryBudget:
         """With workers, this process holds each policy as it started and as it was sent back."""
         workers = (self.jobs or 0) * self.parallel
-        return Room(self.memory_limit, 1 + workers, 1 + self.parallel + bool(workers))
+        return MemoryBudget(self.memory_limit, 1 + workers, 1 + self.parallel + bool(workers))

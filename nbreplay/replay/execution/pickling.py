@@ -13,18 +13,18 @@ import cloudpickle
 
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.policies import registry
-from nbreplay.replay.engine.runner import Player
-from nbreplay.replay.execution.tasks import Done, Job, Task, do
+from nbreplay.replay.engine.runner import PolicyRunner
+from nbreplay.replay.execution.tasks import Job, Task, TaskResult, run_task
 from nbreplay.storage.paths import PACKAGE_ROOT
 
-Parcel = tuple[str, bytes]
+PickledJob = tuple[str, bytes]
 """The version of nbreplay that packed it, and the job."""
 
 
-def pack(job: Job, players: list[Player]) -> Parcel:
+def pickle_job(job: Job, runners: list[PolicyRunner]) -> PickledJob:
     """Modules that are not installed go by value, since a worker could not import them."""
     named = {
-        name for each in players if isinstance(name := getattr(each.policy, "network", 0), str)
+        name for each in runners if isinstance(name := getattr(each.policy, "network", 0), str)
     }
     classes = {name: registry.find_class(name) for name in named if ":" in name}
     modules = _uninstalled_modules()
@@ -57,11 +57,11 @@ def _uninstalled_modules() -> list[ModuleType]:
 
 
 @lru_cache(1)
-def _unpack(parcel: Parcel) -> Job:
+def _unpickle(pickled: PickledJob) -> Job:
     here = version("nbreplay")
-    require(parcel[0] == here, f"a worker has nbreplay {here}. Install {parcel[0]} on every one.")
+    require(pickled[0] == here, f"a worker has nbreplay {here}. Install {pickled[0]} on every one.")
     try:
-        job, classes = pickle.loads(parcel[1])
+        job, classes = pickle.loads(pickled[1])
     except (ImportError, AttributeError) as error:
         raise InputError(
             f"a worker lacks code that the run needs ({first_line(error)}). Install it there."
@@ -70,5 +70,5 @@ def _unpack(parcel: Parcel) -> Job:
     return job  # type: ignore[no-any-return]
 
 
-def receive(parcel: Parcel, task: Task) -> Done:
-    return do(_unpack(parcel), task)
+def run_pickled(pickled: PickledJob, task: Task) -> TaskResult:
+    return run_task(_unpickle(pickled), task)

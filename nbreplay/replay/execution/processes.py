@@ -13,18 +13,18 @@ from multiprocessing import resource_tracker
 from loky import ProcessPoolExecutor
 
 from nbreplay.errors import require
-from nbreplay.replay.execution.pickling import Parcel, receive
-from nbreplay.replay.execution.tasks import Done, Task
+from nbreplay.replay.execution.pickling import PickledJob, run_pickled
+from nbreplay.replay.execution.tasks import Task, TaskResult
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
 # loky would take a worker's policies and libraries for a leak, and restart it with a warning.
 _ENVIRONMENT = dict.fromkeys(_ONE_THREAD, "1") | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 _MOST_DEATHS = 5
-_held: tuple[int, Parcel] | None = None
-Answer = Future[Done | None]
+_held: tuple[int, PickledJob] | None = None
+Answer = Future[TaskResult | None]
 
 
-class Pool:
+class ProcessWorkers:
     """A worker's death takes the whole pool with it. A new one does the lost tasks again.
 
     It serves one pass after another. A job can be large, so it goes with only as many tasks as
@@ -42,30 +42,30 @@ class Pool:
             self.close()
             self._size = size
         if self._pool is None:
-            start = {"initializer": _settle, "initargs": (os.getpid(),)}
+            start = {"initializer": _start_worker, "initargs": (os.getpid(),)}
             self._pool = ProcessPoolExecutor(self._size, **start, env=_ENVIRONMENT)
             self._lacking = self._size
             with _holding_ctrl_c():
                 self._pool.submit(int)  # The first task starts the processes.
         return self._pool
 
-    def load(self, parcel: Parcel, most_tasks: int) -> None:
+    def load(self, pickled: PickledJob, most_tasks: int) -> None:
         self.start(most_tasks)
-        self._parcel, self._passes, self._lacking = parcel, self._passes + 1, self._size
+        self._pickled, self._passes, self._lacking = pickled, self._passes + 1, self._size
 
     def submit(self, task: Task) -> Answer:
         try:
             pool = self.start(self._size)
-            parcel = self._parcel if self._lacking else None
+            pickled = self._pickled if self._lacking else None
             self._lacking = max(self._lacking - 1, 0)
-            future: Answer = pool.submit(_work, self._passes, parcel, task)
+            future: Answer = pool.submit(_work, self._passes, pickled, task)
         except (BrokenExecutor, BrokenPipeError) as error:
             future = Future()
             future.set_exception(BrokenExecutor(error))
         self._current.add(future)
         return future
 
-    def result(self, future: Answer) -> Done | None:
+    def result(self, future: Answer) -> TaskResult | None:
         """None if the task was lost or handed back."""
         if not isinstance(future.exception(), BrokenExecutor):
             self._current.discard(future)
@@ -101,7 +101,7 @@ def _holding_ctrl_c() -> Iterator[None]:
         yield
 
 
-def _settle(parent: int) -> None:
+def _start_worker(parent: int) -> None:
     """Ctrl-C reaches every process of a terminal, but is the parent's to act on."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
@@ -115,8 +115,8 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def _work(number: int, parcel: Parcel | None, task: Task) -> Done | None:
+def _work(number: int, pickled: PickledJob | None, task: Task) -> TaskResult | None:
     global _held
-    if parcel:
-        _held = number, parcel
-    return receive(_held[1], task) if _held and _held[0] == number else None
+    if pickled:
+        _held = number, pickled
+    return run_pickled(_held[1], task) if _held and _held[0] == number else None

@@ -7,25 +7,25 @@ from typing import Any
 from nbreplay.policies.protocol import Setup
 from nbreplay.policies.registry import built_in_name
 from nbreplay.policies.saved import state_of
-from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.engine.runner import PolicyRunner
 
 
-class Pausing:
+class ResumabilityCheck:
     """One that changes any other attribute would silently forget that, so it is never stopped.
 
     Attributes:
         obstacle: the label of such a learner, once it is found.
     """
 
-    def __init__(self, players: list[Player]) -> None:
-        theirs = [each for each in players if not each.fixed and not built_in_name(each.policy)]
-        self._at_start = [(player, _beside_state(player.policy)) for player in theirs]
+    def __init__(self, runners: list[PolicyRunner]) -> None:
+        theirs = [each for each in runners if not each.fixed and not built_in_name(each.policy)]
+        self._at_start = [(runner, _beside_state(runner.policy)) for runner in theirs]
         self.obstacle: str | None = None
 
     def possible(self) -> bool:
-        for player, before in self._at_start:
-            if self.obstacle is None and (before is None or _beside_state(player.policy) != before):
-                self.obstacle = player.label
+        for runner, before in self._at_start:
+            if self.obstacle is None and (before is None or _beside_state(runner.policy) != before):
+                self.obstacle = runner.label
         return self.obstacle is None
 
 

@@ -5,34 +5,34 @@ from contextlib import suppress
 
 import numpy as np
 
-from nbreplay.data.reading.shards import Mark
+from nbreplay.data.reading.shards import Offset
 from nbreplay.errors import InputError
 from nbreplay.policies.saved import state_of
 from nbreplay.replay.engine.loop import FINISHED, REPLAYING, WARMING, Engine
-from nbreplay.replay.engine.runner import Player
-from nbreplay.replay.engine.runs import Run
+from nbreplay.replay.engine.runner import PolicyRunner
+from nbreplay.replay.engine.runs import PolicyRun
 from nbreplay.replay.engine.study import Study
-from nbreplay.replay.engine.totals import Lane
+from nbreplay.replay.engine.totals import RunGroup
 from nbreplay.storage.array_file import Arrays, prefixed, under
 
-POSITION, LEDGER, PIECE = "position", "ledger/", "piece/"
+POSITION, TOTALS, SHARD = "position", "ledger/", "piece/"
 
 
-def at(phase: int, mark: Mark) -> Arrays:
-    return {POSITION: np.array([phase, *mark])}
+def at(phase: int, offset: Offset) -> Arrays:
+    return {POSITION: np.array([phase, *offset])}
 
 
-def position(study: Study, snapshot: Arrays) -> tuple[int, Mark]:
+def position(study: Study, snapshot: Arrays) -> tuple[int, Offset]:
     """An empty snapshot is the start."""
     if not snapshot:
-        return WARMING if study.warm else REPLAYING, Mark()
-    phase, *mark = snapshot[POSITION].tolist()
-    return phase, Mark(*mark)
+        return WARMING if study.warm else REPLAYING, Offset()
+    phase, *offset = snapshot[POSITION].tolist()
+    return phase, Offset(*offset)
 
 
 def rows_done(study: Study, snapshot: Arrays) -> int:
-    phase, mark = position(study, snapshot)
-    rows = study.log.survey.rows if phase == FINISHED else mark.row
+    phase, offset = position(study, snapshot)
+    rows = study.log.statistics.rows if phase == FINISHED else offset.row
     return rows + study.warm_rows * (phase != WARMING)
 
 
@@ -42,14 +42,14 @@ def policies_in(snapshot: Arrays) -> Arrays:
 
 def take_snapshot(engine: Engine) -> Arrays:
     """Its arrays are views, which hold until the engine goes on."""
-    arrays = at(engine.phase, engine.mark) | prefixed(LEDGER, engine.ledger.arrays())
-    arrays |= prefixed(PIECE, engine.piece.arrays())
-    for name, player in _players(engine, engine.lane):
+    arrays = at(engine.phase, engine.offset) | prefixed(TOTALS, engine.totals.arrays())
+    arrays |= prefixed(SHARD, engine.shard.arrays())
+    for name, runner in _runners(engine, engine.group):
         # A class of the user's may have no state to take. Its lane then never stops on the way.
         with suppress(InputError):
-            arrays |= prefixed(f"{name}state/", state_of(player.policy))  # type: ignore[arg-type]
-        arrays |= prefixed(f"{name}queue/", player.queue.waiting)
-    for name, run in _runs(engine, engine.lane):
+            arrays |= prefixed(f"{name}state/", state_of(runner.policy))  # type: ignore[arg-type]
+        arrays |= prefixed(f"{name}queue/", runner.queue.waiting)
+    for name, run in _runs(engine, engine.group):
         for probe in run.probes:
             arrays |= prefixed(f"{name}{probe.key}/", probe.state)
         for label, side in run.side_runs.items():
@@ -57,17 +57,17 @@ def take_snapshot(engine: Engine) -> Arrays:
     return arrays
 
 
-def restore_snapshot(engine: Engine, lane: Lane, arrays: Arrays) -> None:
+def restore_snapshot(engine: Engine, group: RunGroup, arrays: Arrays) -> None:
     """Into the lane's own engine, or into one of which it is a part."""
-    engine.phase, engine.mark = position(engine.study, arrays)
-    for name, ledger in ((LEDGER, engine.ledger), (PIECE, engine.piece)):
+    engine.phase, engine.offset = position(engine.study, arrays)
+    for name, totals in ((TOTALS, engine.totals), (SHARD, engine.shard)):
         if any(key.startswith(name) for key in arrays):
-            ledger.of(lane).restore(arrays, name)
-    for name, player in _players(engine, lane):
+            totals.of(group).restore(arrays, name)
+    for name, runner in _runners(engine, group):
         if state := under(f"{name}state/", arrays):
-            player.policy.state = {key: v.copy() for key, v in state.items()}  # type: ignore[union-attr]
-        player.queue.waiting = under(f"{name}queue/", arrays)
-    for name, run in _runs(engine, lane):
+            runner.policy.state = {key: v.copy() for key, v in state.items()}  # type: ignore[union-attr]
+        runner.queue.waiting = under(f"{name}queue/", arrays)
+    for name, run in _runs(engine, group):
         for probe in run.probes:
             for key, values in probe.state.items():
                 values[...] = arrays[f"{name}{probe.key}/{key}"]
@@ -75,15 +75,15 @@ def restore_snapshot(engine: Engine, lane: Lane, arrays: Arrays) -> None:
             side.restore(arrays, f"{name}{label}/")
 
 
-def _runs(engine: Engine, lane: Lane) -> Iterator[tuple[str, Run]]:
-    for place, repeat in lane.seats:
-        yield f"run/{place}/{repeat}/", engine.runs[place][engine.lane.repeats.index(repeat)]
+def _runs(engine: Engine, group: RunGroup) -> Iterator[tuple[str, PolicyRun]]:
+    for index, repeat in group.run_keys:
+        yield f"run/{index}/{repeat}/", engine.runs[index][engine.group.repeats.index(repeat)]
 
 
-def _players(engine: Engine, lane: Lane) -> list[tuple[str, Player]]:
+def _runners(engine: Engine, group: RunGroup) -> list[tuple[str, PolicyRunner]]:
     """Those that can have changed since they started."""
-    found = [(f"reference/{repeat}/", player) for repeat, player in engine.references.items()]
-    for name, run in _runs(engine, lane):
-        found.append((name, run.player))
-        found += [(f"{name}{label}/", side.player) for label, side in run.side_runs.items()]
+    found = [(f"reference/{repeat}/", runner) for repeat, runner in engine.references.items()]
+    for name, run in _runs(engine, group):
+        found.append((name, run.runner))
+        found += [(f"{name}{label}/", side.runner) for label, side in run.side_runs.items()]
     return [(name, p) for name, p in found if p.learns or (engine.study.warm and not p.fixed)]

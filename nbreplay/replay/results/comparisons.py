@@ -8,31 +8,31 @@ from nbreplay.estimators.differences import Difference, pooled
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.warnings import weights_are_off
 from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.engine.runs import Run
+from nbreplay.replay.engine.runs import PolicyRun
 from nbreplay.replay.results.result import Comparison
 
 
 def compare(engine: Engine) -> list[Comparison]:
     """Bonferroni's correction shares the 5% out among the comparisons."""
     reference = engine.runs[engine.settings.against or 0]
-    by_place = defaultdict(list)
-    for (place, _), difference in engine.ledger.differences.items():
-        by_place[place].append(difference)
-    tail = 0.025 / max(len(by_place), 1)
+    by_policy = defaultdict(list)
+    for (index, _), difference in engine.totals.differences.items():
+        by_policy[index].append(difference)
+    tail = 0.025 / max(len(by_policy), 1)
     return [
-        _comparison(engine.runs[place], reference, differences, engine.study.rewards, tail)
-        for place, differences in by_place.items()
+        _comparison(engine.runs[index], reference, differences, engine.study.rewards, tail)
+        for index, differences in by_policy.items()
     ]
 
 
 def _comparison(
-    runs: Sequence[Run],
-    reference: Sequence[Run],
+    runs: Sequence[PolicyRun],
+    reference: Sequence[PolicyRun],
     differences: Sequence[Difference],
     rewards: Range,
     tail: float,
 ) -> Comparison:
-    labels = runs[0].player.label, reference[0].player.label
+    labels = runs[0].runner.label, reference[0].runner.label
     sides = [[run.tally for run in side] for side in (runs, reference)]
     if not all(tally.supported and not tally.never_matched for side in sides for tally in side):
         return Comparison(*labels, None, None, None, "unknown")

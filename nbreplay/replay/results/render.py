@@ -6,7 +6,7 @@ from functools import partial
 
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.replay.results.result import Comparison, PolicyResult, Result
-from nbreplay.tables import Piece, Table
+from nbreplay.tables import Section, Table
 
 _NONE = "-"
 
@@ -35,7 +35,7 @@ def warning_lines(result: Result) -> list[str]:
     return lines + [f"warning: {' and '.join(names)}: {text}" for text, names in about.items()]
 
 
-def result_pieces(result: Result) -> list[Piece]:
+def result_sections(result: Result) -> list[Section]:
     log = result.log
     logger = Estimate(log.mean_reward, log.low, log.high)
     number = number_format(widths([logger, *(policy.headline for policy in result.results)]))
@@ -53,9 +53,9 @@ def result_pieces(result: Result) -> list[Piece]:
         )
         for p in result.results
     ]
-    pieces: list[Piece] = [heading, Table(header, rows, right=(1, 2, 4, 5))]
+    sections: list[Section] = [heading, Table(header, rows, right=(1, 2, 4, 5))]
     if result.comparisons:
-        pieces.append(_comparisons(result.comparisons))
+        sections.append(_comparisons(result.comparisons))
     others = [
         (p.policy, name, number(estimate.value), interval(estimate))
         for p in result.results
@@ -67,8 +67,8 @@ def result_pieces(result: Result) -> list[Piece]:
             ("" if i and row[0] == others[i - 1][0] else row[0], *row[1:])
             for i, row in enumerate(others)
         ]
-        pieces.append(Table(("policy", "other estimators", *header[1:3]), once, right=(2, 3)))
-    pieces += [
+        sections.append(Table(("policy", "other estimators", *header[1:3]), once, right=(2, 3)))
+    sections += [
         f"{p.policy}: "
         + ", ".join(f"{name.replace('_', ' ')} {figure(v)}" for name, v in p.diagnostics.items())
         + "."
@@ -79,7 +79,7 @@ def result_pieces(result: Result) -> list[Piece]:
         share = f"{fit.r2:.1%}" if fit.r2 and fit.r2 >= 0.0005 else "none"
         explains = "" if fit.r2 is None else f"explains {share} of the rewards' variance, and "
         on = "" if fit.name.startswith("column:") else " on rows that it never saw"
-        pieces.append(
+        sections.append(
             f"The reward model behind dm and dr ({fit.name}) {explains}"
             f"is off by {fit.rmse:.3g} (RMSE){on}."
         )
@@ -89,7 +89,7 @@ def result_pieces(result: Result) -> list[Piece]:
     notes = [f"For {' and '.join(names)} the value is {what}." for what, names in asked.items()]
     if any("unclear" in row[4] for row in rows):
         notes.append("A lift is unclear while its interval overlaps the logging policy's.")
-    return [*pieces, " ".join(notes), *result.notes]
+    return [*sections, " ".join(notes), *result.notes]
 
 
 def figure(value: float) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.estimators.models.fit_quality import ModelFit
 from nbreplay.estimators.models.propensities import Calibration
-from nbreplay.tables import render_pieces
+from nbreplay.tables import render_sections
 
 
 @dataclass(frozen=True)
@@ -97,12 +97,12 @@ class Result:
         return asdict(self)
 
     def __repr__(self) -> str:
-        from nbreplay.replay.results.render import result_pieces, warning_lines
+        from nbreplay.replay.results.render import result_sections, warning_lines
 
-        text = render_pieces(result_pieces(self), "table", 100)
+        text = render_sections(result_sections(self), "table", 100)
         return "\n\n".join(filter(None, [text, "\n".join(warning_lines(self))]))
 
     def _repr_html_(self) -> str:
-        from nbreplay.replay.results.render import result_pieces, warning_lines
+        from nbreplay.replay.results.render import result_sections, warning_lines
 
-        return render_pieces([*result_pieces(self), *warning_lines(self)], "html")
+        return render_sections([*result_sections(self), *warning_lines(self)], "html")

@@ -10,8 +10,8 @@ from nbreplay.estimators.support import bounds
 from nbreplay.estimators.tally import Tally
 from nbreplay.policies.specs import settings
 from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.engine.runner import Player
-from nbreplay.replay.engine.runs import Run
+from nbreplay.replay.engine.runner import PolicyRunner
+from nbreplay.replay.engine.runs import PolicyRun
 from nbreplay.replay.engine.totals import LogTally
 from nbreplay.replay.results.comparisons import compare
 from nbreplay.replay.results.result import LogSummary, PolicyResult, Result
@@ -21,7 +21,7 @@ _LARGEST_USER_SHARE = 0.05
 
 def summarise(engine: Engine) -> Result:
     notes, options = [], engine.settings
-    if options.repeats == 1 and any(repeats[0].player.learns for repeats in engine.runs.values()):
+    if options.repeats == 1 and any(repeats[0].runner.learns for repeats in engine.runs.values()):
         notes.append(
             "With one repeat, an interval covers this run's path and leaves out the learner's "
             "luck; --repeats 5 takes that in."
@@ -35,16 +35,16 @@ def summarise(engine: Engine) -> Result:
     if engine.log.costs.any():
         notes.append("All rewards are net of what the actions cost.")
     results = [_policy(engine, repeats) for repeats in engine.runs.values()]
-    own = engine.ledger.log
+    own = engine.totals.log
     assert own is not None
     log, fit = _log(engine, own), own.fit.result() if own.fit else None
     return Result(log, results, compare(engine), fit, options.seed, options.repeats, notes)
 
 
 def _log(engine: Engine, own: LogTally) -> LogSummary:
-    log, survey = engine.log, engine.log.survey
+    log, statistics = engine.log, engine.log.statistics
     found = [text for each in (log, engine.study.warm) if each for text in each.warnings().values()]
-    if log.users and (share := own.user_events.max() / survey.events) > _LARGEST_USER_SHARE:
+    if log.users and (share := own.user_events.max() / statistics.events) > _LARGEST_USER_SHARE:
         found.append(
             f"The user {log.users.ids[int(own.user_events.argmax())]!r} has {share:.0%} of the "
             "rows, so the intervals may be too narrow. Use a log with more users, or leave out "
@@ -53,39 +53,39 @@ def _log(engine: Engine, own: LogTally) -> LogSummary:
     logger = combine([own.logger.where_supported()], engine.study.rewards)
     return LogSummary(
         name=log.name,
-        rows=survey.rows,
-        actions=len(log.catalog.actions),
+        rows=statistics.rows,
+        actions=len(log.shape.actions),
         users=len(log.users) if log.users else None,
         mean_reward=log.mean_reward,
         low=logger.low,
         high=logger.high,
         reward_range=list(engine.study.rewards),
-        skipped=dict(survey.skipped),
+        skipped=dict(statistics.skipped),
         calibration=engine.study.calibration,
         warnings=found,
     )
 
 
-def _policy(engine: Engine, runs: Sequence[Run]) -> PolicyResult:
-    player, tallies = runs[0].player, [run.tally for run in runs]
+def _policy(engine: Engine, runs: Sequence[PolicyRun]) -> PolicyResult:
+    runner, tallies = runs[0].runner, [run.tally for run in runs]
     share, limits = fmean(tally.unsupported_share for tally in tallies), None
     if share > 1e-9:
         supported = combine([tally.where_supported() for tally in tallies], engine.study.rewards)
         limits = bounds(supported, share, engine.study.rewards)
-    labels = [recipe.label for recipe in engine.settings.estimators]
+    labels = [spec.label for spec in engine.settings.estimators]
     estimates = {label: _estimate(runs, label, engine.study.rewards, limits) for label in labels}
     headline = next((name for name, e in estimates.items() if e.value is not None), None)
     value, base = estimates[headline].value if headline else None, engine.log.mean_reward
     accepted = round(fmean(tally.accepted for tally in tallies))
-    found = [*player.remarks, *warnings.about_support(tallies, limits)]
+    found = [*runner.remarks, *warnings.about_support(tallies, limits)]
     if engine.study.calibration:
         found.insert(0, engine.study.calibration.warning)
     if all(tally.supported for tally in tallies) and not all(t.never_matched for t in tallies):
         found += _doubts(engine, runs, estimates)
     return PolicyResult(
-        policy=player.label,
-        parameters=settings(player.policy),
-        question=_question(engine, player, accepted),
+        policy=runner.label,
+        parameters=settings(runner.policy),
+        question=_question(engine, runner, accepted),
         estimator=headline,
         lift=(value - base) / abs(base) if value is not None and base else None,
         accepted=accepted,
@@ -101,12 +101,14 @@ def _policy(engine: Engine, runs: Sequence[Run]) -> PolicyResult:
     )
 
 
-def _diagnostics(runs: Sequence[Run]) -> dict[str, float]:
+def _diagnostics(runs: Sequence[PolicyRun]) -> dict[str, float]:
     found = [{k: v for probe in run.probes for k, v in probe.result().items()} for run in runs]
     return {name: fmean(each[name] for each in found if name in each) for name in found[0]}
 
 
-def _estimate(runs: Sequence[Run], label: str, rewards: Range, limits: Range | None) -> Estimate:
+def _estimate(
+    runs: Sequence[PolicyRun], label: str, rewards: Range, limits: Range | None
+) -> Estimate:
     if not all(run.tally.supported for run in runs):
         return Estimate()
     found = combine([run.result(label) for run in runs], rewards)
@@ -124,12 +126,14 @@ def _thresholds(tallies: Sequence[Tally]) -> dict[str, float | None]:
     return found
 
 
-def _doubts(engine: Engine, runs: Sequence[Run], estimates: dict[str, Estimate]) -> Iterator[str]:
-    tallies, survey = [run.tally for run in runs], engine.log.survey
-    starved = runs[0].player.learns and engine.settings.learn_from == "accepted"
+def _doubts(
+    engine: Engine, runs: Sequence[PolicyRun], estimates: dict[str, Estimate]
+) -> Iterator[str]:
+    tallies, statistics = [run.tally for run in runs], engine.log.statistics
+    starved = runs[0].runner.learns and engine.settings.learn_from == "accepted"
     if starved or "replay" in estimates:
-        yield from warnings.about_acceptance(tallies, survey.rows, starved)
-    if engine.study.acceptance.constant > survey.smallest_propensity:
+        yield from warnings.about_acceptance(tallies, statistics.rows, starved)
+    if engine.study.acceptance.constant > statistics.smallest_propensity:
         yield from warnings.about_missing_mass(tallies, engine.study.rewards)
     yield from warnings.about_weights(tallies)
     apart = runs[0].side_runs if starved else {}
@@ -143,16 +147,16 @@ def _doubts(engine: Engine, runs: Sequence[Run], estimates: dict[str, Estimate])
     yield from warnings.about_estimates(alike, engine.study.rewards)
 
 
-def _question(engine: Engine, player: Player, accepted: int) -> str:
-    if player.fixed:
+def _question(engine: Engine, runner: PolicyRunner, accepted: int) -> str:
+    if runner.fixed:
         return "the mean reward on this log's traffic"
     mode, taught = engine.settings.mode, []
-    if saved := player.spec.saved:
+    if saved := runner.spec.saved:
         taught.append(f"{saved.entry.rows:,} earlier rows")
     if engine.study.warm:
         other = "other " * (engine.log.options.part is not None)
         taught.append(
-            f"the {other}{engine.study.warm.survey.rows:,} rows of {engine.study.warm.name}"
+            f"the {other}{engine.study.warm.statistics.rows:,} rows of {engine.study.warm.name}"
         )
     warm = f", after it learned from {' and '.join(taught)}" if taught else ""
     if mode.frozen:

@@ -10,24 +10,24 @@ import numpy as np
 
 from nbreplay.errors import InputError, require
 from nbreplay.policies.protocol import Setup
-from nbreplay.replay.engine.runner import Player
+from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.study import Study
 
 PROCESS_BYTES = 400e6
 """About what the libraries, the sample and the batches take in each process."""
 
 
-def policy_bytes(study: Study, player: Player) -> float:
+def policy_bytes(study: Study, runner: PolicyRunner) -> float:
     """One repeat's arrays by the end of the log, as far as they can be told at its start."""
-    lessons, seen = study.expected_lessons(player), set()
-    lessons += player.spec.saved.entry.rows if player.spec.saved else 0
+    training_rows, seen = study.expected_training_rows(runner), set()
+    training_rows += runner.spec.saved.entry.rows if runner.spec.saved else 0
 
     def size(value: Any) -> float:
         if id(value) in seen or isinstance(value, Setup):
             return 0
         seen.add(id(value))
         if hasattr(type(value), "expected_bytes"):
-            return float(value.expected_bytes(lessons))
+            return float(value.expected_bytes(training_rows))
         if isinstance(value, np.ndarray):
             return value.nbytes
         if hasattr(type(value), "untyped_storage"):
@@ -35,12 +35,12 @@ def policy_bytes(study: Study, player: Player) -> float:
         if isinstance(value, dict | list | tuple):
             return sum(map(size, value.values() if isinstance(value, dict) else value))
         ours = type(value).__module__.startswith("nbreplay.policies.")
-        return size(getattr(value, "__dict__", ())) if ours or value is player.policy else 0
+        return size(getattr(value, "__dict__", ())) if ours or value is runner.policy else 0
 
-    return size(player.policy)
+    return size(runner.policy)
 
 
-class Room:
+class MemoryBudget:
     """
     Args:
         limit: such as "8GB"; by default this machine's memory and swap.
@@ -53,11 +53,9 @@ class Room:
 
     def __init__(self, limit: str | None, processes: int, copies: int) -> None:
         self.limit = None if limit is None else _parse_size(limit)
-        self._copies, self.needed, self._sizes = (
-            copies,
-            processes * PROCESS_BYTES,
-            dict[str, float](),
-        )
+        self._copies = copies
+        self.needed = processes * PROCESS_BYTES
+        self._sizes = dict[str, float]()
 
     @property
     def allowed(self) -> float:
@@ -67,18 +65,17 @@ class Room:
     def fits(self) -> bool:
         return self.needed <= self.allowed
 
-    def admit(self, study: Study, player: Player) -> None:
-        self._sizes[player.label] = size = policy_bytes(study, player) * study.settings.repeats
+    def admit(self, study: Study, runner: PolicyRunner) -> None:
+        self._sizes[runner.label] = size = policy_bytes(study, runner) * study.settings.repeats
         self.needed += size * self._copies
         if not self.fits:
             largest = max(self._sizes, key=self._sizes.__getitem__)
             whose = "this machine has" if self.limit is None else "--memory-limit allows"
             raise InputError(
-                f"the run would take {amount(self.needed)} of memory or more, and "
-                f"{whose} {amount(self.allowed)}. "
-                f"The largest policy, {largest!r}, takes "
-                f"{amount(self._sizes[largest])}. Use fewer policies, --repeats or --jobs at a "
-                "time, fewer features, or a smaller model."
+                f"the run would take {format_bytes(self.needed)} of memory or more, and "
+                f"{whose} {format_bytes(self.allowed)}. The largest policy, {largest!r}, takes "
+                f"{format_bytes(self._sizes[largest])}. Use fewer policies, --repeats or --jobs "
+                "at a time, fewer features, or a smaller model."
             )
 
 
@@ -90,7 +87,7 @@ def _machine_bytes() -> int:
         return int(psutil.virtual_memory().total + psutil.swap_memory().total)
 
 
-def amount(size: float) -> str:
+def format_bytes(size: float) -> str:
     if not size:
         return "0"
     power = min(max(int(np.log10(size)) // 3, 1), 4)

@@ -15,12 +15,12 @@ from nbreplay.estimators.registry import DEFAULT_ESTIMATORS, parse_estimators
 from nbreplay.policies.neural.networks.device import check_device
 from nbreplay.policies.specs import Spec, decisions_spec, label_of, numbered, parse_specs
 from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.engine.runner import Mode
+from nbreplay.replay.engine.runner import LearningOptions
 from nbreplay.replay.engine.settings import Settings
 from nbreplay.replay.engine.study import Study
-from nbreplay.replay.engine.totals import Lane
-from nbreplay.replay.execution.options import Work
-from nbreplay.replay.setup.memory import Room
+from nbreplay.replay.engine.totals import RunGroup
+from nbreplay.replay.execution.options import ExecutionOptions
+from nbreplay.replay.setup.memory import MemoryBudget
 from nbreplay.replay.setup.training import refuse_own_rows, split, with_loaded, with_saved_features
 from nbreplay.replay.setup.warm_start import open_warm_start
 
@@ -73,22 +73,28 @@ class Options:
 
 
 def start_engine(
-    log: Any, specs: Sequence[Spec], options: Options, detailed: bool, room: Room | None = None
+    log: Any,
+    specs: Sequence[Spec],
+    options: Options,
+    detailed: bool,
+    budget: MemoryBudget | None = None,
 ) -> Engine:
     """Everything that can be refused without the log is refused before the log is read."""
-    specs, settings = settle(specs, options, detailed)
+    specs, settings = resolve_options(specs, options, detailed)
     source = open_source(log)
     opened = Log(source, with_saved_features(source, options.log_options, specs))
-    return engine_on(opened, specs, settings, options, room)
+    return build_engine(opened, specs, settings, options, budget)
 
 
-def settle(specs: Sequence[Spec], options: Options, detailed: bool) -> tuple[list[Spec], Settings]:
+def resolve_options(
+    specs: Sequence[Spec], options: Options, detailed: bool
+) -> tuple[list[Spec], Settings]:
     """All the policies, and the options that do not concern the log, checked."""
     specs = with_loaded(specs, options.load_policy or ())
     specs = numbered([*specs, *map(decisions_spec, options.decisions or ())])
-    recipes = parse_estimators(options.estimators)
+    estimator_specs = parse_estimators(options.estimators)
     require(bool(specs), "name at least one --policy. `nbreplay policies` lists them.")
-    weighted = any(recipe.kind.needs_weights for recipe in recipes)
+    weighted = any(spec.kind.needs_weights for spec in estimator_specs)
     reference = 0 if weighted and len(specs) > 1 else None
     if (against := options.against) is not None:
         files = [str(each) for each in options.decisions or () if isinstance(each, str | Path)]
@@ -98,7 +104,7 @@ def settle(specs: Sequence[Spec], options: Options, detailed: bool) -> tuple[lis
             specs += parse_specs(against)
         reference = [spec.label for spec in specs].index(label)
     settings = Settings(
-        estimators=recipes,
+        estimators=estimator_specs,
         reward_model=parse_reward_model(options.reward_model, options.device),
         reward_range=options.reward_range,
         against=reference,
@@ -107,7 +113,7 @@ def settle(specs: Sequence[Spec], options: Options, detailed: bool) -> tuple[lis
         seed=options.seed,
         repeats=options.repeats,
         detailed=detailed,
-        mode=Mode(
+        mode=LearningOptions(
             options.frozen or options.holdout is not None,
             options.greedy,
             options.delay,
@@ -120,8 +126,12 @@ def settle(specs: Sequence[Spec], options: Options, detailed: bool) -> tuple[lis
     return specs, settings
 
 
-def engine_on(
-    opened: Log, specs: Sequence[Spec], settings: Settings, options: Options, room: Room | None
+def build_engine(
+    opened: Log,
+    specs: Sequence[Spec],
+    settings: Settings,
+    options: Options,
+    budget: MemoryBudget | None,
 ) -> Engine:
     warm = None
     if options.holdout is not None:
@@ -129,9 +139,13 @@ def engine_on(
     elif options.warm_start is not None:
         warm = open_warm_start(options.warm_start, opened)
     study = Study(opened, specs, settings, warm)
-    engine = Engine(study, Lane.everything(study), partial((room or Work().room()).admit, study))
-    for player in engine.firsts.values():
-        refuse_own_rows(player, opened)
+    engine = Engine(
+        study,
+        RunGroup.everything(study),
+        partial((budget or ExecutionOptions().budget()).admit, study),
+    )
+    for runner in engine.first_repeats.values():
+        refuse_own_rows(runner, opened)
     study.model = study.fit_model() if study.modelled else None
     return engine
 

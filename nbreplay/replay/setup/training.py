@@ -8,14 +8,20 @@ from nbreplay.data.log import Log
 from nbreplay.data.overlap import joined, share_rows, sketch
 from nbreplay.data.reading.layout import resolve_layout
 from nbreplay.data.schema.roles import LogOptions
-from nbreplay.data.schema.splits import Part
+from nbreplay.data.schema.splits import Split
 from nbreplay.data.source import ROW, Source
 from nbreplay.errors import require, require_choice
 from nbreplay.policies.fixed.basic import FixedPolicy
 from nbreplay.policies.registry import built_in_name
-from nbreplay.policies.saved import Entry, Saved, read_policies, state_of, write_policies
-from nbreplay.policies.specs import Spec, blaming, loaded_spec, settings
-from nbreplay.replay.engine.runner import Player
+from nbreplay.policies.saved import (
+    PolicyRecord,
+    StoredPolicy,
+    read_policies,
+    state_of,
+    write_policies,
+)
+from nbreplay.policies.specs import Spec, loaded_spec, policy_errors, settings
+from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.storage.array_file import Arrays
 from nbreplay.storage.paths import PathLike
 
@@ -30,9 +36,9 @@ def split(log: Log, share: float, by: str | None) -> tuple[Log, Log]:
         f"{log.name}: --holdout-by user needs users. Name their column with --map user=COLUMN.",
     )
     if by == "time":
-        part = Part(True, None, share, _first_late_row(log, share))
+        part = Split(True, None, share, _first_late_row(log, share))
     else:
-        part = Part(True, log.layout.get("user" if by == "user" else "impression") or ROW, share)
+        part = Split(True, log.layout.get("user" if by == "user" else "impression") or ROW, share)
     held_out = Log(log.stored, replace(log.options, part=part))
     rest = replace(log.options, part=replace(part, held_out=False))
     return held_out, Log(log.stored, rest, like=held_out)
@@ -40,12 +46,12 @@ def split(log: Log, share: float, by: str | None) -> tuple[Log, Log]:
 
 def _first_late_row(log: Log, share: float) -> int:
     require(
-        log.survey.backwards is None,
-        f"time runs backwards, first at {log.survey.backwards}, so the log cannot be split by "
+        log.statistics.backwards is None,
+        f"time runs backwards, first at {log.statistics.backwards}, so the log cannot be split by "
         "time. Order it with `nbreplay import table --sort`.",
     )
     for batch in log.batches(features=False):
-        if (late := batch.first_row >= (1 - share) * log.survey.rows).any():
+        if (late := batch.first_row >= (1 - share) * log.statistics.rows).any():
             return int(batch.frame[ROW][int(late.argmax())])
     return log.source.rows
 
@@ -55,8 +61,8 @@ def with_loaded(specs: Sequence[Spec], files: Sequence[PathLike]) -> list[Spec]:
     found = list(specs)
     for file in files:
         for saved in read_policies(file):
-            spec, place = loaded_spec(saved, found, file)
-            found[place : place + 1] = [spec]
+            spec, index = loaded_spec(saved, found, file)
+            found[index : index + 1] = [spec]
     return found
 
 
@@ -68,43 +74,45 @@ def with_saved_features(source: Source, options: LogOptions, specs: Sequence[Spe
     return replace(options, features=[part.name for part in forms[0].context.parts])
 
 
-def refuse_own_rows(player: Player, log: Log) -> None:
-    if (saved := player.spec.saved) and saved.trained_on:
-        with blaming(player.label):
+def refuse_own_rows(runner: PolicyRunner, log: Log) -> None:
+    if (saved := runner.spec.saved) and saved.trained_on:
+        with policy_errors(runner.label):
             require(
-                not share_rows(saved.trained_on, _sketch(player, log)),
+                not share_rows(saved.trained_on, _sketch(runner, log)),
                 f"{log.name} holds rows that it was trained on, so it would be judged on rewards "
                 "that it has seen. Use other rows, or let --holdout split the log.",
             )
 
 
-def save_policies(path: PathLike, players: Sequence[Player], log: Log, warm: Log | None) -> None:
+def save_policies(
+    path: PathLike, runners: Sequence[PolicyRunner], log: Log, warm: Log | None
+) -> None:
     """A fixed policy is saved if its name and parameters are all there is to it."""
-    kept = [each for each in players if each.book or built_in_name(each.policy)]
-    write_policies(path, [_saved(player, log, warm) for player in kept])
+    kept = [each for each in runners if each.codebook or built_in_name(each.policy)]
+    write_policies(path, [_saved(runner, log, warm) for runner in kept])
 
 
-def _saved(player: Player, log: Log, warm: Log | None) -> Saved:
-    policy, book, before = player.policy, player.book, player.spec.saved
+def _saved(runner: PolicyRunner, log: Log, warm: Log | None) -> StoredPolicy:
+    policy, codebook, before = runner.policy, runner.codebook, runner.spec.saved
     parameters: dict[str, Any] = settings(policy)
     name = None if getattr(policy, "network", None) else built_in_name(policy)
-    seed, rows = (before.entry.seed, before.entry.rows) if before else (player.seed, 0)
-    taught = [each for each in (warm, log if player.learns else None) if each and book]
-    entry = Entry(
-        *(player.label, name, type(policy).__name__, parameters, seed),
-        rows + sum(each.survey.rows for each in taught),
-        book.form if book else None,
+    seed, rows = (before.entry.seed, before.entry.rows) if before else (runner.seed, 0)
+    taught = [each for each in (warm, log if runner.learns else None) if each and codebook]
+    entry = PolicyRecord(
+        *(runner.label, name, type(policy).__name__, parameters, seed),
+        rows + sum(each.statistics.rows for each in taught),
+        codebook.features if codebook else None,
     )
     if isinstance(policy, FixedPolicy):
-        return Saved(entry, None, {}, {})
-    player.catch_up()
+        return StoredPolicy(entry, None, {}, {})
+    runner.flush_delayed()
     trained_on = before.trained_on if before else {}
     for each in taught:
-        new = _sketch(player, each)
+        new = _sketch(runner, each)
         trained_on = joined(trained_on, new) if trained_on else new
-    with blaming(player.label):
-        return Saved(entry, book, state_of(policy), trained_on)
+    with policy_errors(runner.label):
+        return StoredPolicy(entry, codebook, state_of(policy), trained_on)
 
 
-def _sketch(player: Player, log: Log) -> Arrays:
-    return sketch(log, player.view, player.reads_in(log))
+def _sketch(runner: PolicyRunner, log: Log) -> Arrays:
+    return sketch(log, runner.translate, runner.reads_in(log))

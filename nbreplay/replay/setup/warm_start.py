@@ -29,9 +29,9 @@ def open_warm_start(warm: Any, log: Log) -> Log:
     )
     opened = Log(source, options, like=log, need_propensities=False)
     require(
-        opened.catalog.widths == log.catalog.widths,
-        f"{source.name}: its vectors have the lengths {opened.catalog.widths}, and the evaluated "
-        f"log's {log.catalog.widths}. Warm-start from a log with the same features.",
+        opened.shape.widths == log.shape.widths,
+        f"{source.name}: its vectors have the lengths {opened.shape.widths}, and the evaluated "
+        f"log's {log.shape.widths}. Warm-start from a log with the same features.",
     )
     sketches = (sketch(each, lambda batch: batch, ()) for each in (opened, log))
     require(not share_rows(*sketches), f"{source.name}: {_OWN_ROWS}")

@@ -51,5 +51,5 @@ def join_parts(parts: Sequence[Path], target: Path, needed: Collection[str]) -> 
         return
     with TableFile(target) as table:
         for file in map(LocalFile, parts):
-            for frame in file.pieces(file.empty.columns, 0, None):
+            for frame in file.frames(file.empty.columns, 0, None):
                 table.add(frame.drop(ROW))

@@ -11,11 +11,11 @@ from nbreplay.data.clusters import find_clusters
 from nbreplay.data.source import ROW
 from nbreplay.errors import require
 from nbreplay.policies.fixed.basic import Logged
-from nbreplay.policies.sampling.sampler import Plan
+from nbreplay.policies.sampling.sampler import ReplayPlan
 from nbreplay.policies.specs import parse_spec
 from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.engine.runner import Player
-from nbreplay.replay.engine.runs import Scene, Step
+from nbreplay.replay.engine.runner import PolicyRunner
+from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
 from nbreplay.replay.engine.study import Study
 from nbreplay.replay.trace.parts import Parts
 from nbreplay.replay.trace.regret import EstimatedRegret, ExactRegret
@@ -38,12 +38,12 @@ class Tracing:
     def __init__(self, study: Study, clusters: int | None, kept: int | None) -> None:
         log, schema = study.log, study.log.source.schema
         require(kept is None or kept >= 0, "--explain-actions must not be negative.")
-        usual = actions_to_keep(log.survey.rows, log.catalog.most_candidates)
+        usual = actions_to_keep(log.statistics.rows, log.shape.most_candidates)
         self.kept, self.clusters = usual if kept is None else kept, find_clusters(log, clusters)
         truth = log.layout.named(["expected_rewards"])
         self.exact = bool(truth)
         self.model = None if truth or study.modelled else study.fit_model()
-        self.logger = Player(parse_spec(Logged(), "logged"), log, 0)
+        self.logger = PolicyRunner(parse_spec(Logged(), "logged"), log, 0)
         plain = [
             name
             for name in log.source.whole_columns
@@ -65,18 +65,16 @@ class Recorder:
     parts: Parts
 
     def __init__(self, tracing: Tracing, engine: Engine) -> None:
-        self._tracing, self._engine, self.reads, study = (
-            tracing,
-            engine,
-            tracing.reads,
-            engine.study,
-        )
+        self._tracing = tracing
+        self._engine = engine
+        self.reads = tracing.reads
+        study = engine.study
         self.state: Arrays = {
             "visits": np.zeros(len((study.warm or study.log).users or ()), dtype=np.int64),
             "span": np.array(0.0 if tracing.exact else study.rewards.high - study.rewards.low),
         }
 
-    def meet(self, batch: Batch) -> None:
+    def on_warm_start(self, batch: Batch) -> None:
         if self.state["visits"].size:
             self._visit(batch)
 
@@ -90,18 +88,18 @@ class Recorder:
         np.add.at(self.state["visits"], users, 1)
         return np.asarray(visit[starts.cumsum() - 1])
 
-    def begin(self, scene: Scene, plan: Plan) -> None:
-        batch, log, tracing = scene.batch, self._engine.log, self._tracing
+    def on_batch(self, annotated: AnnotatedBatch, plan: ReplayPlan) -> None:
+        batch, log, tracing = annotated.batch, self._engine.log, self._tracing
         self._measure: ExactRegret | EstimatedRegret
         if tracing.exact:
-            self._measure = ExactRegret(scene)
+            self._measure = ExactRegret(annotated)
             self.state["span"][...] = max(self.state["span"], self._measure.span)
         else:
             model, study = tracing.model, self._engine.study
-            predicted = study.predict(model, batch) if model else scene.predicted
+            predicted = study.predict(model, batch) if model else annotated.predicted
             assert predicted is not None
-            self._measure = EstimatedRegret(scene, predicted, log.mean_reward)
-        logger = scene.step(tracing.logger, plan)
+            self._measure = EstimatedRegret(annotated, predicted, log.mean_reward)
+        logger = annotated.step(tracing.logger, plan)
         nobody = pl.repeat(None, len(batch), dtype=pl.Int64, eager=True)
         self._shared = pl.DataFrame(
             {
@@ -119,28 +117,30 @@ class Recorder:
                 "logged_regret": self._measure(logger, batch.logged).regret,
             }
         )
-        if self._engine.lane.keeps_log:
+        if self._engine.group.keeps_log:
             copies = [_portable(batch.frame[c]).alias(new) for c, new in tracing.columns.items()]
             numbers = [pl.Series("row", batch.row), batch.frame[ROW].alias("stored_row")]
             self.parts.add("log", pl.DataFrame([*numbers, *copies]))
 
-    def see(self, scene: Scene, repeat: int, steps: Sequence[Step]) -> None:
-        batch, actions = scene.batch, self._engine.log.actions.ids
-        for (place, player), step in zip(self._engine.firsts.items(), steps, strict=True):
+    def on_decisions(
+        self, annotated: AnnotatedBatch, repeat: int, steps: Sequence[RunOutput]
+    ) -> None:
+        batch, actions = annotated.batch, self._engine.log.actions.ids
+        for (index, runner), step in zip(self._engine.first_repeats.items(), steps, strict=True):
             out = step.decisions
-            chosen = batch.logged if isinstance(player.policy, Logged) else out.chosen
-            index = pl.Series(batch.candidates[np.arange(len(batch)), chosen])
+            chosen = batch.logged if isinstance(runner.policy, Logged) else out.chosen
+            action = pl.Series(batch.candidates[np.arange(len(batch)), chosen])
             own = pl.Series(out.cluster).replace(-1, None).cast(pl.String)
             regrets = vars(self._measure(step, chosen))
-            label = pl.lit(player.label).alias("policy")
+            label = pl.lit(runner.label).alias("policy")
             self.parts.add(
-                f"trace/{place}",
+                f"trace/{index}",
                 self._shared.select(
                     label,
                     pl.all(),
                     repeat=pl.lit(repeat, pl.Int32),
-                    cluster=own if player.has_clusters else pl.col("log_cluster"),
-                    chosen=actions.gather(index.set(pl.Series(chosen < 0), None)),
+                    cluster=own if runner.has_clusters else pl.col("log_cluster"),
+                    chosen=actions.gather(action.set(pl.Series(chosen < 0), None)),
                     accepted=out.accepted,
                     probability=out.probability,
                     **{name: pl.Series(v, nan_to_null=True) for name, v in regrets.items()},
@@ -149,7 +149,7 @@ class Recorder:
             )
             if repeat == 0:
                 scores = candidate_scores(batch, step, chosen, actions, self._tracing.kept)
-                self.parts.add(f"scores/{place}", scores.select(label, pl.all()))
+                self.parts.add(f"scores/{index}", scores.select(label, pl.all()))
 
 
 def _portable(column: pl.Series) -> pl.Series:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbreplay.arrays import Floats, Ints, Mask
-from nbreplay.replay.engine.runs import Scene, Step
+from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,13 @@ def at_chosen(values: Floats, chosen: Ints) -> Floats:
 class ExactRegret:
     """Against the offered action with the greatest expected reward."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._batch = batch = scene.batch
+    def __init__(self, annotated: AnnotatedBatch) -> None:
+        self._batch = batch = annotated.batch
         best = ranked(batch.expected_rewards, batch.offered, batch.slot)
         self._best, self._gaps = best, (best[:, None] - batch.expected_rewards) * batch.offered
         self.span = float(np.ptp(self._gaps, axis=1).max())
 
-    def __call__(self, step: Step, chosen: Ints) -> Regrets:
+    def __call__(self, step: RunOutput, chosen: Ints) -> Regrets:
         batch, distribution, zeros = self._batch, step.side.distribution, np.zeros(len(chosen))
         reach, unplayable = zeros + 1, zeros
         if distribution is None:
@@ -73,16 +73,18 @@ class EstimatedRegret:
         baseline: stands in for the model where only π of the logged action is known.
     """
 
-    def __init__(self, scene: Scene, predicted: Floats, baseline: float) -> None:
-        self._batch, self._predicted, self._baseline = (batch := scene.batch), predicted, baseline
-        allowed = batch.offered if scene.missing is None else batch.offered & ~scene.missing
+    def __init__(self, annotated: AnnotatedBatch, predicted: Floats, baseline: float) -> None:
+        self._batch = (batch := annotated.batch)
+        self._predicted = predicted
+        self._baseline = baseline
+        allowed = batch.offered if annotated.missing is None else batch.offered & ~annotated.missing
         best = ranked(predicted, allowed, batch.slot)
         greedy = allowed & (predicted == best[:, None])
         self._error = batch.reward - batch.at_logged(predicted)
         self._weight = batch.at_logged(greedy) / greedy.sum(axis=1) / batch.propensity
         self._score = best + self._weight * self._error
 
-    def __call__(self, step: Step, chosen: Ints) -> Regrets:
+    def __call__(self, step: RunOutput, chosen: Ints) -> Regrets:
         batch, distribution, weight = self._batch, step.side.distribution, step.side.rows.weight
         if distribution is None:
             value = self._baseline + weight * (batch.reward - self._baseline)

@@ -6,7 +6,7 @@ import polars as pl
 from nbreplay.arrays import Ints
 from nbreplay.data.batch import Batch
 from nbreplay.policies.sampling.sampler import GAUSSIAN, PROBABILITIES, Decisions
-from nbreplay.replay.engine.runs import Step
+from nbreplay.replay.engine.runs import RunOutput
 from nbreplay.replay.trace.regret import at_chosen, ranked
 
 _FORMS = pl.Series(["greedy", "gaussian", "probabilities", "correlated"])
@@ -40,7 +40,7 @@ def about_choice(batch: Batch, out: Decisions) -> dict[str, pl.Series]:
 
 
 def candidate_scores(
-    batch: Batch, step: Step, chosen: Ints, actions: pl.Series, most: int
+    batch: Batch, step: RunOutput, chosen: Ints, actions: pl.Series, most: int
 ) -> pl.DataFrame:
     """A row per candidate: the `most` highest, the chosen and the logged one.
 

@@ -14,7 +14,7 @@ from nbreplay.reports.notes import too_thin
 from nbreplay.reports.page import plots
 from nbreplay.reports.page.bars import Scale
 from nbreplay.reports.page.verdict import judge
-from nbreplay.reports.regret import Question, make_report
+from nbreplay.reports.regret import ReportRequest, make_report
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.paths import PathLike
 from nbreplay.tables import printable
@@ -41,7 +41,7 @@ def report_html(
     """
     protect(file, run, users)
     with opened(run, users, memory_limit) as (connection, manifest):
-        lagging, losing = Question(comparator), Question(against or "logged", harm=True)
+        lagging, losing = ReportRequest(comparator), ReportRequest(against or "logged", harm=True)
         alone = against is None and manifest.policies == ["logged"]
         regret = make_report(connection, manifest, by, lagging, _GROUPS, bins)
         harm = None if alone else make_report(connection, manifest, by, losing, _GROUPS, bins)
@@ -72,7 +72,7 @@ def report_html(
 
 
 def _over_time(
-    connection: Connection, manifest: Manifest, question: Question, palette: dict[str, str]
+    connection: Connection, manifest: Manifest, question: ReportRequest, palette: dict[str, str]
 ) -> dict[str, Any]:
     periods = 40 if manifest.measure.exact else 16
     curve = make_report(connection, manifest, "time", question, None, periods, False).groups
@@ -94,7 +94,7 @@ def _over_time(
 
 
 def _users(
-    connection: Connection, manifest: Manifest, question: Question, palette: dict[str, str]
+    connection: Connection, manifest: Manifest, question: ReportRequest, palette: dict[str, str]
 ) -> dict[str, Any] | None:
     if "user" not in manifest.log.roles:
         return None

@@ -16,7 +16,7 @@ def model():
     needs_embedding_model()
 
 
-def shop(titles, rows=600):
+def staging(titles, rows=600):
     """People click on food."""
     items = pl.DataFrame({"action": titles, "Title": titles})
     action = np.random.default_rng(0).choice(titles, rows)
@@ -31,7 +31,7 @@ def shop(titles, rows=600):
 def test_new_items_are_scored_from_their_text_alone(tmp_path):
     old, new, policy = (tmp_path / name for name in ("old.parquet", "new.parquet", "policy"))
     for file, part in ((old, slice(4)), (new, slice(4, None))):
-        log, items = shop(FOOD[part] + TOOLS[part])
+        log, items = staging(FOOD[part] + TOOLS[part])
         log.write_csv(tmp_path / "log.csv")
         items.write_csv(tmp_path / "items.csv")
         flags = "--items", tmp_path / "items.csv", "--embed", "title", "-o", file
@@ -73,7 +73,7 @@ def test_shrunk_vectors_keep_their_angles():
 
 
 def test_what_cannot_be_embedded_is_refused(save, tmp_path):
-    log = save(shop(FOOD)[0].with_columns(age=3, note=pl.lit("a")))
+    log = save(staging(FOOD)[0].with_columns(age=3, note=pl.lit("a")))
     command = "import", "table", log, "-o", tmp_path / "out.parquet"
     assert "no column 'title'" in refusal(*command, "--embed", "title")
     assert "one of text" in refusal(*command, "--embed", "age")

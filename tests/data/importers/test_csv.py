@@ -161,8 +161,8 @@ def test_open_bandit_logs_need_no_flags_and_get_wide_intervals(
     log = tmp_path / "logs.parquet"
     assert cli("import", "obd", shared(f"data/obd/{file}.csv.gz"), "-o", log).exit_code == 0
     opened = Log(log, LogOptions())
-    assert (opened.survey.slots, len(opened.items)) == (3, actions)
-    assert opened.survey.smallest_propensity == pytest.approx(smallest)
+    assert (opened.statistics.slots, len(opened.items)) == (3, actions)
+    assert opened.statistics.smallest_propensity == pytest.approx(smallest)
     found = json.loads(cli("evaluate", "--policy", "neuralts", log, "--format", "json").stdout)
     assert (found["log"]["actions"], found["log"]["mean_reward"]) == (actions, clicks / 10_000)
     result = found["results"][0]

@@ -138,12 +138,12 @@ def test_the_sample_jumps_to_the_rows_that_a_whole_pass_would_keep(
     save, monkeypatch, where, slate, room
 ):
     monkeypatch.setattr(sample, "_MOST_ROWS", room)
-    monkeypatch.setattr("nbreplay.data.reading.shards._NEAREST_MARKS", 32)
+    monkeypatch.setattr("nbreplay.data.reading.shards._NEAREST_OFFSETS", 32)
     frame = random_log(40_000).with_row_index("number")
     frame = frame.with_columns(shown=pl.col("number") // slate)
     options = LogOptions(where=where, map={"impression": "shown"} if slate > 1 else {})
     log = Log(save(frame, row_group_size=100), options)
-    stride = -(-log.survey.rows // 50)
+    stride = -(-log.statistics.rows // 50)
     kept = [
         batch.filter(batch.first_row % stride < room // 50) for batch in log.batches(features=True)
     ]

@@ -97,7 +97,7 @@ class CLUB(Linear):
 
 class DynUCB(Linear):
     def build(self):
-        self.label = self.policy._pools.label[0].copy()
+        self.label = self.policy._clusters.label[0].copy()
 
     def cluster(self, user, action):
         return np.flatnonzero(self.label == self.label[user])
@@ -165,7 +165,7 @@ class SCLUB(Linear):
 class CAB(Linear):
     def near(self, user, x):
         views = np.array([(self.w(j) @ x, self.alpha * self.width(x, j)) for j in range(self.n)])
-        asked = np.isin(range(self.n), [user, *self.policy._survey.sample])
+        asked = np.isin(range(self.n), [user, *self.policy._neighbours.sample])
         return views, asked & (abs(views[:, 0] - views[user, 0]) <= views[:, 1] + views[user, 1])
 
     def score(self, user, x, action):

@@ -39,7 +39,7 @@ def follow(bench, reference, rows, tolerance):
         for ours, theirs in zip(astuple(bench.choose(i, i + 1)), reference.scores(i), strict=False):
             if i:
                 np.testing.assert_allclose(ours[0], theirs, atol=tolerance, err_msg=f"round {i}")
-        bench.player.teach(bench.rows, np.array([i]))
+        bench.runner.teach(bench.rows, np.array([i]))
         reference.learn(i)
 
 

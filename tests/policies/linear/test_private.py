@@ -29,7 +29,7 @@ def test_the_noise_is_the_least_that_gives_the_guarantee(epsilon, delta):
 
 def noise_after(bench, start, end):
     """[arms, d + 1, d] what the released sums hold beyond the true ones and the shift."""
-    bench.player.teach(bench.rows, np.arange(start, end))
+    bench.runner.teach(bench.rows, np.arange(start, end))
     rows, state, d = bench.rows, bench.policy.state, bench.rows.context.shape[1]
     x = rows.context[:end] / np.maximum(np.linalg.norm(rows.context[:end], axis=1), 1)[:, None]
     v = np.column_stack([x, rows.reward[:end].clip(-1, 1)])

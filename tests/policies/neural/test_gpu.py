@@ -9,7 +9,7 @@ from torch import nn
 
 import nbreplay
 from nbreplay.policies.saved import read_policies
-from nbreplay.replay.engine.runner import Mode
+from nbreplay.replay.engine.runner import LearningOptions
 from tests.helpers import EVERY_LEARNER, Bench, one, random_log, resumed_to_the_end, rich_log
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no CUDA GPU")
@@ -39,7 +39,10 @@ def assert_alike(ours, theirs, within):
 
 def both(spec):
     log, tables = rich_log(64)
-    return [Bench(log, spec, mode=Mode(device=device), **tables) for device in ("cuda", "cpu")]
+    return [
+        Bench(log, spec, mode=LearningOptions(device=device), **tables)
+        for device in ("cuda", "cpu")
+    ]
 
 
 @pytest.mark.parametrize("spec", NEURAL)
@@ -60,7 +63,7 @@ def test_a_state_scores_alike_on_the_other_device(spec):
         assert_alike(scores(other), scores(trained), 1e-4)
 
 
-@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.usefixtures("small_shards")
 @pytest.mark.parametrize("spec", NEURAL)
 def test_a_resumed_run_has_the_unbroken_ones_digits(spec, tmp_path):
     log, tables = rich_log(160)

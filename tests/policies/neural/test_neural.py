@@ -6,17 +6,17 @@ import torch
 import nbreplay
 from nbreplay.kernels.random import Stream
 from nbreplay.policies.neural.networks.base import Inputs
-from nbreplay.policies.neural.networks.mlp import Network
-from nbreplay.policies.neural.networks.one_layer import Shallow
+from nbreplay.policies.neural.networks.mlp import ReluNetwork
+from nbreplay.policies.neural.networks.one_layer import OneLayerNetwork
 from nbreplay.policies.neural.networks.trainer import Trainer
 from tests.helpers import Bench, random_log, shared, values
 
 NETWORKS = [
-    Shallow(context=4, blocks=3, arms=0, one_hot=0, width=6, layers=1),
-    Network(context=4, blocks=3, arms=0, one_hot=0, width=8, layers=1),
-    Network(context=4, blocks=3, arms=2, one_hot=0, width=8, layers=3),
-    Network(context=4, blocks=1, arms=2, one_hot=0, width=8, layers=1),
-    Network(context=4, blocks=1, arms=0, one_hot=3, width=8, layers=2),
+    OneLayerNetwork(context=4, blocks=3, arms=0, one_hot=0, width=6, layers=1),
+    ReluNetwork(context=4, blocks=3, arms=0, one_hot=0, width=8, layers=1),
+    ReluNetwork(context=4, blocks=3, arms=2, one_hot=0, width=8, layers=3),
+    ReluNetwork(context=4, blocks=1, arms=2, one_hot=0, width=8, layers=1),
+    ReluNetwork(context=4, blocks=1, arms=0, one_hot=3, width=8, layers=2),
 ]
 
 
@@ -108,7 +108,7 @@ def test_a_shallow_networks_scores_depend_on_no_other_round(rounds):
     metric.flat.uniform_()
     inputs = Inputs(torch.randn(80, 4), torch.zeros(80, 3, 0), None)
     whole = net.outputs_and_norms(metric, weights, inputs)
-    torch.testing.assert_close(whole, Network.outputs_and_norms(net, metric, weights, inputs))
+    torch.testing.assert_close(whole, ReluNetwork.outputs_and_norms(net, metric, weights, inputs))
     last = Inputs(inputs.context[-rounds:], inputs.arms[-rounds:], torch.tensor([[2, 0]] * rounds))
     for some, every in zip(net.outputs_and_norms(metric, weights, last), whole, strict=True):
         assert torch.equal(some, every[-rounds:, [2, 0]])
@@ -138,8 +138,8 @@ def test_z_gains_the_played_gradient_when_its_paper_says(name, after_training):
     bench.teach(10)
     model, own_z = bench.policy._f, bench.policy._z.z.flat
     net, before, z = model.net, model.weights.flat.clone(), own_z.clone()
-    bench.player.teach(bench.rows, np.array([10]))
-    played = [values[0] for values in bench.policy._experience.inputs(np.array([10]))]
+    bench.runner.teach(bench.rows, np.array([10]))
+    played = [values[0] for values in bench.policy._buffer.inputs(np.array([10]))]
     played = played[0], played[1][0], played[2][0]
     z += plain_gradient(net, model.weights.flat if after_training else before, *played) ** 2 / 8
     torch.testing.assert_close(own_z, z)
@@ -153,7 +153,7 @@ def test_the_bonus_is_positive_and_shrinks_on_a_repeated_context():
     bench, bonuses = Bench(random_log(), "neuralucb,gamma=1"), []
     for _ in range(4):
         bonuses.append(bench.choose(0, 1).bonus[0, bench.rows.logged[0]])
-        bench.player.teach(bench.rows, np.zeros(20, dtype=int))
+        bench.runner.teach(bench.rows, np.zeros(20, dtype=int))
     assert bonuses[0] > bonuses[1] > bonuses[2] > bonuses[3] > 0
 
 

@@ -10,7 +10,7 @@ from torch import nn
 
 import nbreplay
 from nbreplay.kernels.random import Stream
-from nbreplay.policies.neural.networks.mlp import Network, as_inputs
+from nbreplay.policies.neural.networks.mlp import ReluNetwork, as_inputs
 from nbreplay.testing import check_policy
 from tests.helpers import Bench, cli, one, random_log, refusal, warned
 from tests.policies.neural import plain_neural as plain
@@ -48,7 +48,7 @@ def test_scores_and_updates_equal_the_plain_versions(simulated, spec):
         found = astuple(bench.choose(i, i + 1))
         for ours, theirs in zip(found, reference.scores(i), strict=False):
             np.testing.assert_allclose(np.squeeze(ours), theirs, atol=1e-3, err_msg=f"round {i}")
-        bench.player.teach(bench.rows, np.array([i]))
+        bench.runner.teach(bench.rows, np.array([i]))
         reference.learn(i)
         spreads.append(np.ptp(found[0]))
     assert np.median(spreads) > 0.003
@@ -88,7 +88,7 @@ def test_a_missing_device_is_refused(save):
 @pytest.mark.parametrize("layers", [1, 2])
 def test_the_kernel_is_that_of_a_very_wide_network(layers):
     x = np.random.default_rng(0).normal(size=(4, 3))
-    net = Network(0, 1, 3, 0, 40_000 if layers == 1 else 1500, layers)
+    net = ReluNetwork(0, 1, 3, 0, 40_000 if layers == 1 else 1500, layers)
     weights = net.filled(0.0)
     weights.flat.copy_(torch.tensor(Stream(0, "wide").normal(0, net.size) * (2 / net.width) ** 0.5))
     weights.output.div_(2**0.5)

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from nbreplay import Gaussian, Greedy, Probabilities
-from nbreplay.arrays import frozen
+from nbreplay.arrays import read_only
 from nbreplay.kernels.random import Stream, normal_cdf, normal_quantile
 from nbreplay.policies.sampling.choices import sample_all
-from nbreplay.policies.sampling.sampler import Decisions, Plan
+from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 
 DRAWS = 40_000
 
@@ -28,7 +28,10 @@ def decide(choice, count, slot, logged, draw_row=None):
     }
     out = Decisions.empty(n, count)
     sample_all(
-        type(choice)(**repeated), count, Plan(1, True, False, False, *map(frozen, arrays)), out
+        type(choice)(**repeated),
+        count,
+        ReplayPlan(1, True, False, False, *map(read_only, arrays)),
+        out,
     )
     return out
 

@@ -15,7 +15,7 @@ def test_a_row_is_thinned_by_its_weight_even_where_its_propensity_is_under_the_c
     log = pl.DataFrame({"action": kind, "reward": 1, "propensity": propensity, "weight": size})
     rows = Bench(log, "uniform", map={"weight": "weight"}).rows
     plan = Acceptance(0.2, 4).plan(rows, seed=0)
-    shares = np.bincount(kind, plan.hurdle < 1) / (ROWS / 4)
+    shares = np.bincount(kind, plan.accept_threshold < 1) / (ROWS / 4)
     np.testing.assert_allclose(shares, [1 / 4, 1, 1 / 16, 1 / 4], atol=0.012)
 
 

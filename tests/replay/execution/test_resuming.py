@@ -32,7 +32,7 @@ from tests.helpers import (
 )
 
 UCB1 = f"{ROOT}/examples/ucb1.py:UCB1"
-pytestmark = pytest.mark.usefixtures("small_pieces")
+pytestmark = pytest.mark.usefixtures("small_shards")
 
 
 def stop_once(*arguments, **options):

@@ -9,11 +9,11 @@ import polars as pl
 import pytest
 
 import nbreplay
-from nbreplay.data.reading import shards as pieces
+from nbreplay.data.reading import shards
 from nbreplay.estimators.registry import ESTIMATORS
 from nbreplay.policies.specs import parse_specs
-from nbreplay.replay.execution.assignment import plan_lanes
-from nbreplay.replay.execution.processes import Pool
+from nbreplay.replay.execution.assignment import assign_groups
+from nbreplay.replay.execution.processes import ProcessWorkers
 from nbreplay.replay.setup.start import Options, start_engine
 from tests.helpers import (
     Stopped,
@@ -23,7 +23,7 @@ from tests.helpers import (
     tables_of,
 )
 
-pytestmark = pytest.mark.usefixtures("small_pieces")
+pytestmark = pytest.mark.usefixtures("small_shards")
 MERGEABLE = [name for name in ESTIMATORS if name != "dr-replay"]
 MINE = """
 import os, pathlib, signal
@@ -79,7 +79,7 @@ def test_pieces_merge_to_the_sums_of_one_piece(log, monkeypatch):
         return [*values, *np.ravel(sizes), found.reward_model.rmse]
 
     merged = numbers()
-    monkeypatch.setattr(pieces, "PIECE_ROWS", 10**6)
+    monkeypatch.setattr(shards, "SHARD_ROWS", 10**6)
     assert merged == pytest.approx(numbers(), rel=1e-9)
 
 
@@ -173,7 +173,7 @@ def test_what_cannot_work_is_refused(log, monkeypatch):
 
 
 def test_a_worker_that_grows_is_kept():
-    with closing(Pool(1)) as pool:
+    with closing(ProcessWorkers(1)) as pool:
         executor = pool.start(1)
         first = executor.submit(os.getpid).result()
         grow = "import sys, time; sys.kept = b'x' * 400_000_000; time.sleep(1.1)"
@@ -193,9 +193,11 @@ def test_workers_that_keep_dying_end_the_run(log, mine, tmp_path, monkeypatch):
 def test_each_policy_and_seed_is_in_one_lane(log, count, repeats, against):
     policies = parse_specs(["uniform", "linucb", "lints", "logged", "epsilon-greedy"])
     engine = start_engine(log, policies, Options(repeats=repeats, against=against), False)
-    lanes = plan_lanes(engine, count, traced=False)
-    assert sorted(seat for lane in lanes for seat in lane.seats) == engine.lane.seats
-    assert sum(lane.keeps_log for lane in lanes) == 1
-    split = [lane.places for lane in lanes if lane.in_pieces]
+    groups = assign_groups(engine, count, traced=False)
+    assert (
+        sorted(run_key for group in groups for run_key in group.run_keys) == engine.group.run_keys
+    )
+    assert sum(group.keeps_log for group in groups) == 1
+    split = [group.policies for group in groups if group.sharded]
     assert split == [(0, 3)] * (count > 1 and against == "uniform")
-    assert min(count, 2) <= len(lanes) - len(split) <= count
+    assert min(count, 2) <= len(groups) - len(split) <= count

@@ -12,7 +12,7 @@ from nbreplay.data.schema.roles import LogOptions
 from nbreplay.policies.saved import read_policies
 from nbreplay.policies.specs import parse_specs
 from nbreplay.replay.engine.feedback import Acceptance
-from nbreplay.replay.engine.runner import Mode, Player
+from nbreplay.replay.engine.runner import LearningOptions, PolicyRunner
 from nbreplay.replay.setup.training import split
 from tests.helpers import EVERY_LEARNER, ROOT, Bench, cli, one, random_log, refusal, rich_log
 
@@ -21,10 +21,10 @@ UCB1 = f"{ROOT}/examples/ucb1.py:UCB1"
 
 def run(log, spec, mode, size=10**6, **options):
     log = Log(log, LogOptions(**options))
-    player = Player(parse_specs(spec)[0], log, 0, None, mode)
-    rule = Acceptance(log.survey.smallest_propensity, 1.0)
-    batches = log.batches(features=True, columns=player.reads, size=size)
-    return np.concatenate([player.play(b, rule.plan(b, 0)).chosen for b in batches])
+    runner = PolicyRunner(parse_specs(spec)[0], log, 0, None, mode)
+    rule = Acceptance(log.statistics.smallest_propensity, 1.0)
+    batches = log.batches(features=True, columns=runner.reads, size=size)
+    return np.concatenate([runner.play(b, rule.plan(b, 0)).chosen for b in batches])
 
 
 @pytest.mark.parametrize("spec", [*EVERY_LEARNER, UCB1])
@@ -168,10 +168,10 @@ LATE = ["linucb", "neuralts,steps=1", "neural-linucb,steps=1", UCB1]
 @pytest.mark.parametrize("spec", LATE)
 def test_a_late_reward_changes_no_choice_before_it_arrives(spec):
     log = random_log(400)
-    before = run(log, spec, Mode(delay=100))
+    before = run(log, spec, LearningOptions(delay=100))
     row = int(np.flatnonzero(before == log["action"].to_numpy())[3])
     changed = log.with_columns(log["reward"].clone().scatter(row, -500.0))
-    first = np.flatnonzero(run(changed, spec, Mode(delay=100)) != before)[0]
+    first = np.flatnonzero(run(changed, spec, LearningOptions(delay=100)) != before)[0]
     assert row + 100 < first < row + 130
 
 
@@ -180,7 +180,9 @@ def test_a_late_reward_changes_no_choice_before_it_arrives(spec):
 def test_late_rewards_do_not_depend_on_the_batches(spec, delay):
     row = pl.int_range(pl.len())
     log = rich_log(300)[0].with_columns(impression=row // 3, position=row % 3)
-    np.testing.assert_array_equal(*(run(log, spec, Mode(delay=delay), size) for size in (999, 20)))
+    np.testing.assert_array_equal(
+        *(run(log, spec, LearningOptions(delay=delay), size) for size in (999, 20))
+    )
 
 
 def test_rewards_still_on_their_way_are_in_a_saved_policy(tmp_path):

@@ -51,7 +51,7 @@ class Weights(NamedTuple):
 Sketch = Callable[[Weights, Inputs, list[Tensor]], Tensor]
 
 
-class Net(ABC):
+class NetworkBase(ABC):
     """
     Attributes:
         width: m.

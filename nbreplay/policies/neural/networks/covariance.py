@@ -1,12 +1,12 @@
 """Z = λI + Σggᵀ/m, and how unfamiliar it finds an arm."""
 
 from nbreplay.errors import require
-from nbreplay.policies.neural.networks.base import Inputs, Net, Weights
+from nbreplay.policies.neural.networks.base import Inputs, NetworkBase, Weights
 from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
 
 
 class Diagonal:
-    def __init__(self, net: Net, ridge: float) -> None:
+    def __init__(self, net: NetworkBase, ridge: float) -> None:
         self._net, self.z, self._inverse = net, net.filled(ridge), net.filled(1 / ridge)
 
     def outputs_and_squares(self, weights: Weights, inputs: Inputs) -> tuple[Tensor, Tensor]:
@@ -25,7 +25,7 @@ class Diagonal:
 class Full:
     """Z⁻¹ is kept in float64, by Woodbury's identity."""
 
-    def __init__(self, net: Net, ridge: float, memory_gb: float) -> None:
+    def __init__(self, net: NetworkBase, ridge: float, memory_gb: float) -> None:
         gigabytes = 8 * net.size**2 / 1e9
         require(
             gigabytes <= memory_gb,
@@ -50,4 +50,4 @@ class Full:
         return {"inverse_z": self._inverse}
 
 
-Confidence = Diagonal | Full
+Covariance = Diagonal | Full

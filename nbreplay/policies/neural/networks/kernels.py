@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from nbreplay.arrays import Floats, Ints, Singles
-from nbreplay.kernels.jit import entry, vectorised
+from nbreplay.kernels.jit import cached_kernel, vectorised
 
 
 @vectorised
@@ -26,7 +26,7 @@ def _add_scaled(target: Singles, times: np.float32, values: Singles) -> None:
         target[unit] += times * values[unit]
 
 
-@entry
+@cached_kernel
 def through_blocks(context: Singles, first: Singles, actions: Ints, out: Singles) -> None:
     """[n, K, m] += each [n, d] context times the [d, B, m] blocks of its [n, K] actions."""
     for block in range(first.shape[1]):
@@ -40,7 +40,7 @@ def through_blocks(context: Singles, first: Singles, actions: Ints, out: Singles
                         _add_scaled(out[i, b], context[i, j], first[j, block])
 
 
-@entry
+@cached_kernel
 def add_to_blocks(first: Singles, context: Singles, signals: Singles, actions: Ints) -> None:
     """[d, B, m] += each context times its [n, m] signal, in the block of its [n, 1] action."""
     for j in range(len(first)):
@@ -57,7 +57,7 @@ def _top_norm(hidden: Singles, through: Singles, metric: Singles, output: Single
     return total
 
 
-@entry
+@cached_kernel
 def top_norms(
     hidden: Singles, through: Singles, metric: Singles, output: Singles, out: Singles
 ) -> None:
@@ -66,7 +66,7 @@ def top_norms(
         out[i] = _top_norm(hidden[i], through[i], metric, output)
 
 
-@entry
+@cached_kernel
 def adam(
     theta: Singles, gradient: Singles, mean: Singles, square: Singles, settings: Singles
 ) -> None:
@@ -79,7 +79,7 @@ def adam(
         theta[i] -= rate * m / (math.sqrt(v) + floor)
 
 
-@entry
+@cached_kernel
 def standardise(
     values: Floats, center: Floats, scale: Floats, limit: float, times: float, out: Singles
 ) -> None:

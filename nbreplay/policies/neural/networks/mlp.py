@@ -13,7 +13,7 @@ import numpy as np
 
 from nbreplay.kernels.random import Stream
 from nbreplay.policies.neural.networks import kernels
-from nbreplay.policies.neural.networks.base import Inputs, Net, Sketch, Weights
+from nbreplay.policies.neural.networks.base import Inputs, NetworkBase, Sketch, Weights
 from nbreplay.policies.neural.networks.device import add_rows, on_cpu, tensor, views
 from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
 
@@ -30,7 +30,7 @@ def as_inputs(vectors: Tensor, constant: bool = True) -> Inputs:
 
 
 @dataclass(frozen=True)
-class Network(Net):
+class ReluNetwork(NetworkBase):
     """The shape of a network. `blocks` is the number of actions for the block encoding, else 1."""
 
     context: int
@@ -165,7 +165,7 @@ class Network(Net):
 
     def sketcher(self, stream: Stream, length: int) -> Sketch:
         """Each direction is an outer product in every layer, so it needs only δ and h."""
-        thin = Network(self.context, self.blocks, self.arms, self.one_hot, length, 1)
+        thin = ReluNetwork(self.context, self.blocks, self.arms, self.one_hot, length, 1)
         first = thin.filled(0.0)
         blocks = stream.normal(np.arange(self.blocks), self.context, length)
         first.context.copy_(tensor(blocks).transpose(0, 1).flatten(1))

@@ -11,9 +11,9 @@ import numpy as np
 
 from nbreplay.arrays import Singles
 from nbreplay.kernels.algebra import aligned_zeros
-from nbreplay.kernels.jit import entry, inlined, vectorised
+from nbreplay.kernels.jit import cached_kernel, inlined, vectorised
 from nbreplay.kernels.simd import (
-    SINGLE_LANES,
+    F32_WIDTH,
     load,
     multiply_add,
     product,
@@ -26,15 +26,15 @@ from nbreplay.policies.neural.networks.base import Inputs, Weights
 from nbreplay.policies.neural.networks.device import on_cpu, views
 from nbreplay.policies.neural.networks.kernels import add_to_blocks, through_blocks
 from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
-from nbreplay.policies.neural.networks.mlp import Network
+from nbreplay.policies.neural.networks.mlp import ReluNetwork
 
-_ROUNDS = 2 * SINGLE_LANES
+_ROUNDS = 2 * F32_WIDTH
 """Rounds lie along the lanes, so that no sum crosses them and any even width fits."""
 _MOST_INPUTS, _MOST_UNITS = 64, 4096
 """Past either, torch's matrix product scores as fast or faster."""
 
 
-class Shallow(Network):
+class OneLayerNetwork(ReluNetwork):
     def outputs_and_norms(
         self, metric: Weights, weights: Weights, inputs: Inputs
     ) -> tuple[Tensor, Tensor]:
@@ -80,8 +80,8 @@ def _two_units(columns: Singles, offset: int, flat: Singles, at: int, stride: in
     """Two vectors of rounds through two neighbouring units."""
     a = b = c = d = repeated(np.float32(0))
     for j in range(len(columns)):
-        left = load(columns[j], offset, SINGLE_LANES)
-        right = load(columns[j], offset + SINGLE_LANES, SINGLE_LANES)
+        left = load(columns[j], offset, F32_WIDTH)
+        right = load(columns[j], offset + F32_WIDTH, F32_WIDTH)
         one, other = repeated(flat[np.uint64(at)]), repeated(flat[np.uint64(at + 1)])
         a, b = multiply_add(left, one, a), multiply_add(right, one, b)
         c, d = multiply_add(left, other, c), multiply_add(right, other, d)
@@ -89,7 +89,7 @@ def _two_units(columns: Singles, offset: int, flat: Singles, at: int, stride: in
     return a, b, c, d
 
 
-@entry
+@cached_kernel
 def _score(
     context: Singles, weights: Singles, metric: Singles, columns: Singles, out: Singles
 ) -> None:
@@ -111,7 +111,7 @@ def _score(
                 other = weights[top + unit + 1], metric[top + unit + 1]
                 left = _with_unit(_with_unit(left, h[0], z[0], *one), h[2], z[2], *other)
                 right = _with_unit(_with_unit(right, h[1], z[1], *one), h[3], z[3], *other)
-            for at, sums in ((start, left), (start + SINGLE_LANES, right)):
+            for at, sums in ((start, left), (start + F32_WIDTH, right)):
                 store(out[0, block], at, n - at, scaled(root, sums[0]))
                 store(out[1, block], at, n - at, sums[1])
 
@@ -124,7 +124,7 @@ def _output(below: Singles, output: Singles) -> np.float32:
     return total
 
 
-@entry
+@cached_kernel
 def _to_signals(below: Singles, output: Singles, targets: Singles, gradient: Singles) -> None:
     """The [n, m] units' inputs become their error signals, and `output` gets its gradient."""
     root, zero = np.float32(math.sqrt(len(output))), np.float32(0)

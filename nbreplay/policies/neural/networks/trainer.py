@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nbreplay.policies.neural.networks import kernels
-from nbreplay.policies.neural.networks.base import Inputs, Net, Weights
+from nbreplay.policies.neural.networks.base import Inputs, NetworkBase, Weights
 from nbreplay.policies.neural.networks.device import on_cpu, views
 from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
 
@@ -16,7 +16,7 @@ class Trainer:
     """Adam is written out on one flat vector: torch.optim takes longer to import than most
     replays take to train, and its state is not a set of named arrays."""
 
-    def __init__(self, net: Net, weights: Weights, ridge: float) -> None:
+    def __init__(self, net: NetworkBase, weights: Weights, ridge: float) -> None:
         self.net, self.weights, self._ridge = net, weights, ridge
         self.initial, self._gradient, self._mean, self._square = map(net.filled, [0.0] * 4)
         self.initial.flat.copy_(weights.flat)

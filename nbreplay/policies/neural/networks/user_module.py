@@ -9,15 +9,15 @@ from torch import Tensor, func, nn
 
 from nbreplay.errors import require
 from nbreplay.kernels.random import Stream
-from nbreplay.policies.neural.networks.base import Inputs, Net, Weights
-from nbreplay.policies.neural.networks.mlp import Network
+from nbreplay.policies.neural.networks.base import Inputs, NetworkBase, Weights
+from nbreplay.policies.neural.networks.mlp import ReluNetwork
 from nbreplay.policies.registry import find_class
 
 _SEEDED = threading.Lock()
 """torch has one generator for all of a Dask worker's threads."""
 
 
-class ModuleNet(Net):
+class ModuleNet(NetworkBase):
     """It is given the papers' vectors x, [n, D], and answers [n] or [n, 1].
 
     It runs in evaluation mode, so it draws no noise. m is 1, and its last hidden layer is
@@ -30,7 +30,7 @@ class ModuleNet(Net):
 
     width = 1
 
-    def __init__(self, network: Any, layout: Network, seed: Stream) -> None:
+    def __init__(self, network: Any, layout: ReluNetwork, seed: Stream) -> None:
         self._layout, make = layout, find_class(network) if isinstance(network, str) else network
         with _SEEDED, torch.random.fork_rng(devices=[]), torch.device("cpu"):
             torch.manual_seed(seed.key)
