@@ -17,15 +17,18 @@ from benchmarks.studies import mean_and_margin, regrets
 from nbreplay.data.ids import Vocabulary
 from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import LogOptions
+from nbreplay.policies.base import Traits
+from nbreplay.policies.blocks import BlockPolicy
 from nbreplay.tables import Table
 
 SEEDS = range(5)
 
 
-class PerFacet:
+class PerFacet(BlockPolicy):
     """A policy for each facet. It learns its facet's reward, or where that is unseen the final."""
 
-    _extra_rewards = ("facet_rewards",)
+    traits = Traits(extra_rewards=("facet_rewards",))
+    tile_rows = 128
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -38,13 +41,13 @@ class PerFacet:
                 setup._codebook.features, facets=(), most_candidates=size
             )
             codebook = replace(
-                setup._codebook, form=form, actions=Vocabulary(pl.Series(range(size)))
+                setup._codebook, features=form, actions=Vocabulary(pl.Series(range(size)))
             )
             policy.start(replace(setup, actions=list(range(size)), _codebook=codebook))
-        self._tile = 128
 
-    def _patience(self) -> int:
-        return getattr(self.policies[0], "_patience", lambda: 1)()
+    def rewards_until_update(self) -> int:
+        first = self.policies[0]
+        return first.rewards_until_update() if isinstance(first, BlockPolicy) else 1
 
     def facets(self, rounds: nbreplay.Rounds) -> list[nbreplay.Rounds]:
         return [

@@ -159,7 +159,7 @@ def _check_state(bench: _Bench, run: Decisions) -> None:
 
 
 def _state(runner: PolicyRunner) -> State:
-    state = getattr(runner.policy, "state", None)
+    state = getattr(runner.policy.owner, "state", None)
     arrays = isinstance(state, dict) and all(isinstance(v, np.ndarray) for v in state.values())
     _hold(arrays, "a learner must keep what it learns in `state`, a dict of numpy arrays")
     return copy.deepcopy(dict(state or {}))

@@ -144,9 +144,9 @@ def tables_of(run, sort=True):
 class Bench:
     """One policy on one log that fits in a batch."""
 
-    def __init__(self, log, policy, seed=0, mode=None, **options):
+    def __init__(self, log, policy, seed=0, learning=None, **options):
         self.log, self.seed = Log(log, LogOptions(**options)), seed
-        self.runner = PolicyRunner(parse_specs(policy)[0], self.log, seed, mode=mode)
+        self.runner = PolicyRunner(parse_specs(policy)[0], self.log, seed, learning=learning)
         self.policy = self.runner.policy
         columns = [*self.runner.reads, *self.log.layout.named(["expected_rewards"])]
         self.rows = next(self.log.batches(features=True, columns=columns, size=10**6))

@@ -174,7 +174,7 @@ def _about(
     return stored.BaselineRecord(
         format=stored.BASELINE_FORMAT,
         policy=result.policy,
-        learns=runs[0].runner.fixed is None,
+        learns=runs[0].runner.learner is not None,
         draws=pairing.draws,
         value=None if value is None else float(f"{value:.6g}"),
         unsupported=float(f"{result.unsupported:.3g}") if result.bounds else 0.0,

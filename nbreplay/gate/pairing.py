@@ -14,7 +14,6 @@ from nbreplay.estimators.differences import Difference, PolicyRows
 from nbreplay.gate.baseline import PRECISION, Baseline, Choices, rounded
 from nbreplay.gate.outcome import Change
 from nbreplay.gate.segments import Segment, Segments
-from nbreplay.policies.fixed.basic import Logged
 from nbreplay.policies.sampling.sampler import ReplayPlan
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
@@ -64,7 +63,7 @@ class Pairing:
         self.whole, self.parts = Paired(engine), dict[Segment, Paired]()
         self.changed, self.changes = 0, list[Change]()
         self._rows, runner = hashlib.sha256(), engine.runs[0][0].runner
-        self.draws = runner.knows_all_actions and not isinstance(runner.policy, Logged)
+        self.draws = runner.traits.knows_all_actions and not runner.traits.is_logger
 
     @property
     def kept_rows(self) -> str:

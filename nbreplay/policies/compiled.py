@@ -1,7 +1,7 @@
 """The compiled path: one loop replays any policy whose `score` and `update` are kernels."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from nbreplay.arrays import Floats, Ints, read_only
 from nbreplay.kernels.jit import generic_kernel, inlined
+from nbreplay.policies.base import LearningPolicy
 from nbreplay.policies.protocol import (
     Choice,
     Feedback,
@@ -17,7 +18,6 @@ from nbreplay.policies.protocol import (
     Outcomes,
     Probabilities,
     Rounds,
-    Setup,
 )
 from nbreplay.policies.sampling.sampler import (
     AWAITED,
@@ -103,11 +103,8 @@ def replay_rows(
     return -1
 
 
-class CompiledPolicy(ABC):
-    """A learner that can also take a whole batch in one call."""
-
-    @abstractmethod
-    def start(self, setup: Setup) -> None: ...
+class CompiledPolicy(LearningPolicy):
+    """A learner whose `score` and `update` are kernels, and take a whole batch in one call."""
 
     @abstractmethod
     def _scores(self, rounds: int, width: int) -> Scores:

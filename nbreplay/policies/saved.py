@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from nbreplay.data.codebook import Codebook, FeatureSpec
-from nbreplay.errors import InputError, require
-from nbreplay.policies.compiled import CompiledPolicy
-from nbreplay.policies.protocol import Learner, Setup, State
-from nbreplay.policies.state import grown
+from nbreplay.errors import InputError
+from nbreplay.policies.base import LearningPolicy
+from nbreplay.policies.protocol import Setup, State
 from nbreplay.storage.array_file import (
     Arrays,
     FileHeader,
@@ -56,35 +54,24 @@ class StoredPolicy:
     state: State
     trained_on: Arrays
 
-    def start(self, policy: Learner, codebook: Codebook, rows: int, device: str = "cpu") -> None:
+    def start(
+        self, policy: LearningPolicy, codebook: Codebook, rows: int, device: str = "cpu"
+    ) -> None:
         """Start a policy under a codebook that extends the saved one, and give it the state."""
         assert self.codebook is not None
         new = codebook.actions.ids[len(self.codebook.actions) :]
         policy.start(Setup._of(codebook, self.entry.seed, self.entry.rows + rows, device))
-        if len(new) and (reason := getattr(policy, "_fixed_actions", None)):
+        if len(new) and (reason := policy.traits.fixed_actions):
             raise InputError(
                 f"the action {new[0]!r} is new to it, and {reason} cannot take new ones. Train it "
                 "on a log that offers them all."
             )
         state = {name: values.copy() for name, values in self.state.items()}
-        if not (isinstance(policy, CompiledPolicy) or hasattr(policy, "_patience")):
-            sizes = (
-                (len(self.codebook.actions), len(codebook.actions)),
-                (self.codebook.user_count, codebook.user_count),
-            )
-            growth = {(old, now) for old, now in sizes if old < now}
-            state = grown(state_of(policy), state, growth)
-        policy.state = state  # type: ignore[attr-defined]
-
-
-def state_of(policy: Learner) -> State:
-    state: Any = getattr(policy, "state", None)
-    require(
-        isinstance(state, dict)
-        and all(isinstance(v, np.ndarray) and v.dtype.kind in "biuf" for v in state.values()),
-        "a learner must keep what it learns in `state`, a dict of numpy arrays of numbers.",
-    )
-    return dict(state)
+        sizes = (
+            (len(self.codebook.actions), len(codebook.actions)),
+            (self.codebook.user_count, codebook.user_count),
+        )
+        policy.load_state(state, growth={(old, now) for old, now in sizes if old < now})
 
 
 def write_policies(path: PathLike, policies: Sequence[StoredPolicy]) -> None:

@@ -17,7 +17,8 @@ from nbreplay.data.translation import checked_context
 from nbreplay.data.validation import RowValidator
 from nbreplay.errors import listing, require
 from nbreplay.kernels.random import Stream
-from nbreplay.policies.protocol import Choice, Gaussian, Learner, Probabilities, Rounds
+from nbreplay.policies.base import LearningPolicy
+from nbreplay.policies.protocol import Choice, Gaussian, Probabilities, Rounds
 from nbreplay.policies.sampling.choices import sample_all, to_scores
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.policies.saved import read_policies
@@ -65,11 +66,11 @@ def load_policy(
 
 
 class SavedPolicy:
-    """It is frozen. Give each thread its own."""
+    """A trained policy that chooses for live contexts. It is frozen; give each thread its own."""
 
     def __init__(self, spec: Spec, greedy: bool, seed: int, items: Any = None) -> None:
         policy, saved = spec.make(), spec.saved
-        assert isinstance(policy, Learner) and saved and saved.codebook
+        assert isinstance(policy, LearningPolicy) and saved and saved.codebook
         self.label = spec.label
         self._policy = policy
         self._greedy = greedy
@@ -78,8 +79,8 @@ class SavedPolicy:
         with policy_errors(self.label):
             self._codebook = self._codebook if items is None else self._codebook.with_items(items)
             saved.start(policy, replace(self._codebook, unknown_users=1), 1)
-        if greedy and hasattr(policy, "_keep_to_estimates"):
-            policy._keep_to_estimates()
+        if greedy:
+            policy.keep_to_estimates()
 
     @property
     def actions(self) -> list[Any]:

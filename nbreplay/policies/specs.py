@@ -19,25 +19,26 @@ import msgspec
 from nbreplay.data.batch import Batch
 from nbreplay.data.side_tables.decisions import DecisionFile
 from nbreplay.errors import InputError, PolicyError, first_line, require, require_choice
+from nbreplay.policies.base import LearningPolicy, Policy
 from nbreplay.policies.fixed.basic import FixedPolicy
 from nbreplay.policies.fixed.decision_file import FromFile
 from nbreplay.policies.fixed.ranker import RankerPolicy
 from nbreplay.policies.protocol import Learner, Ranker
 from nbreplay.policies.registry import BUILT_IN, Parameter, find_class, parameters
 from nbreplay.policies.saved import StoredPolicy
+from nbreplay.policies.user_learner import UserLearner
 from nbreplay.storage.paths import PACKAGE_ROOT
 
-Policy = FixedPolicy | Learner
 _PLAIN = (str, int, float, bool, type(None))
 _MACHINERY = (str(PACKAGE_ROOT), str(Path(importlib.__file__).parent), "<")
 
 
 @dataclass(frozen=True)
 class Spec:
-    """`make` gives a new, unstarted policy each time."""
+    """A policy as the user asked for it. `make` gives a new, unstarted policy each time."""
 
     label: str
-    make: Callable[[], Policy]
+    make: Callable[[], FixedPolicy | LearningPolicy]
     learns: bool
     saved: StoredPolicy | None = None
 
@@ -94,7 +95,7 @@ def loaded_spec(saved: StoredPolicy, given: Sequence[Spec], file: object) -> tup
         stated = {key: value for key, value in entry.parameters.items() if value is not None}
         spec = parse_spec(make_policy(entry.name, **stated), entry.label)
         return replace(spec, saved=saved), [*indices, len(given)][0]
-    indices += [at for at in free if type(given[at].make()).__name__ == entry.class_name]
+    indices += [at for at in free if type(given[at].make().owner).__name__ == entry.class_name]
     require(
         bool(indices),
         f"{file} holds {entry.label!r}, which needs code of your own, and a file is never trusted "
@@ -106,14 +107,16 @@ def loaded_spec(saved: StoredPolicy, given: Sequence[Spec], file: object) -> tup
 def parse_spec(policy: Any, label: str) -> Spec:
     with policy_errors(label):
         first = build(policy) if isinstance(policy, str | type) else policy
-        if isinstance(first, Ranker) and not isinstance(first, Learner):
-            return Spec(label, lambda: RankerPolicy(first), learns=False)
+        if isinstance(first, FixedPolicy | LearningPolicy):
+            return Spec(label, lambda: copy.deepcopy(first), isinstance(first, LearningPolicy))
+        if isinstance(first, Learner):
+            return Spec(label, lambda: UserLearner(copy.deepcopy(first)), learns=True)
         require(
-            isinstance(first, Policy),
+            isinstance(first, Ranker),
             "it is neither a learner (methods start, choose and learn) nor a ranker (an attribute "
             "`columns` and a method score).",
         )
-        return Spec(label, lambda: copy.deepcopy(first), learns=isinstance(first, Learner))
+        return Spec(label, lambda: RankerPolicy(first), learns=False)
 
 
 def decisions_spec(table: Any) -> Spec:
@@ -125,15 +128,13 @@ def decisions_spec(table: Any) -> Spec:
 
 def settings(policy: Policy) -> dict[str, Any]:
     """A started policy's parameters, with `auto` resolved."""
-    owner = policy.ranker if isinstance(policy, RankerPolicy) else policy
-    values = {name: getattr(owner, name, ...) for name in parameters(type(owner))}
+    values = {name: getattr(policy.owner, name, ...) for name in parameters(type(policy.owner))}
     return {name: value for name, value in values.items() if isinstance(value, _PLAIN)}
 
 
 def replaced_defaults(policy: Policy) -> dict[str, Any]:
     """The defaults of the parameters for which an unstarted policy was given other values."""
-    owner = policy.ranker if isinstance(policy, RankerPolicy) else policy
-    known, given = parameters(type(owner)), settings(policy)
+    known, given = parameters(type(policy.owner)), settings(policy)
     return {name: known[name].default for name in given if given[name] != known[name].default}
 
 

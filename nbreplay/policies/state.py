@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from nbreplay.arrays import Array
 from nbreplay.errors import require
 
 
 def restore(buffers: Mapping[str, Any], state: Mapping[str, Array]) -> None:
-    """Copy each array into the first corner of its home: new actions and users come last."""
+    """Copy each array into the first corner of its buffer: new actions and users come last."""
     for name, buffer in buffers.items():
         values = state.get(name)
         require(
@@ -25,18 +27,11 @@ def restore(buffers: Mapping[str, Any], state: Mapping[str, Array]) -> None:
         )
 
 
-def grown(
-    fresh: Mapping[str, Array], saved: Mapping[str, Array], growth: set[tuple[int, int]]
-) -> dict[str, Array]:
-    """A saved state of a user's class, with a fresh one's entries for new actions and users.
-
-    Args:
-        growth: the numbers of actions and of users, each as (before, now).
-    """
-    state = dict(saved)
-    for name in saved.keys() & fresh.keys():
-        axes = set(zip(saved[name].shape, fresh[name].shape, strict=False))
-        if axes & growth and all(pair in growth or pair[0] == pair[1] for pair in axes):
-            state[name] = fresh[name].copy()
-            restore({name: state[name]}, saved)
-    return state
+def state_of(policy: object) -> dict[str, Array]:
+    state: Any = getattr(policy, "state", None)
+    require(
+        isinstance(state, dict)
+        and all(isinstance(v, np.ndarray) and v.dtype.kind in "biuf" for v in state.values()),
+        "a learner must keep what it learns in `state`, a dict of numpy arrays of numbers.",
+    )
+    return dict(state)

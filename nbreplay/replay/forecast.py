@@ -90,9 +90,9 @@ def forecast(engine: Engine, tracing: Tracing | None, budget: MemoryBudget) -> F
     for index, runner in engine.first_repeats.items():
         still = _trials(engine, index, tracing, samples, learn=False)[-1]
         seconds = rows * still.seconds / still.rows
-        if training_rows := study.expected_training_rows(runner):
+        if runner.learner and (training_rows := study.expected_training_rows(runner)):
             warm_up, *taught = _trials(engine, index, tracing, samples, learn=True)
-            effort = getattr(runner.policy, "_effort", float)
+            effort = runner.learner.training_steps
             share = 1.0 if study.acceptance.learn_from_all else study.expected_accepted / rows
             first = warm_up.rows * share if taught else 0.0
             tried = sum(each.rows for each in taught or [warm_up])

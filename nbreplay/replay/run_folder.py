@@ -92,7 +92,9 @@ def write_run(
                 tracing.exact, span, opened.statistics.slots > 1, bool(layout.get("weight"))
             ),
             clusters=ClusterRecord(
-                clusters.origin, clusters.traits, [p.label for p in runners if p.has_clusters]
+                clusters.origin,
+                clusters.traits,
+                [p.label for p in runners if p.traits.finds_clusters],
             ),
             result=result,
             identity=identity,

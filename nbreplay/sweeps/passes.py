@@ -80,10 +80,7 @@ class SweepPasses:
         self.budget = self.execution.budget()
         engine = self._engine(self._specs, replace(self.options, against=None), self._half)
         for runner in engine.first_repeats.values():
-            counts = (
-                self._versus in (None, "gini")
-                or self._versus in getattr(runner.policy, "_figures", dict)()
-            )
+            counts = self._versus in (None, "gini", *runner.policy.diagnostics())
             require(counts, f"--versus {self._versus}: {runner.label!r} sends nothing. Drop it.")
         return engine
 

@@ -9,6 +9,7 @@ import numpy as np
 from nbreplay.arrays import Ints
 from nbreplay.errors import require
 from nbreplay.kernels.algebra import aligned_zeros
+from nbreplay.policies.base import Traits
 from nbreplay.policies.clustering.cluster_models import ClusterModels
 from nbreplay.policies.clustering.user_models import Scale, UserModels
 from nbreplay.policies.compiled import CompiledPolicy, KernelArgs, KernelRounds
@@ -42,7 +43,7 @@ class Collaborative(CompiledPolicy):
     ridge: Annotated[Positive, "The penalty λ."] = 1.0
     memory_gb: Memory = 8.0
 
-    _needs_users = True
+    traits = Traits(needs_users=True)
     _usual_alpha: ClassVar[float] = 1.0
     _remedy: ClassVar[str] = "Use fewer features or users"
 
@@ -59,14 +60,14 @@ class Collaborative(CompiledPolicy):
     def start(self, setup: Setup) -> None:
         require_users(setup)
         form, self._bytes = setup._codebook.features, 0
-        self._remarks: tuple[str, ...] = ()
+        self.remarks = ()
         arm_width = self._arm_width(setup)
         if self.encoding == "auto":
             wide = vector_width(PRODUCT, setup.context_width, arm_width) > WIDEST_AUTOMATIC_PRODUCT
             with_arms = "product" if form.has_context and not wide else "arm"
             self.encoding = with_arms if arm_width else "block"  # type: ignore[assignment]
             if self.encoding == "arm" and form.has_context:
-                self._remarks += ("It leaves out the context; encoding=product takes it in.",)
+                self.remarks += ("It leaves out the context; encoding=product takes it in.",)
         block = self.encoding == "block"
         require(block or arm_width > 0, "this encoding needs arm features. Give them, or drop it.")
         lacks = self.encoding == "arm" or (block and not form.has_constant)
@@ -147,7 +148,7 @@ class Collaborative(CompiledPolicy):
 class Partitioning(Collaborative):
     """One that scores by the pooled regression of the user's cluster."""
 
-    _finds_clusters = True
+    traits = Traits(needs_users=True, finds_clusters=True)
     _usual_alpha = 0.2
 
     def _partition(
@@ -166,6 +167,5 @@ class Partitioning(Collaborative):
     def _copies_in_use(self) -> int:
         return 1
 
-    def _memberships(self) -> Ints:
-        """[pairs, 2] a cluster and a user in it."""
+    def memberships(self) -> Ints:
         return np.column_stack([self._clusters.label[0], np.arange(self._count)])

@@ -66,7 +66,7 @@ class CLUB(Partitioning):
             from scipy.sparse.csgraph import connected_components
 
             links, remarks = given_graph(setup)
-            self._remarks += remarks
+            self.remarks += remarks
             edges = np.column_stack(links.nonzero()).astype(np.int64)
             edges = edges[edges[:, 0] < edges[:, 1]]
             first = connected_components(links)[1].astype(int)

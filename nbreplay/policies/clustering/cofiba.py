@@ -1,6 +1,6 @@
 """COFIBA."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -63,11 +63,11 @@ class COFIBA(Partitioning):
     item_clusters: Annotated[Count, "The most that it forms."] = 16
 
     _remedy = "Use fewer item_clusters, or give the items features"
-    _needs_features = False
+    traits = replace(Partitioning.traits, needs_features=False)
 
     def _arm_width(self, setup: Setup) -> int:
         if setup._codebook.features.own_arm_width:
-            self._remarks += ("It needs fixed items, so it leaves out the rows' own arm_features.",)
+            self.remarks += ("It needs fixed items, so it leaves out the rows' own arm_features.",)
         return int(setup._codebook.items.shape[1])
 
     def _arms(self, rounds: Rounds) -> Any:
@@ -101,7 +101,7 @@ class COFIBA(Partitioning):
         self._item_graph = self._item_graph.restored(*saved["items"], items, 0)
         self._item_label[items:] = self._item_label[0]
 
-    def _memberships(self) -> Ints:
+    def memberships(self) -> Ints:
         labels = self._clusters.label[: self._copies[0]]
         return np.column_stack([labels.ravel(), np.indices(labels.shape)[1].ravel()])
 

@@ -63,11 +63,11 @@ class GraphPrior(Collaborative):
     def _build(self, setup: Setup) -> None:
         (links, remarks), node = given_graph(setup), np.arange(self._count)
         nodes, d, blocks = self.user_groups or self._count, self._width, self._blocks
-        self._remarks += remarks
+        self.remarks += remarks
         self._reserve(8 * blocks * nodes * d * (nodes * d + _HELD + d) + 32 * nodes**2)
         if self.user_groups:
             node, links = group_graph(links, nodes)
-            self._remarks += (
+            self.remarks += (
                 f"It learned for {node.max() + 1} groups of the graph, not for users.",
             )
         prior = self._prior(links.toarray()) / self.ridge

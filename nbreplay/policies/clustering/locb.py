@@ -9,6 +9,7 @@ import numpy as np
 from nbreplay.arrays import Floats, Ints, Mask
 from nbreplay.kernels.algebra import add_scaled
 from nbreplay.kernels.jit import cached_kernel, inlined, kernel
+from nbreplay.policies.base import Traits
 from nbreplay.policies.clustering.base import scale
 from nbreplay.policies.clustering.neighbour_scores import (
     NeighbourPolicy,
@@ -71,7 +72,7 @@ class LOCB(NeighbourPolicy):
         f"A final cluster's width, in the same units. Unset: {_GAMMA:g} of them.",
     ] = None
 
-    _finds_clusters = True
+    traits = Traits(needs_users=True, finds_clusters=True)
     _usual_alpha = 0.5
 
     def _build(self, setup: Setup) -> None:
@@ -90,7 +91,7 @@ class LOCB(NeighbourPolicy):
         super()._restore(state)
         self._members[self._final, len(state["rounds"]) :] = False
 
-    def _memberships(self) -> Ints:
+    def memberships(self) -> Ints:
         return np.argwhere(self._members)
 
     def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:

@@ -54,7 +54,7 @@ class NeighbourPolicy(Collaborative):
             "neighbours=100.",
         )
         self._reserve(8 * arms * (packed + 2 * len(sample)))
-        self._remarks += remarks
+        self.remarks += remarks
         means, bonuses = np.zeros((2, len(sample) + 1, arms))
         scratch = np.zeros((arms, self._width)), aligned_zeros(arms, packed)
         self._neighbours = NeighbourScores(

@@ -14,28 +14,19 @@ from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import list_of, refuse_outcome, require_column
 from nbreplay.data.validation import RowValidator
 from nbreplay.errors import nearest, require
+from nbreplay.policies.base import Policy, Traits
 from nbreplay.policies.protocol import Greedy
 from nbreplay.policies.sampling.choices import sample_all
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan, decide_odds
 
 
-class FixedPolicy(ABC):
-    """
-    Attributes:
-        reads: the raw columns that it needs in each batch.
-        knows_all_actions: false where only the logged action's probability is known.
-        names_actions: whether it says an action's id, which may then not be on offer.
-        has_scores: whether it chooses by estimates, which can explain the choice.
-        remarks: what the user should be told about how it reads this log.
-    """
+class FixedPolicy(Policy, ABC):
+    """A policy that does not learn. `reads` names the raw columns that it needs in each batch."""
 
+    traits = Traits(has_scores=False)
     reads: tuple[str, ...] = ()
-    knows_all_actions = True
-    names_actions = False
-    has_scores = False
-    remarks: tuple[str, ...] = ()
 
-    def start(self, log: Log) -> None:  # noqa: B027
+    def start(self, log: Log) -> None:
         """Find its columns."""
 
     @abstractmethod
@@ -59,11 +50,12 @@ class Logged(FixedPolicy):
 
     def start(self, log: Log) -> None:
         self.reads = tuple(log.layout.named(["logging_probs"]))
-        self.knows_all_actions = log.has_logging_probs or log.statistics.uniform
+        known = log.has_logging_probs or log.statistics.uniform
+        self.traits = Traits(knows_all_actions=known, is_logger=True, has_scores=False)
 
     def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
         _accept_by_probability(batch.propensity, plan, out)
-        if plan.needs_probabilities and self.knows_all_actions:
+        if plan.needs_probabilities and self.traits.knows_all_actions:
             odds = batch.logging_probs if batch.logging_probs.size else batch.offered
             out.distribution[:] = odds / odds.sum(axis=1, keepdims=True)
 
@@ -74,7 +66,7 @@ class Constant(FixedPolicy):
 
     action: Annotated[str, "The action's id, as the log spells it."]
 
-    names_actions = True
+    traits = Traits(names_actions=True, has_scores=False)
 
     def start(self, log: Log) -> None:
         self._index = log.actions.index(pl.Series([self.action]))
@@ -104,12 +96,8 @@ class Column(FixedPolicy):
         dtype = log.source.schema[self.name]
         if self.holds == "auto" and dtype.is_numeric() and not dtype.is_integer():
             self.holds = "logged-probability"
-            if (
-                log.source.head([self.name], 1000)[self.name]
-                .cast(pl.Float64)
-                .is_in([0.0, 1.0])
-                .all()
-            ):
+            first = log.source.head([self.name], 1000)[self.name].cast(pl.Float64)
+            if first.is_in([0.0, 1.0]).all():
                 self.remarks = (
                     f"Column {self.name!r} holds floats, so its 0s and 1s were read as the logged "
                     "action's probability. Say holds=action if they are ids.",
@@ -125,8 +113,12 @@ class Column(FixedPolicy):
 
     def bind(self, log: Log) -> None:
         """Take `name` and `holds` as settled."""
-        self.reads, self.knows_all_actions = (self.name,), self.holds != "logged-probability"
-        self.names_actions, self.has_scores = self.holds == "action", self.holds == "scores"
+        self.reads = (self.name,)
+        self.traits = Traits(
+            knows_all_actions=self.holds != "logged-probability",
+            names_actions=self.holds == "action",
+            has_scores=self.holds == "scores",
+        )
         self._actions = log.actions
 
     def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:

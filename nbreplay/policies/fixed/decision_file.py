@@ -13,6 +13,8 @@ from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 
 
 class FromFile(FixedPolicy):
+    """A policy that plays what a file of decisions says, as `column` does for a column."""
+
     def __init__(self, table: Any, opened: list[DecisionFile]) -> None:
         self._table, self._opened = table, opened
 
@@ -24,8 +26,7 @@ class FromFile(FixedPolicy):
         holds: Any = file.holds.removeprefix("candidate-")
         self._column = column = Column(name=file.column, holds=holds)
         column.bind(log)
-        self.reads, self.has_scores = (file.event,), column.has_scores
-        self.knows_all_actions, self.names_actions = column.knows_all_actions, column.names_actions
+        self.reads, self.traits = (file.event,), column.traits
         if file.unused:
             self.remarks = (
                 f"{file.unused:,} events of {file.source.name} are not among the replayed rows. "

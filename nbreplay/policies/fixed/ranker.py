@@ -11,6 +11,7 @@ from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import find_column, refuse_outcome, require_column
 from nbreplay.data.side_tables.items import item_rows
 from nbreplay.errors import require
+from nbreplay.policies.base import Traits
 from nbreplay.policies.fixed.basic import FixedPolicy
 from nbreplay.policies.protocol import Choice, Greedy, Ranker
 from nbreplay.policies.sampling.choices import sample_all
@@ -18,10 +19,16 @@ from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 
 
 class RankerPolicy(FixedPolicy):
-    has_scores = True
+    """A user's `Ranker`, as a policy."""
+
+    traits = Traits()
 
     def __init__(self, ranker: Ranker) -> None:
         self.ranker = ranker
+
+    @property
+    def owner(self) -> Ranker:
+        return self.ranker
 
     def start(self, log: Log) -> None:
         require(not isinstance(self.ranker.columns, str), "its `columns` must be a list of names.")

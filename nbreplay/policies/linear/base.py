@@ -54,14 +54,14 @@ class LinearPolicy(CompiledPolicy):
 
     def start(self, setup: Setup) -> None:
         self._resolve(setup)
-        self._needs_users = self.model == "per-user"
-        self._extra_rewards = ("side_rewards",) * self.side_rewards
+        side = ("side_rewards",) if self.side_rewards else ()
+        self.traits = replace(self.traits, needs_users=self.model == "per-user", extra_rewards=side)
         standardise, explore, self._epsilon = self._exploration()
         lacks = not setup._codebook.features.has_constant and (
             self.encoding == "block" or self.model == "hybrid"
         )
         adds = self._adds_intercept()
-        self._remarks = (_NO_CONSTANT,) * (lacks and self.intercept is None and not adds)
+        self.remarks = (_NO_CONSTANT,) if lacks and self.intercept is None and not adds else ()
         self.intercept = lacks and adds if self.intercept is None else self.intercept
         self._constant_alone = self.intercept and self.encoding == "arm" and self.model != "hybrid"
         context = 1 if self._constant_alone else setup.context_width + self.intercept

@@ -10,6 +10,7 @@ from nbreplay.arrays import Floats, Ints
 from nbreplay.kernels.algebra import dot
 from nbreplay.kernels.jit import cached_kernel, inlined
 from nbreplay.kernels.random import normal_quantile, uniform
+from nbreplay.policies.base import Traits
 from nbreplay.policies.compiled import KernelArgs, KernelRounds, no_cluster, replay_rows
 from nbreplay.policies.linear.base import PlainLinear
 from nbreplay.policies.linear.disjoint import DisjointModels, score_disjoint, update_disjoint
@@ -84,15 +85,16 @@ class FairXLinTS(PlainLinear, LinTS):
         NonNegative, "Per unit of reward. 0 shows all arms alike, and a large one is lints."
     ] = 10.0
 
+    traits = Traits(has_fair_shares=True)
+
     def start(self, setup: Setup) -> None:
         super().start(setup)
         self._key, self._luck = setup.stream("weights").key, 1.0
 
-    def _keep_to_estimates(self) -> None:
+    def keep_to_estimates(self) -> None:
         self._luck = 0.0
 
-    def _fair_shares(self, means: Floats) -> Floats:
-        """[n, K] what it would play if it knew the means, which are -inf in the padding."""
+    def fair_shares(self, means: Floats) -> Floats:
         gaps = means - means.max(axis=1, keepdims=True)
         merits = np.exp(self.c * np.maximum(gaps, -1e100)) * (gaps > -np.inf)
         return np.asarray(merits / merits.sum(axis=1, keepdims=True))

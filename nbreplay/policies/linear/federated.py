@@ -1,7 +1,7 @@
 """Federated LinUCB."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from nbreplay.arrays import Floats, Ints
 from nbreplay.errors import require
 from nbreplay.kernels.algebra import two_dots
 from nbreplay.kernels.jit import cached_kernel, inlined, kernel
+from nbreplay.policies.base import Traits
 from nbreplay.policies.compiled import KernelArgs, KernelRounds, no_cluster, replay_rows
 from nbreplay.policies.linear.base import PlainLinear
 from nbreplay.policies.linear.disjoint import DisjointModels
@@ -146,16 +147,16 @@ class FederatedLinUCB(PlainLinear, LinUCB):
         Annotated[float, Meta(ge=0)], "D: 0 synchronises after every reward, and inf never."
     ] = 10.0
 
-    @property
-    def _user_column(self) -> str | None:
-        return self.client
+    def __post_init__(self) -> None:
+        self.traits = Traits(user_column=self.client)
 
     def start(self, setup: Setup) -> None:
         require(setup.users > 0, "it needs clients. Name their column with ,client=COLUMN.")
         super().start(setup)
         total = self._model
         assert isinstance(total, DisjointModels)
-        self._needs_users, self.threshold = True, min(float(self.threshold), _NEVER)
+        self.traits = replace(self.traits, needs_users=True)
+        self.threshold = min(float(self.threshold), _NEVER)
         arms, width, clients = len(total.ridges.models), len(total.x), setup.users
         shared, local = (self._ridges(setup, n, width, 2, False) for n in (arms, clients * arms))
         self._federated = Federated(
@@ -185,7 +186,7 @@ class FederatedLinUCB(PlainLinear, LinUCB):
         )
         return own | super()._arrays(whole)
 
-    def _figures(self) -> dict[str, float]:
+    def diagnostics(self) -> dict[str, float]:
         """A regression's sums are A's triangle and b, and Σx where rewards are standardised."""
         (rounds, sent, received) = self._federated.counts.tolist()
         width = len(self._federated.total.x)

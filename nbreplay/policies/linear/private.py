@@ -1,7 +1,7 @@
 """LinUCB under joint differential privacy."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -161,7 +161,8 @@ class PrivateLinUCB(PlainLinear):
         super().start(setup)
         own = self._model
         assert isinstance(own, DisjointModels)
-        self._fixed_actions = "a private tree per action" if own.arm_step else None
+        if own.arm_step:
+            self.traits = replace(self.traits, fixed_actions="a private tree per action")
         depth, width, count = tree_depth(self.horizon), len(own.x), len(own.ridges.models)
         size = width * (width + 3) // 2
         self._require_memory(8 * (depth + 6) * count * size, count, width)
@@ -195,14 +196,14 @@ class PrivateLinUCB(PlainLinear):
         own: State = {"exact": m.exact, "noise": m.noise, "counts": m.counts}
         return own | self._model.ridges.arrays("released", whole)
 
-    def _figures(self) -> dict[str, float]:
+    def diagnostics(self) -> dict[str, float]:
         rounds, vectors, rewards, _ = self._private.counts.tolist()
         shares = {"clipped_vectors": vectors, "clipped_rewards": rewards}
         return {"noise": self._private.deviation} | {
             k: n / max(rounds, 1) for k, n in shares.items()
         }
 
-    def _late_remarks(self) -> list[str]:
+    def warnings(self) -> list[str]:
         rounds, _, rewards, unlearned = self._private.counts.tolist()
         found = {
             f"It reached its horizon, and learned nothing from {unlearned:,} later rewards. Raise "
@@ -210,4 +211,4 @@ class PrivateLinUCB(PlainLinear):
             "Most rewards were cut to `reward_bound`, so it could hardly tell them apart. Raise "
             "that, or rescale them.": 2 * rewards > rounds,
         }
-        return [text for text, holds in found.items() if holds]
+        return super().warnings() + [text for text, holds in found.items() if holds]

@@ -1,13 +1,14 @@
 """UCB-N, for logs in which playing an action also shows what its neighbours pay."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.kernels.jit import cached_kernel, inlined
+from nbreplay.policies.base import Traits
 from nbreplay.policies.compiled import (
     CompiledPolicy,
     KernelArgs,
@@ -52,10 +53,11 @@ class UCBN(CompiledPolicy):
     ] = None
     side_rewards: SideRewards = True
 
-    _needs_features = False
+    traits = Traits(needs_features=False)
 
     def start(self, setup: Setup) -> None:
-        self._extra_rewards = ("side_rewards",) * self.side_rewards
+        if self.side_rewards:
+            self.traits = replace(self.traits, extra_rewards=("side_rewards",))
         alpha = _ALPHA if self.alpha is None else self.alpha
         rewards = RewardScale(self.alpha is None, float(alpha), np.zeros(3))
         times, sums = np.zeros((2, len(setup.actions)))

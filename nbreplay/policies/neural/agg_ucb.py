@@ -1,7 +1,7 @@
 """AGG-UCB."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -60,7 +60,7 @@ class AGGUCB(NeuralUCB):
             f"with groups=COLUMN. It has {listing(names) or 'none'}.",
         )
         if table is None or column is None:
-            self._remarks = ("The items have no column `group`, so each action is a group.",)
+            self.remarks = ("The items have no column `group`, so each action is a group.",)
             return np.arange(len(setup.actions))
         values = table[column].cast(str)
         return Vocabulary(values.unique(maintain_order=True)).index(values)
@@ -73,7 +73,8 @@ class AGGUCB(NeuralUCB):
             f"it takes up to {_MOST_GROUPS} groups, not {count:,}. Merge some.",
         )
         self._input = super()._layout(len(setup.actions), kept.context_width, kept.arm_width)
-        self._fixed_actions = "a one-hot vector" if self._input.one_hot else self._fixed_actions
+        if self._input.one_hot:
+            self.traits = replace(self.traits, fixed_actions="a one-hot vector")
         self._graph = self._keep("graph", torch.full((count, count), 1 / math.sqrt(count)))
         self._sums = self._keep("embeddings", torch.zeros(count, _FOURIER))
         self._plays = self._keep("plays", torch.zeros(count, 1))

@@ -1,10 +1,10 @@
 """What the neural policies share: their parameters, one trainer, and the schedule of updates."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from msgspec import Meta
 
 from nbreplay.arrays import Array, Floats, Ints
 from nbreplay.errors import require
+from nbreplay.policies.blocks import BlockPolicy
 from nbreplay.policies.neural.networks.base import Inputs, NetworkBase
 from nbreplay.policies.neural.networks.covariance import Covariance, Diagonal, Full
 from nbreplay.policies.neural.networks.device import array, floats, working
@@ -41,7 +42,7 @@ Width = Annotated[int, Meta(ge=2, le=8192, multiple_of=2), "Units per hidden lay
 
 
 @dataclass(kw_only=True)
-class ScheduledPolicy(ABC):
+class ScheduledPolicy(BlockPolicy):
     """A policy that keeps its recent rewards, and trains on them now and then."""
 
     width: Width = 100
@@ -59,7 +60,7 @@ class ScheduledPolicy(ABC):
 
     @abstractmethod
     def _build(self, setup: Setup) -> None:
-        """Make the networks with `_keep`, and set `_tile` with `_fit_tile`."""
+        """Make the networks with `_keep`, and set `tile_rows` with `_fit_tile`."""
 
     @abstractmethod
     def _choose(self, rounds: Rounds) -> Choice: ...
@@ -90,7 +91,7 @@ class ScheduledPolicy(ABC):
         return part
 
     def _fit_tile(self, values_per_row: int) -> None:
-        self._tile = int(np.clip(_TILE_VALUES // values_per_row, 2, 256))
+        self.tile_rows = int(np.clip(_TILE_VALUES // values_per_row, 2, 256))
 
     def _working(self) -> AbstractContextManager[None]:
         return working(self._device, self._largest)
@@ -99,8 +100,7 @@ class ScheduledPolicy(ABC):
         with self._working():
             return self._choose(rounds)
 
-    def _patience(self) -> int:
-        """How many more rewards it takes before its choices can change."""
+    def rewards_until_update(self) -> int:
         last = int(self._updated_at)
         return last + self._wait(last) - self._buffer.total
 
@@ -125,8 +125,7 @@ class ScheduledPolicy(ABC):
         room = min(20 / inputs, 1) * min(100 / self.width, 1)
         return _FASTEST * math.sqrt(room) * min(self.steps / 10, 1)
 
-    def _effort(self, rewards: float) -> float:
-        """About how many steps of training so many rewards bring, for a forecast."""
+    def training_steps(self, rewards: float) -> float:
         last = steps = 0
         while last < rewards and self._wait(last) < self._wait(1 << 60):
             last, steps = last + self._wait(last), steps + self._steps(last)
@@ -135,13 +134,13 @@ class ScheduledPolicy(ABC):
     def learn(self, feedback: Feedback) -> None:
         done, notes = 0, self._notes(feedback)
         while done < len(feedback):
-            records = slice(done, done + self._patience())
+            records = slice(done, done + self.rewards_until_update())
             self._buffer.add(feedback, records, **notes)
             done = records.stop
             self._update_if_due()
 
     def _update_if_due(self) -> None:
-        if self._patience() <= 0:
+        if self.rewards_until_update() <= 0:
             last = int(self._updated_at)
             with self._working():
                 self._update(self._buffer.total - last, self._steps(last))
@@ -199,8 +198,10 @@ class NeuralPolicy(ScheduledPolicy):
         if self.encoding == "auto":
             few = max(setup._codebook.features.facets or [len(setup.actions)]) <= _MOST_BLOCKS
             self.encoding = "block" if few and not setup.arm_width else "concat"
-        self._extra_rewards: tuple[str, ...] = ("side_rewards",) * self.side_rewards
-        self._fixed_actions = "a network of your own" if self.network else None
+        if self.side_rewards:
+            self.traits = replace(self.traits, extra_rewards=("side_rewards",))
+        if self.network:
+            self.traits = replace(self.traits, fixed_actions="a network of your own")
         super().start(setup)
 
     def _build(self, setup: Setup) -> None:
@@ -274,7 +275,8 @@ class GradientPolicy(NeuralPolicy):
     def _confidence(self, name: str, net: NetworkBase) -> Covariance:
         if self.covariance == "diagonal":
             return self._keep(name, Diagonal(net, self.ridge))  # type: ignore[no-any-return]
-        self._fixed_actions, self._largest = "a full Z", max(self._largest, net.size**2)
+        self.traits = replace(self.traits, fixed_actions="a full Z")
+        self._largest = max(self._largest, net.size**2)
         return self._keep(name, Full(net, self.ridge, self.memory_gb))  # type: ignore[no-any-return]
 
     def _mean_and_width(self, inputs: Inputs) -> tuple[Floats, Floats]:

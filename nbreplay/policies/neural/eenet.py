@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from nbreplay.policies.base import Traits
 from nbreplay.policies.neural.base import NeuralPolicy
 from nbreplay.policies.neural.networks.base import Inputs
 from nbreplay.policies.neural.networks.device import array, floats
@@ -33,7 +34,7 @@ class EENet(NeuralPolicy):
     projections: Projections = 32
     decision: Annotated[Literal["sum", "network"], "The decision maker."] = "sum"
 
-    _explores_both_ways = True
+    traits = Traits(explores_both_ways=True)
 
     def _note_widths(self, setup: Setup) -> Mapping[str, int]:
         return {"gradient": self.projections, "left": 1, "outputs": 2}

@@ -1,7 +1,7 @@
 """GNN-UCB, for actions that are graphs."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from nbreplay.arrays import Floats
 from nbreplay.data.side_tables.item_graphs import ItemGraphs, graph_columns, item_graphs
 from nbreplay.errors import require
 from nbreplay.kernels.random import Stream
+from nbreplay.policies.base import Traits
 from nbreplay.policies.neural.networks.base import Inputs, NetworkBase, Weights
 from nbreplay.policies.neural.networks.device import tensor
 from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
@@ -31,7 +32,7 @@ class GNNUCB(NeuralUCB):
     gradient at the current weights, and no arm is ever eliminated, unlike in the paper's GNN-PE.
     """
 
-    _needs_features = False
+    traits = Traits(needs_features=False)
 
     def _build(self, setup: Setup) -> None:
         table = setup._codebook.item_table
@@ -45,11 +46,12 @@ class GNNUCB(NeuralUCB):
         per_node = ReluNetwork(1, 1, graphs.sums.shape[2], 0, self.width, self.layers)
         self._f = self._trainer("f", GraphNet(self._net(per_node, setup), graphs), setup)
         self._z = self._confidence("z", self._f.net)
-        self._tile, self._fixed_actions, self._actions = 256, None, len(setup.actions)
+        self.traits = replace(self.traits, fixed_actions=None)
+        self.tile_rows, self._actions = 256, len(setup.actions)
         self._at_once = max(_GRADIENT_VALUES // (self._f.net.size * graphs.sums.shape[1]), 1)
         self._table: tuple[int, Floats] = -1, np.zeros(0)
-        ignores = setup._codebook.features.has_context or setup.arm_width
-        self._remarks = ("It sees only the items' graphs, and no other feature.",) * bool(ignores)
+        if setup._codebook.features.has_context or setup.arm_width:
+            self.remarks = ("It sees only the items' graphs, and no other feature.",)
 
     def _choose(self, rounds: Rounds) -> Greedy:
         """No score depends on the round, so all are worked out once after each update."""

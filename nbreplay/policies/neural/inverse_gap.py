@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -52,7 +52,8 @@ class InverseGap(NeuralPolicy):
         if self.perturbations:
             coins = setup.stream("perturbations").uniform(0, self.perturbations, self._f.net.size)
             size = self.perturbation / self._f.net.width**0.25
-            self._signs, self._fixed_actions = tensor(np.sign(coins - 0.5) * size), "perturbations"
+            self._signs = tensor(np.sign(coins - 0.5) * size)
+            self.traits = replace(self.traits, fixed_actions="perturbations")
 
     def _as_loss(self, reward: Floats | float) -> Floats:
         low, span = self._range

@@ -71,7 +71,8 @@ class MuFasa(GradientPolicy):
 
     def _build(self, setup: Setup) -> None:
         require(not self.side_rewards, "it takes facet rewards, and no side rewards.")
-        form, self._extra_rewards = setup._codebook.features, ("facet_rewards",)
+        self.traits = replace(self.traits, extra_rewards=("facet_rewards",))
+        form = setup._codebook.features
         self._sizes = sizes = form.facets or (len(setup.actions),)
         self._features = form.own_arm_width // len(sizes) if form.facets else setup.arm_width
 
@@ -87,7 +88,7 @@ class MuFasa(GradientPolicy):
         self._beam, self._ties = None, setup.stream("ties")
         if len(sizes) > 1 and math.prod(sizes) > self.combinations:
             self._beam = max(int(self.combinations ** (1 / len(sizes)) + 1e-9), 1)
-            self._remarks = (
+            self.remarks = (
                 f"It searched the combinations of each facet's {self._beam} best arms, not all "
                 f"{math.prod(sizes):,}. Raise `combinations` to search more.",
             )

@@ -77,10 +77,12 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
     def _waiting_features(self, rounds: Rounds, rows: Ints, task: KernelArgs) -> Floats:
         """In pieces of a tile's shape, so that no digit depends on how many rows wait."""
         pieces = []
-        for start in range(0, len(rows), self._tile):
-            some = rounds._take(at := np.resize(rows[start : start + self._tile], self._tile))
+        for start in range(0, len(rows), self.tile_rows):
+            some = rounds._take(
+                at := np.resize(rows[start : start + self.tile_rows], self.tile_rows)
+            )
             if not task.outcomes.side.shape[1]:
-                logged = np.arange(self._tile)[:, None], task.plan.logged[at, None]
+                logged = np.arange(self.tile_rows)[:, None], task.plan.logged[at, None]
                 some = replace(
                     some, candidates=some.candidates[logged], _arm_lists=some._arm_lists[logged]
                 )
@@ -94,10 +96,10 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
             first = end = row
             if row < len(rounds) and not cursor.owes(plan):
                 if plan.scored[row]:
-                    tile, first, end = rounds._tile(row, self._tile)
+                    tile, first, end = rounds._tile(row, self.tile_rows)
                     shown = self._features(tile)
                 else:
-                    end += int(np.append(plan.scored[row : row + self._tile], True).argmax())
+                    end += int(np.append(plan.scored[row : row + self.tile_rows], True).argmax())
             due = np.arange(waiting, plan.due.searchsorted(end))
             features = self._waiting_features(rounds, due, task)
             heads = np.empty((features.shape[0] * (1 + features.shape[1]), self._units))
@@ -105,7 +107,7 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
                 *(self._ridges, self._rewards, *self._scratch, shown, first),
                 *(features, waiting, heads, np.zeros(1, np.int64)),
             )
-            cursor.awaited = self._patience()
+            cursor.awaited = self.rewards_until_update()
             cursor.until(end)
             check_arithmetic(replay_head(head, seen, task))
             if head.count[0]:

@@ -1,7 +1,7 @@
 """A small network for each user, held in one tensor, and what policies on those share."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from nbreplay.arrays import Ints
 from nbreplay.errors import require
+from nbreplay.policies.base import Traits
 from nbreplay.policies.neighbours import require_users, sample_users
 from nbreplay.policies.neural.base import ScheduledPolicy, Width
 from nbreplay.policies.neural.networks.device import add_rows, tensor
@@ -87,7 +88,7 @@ class PerUser(ScheduledPolicy):
     ridge: Annotated[Positive, "λ: the pull toward the initial weights."] = 1.0
     memory_gb: Memory = 8.0
 
-    _needs_users = True
+    traits = Traits(needs_users=True)
 
     def _prepare(self, setup: Setup, floats_per_user: int) -> None:
         require_users(setup)
@@ -97,14 +98,15 @@ class PerUser(ScheduledPolicy):
             f"the networks of {setup.users:,} users would take {gigabytes:,.1f} GB. Use a smaller "
             f"width, fewer features or users, or raise memory_gb from {self.memory_gb:g}.",
         )
-        sample, self._remarks = sample_users(setup, self.neighbours)
+        sample, self.remarks = sample_users(setup, self.neighbours)
         self._sample = self._keep("sample", sample)
-        self._fixed_actions = None if setup.arm_width else "a one-hot vector"
+        if not setup.arm_width:
+            self.traits = replace(self.traits, fixed_actions="a one-hot vector")
         # Its rows are costly, and those of a tile are scored again after each update.
         self._fit_tile(
             setup._codebook.features.most_candidates * (self.neighbours + 1) * self.width * 2
         )
-        self._tile = min(self._tile, 32)
+        self.tile_rows = min(self.tile_rows, 32)
 
     def _layout(self, setup: Setup) -> ReluNetwork:
         one_hot = 0 if setup.arm_width else len(setup.actions)

@@ -13,7 +13,10 @@ from nbreplay.storage.array_file import Arrays
 
 
 class ClusterAgreement:
-    """Each user counts once, as it was last served. One in no cluster is a cluster of its own."""
+    """A probe that compares the clusters that a policy found with the log's own.
+
+    Each user counts once, as it was last served. One in no cluster is a cluster of its own.
+    """
 
     key = "Agreement"
     needs_scores = False
@@ -41,8 +44,8 @@ class ClusterAgreement:
         figures: dict[str, float] = {"clusters": users["found"].n_unique()}
         if self.reads:
             members = users["found", "user"]
-            if own := getattr(self._runner.policy, "_memberships", None):
-                members = pl.DataFrame(own(), ["found", "user"], orient="row")
+            if self._runner.learner and (own := self._runner.learner.memberships()) is not None:
+                members = pl.DataFrame(own, ["found", "user"], orient="row")
             figures["f1"] = f1(members, users["user", "true"])
             figures["adjusted_rand_index"] = adjusted_rand(users)
         return figures

@@ -75,7 +75,7 @@ class Engine:
         study, first = self.study, repeat == self.group.repeats[0]
         runner, side_runs = self.first_repeats[index] if first else study.runner(index, repeat), {}
         for spec in self.settings.estimators:
-            if spec.kind is NonStationaryDR and runner.knows_all_actions:
+            if spec.kind is NonStationaryDR and runner.traits.knows_all_actions:
                 estimator = spec.make(study.rewards, self.log.statistics.smallest_propensity)
                 assert isinstance(estimator, NonStationaryDR)
                 side_runs[spec.label] = DrReplayRun(study.runner(index, repeat), estimator)
@@ -127,12 +127,12 @@ class Engine:
         probes = [probe for runs in self.runs.values() for run in runs for probe in run.probes]
         readers = [self.study.support, model, *observers, *runners, *probes]
         columns = [column for reader in readers if reader for column in reader.reads]
-        learners = bool(observers) or any(runner.fixed is None for runner in runners)
+        learners = bool(observers) or any(runner.learner is not None for runner in runners)
         features = learners or (model is not None and model.needs_features)
         return self.log.batches(features=features, columns=columns, since=self.offset)
 
     def _warm_up(self, observers: Sequence[Observer]) -> Iterator[int]:
-        warm, learners = self.study.warm, [each for each in self.runners if not each.fixed]
+        warm, learners = self.study.warm, [each for each in self.runners if each.learner]
         assert warm is not None
         columns = [column for runner in learners for column in runner.reads_in(warm)]
         for batch in warm.batches(features=True, columns=columns, since=self.offset):

@@ -1,12 +1,12 @@
 """Figures that only some policies have. Unlike a policy, a probe may see the ground truth."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
-from nbreplay.policies.fixed.basic import Logged
+from nbreplay.policies.base import LearningPolicy
 from nbreplay.policies.sampling.sampler import Decisions
 from nbreplay.replay.engine.cluster_agreement import ClusterAgreement
 from nbreplay.replay.engine.runner import PolicyRunner
@@ -14,7 +14,7 @@ from nbreplay.storage.array_file import Arrays
 
 
 class Probe(Protocol):
-    """Collects a policy's diagnostics from its decisions.
+    """An observer of one policy's decisions, which gives some of its diagnostics.
 
     Attributes:
         key: the name under which checkpoints store its state, which never changes.
@@ -33,13 +33,11 @@ class Probe(Protocol):
 
 def probes_for(runner: PolicyRunner, log: Log, exposure: bool) -> list[Probe]:
     probes: list[Probe] = [Exposure(runner, log)] if exposure else []
-    if getattr(runner.policy, "_explores_both_ways", False):
+    if runner.traits.explores_both_ways:
         probes.append(ExplorationProbe(log))
-    if hasattr(runner.policy, "_figures"):
-        probes.append(PolicyDiagnostics(runner))
-    if hasattr(runner.policy, "_fair_shares") and log.layout.get("expected_rewards"):
-        probes.append(Fairness(runner, log))
-    if runner.has_clusters and runner.codebook and runner.codebook.users and log.users:
+    if runner.learner and runner.traits.has_fair_shares and log.layout.get("expected_rewards"):
+        probes.append(Fairness(runner.learner, log))
+    if runner.traits.finds_clusters and runner.codebook and runner.codebook.users and log.users:
         probes.append(ClusterAgreement(runner, log))
     return probes
 
@@ -52,7 +50,7 @@ class Exposure:
     needs_scores = False
 
     def __init__(self, runner: PolicyRunner, log: Log) -> None:
-        self._logs = isinstance(runner.policy, Logged)
+        self._logs = runner.traits.is_logger
         self.state: Arrays = {"shown": np.zeros(len(log.actions))}
 
     def add(self, batch: Batch, out: Decisions) -> None:
@@ -68,40 +66,21 @@ class Exposure:
         return {"gini": float((2 * rank - 1) / len(shown) - 1)}
 
 
-class PolicyDiagnostics:
-    """What a policy counts itself."""
-
-    key = "Figures"
-    reads: tuple[str, ...] = ()
-    needs_scores = False
-
-    def __init__(self, runner: PolicyRunner) -> None:
-        self._policy: Any = runner.policy
-        self.state: Arrays = {}
-
-    def add(self, batch: Batch, out: Decisions) -> None:
-        pass
-
-    def result(self) -> dict[str, float]:
-        return dict(self._policy._figures())
-
-
 class Fairness:
     """The L1 distance to the shares that the true means deserve, summed over accepted rounds."""
 
     key = "Fairness"
     needs_scores = True
 
-    def __init__(self, runner: PolicyRunner, log: Log) -> None:
-        self._policy: Any = runner.policy
+    def __init__(self, policy: LearningPolicy, log: Log) -> None:
+        self._policy = policy
         self.reads = tuple(log.layout.named(["expected_rewards"]))
         self.state: Arrays = {"regret": np.zeros(1)}
 
     def add(self, batch: Batch, out: Decisions) -> None:
         means = np.where(batch.offered, batch.expected_rewards, -np.inf)[out.accepted]
-        distances = np.abs(self._policy._fair_shares(means) - out.estimates[out.accepted]).sum(
-            axis=1
-        )
+        fair = self._policy.fair_shares(means)
+        distances = np.abs(fair - out.estimates[out.accepted]).sum(axis=1)
         # One by one, so that no digit depends on the batches.
         self.state["regret"][0] = np.append(self.state["regret"], distances).cumsum()[-1]
 
@@ -110,7 +89,7 @@ class Fairness:
 
 
 class ExplorationProbe:
-    """An accepted round explores upward when its true mean exceeds the estimate.
+    """A probe of the direction of exploration: upward where the true mean exceeds the estimate.
 
     Without ground truth there is only the policy's own opinion: the sign of its bonus.
     """
@@ -132,5 +111,6 @@ class ExplorationProbe:
     def result(self) -> dict[str, float]:
         rounds, *counts = self.state["counts"].tolist()
         names = ["upward_bonus", "downward_bonus"]
-        names += ["upward_exploration", "downward_exploration"] * bool(self.reads)
+        if self.reads:
+            names += ["upward_exploration", "downward_exploration"]
         return {name: n / rounds for name, n in zip(names, counts, strict=False) if rounds}

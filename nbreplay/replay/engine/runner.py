@@ -10,10 +10,9 @@ from nbreplay.data.codebook import Codebook
 from nbreplay.data.log import Log
 from nbreplay.data.translation import Translation
 from nbreplay.errors import PolicyError, require
-from nbreplay.policies.blocks import play_blocks, teach
-from nbreplay.policies.compiled import CompiledPolicy
+from nbreplay.policies.base import LearningPolicy
 from nbreplay.policies.fixed.basic import FixedPolicy
-from nbreplay.policies.protocol import Learner, Outcomes, Rounds, Setup
+from nbreplay.policies.protocol import Outcomes, Rounds, Setup
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.policies.specs import Spec, policy_errors
 from nbreplay.replay.engine.delay import DelayQueue
@@ -30,11 +29,13 @@ class LearningOptions:
 
 
 class PolicyRunner:
-    """
+    """A policy that has been started on a log, under one seed.
+
     Attributes:
+        learner: the policy, unless it is a fixed one.
         learns: whether it goes on learning while it is judged.
         reads: the raw columns that it needs in each batch.
-        codebook: a learner's codebook.
+        codebook: how a learner sees rows.
     """
 
     def __init__(
@@ -43,135 +44,105 @@ class PolicyRunner:
         log: Log,
         seed: int,
         warm: Log | None = None,
-        mode: LearningOptions | None = None,
+        learning: LearningOptions | None = None,
     ) -> None:
-        self.label = spec.label
-        self.seed = seed
-        self.spec = spec
-        self._mode = mode or LearningOptions()
-        self.learns = spec.learns and not self._mode.frozen
-        self.queue = DelayQueue(self._mode.delay)
+        self.label, self.seed, self.spec = spec.label, seed, spec
+        self._learning = learning or LearningOptions()
+        self.learns = spec.learns and not self._learning.frozen
+        self.queue = DelayQueue(self._learning.delay)
         self.codebook: Codebook | None = None
         self._translations: dict[int, Translation] = {}
         with policy_errors(self.label):
             self.policy = spec.make()
-        self.fixed = self.policy if isinstance(self.policy, FixedPolicy) else None
-        if not isinstance(self.policy, FixedPolicy):
-            self._start_learner(self.policy, log, warm)
-            return
-        with policy_errors(self.label):
-            self.policy.start(log)
-        self.reads = self.policy.reads
+            if isinstance(self.policy, FixedPolicy):
+                self.policy.start(log)
+                self.reads = self.policy.reads
+        self.learner = self.policy if isinstance(self.policy, LearningPolicy) else None
+        if self.learner:
+            self._start_learner(self.learner, log, warm)
+        self.traits = self.policy.traits
 
-    def _start_learner(self, policy: Learner, log: Log, warm: Log | None) -> None:
+    def _start_learner(self, policy: LearningPolicy, log: Log, warm: Log | None) -> None:
         saved, logs = self.spec.saved, [each for each in (log, warm) if each]
-        if not saved and getattr(policy, "_needs_features", True):
+        if not saved and policy.traits.needs_features:
             log.require_features(self.label)
-        rows, device = sum(each.statistics.rows for each in logs), self._mode.device
+        rows, device = sum(each.statistics.rows for each in logs), self._learning.device
         with policy_errors(self.label):
             if saved and saved.codebook:
-                self.codebook = saved.codebook
+                codebook = saved.codebook
                 for each in logs:
-                    self.codebook = self.codebook.extended(each)
-                saved.start(policy, self.codebook, rows, device)
+                    codebook = codebook.extended(each)
+                saved.start(policy, codebook, rows, device)
+                has_users = bool(log.users or codebook.features.user_column)
                 require(
-                    bool(log.users or self.codebook.features.user_column)
-                    or not getattr(policy, "_needs_users", False),
+                    has_users or not policy.traits.needs_users,
                     "it learned about users. Name their column with --map user=COLUMN.",
                 )
             else:
-                self.codebook = Codebook.of(log, warm, getattr(policy, "_user_column", None))
-                policy.start(Setup._of(self.codebook, self.seed, rows, device))
-            self._extra = tuple(getattr(policy, "_extra_rewards", ()))
-            require(
-                "side_rewards" not in self._extra
-                or not self.learns
-                or log.layout.get("side_rewards") is not None,
-                "the log has no side rewards. Name their column with --map side_rewards=COLUMN, "
-                "or say side_rewards=false.",
-            )
-            if saved or self.codebook.features.user_column:
+                codebook = Codebook.of(log, warm, policy.traits.user_column)
+                policy.start(Setup._of(codebook, self.seed, rows, device))
+            if self.learns and "side_rewards" in policy.traits.extra_rewards:
+                require(
+                    log.layout.get("side_rewards") is not None,
+                    "the log has no side rewards. Name their column with --map "
+                    "side_rewards=COLUMN, or say side_rewards=false.",
+                )
+            if saved or codebook.features.user_column:
                 before = saved.entry.rows if saved else 0
-                self._translations = {
-                    id(e.source): Translation(self.codebook, e, before) for e in logs
-                }
-        self.reads = self.reads_in(log)
+                self._translations = {id(e.source): Translation(codebook, e, before) for e in logs}
+        self.codebook, self.reads = codebook, self.reads_in(log)
 
     def reads_in(self, log: Log) -> tuple[str, ...]:
         """What a learner needs of this log, which may be the warm start's."""
         translation = self._translations.get(id(log.source))
-        return (*log.layout.named(self._extra), *(translation.reads if translation else ()))
+        rewards = log.layout.named(self.policy.traits.extra_rewards)
+        return (*rewards, *(translation.reads if translation else ()))
 
     def translate(self, batch: Batch) -> Batch:
         """The batch by the learner's own codebook."""
         return self._translations[id(batch.source)](batch) if self._translations else batch
 
-    @property
-    def knows_all_actions(self) -> bool:
-        return self.fixed is None or self.fixed.knows_all_actions
-
-    @property
-    def remarks(self) -> tuple[str, ...]:
-        """What the user should be told about how the policy reads this log."""
-        if self.fixed:
-            return self.fixed.remarks
-        return (
-            *getattr(self.policy, "_remarks", ()),
-            *getattr(self.policy, "_late_remarks", list)(),
-        )
-
-    @property
-    def has_clusters(self) -> bool:
-        own = getattr(self.policy, "_finds_clusters", False)
-        return own or callable(getattr(self.policy, "cluster", None))
-
     def play(self, batch: Batch, plan: ReplayPlan, explained: bool = False) -> Decisions:
-        explained &= self.fixed is None or self.fixed.has_scores
         width, held = batch.candidates.shape[1], len(self.queue)
-        out = Decisions.empty(
-            held + len(batch), width * plan.needs_probabilities, width * explained
-        )
+        scores = width if explained and self.traits.has_scores else 0
+        out = Decisions.empty(held + len(batch), width * plan.needs_probabilities, scores)
         with policy_errors(self.label, batch):
             if isinstance(self.policy, FixedPolicy):
                 self.policy.decide(batch, plan, out)
                 return out
             try:
-                self._play_learner(self.policy, batch, plan, out)
+                self._play(self.policy, batch, plan, out)
             except PolicyError as error:
                 error.index = max(error.index - held, 0)
                 raise
         return Decisions._make(values[held:] for values in out)
 
-    def _play_learner(
-        self, policy: Learner, batch: Batch, plan: ReplayPlan, out: Decisions
-    ) -> None:
-        rounds, outcomes = Rounds._of(self.translate(batch)), Outcomes.of(batch, self._extra)
-        delayed = self.learns and self._mode.delay > 0
+    def _shown(self, batch: Batch) -> tuple[Rounds, Outcomes]:
+        return Rounds._of(self.translate(batch)), Outcomes.of(batch, self.traits.extra_rewards)
+
+    def _play(self, policy: LearningPolicy, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
+        rounds, outcomes = self._shown(batch)
+        delayed = self.learns and self._learning.delay > 0
         if delayed:
             rounds, outcomes, plan = self.queue.join(batch, rounds, outcomes, plan)
         elif not self.learns:
             never = read_only(np.full(len(batch), len(batch)))
-            plan = plan._replace(due=never, exploit=self._mode.greedy)
-        if isinstance(policy, CompiledPolicy):
-            policy.replay(rounds, outcomes, plan, out)
-        else:
-            play_blocks(policy, rounds, outcomes, plan, out)
+            plan = plan._replace(due=never, exploit=self._learning.greedy)
+        policy.replay(rounds, outcomes, plan, out)
         if delayed:
             self.queue.keep(plan, out)
 
     def teach(self, batch: Batch, rows: Ints) -> None:
         """Learn from rows without being scored on them."""
-        if not isinstance(self.policy, FixedPolicy):
+        if self.learner:
             with policy_errors(self.label, batch):
-                rounds = Rounds._of(self.translate(batch))
-                outcomes = Outcomes.of(batch, self._extra)
-                teach(self.policy, rounds, outcomes, batch.logged, rows, batch.first_row)
+                self.learner.teach(*self._shown(batch), batch.logged, rows, batch.first_row)
 
     def flush_delayed(self) -> None:
         """Learn from the rewards that were still on their way when the log ended."""
-        if len(self.queue) and self.codebook and not isinstance(self.policy, FixedPolicy):
+        if len(self.queue) and self.codebook and self.learner:
             waiting, rows = self.queue.waiting, np.arange(len(self.queue))
             with policy_errors(self.label):
-                training_rows = self.queue.rest(self.codebook.items)
-                teach(self.policy, *training_rows, waiting["logged"], rows, waiting["draw_row"])
+                rounds, outcomes = self.queue.rest(self.codebook.items)
+                self.learner.teach(rounds, outcomes, waiting["logged"], rows, waiting["draw_row"])
             self.queue.waiting = {}

@@ -58,11 +58,13 @@ class AnnotatedBatch:
     def step(self, runner: PolicyRunner, plan: ReplayPlan, explained: bool = False) -> RunOutput:
         out = runner.play(self.batch, plan, explained)
         unsupported = constant(0.0, len(out.chosen))
-        if runner.fixed and runner.fixed.names_actions:
+        if runner.traits.names_actions:
             unsupported = unsupported + (out.chosen < 0)
         if self.missing is not None:
             unsupported = unsupported + np.einsum("nk,nk->n", out.distribution, self.missing)
-        side = PolicyRows(self.observe(out), out.distribution if runner.knows_all_actions else None)
+        side = PolicyRows(
+            self.observe(out), out.distribution if runner.traits.knows_all_actions else None
+        )
         return RunOutput(out, side, unsupported)
 
     def filter(self, keep: Mask) -> "AnnotatedBatch":

@@ -57,7 +57,7 @@ class Study:
         """How many rows a policy will learn from."""
         from_all = self.acceptance.learn_from_all
         own = self.log.statistics.rows if from_all else self.expected_accepted
-        return 0.0 if runner.fixed else self.warm_rows + own * runner.learns
+        return 0.0 if not runner.learner else self.warm_rows + own * runner.learns
 
     def runner(self, index: int, repeat: int) -> PolicyRunner:
         seed = self.settings.seeds[repeat]

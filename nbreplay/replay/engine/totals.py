@@ -107,7 +107,7 @@ def _tally(study: Study, runner: PolicyRunner) -> Tally:
         spec.label: spec.make(study.rewards, study.log.statistics.smallest_propensity)
         for spec in study.settings.estimators
         if spec.kind is not NonStationaryDR
-        and (runner.knows_all_actions or not spec.kind.needs_model)
+        and (runner.traits.knows_all_actions or not spec.kind.needs_model)
     }
     return Tally(
         estimators,

@@ -25,7 +25,7 @@ def assign_groups(engine: Engine, workers: int, traced: bool) -> list[RunGroup]:
     groups = [RunGroup(tuple(still), everything.repeats, sharded=True)] if still else []
     rest = sorted(
         set(first_repeats) - set(still),
-        key=lambda p: (first_repeats[p].runner.fixed is not None, p),
+        key=lambda p: (first_repeats[p].runner.learner is None, p),
     )
     if not rest:
         return groups

@@ -65,9 +65,8 @@ def _content(source: Source | None) -> str | None:
 
 def _origins(engine: Engine, runner: PolicyRunner) -> dict[str, Any]:
     policy, found = runner.policy, dict[str, Any]()
-    owner = policy.ranker if isinstance(policy, RankerPolicy) else policy
-    classes = [type(owner)]
-    if isinstance(network := getattr(policy, "network", None), str) and ":" in network:
+    classes = [type(policy.owner)]
+    if isinstance(network := policy.network, str) and ":" in network:
         classes.append(find_class(network))
     theirs = [
         sys.modules.get(c.__module__) for c in classes if not c.__module__.startswith("nbreplay.")

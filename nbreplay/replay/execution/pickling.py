@@ -23,9 +23,7 @@ PickledJob = tuple[str, bytes]
 
 def pickle_job(job: Job, runners: list[PolicyRunner]) -> PickledJob:
     """Modules that are not installed go by value, since a worker could not import them."""
-    named = {
-        name for each in runners if isinstance(name := getattr(each.policy, "network", 0), str)
-    }
+    named = {name for each in runners if isinstance(name := each.policy.network, str)}
     classes = {name: registry.find_class(name) for name in named if ":" in name}
     modules = _uninstalled_modules()
     for module in modules:

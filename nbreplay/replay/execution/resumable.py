@@ -6,7 +6,7 @@ from typing import Any
 
 from nbreplay.policies.protocol import Setup
 from nbreplay.policies.registry import built_in_name
-from nbreplay.policies.saved import state_of
+from nbreplay.policies.state import state_of
 from nbreplay.replay.engine.runner import PolicyRunner
 
 
@@ -18,13 +18,15 @@ class ResumabilityCheck:
     """
 
     def __init__(self, runners: list[PolicyRunner]) -> None:
-        theirs = [each for each in runners if not each.fixed and not built_in_name(each.policy)]
-        self._at_start = [(runner, _beside_state(runner.policy)) for runner in theirs]
+        theirs = [each for each in runners if each.learner and not built_in_name(each.policy)]
+        self._at_start = [(runner, _beside_state(runner.policy.owner)) for runner in theirs]
         self.obstacle: str | None = None
 
     def possible(self) -> bool:
         for runner, before in self._at_start:
-            if self.obstacle is None and (before is None or _beside_state(runner.policy) != before):
+            if self.obstacle is None and (
+                before is None or _beside_state(runner.policy.owner) != before
+            ):
                 self.obstacle = runner.label
         return self.obstacle is None
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nbreplay.data.reading.shards import Offset
 from nbreplay.errors import InputError
-from nbreplay.policies.saved import state_of
+from nbreplay.policies.state import state_of
 from nbreplay.replay.engine.loop import FINISHED, REPLAYING, WARMING, Engine
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import PolicyRun
@@ -47,7 +47,7 @@ def take_snapshot(engine: Engine) -> Arrays:
     for name, runner in _runners(engine, engine.group):
         # A class of the user's may have no state to take. Its lane then never stops on the way.
         with suppress(InputError):
-            arrays |= prefixed(f"{name}state/", state_of(runner.policy))  # type: ignore[arg-type]
+            arrays |= prefixed(f"{name}state/", state_of(runner.policy))
         arrays |= prefixed(f"{name}queue/", runner.queue.waiting)
     for name, run in _runs(engine, engine.group):
         for probe in run.probes:
@@ -86,4 +86,4 @@ def _runners(engine: Engine, group: RunGroup) -> list[tuple[str, PolicyRunner]]:
     for name, run in _runs(engine, group):
         found.append((name, run.runner))
         found += [(f"{name}{label}/", side.runner) for label, side in run.side_runs.items()]
-    return [(name, p) for name, p in found if p.learns or (engine.study.warm and not p.fixed)]
+    return [(name, p) for name, p in found if p.learns or (engine.study.warm and p.learner)]

@@ -77,7 +77,7 @@ def _policy(engine: Engine, runs: Sequence[PolicyRun]) -> PolicyResult:
     headline = next((name for name, e in estimates.items() if e.value is not None), None)
     value, base = estimates[headline].value if headline else None, engine.log.mean_reward
     accepted = round(fmean(tally.accepted for tally in tallies))
-    found = [*runner.remarks, *warnings.about_support(tallies, limits)]
+    found = [*runner.policy.warnings(), *warnings.about_support(tallies, limits)]
     if engine.study.calibration:
         found.insert(0, engine.study.calibration.warning)
     if all(tally.supported for tally in tallies) and not all(t.never_matched for t in tallies):
@@ -102,7 +102,11 @@ def _policy(engine: Engine, runs: Sequence[PolicyRun]) -> PolicyResult:
 
 
 def _diagnostics(runs: Sequence[PolicyRun]) -> dict[str, float]:
-    found = [{k: v for probe in run.probes for k, v in probe.result().items()} for run in runs]
+    found = [
+        {k: v for probe in run.probes for k, v in probe.result().items()}
+        | run.runner.policy.diagnostics()
+        for run in runs
+    ]
     return {name: fmean(each[name] for each in found if name in each) for name in found[0]}
 
 
@@ -148,7 +152,7 @@ def _doubts(
 
 
 def _question(engine: Engine, runner: PolicyRunner, accepted: int) -> str:
-    if runner.fixed:
+    if not runner.learner:
         return "the mean reward on this log's traffic"
     mode, taught = engine.settings.mode, []
     if saved := runner.spec.saved:

@@ -21,6 +21,7 @@ def policy_bytes(study: Study, runner: PolicyRunner) -> float:
     """One repeat's arrays by the end of the log, as far as they can be told at its start."""
     training_rows, seen = study.expected_training_rows(runner), set()
     training_rows += runner.spec.saved.entry.rows if runner.spec.saved else 0
+    learner = runner.learner.owner if runner.learner else None
 
     def size(value: Any) -> float:
         if id(value) in seen or isinstance(value, Setup):
@@ -35,7 +36,7 @@ def policy_bytes(study: Study, runner: PolicyRunner) -> float:
         if isinstance(value, dict | list | tuple):
             return sum(map(size, value.values() if isinstance(value, dict) else value))
         ours = type(value).__module__.startswith("nbreplay.policies.")
-        return size(getattr(value, "__dict__", ())) if ours or value is runner.policy else 0
+        return size(getattr(value, "__dict__", ())) if ours or value is learner else 0
 
     return size(runner.policy)
 

@@ -13,14 +13,9 @@ from nbreplay.data.source import ROW, Source
 from nbreplay.errors import require, require_choice
 from nbreplay.policies.fixed.basic import FixedPolicy
 from nbreplay.policies.registry import built_in_name
-from nbreplay.policies.saved import (
-    PolicyRecord,
-    StoredPolicy,
-    read_policies,
-    state_of,
-    write_policies,
-)
+from nbreplay.policies.saved import PolicyRecord, StoredPolicy, read_policies, write_policies
 from nbreplay.policies.specs import Spec, loaded_spec, policy_errors, settings
+from nbreplay.policies.state import state_of
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.storage.array_file import Arrays
 from nbreplay.storage.paths import PathLike
@@ -95,11 +90,11 @@ def save_policies(
 def _saved(runner: PolicyRunner, log: Log, warm: Log | None) -> StoredPolicy:
     policy, codebook, before = runner.policy, runner.codebook, runner.spec.saved
     parameters: dict[str, Any] = settings(policy)
-    name = None if getattr(policy, "network", None) else built_in_name(policy)
+    name = None if policy.network else built_in_name(policy)
     seed, rows = (before.entry.seed, before.entry.rows) if before else (runner.seed, 0)
     taught = [each for each in (warm, log if runner.learns else None) if each and codebook]
     entry = PolicyRecord(
-        *(runner.label, name, type(policy).__name__, parameters, seed),
+        *(runner.label, name, type(policy.owner).__name__, parameters, seed),
         rows + sum(each.statistics.rows for each in taught),
         codebook.features if codebook else None,
     )

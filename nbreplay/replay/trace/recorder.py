@@ -50,7 +50,7 @@ class Tracing:
             if not schema[name].is_nested() and schema[name] not in (pl.Null, pl.Object, pl.Binary)
         ]
         self.columns = distinct_names(plain, taken=("run", "row", "stored_row"))
-        readers = (self.clusters, self.model, self.logger.fixed)
+        readers = (self.clusters, self.model, self.logger)
         self.reads = (*plain, *truth, *(c for each in readers if each for c in each.reads))
 
 
@@ -128,7 +128,7 @@ class Recorder:
         batch, actions = annotated.batch, self._engine.log.actions.ids
         for (index, runner), step in zip(self._engine.first_repeats.items(), steps, strict=True):
             out = step.decisions
-            chosen = batch.logged if isinstance(runner.policy, Logged) else out.chosen
+            chosen = batch.logged if runner.traits.is_logger else out.chosen
             action = pl.Series(batch.candidates[np.arange(len(batch)), chosen])
             own = pl.Series(out.cluster).replace(-1, None).cast(pl.String)
             regrets = vars(self._measure(step, chosen))
@@ -139,7 +139,7 @@ class Recorder:
                     label,
                     pl.all(),
                     repeat=pl.lit(repeat, pl.Int32),
-                    cluster=own if runner.has_clusters else pl.col("log_cluster"),
+                    cluster=own if runner.traits.finds_clusters else pl.col("log_cluster"),
                     chosen=actions.gather(action.set(pl.Series(chosen < 0), None)),
                     accepted=out.accepted,
                     probability=out.probability,

@@ -54,9 +54,9 @@ def test_linear_scores_equal_the_plain_versions(simulated, spec, encoding):
         log = random_log(200, actions=2, dim=2, users=8).with_columns(pl.col("reward") / 3)
     bench = Bench(log, f"{spec},alpha=0.2", **options)
     follow(bench, LINEAR[spec](bench), 200, 1e-9)
-    if encoding == "arm" and hasattr(bench.policy, "_memberships"):
-        assert 1 < len(set(map(tuple, bench.policy._memberships()))) < 60
-        assert len(np.unique(bench.policy._memberships()[:, 0])) > 1
+    if encoding == "arm" and bench.policy.memberships() is not None:
+        assert 1 < len(set(map(tuple, bench.policy.memberships()))) < 60
+        assert len(np.unique(bench.policy.memberships()[:, 0])) > 1
 
 
 def test_cofiba_equals_its_plain_version():

@@ -40,7 +40,7 @@ def assert_alike(ours, theirs, within):
 def both(spec):
     log, tables = rich_log(64)
     return [
-        Bench(log, spec, mode=LearningOptions(device=device), **tables)
+        Bench(log, spec, learning=LearningOptions(device=device), **tables)
         for device in ("cuda", "cpu")
     ]
 

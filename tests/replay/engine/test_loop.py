@@ -51,17 +51,17 @@ def test_repeats_are_runs_under_successive_seeds():
 def test_only_accepted_rows_teach_unless_all_are_asked_for():
     bench = Bench(random_log(), Recorder)
     accepted = np.flatnonzero(bench.play().accepted)
-    assert bench.policy.lessons == [[row] for row in accepted]
+    assert bench.policy.owner.lessons == [[row] for row in accepted]
     bench = Bench(random_log(), Recorder)
     bench.play(learn_from_all=True)
-    assert bench.policy.lessons == [[row] for row in range(400)]
+    assert bench.policy.owner.lessons == [[row] for row in range(400)]
 
 
 def test_an_impression_teaches_only_after_its_last_row():
     row = pl.int_range(90)
     bench = Bench(random_log(90).with_columns(impression=row // 3, position=row % 3), Recorder)
     bench.play(learn_from_all=True)
-    assert bench.policy.lessons == np.arange(90).reshape(30, 3).tolist()
+    assert bench.policy.owner.lessons == np.arange(90).reshape(30, 3).tolist()
 
 
 @pytest.mark.parametrize("policy", POLICIES[:3])
