@@ -28,7 +28,7 @@ from nbreplay.data.schema.roles import LogOptions
 from nbreplay.policies.neural.networks.base import Weights
 from nbreplay.policies.protocol import Rounds
 from nbreplay.policies.specs import parse_spec
-from nbreplay.replay.engine.feedback import Acceptance
+from nbreplay.replay.engine.feedback import Acceptance, AcceptedRows
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.tables import Table
 
@@ -64,7 +64,7 @@ def numpy_linucb(batch: Batch, warm: int) -> list[int]:
 
 
 def replay(runner: PolicyRunner, batches: list[Batch], constant: float, weigh: bool) -> np.ndarray:
-    acceptance = Acceptance(constant, 1.0, needs_probabilities=weigh)
+    acceptance = AcceptedRows(Acceptance(constant, 1.0, needs_probabilities=weigh))
     return np.concatenate([runner.play(b, acceptance.plan(b, 0)).accepted for b in batches])
 
 
@@ -121,7 +121,7 @@ def neural(log: Log) -> list[tuple[str, float, float, str]]:
 
     def scoring(weigh: bool) -> int:
         """An acceptance constant of almost 0 rejects every row, so nothing is trained."""
-        plan = Acceptance(1e-300, 1.0).plan
+        plan = AcceptedRows(Acceptance(1e-300, 1.0)).plan
         return sum(
             len(runner.play(b, plan(b, 0)._replace(needs_probabilities=weigh)).chosen)
             for b in batches

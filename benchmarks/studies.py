@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from nbreplay.policies.specs import parse_specs
 from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
+from nbreplay.replay.evaluation import Evaluation
+from nbreplay.replay.options import Options
 from nbreplay.replay.results.result import PolicyResult
-from nbreplay.replay.results.summary import summarise
-from nbreplay.replay.setup.start import Options, start_engine
 
 
 class _Regrets:
@@ -24,20 +23,22 @@ class _Regrets:
     def on_batch(self, annotated: AnnotatedBatch, plan: object) -> None: ...
 
     def on_decisions(
-        self, annotated: AnnotatedBatch, repeat: int, steps: Sequence[RunOutput]
+        self, annotated: AnnotatedBatch, repeat: int, outputs: Sequence[RunOutput]
     ) -> None:
         means = annotated.batch.expected_rewards
         gaps = means.max(axis=1) - annotated.batch.at_logged(means)
-        self.pieces.append([gaps[step.decisions.accepted] for step in steps])
+        self.pieces.append([gaps[output.decisions.accepted] for output in outputs])
 
 
 def regrets(log: Any, policies: Any, **options: Any) -> list[tuple[np.ndarray, PolicyResult]]:
     """For each policy, the regret of every round that replay accepted, and its result."""
     options = {"estimators": ["replay"]} | options
-    engine = start_engine(log, parse_specs(policies), Options(**options), detailed=False)
-    engine.run(lambda rows: lambda done: None, observer := _Regrets())
+    observer = _Regrets()
+    result = Evaluation(log, policies, Options.of(**options)).run(
+        lambda rows: lambda done: None, [observer]
+    )
     each = map(np.concatenate, zip(*observer.pieces, strict=True))
-    return list(zip(each, summarise(engine).results, strict=True))
+    return list(zip(each, result.results, strict=True))
 
 
 def mean_and_margin(values: Sequence[float], form: str = ",.0f") -> str:

@@ -15,7 +15,7 @@ from nbreplay.errors import require
 from nbreplay.policies.protocol import State
 from nbreplay.policies.sampling.sampler import Decisions
 from nbreplay.policies.specs import Spec, parse_specs
-from nbreplay.replay.engine.feedback import Acceptance
+from nbreplay.replay.engine.feedback import Acceptance, AcceptedRows
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.storage.paths import PathLike
 
@@ -116,8 +116,8 @@ class _Bench:
     ) -> Decisions:
         runner = runner or self.runner()
         constant = self.rows.propensity.min() if learn else 1e-300
-        acceptance = Acceptance(constant, self.log.statistics.largest_weight)
-        parts = [runner.play(batch, acceptance.plan(batch, _SEED)) for batch in batches]
+        rule = AcceptedRows(Acceptance(constant, self.log.statistics.largest_weight))
+        parts = [runner.play(batch, rule.plan(batch, _SEED)) for batch in batches]
         return _joined(*parts)
 
 

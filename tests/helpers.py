@@ -19,7 +19,7 @@ from nbreplay.data.schema.roles import LogOptions
 from nbreplay.policies.protocol import Rounds
 from nbreplay.policies.sampling.sampler import Decisions
 from nbreplay.policies.specs import parse_specs
-from nbreplay.replay.engine.feedback import Acceptance
+from nbreplay.replay.engine.feedback import Acceptance, AcceptedRows, AllRows
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.execution.checkpoint import Checkpoint
 
@@ -155,8 +155,9 @@ class Bench:
         self.runner.learns = self.runner.spec.learns and not frozen
         rows = self.rows.filter((self.rows.row >= start) & (self.rows.row < (end or np.inf)))
         survey = self.log.statistics
-        acceptance = Acceptance(survey.smallest_propensity, survey.largest_weight, learn_from_all)
-        return Decisions(*self.runner.play(rows, acceptance.plan(rows, self.seed)))
+        acceptance = Acceptance(survey.smallest_propensity, survey.largest_weight)
+        rule = AllRows(acceptance) if learn_from_all else AcceptedRows(acceptance)
+        return Decisions(*self.runner.play(rows, rule.plan(rows, self.seed)))
 
     def teach(self, end):
         self.runner.teach(self.rows, np.arange(end))

@@ -28,6 +28,7 @@ from nbreplay.data.schema.roles import (
     LogOptions,
     can_be_feature,
 )
+from nbreplay.data.schema.splits import Split
 from nbreplay.data.schema.suggestions import suggestion
 from nbreplay.data.side_tables.costs import action_costs
 from nbreplay.data.side_tables.items import item_encoder, item_rows
@@ -40,9 +41,11 @@ _BATCH_ROWS = 1 << 15
 
 
 class Log:
-    """
+    """An open log, which can be streamed in checked batches any number of times.
+
     Args:
         log: a path, a list of paths, or a table.
+        splits: it holds only the rows on the chosen side of each of these.
         like: another log whose indices and encoding this one must share. Actions and users
             that only this one has come after that log's.
         need_propensities: false for a log that is only learned from or copied.
@@ -56,11 +59,12 @@ class Log:
         log: Any,
         options: LogOptions,
         *,
+        splits: tuple[Split, ...] = (),
         like: "Log | None" = None,
         need_propensities: bool = True,
     ) -> None:
         self.stored = source = open_source(log)
-        self.options, self._like = options, like
+        self.options, self.splits, self._like = options, splits, like
         if not source.rows:
             raise InputError(f"{source.name}: the log has no rows. Write or export it again.")
         layout = resolve_layout(source, options)
@@ -85,7 +89,7 @@ class Log:
         own = self.shape.actions
         self.actions: Vocabulary = like.actions.extended(own) if like else Vocabulary(own)
         decoder = Decoder(layout, self.shape, self.actions)
-        self.scan = Scan(source, layout, decoder, options)
+        self.scan = Scan(source, layout, decoder, options, splits)
         self.statistics = read_statistics(self.scan, layout, len(self.actions), self._rows_for(0))
         if not self.statistics.rows:
             skipped = "; ".join(
@@ -95,7 +99,7 @@ class Log:
                 f"{source.name}: no rows are left ({skipped or 'none matches --where'}). "
                 "Fix the rows or widen the filter."
             )
-        self.costs = action_costs(options.action_cost, self.actions)
+        self.costs = action_costs(options.action_cost or {}, self.actions)
         self._estimate: Callable[[Batch], Batch] | None = None
         self.users = None
         if (users := self.statistics.users) is not None:

@@ -1,7 +1,7 @@
 """The estimators that have nothing to tune. The notation is that of `Observations`, and n = Σs."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.accumulators.sums import Sums
@@ -11,18 +11,26 @@ from nbreplay.estimators.weights import Weights
 
 
 class Estimator(Accumulator, ABC):
-    """Takes rows in any number of batches, in bounded memory.
+    """An estimate of a policy's value, which takes rows in batches and in bounded memory.
 
     Attributes:
         option: the name of the one number that a user may set.
+        feedback_rule: if it accepts other rows than replay does, the name of the rule by which.
+            It then gets its own copy of each policy.
     """
 
     option: ClassVar[str | None] = None
+    feedback_rule: ClassVar[str | None] = None
     needs_weights: ClassVar[bool] = True
     needs_model: ClassVar[bool] = False
 
     def __init__(self, rewards: Range) -> None:
         self._rewards, self._origin, self._sums = rewards, rewards.origin, Sums(2)
+
+    @classmethod
+    def for_log(cls, rewards: Range, smallest_propensity: float, *setting: float) -> Self:
+        """`setting` is the value of its `option`, if that was given."""
+        return cls(rewards, *setting)
 
     def _parts(self) -> Parts:
         return {"sums": self._sums}

@@ -140,21 +140,33 @@ def dr_replay(
     **options: Unpack[Options],
 ) -> Estimate:
     """DR with each row counted by c, a running low quantile of 1/w that starts at 1 / max w."""
+    rows, rewards = _observations(options, reward, weight, predicted, direct)
+    estimator = NonStationaryDR(rewards, quantile, constant=1 / max(float(rows.weight.max()), 1.0))
+    for period in estimator.periods(np.arange(len(rows.reward))):
+        estimator.add(rows.filter(period))
+    return _estimate(estimator, rows, rewards)
 
-    def make(rewards: Range) -> NonStationaryDR:
-        return NonStationaryDR(rewards, quantile, constant=1 / max(float(np.max(weight)), 1.0))
 
-    return _run(make, options, reward, weight, predicted, direct)
+def _run(make: Callable[[Range], basic.Estimator], options: Options, *arrays: Rows) -> Estimate:
+    rows, rewards = _observations(options, *arrays)
+    estimator = make(rewards)
+    estimator.add(rows)
+    return _estimate(estimator, rows, rewards)
 
 
-def _run(
-    make: Callable[[Range], basic.Estimator],
+def _estimate(estimator: basic.Estimator, rows: Observations, rewards: Range) -> Estimate:
+    weights = Weights()
+    weights.add(rows)
+    return combine([estimator.result(weights)] if weights.effective_size else [], rewards)
+
+
+def _observations(
     options: Options,
     reward: Rows,
     weight: Rows,
     predicted: Rows | None = None,
     direct: Rows | None = None,
-) -> Estimate:
+) -> tuple[Observations, Range]:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     n = np.size(reward)
@@ -174,16 +186,7 @@ def _run(
         units = users.rank("dense").cast(pl.Int64).to_numpy()
     binary = bool(np.isin(r, (0, 1)).all())
     rewards = reward_range(float(r.min()), float(r.max()), binary, options.get("reward_range"))
-    rows = Observations(r, w, size, w > 0, q, d, units)
-    estimator = make(rewards)
-    weights = Weights()
-    weights.add(rows)
-    if isinstance(estimator, NonStationaryDR):
-        for period in estimator.periods(np.arange(n)):
-            estimator.add(rows.filter(period))
-    else:
-        estimator.add(rows)
-    return combine([estimator.result(weights)] if weights.effective_size else [], rewards)
+    return Observations(r, w, size, w > 0, q, d, units), rewards
 
 
 def _checked(name: str, values: Rows, n: int, lowest: float = -LARGEST) -> Floats:

@@ -5,6 +5,7 @@ arXiv:1906.03323. Rewards are scaled to [0, 1] here, and rows count as `size` ev
 """
 
 import math
+from typing import Self
 
 import numpy as np
 
@@ -36,6 +37,10 @@ class CressieRead(Estimator):
         require(max_weight >= 1, f"max_weight is {max_weight}. It must be at least 1.")
         self.max_weight, self._span = min(max_weight, _UNBOUNDED), rewards.high - rewards.low
         self._moments = Sums(4)
+
+    @classmethod
+    def for_log(cls, rewards: Range, smallest_propensity: float, *setting: float) -> Self:
+        return cls(rewards, *(setting or [1 / smallest_propensity]))
 
     def _parts(self) -> Parts:
         return super()._parts() | {"moments": self._moments}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -18,7 +19,7 @@ _LONGEST_PERIOD = 8192
 
 
 class NonStationaryDR(DR):
-    """Σ c·(d + w·e) / Σ c, for a replay that accepts a row with probability c·w.
+    """The estimator Σ c·(d + w·e) / Σ c, for a replay that accepts a row with probability c·w.
 
     c is a low quantile of the 1/w seen so far, so a learner is given far more rows than exact
     replay allows, at the price of a small pull toward the logger.
@@ -32,6 +33,7 @@ class NonStationaryDR(DR):
     """
 
     option = "quantile"
+    feedback_rule = "running-quantile"
     # It is stored, but never merged: its c depends on all the rows before.
     _merge_ops = {"constant": min, "period": max}
 
@@ -40,6 +42,10 @@ class NonStationaryDR(DR):
         require(0 <= quantile <= 1, f"quantile is {quantile}. It must be from 0 to 1.")
         self.constant, self._quantile, self.period = constant, quantile, 0
         self._seen, self._weights = LogHistogram(bits=6, terms=2), Weights()
+
+    @classmethod
+    def for_log(cls, rewards: Range, smallest_propensity: float, *setting: float) -> Self:
+        return cls(rewards, *setting, constant=smallest_propensity)
 
     def _parts(self) -> Parts:
         return super()._parts() | {"seen": self._seen, "weights": self._weights}

@@ -41,11 +41,7 @@ class EstimatorSpec:
 
     def make(self, rewards: Range, smallest_propensity: float) -> Estimator:
         given = [] if self.setting is None else [self.setting]
-        if issubclass(self.kind, NonStationaryDR):
-            return self.kind(rewards, *given, constant=smallest_propensity)
-        if issubclass(self.kind, likelihood.CressieRead):
-            given = given or [1 / smallest_propensity]
-        return self.kind(rewards, *given)
+        return self.kind.for_log(rewards, smallest_propensity, *given)
 
 
 def parse_estimators(names: str | Sequence[str]) -> tuple[EstimatorSpec, ...]:

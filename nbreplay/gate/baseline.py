@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from nbreplay.arrays import Array, Floats, Singles
 from nbreplay.errors import InputError, first_line, require
-from nbreplay.storage.atomic import whole_folder
+from nbreplay.storage.atomic import claim_folder, whole_folder
 from nbreplay.storage.paths import PathLike
 
 BASELINE_FORMAT = 1
@@ -111,9 +111,8 @@ def _damaged(path: PathLike, cause: str) -> str:
 
 def claim_baseline(path: PathLike) -> None:
     folder = Path(path)
-    free = not folder.exists() or (folder.is_dir() and not any(folder.glob("[!.]*")))
-    ours = any((folder / entry).is_file() for entry in ENTRIES)
-    require(free or ours, f"{path} exists and is not a baseline. Name a new folder.")
+    only_hidden = folder.is_dir() and not any(folder.glob("[!.]*"))
+    claim_folder(path, "baseline", only_hidden or any((folder / e).is_file() for e in ENTRIES))
 
 
 def write_baseline(path: PathLike, baseline: Baseline) -> str:

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 
 from nbreplay.data.sources.fingerprint import column_digests
-from nbreplay.data.sources.opening import open_source
 from nbreplay.errors import InputError, require, require_choice
 from nbreplay.estimators.warnings import weights_are_off
 from nbreplay.gate import baseline as stored
@@ -22,15 +21,10 @@ from nbreplay.gate.segments import Segments
 from nbreplay.gate.verdict import judge
 from nbreplay.policies.specs import decisions_spec, label_of, parse_spec
 from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.execution.checkpoint import PARTS, locked_partial_folder, partial_folder
-from nbreplay.replay.execution.driver import run_pass
-from nbreplay.replay.execution.options import ExecutionOptions
+from nbreplay.replay.evaluation import Evaluation
+from nbreplay.replay.options import Options
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.results.result import PolicyResult
-from nbreplay.replay.results.summary import summarise
-from nbreplay.replay.run_folder import claim_folder, write_run
-from nbreplay.replay.setup.start import start_engine
-from nbreplay.replay.trace.recorder import Tracing
 from nbreplay.storage.atomic import refuse_overwrite, whole_or_absent
 from nbreplay.storage.paths import PathLike, paths_of
 
@@ -113,7 +107,8 @@ def _run(
     check: GateConfig, before: stored.Baseline | None, progress: bool
 ) -> tuple[Outcome, stored.Baseline]:
     given = check.policy is not None or check.decisions is not None
-    require(check.save_policy is None, "a check saves nothing. Use `evaluate --save-policy`.")
+    saves = "save_policy" in check.options
+    require(not saves, "a check saves nothing. Use `evaluate --save-policy`.")
     require(given, "it has no policy. Give it one, or a model's output with --decisions FILE.")
     if check.decisions is None:
         spec = parse_spec(check.policy, label_of(check.policy))
@@ -121,34 +116,24 @@ def _run(
         spec = decisions_spec(check.decisions)
     usual = _LEARNER_REPEATS if spec.learns else 1
     usual = before.about.repeats if before and before.about.learns else usual
-    options = check.options(usual if check.repeats is None else check.repeats)
-    if check.out is not None:
-        claim_folder(check.out, check.force, check.log, options)
+    options = Options.of(**{"repeats": usual} | check.options)
+    evaluation = Evaluation(check.log, check.policy, options, [spec], detailed=True)
     with progress_bar(progress) as begin:
-        source = open_source(check.log)
-        columns = column_digests(source)
+        columns = column_digests(evaluation.source)
         if before:
             compatibility.require_same_log(before.about, columns)
-        engine = start_engine(source, [spec], options, detailed=True)
+        engine = evaluation.engine
         if before:
             compatibility.require_same_settings(before.about, engine)
-        segments = Segments(engine.log, check.segments, check.users, check.clusters)
+        segments = Segments(engine.log, check.segments, check.users, options.output.clusters)
         pairing = Pairing(engine, before, segments)
-        if check.out is None:
-            engine.run(begin, pairing)
-            result = summarise(engine)
-        else:
-            tracing = Tracing(engine.study, check.clusters, check.explain_actions)
-            with locked_partial_folder(folder := partial_folder(check.out)):
-                checkpointer = run_pass(
-                    engine, ExecutionOptions(), begin, None, tracing, folder / PARTS, [pairing]
-                )
-                call = check.log, check.policy, options
-                result = write_run(engine, tracing, checkpointer.progress, check.out, call)
+        result = evaluation.run(begin, [pairing])
     own = result.results[0]
     now = _about(engine, own, pairing, columns)
     outcome = Outcome(
-        **{"name": check.name, "policy": spec.label, "verdict": "recorded"},  # type: ignore[arg-type]
+        name=check.name,
+        policy=spec.label,
+        verdict="recorded",
         reasons=[],
         rows=now.rows,
         repeats=now.repeats,
@@ -180,8 +165,8 @@ def _about(
         unsupported=float(f"{result.unsupported:.3g}") if result.bounds else 0.0,
         weights_off=weights_are_off([run.tally for run in runs]),
         rows=engine.log.statistics.rows,
-        seed=engine.settings.seed,
-        repeats=engine.settings.repeats,
+        seed=engine.settings.learning.seed,
+        repeats=engine.settings.learning.repeats,
         settings=compatibility.settings_of(engine),
         columns=columns,
         kept_rows=pairing.kept_rows,
@@ -190,8 +175,8 @@ def _about(
 
 
 def _inputs(check: GateConfig) -> list[str]:
-    files: list[Any] = [check.log, check.items, check.warm_start, check.decisions, check.users]
-    files += [check.load_policy, check.user_graph]
+    files: list[Any] = [check.log, check.decisions, check.users]
+    files += map(check.options.get, ("items", "warm_start", "load_policy", "user_graph"))
     if isinstance(check.policy, str):
         files.append(check.policy.partition(",")[0].rpartition(":")[0] or None)
     return [path for each in files for path in paths_of(each)]

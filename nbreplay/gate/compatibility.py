@@ -7,8 +7,8 @@ from nbreplay.data.sources.fingerprint import digest
 from nbreplay.errors import InputError, listing, require
 from nbreplay.gate.baseline import UPDATE, BaselineRecord
 from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.options import Options
 from nbreplay.replay.setup.command import plain_options
-from nbreplay.replay.setup.start import Options
 
 _ROLES = (
     "action",
@@ -33,10 +33,10 @@ def settings_of(engine: Engine) -> dict[str, Any]:
         "reward_model": settings.reward_model.label,
         "reward_range": settings.reward_range and list(map(float, settings.reward_range)),
         "action_cost": costs,
-        "learn_from": settings.learn_from,
-        "accept_quantile": float(settings.accept_quantile),
-        "frozen": settings.mode.frozen,
-        "delay": settings.mode.delay,
+        "learn_from": settings.learning.learn_from,
+        "accept_quantile": float(settings.learning.accept_quantile),
+        "frozen": settings.learning.frozen,
+        "delay": settings.learning.delay,
         "logging": log.layout.logging,
         "where": log.options.where,
         "map": {role: column for role in _ROLES if (column := log.layout.get(role))},
@@ -58,7 +58,7 @@ def require_same_log(about: BaselineRecord, columns: dict[str, str]) -> None:
 def require_same_settings(about: BaselineRecord, engine: Engine) -> None:
     """A setting that the baseline lacks is newer than it, and counts as its default."""
     now = settings_of(engine)
-    defaults: dict[str, Any] = plain_options(Options()) | {"action_cost": {}}
+    defaults: dict[str, Any] = plain_options(Options.of()) | {"action_cost": {}}
     lacking = {name: defaults.get(name) for name in now if name not in about.settings}
     for name, before in (about.settings | lacking).items():
         require(
@@ -66,7 +66,7 @@ def require_same_settings(about: BaselineRecord, engine: Engine) -> None:
             f"the baseline was recorded with {name} = {json.dumps(before)}, and the check has "
             f"{json.dumps(now.get(name))}. Set it back. Or else: {UPDATE}",
         )
-    repeats = engine.settings.repeats
+    repeats = engine.settings.learning.repeats
     require(
         not about.learns or repeats == about.repeats,
         f"the baseline has {about.repeats} repeats of a learner, and the check has {repeats}. "

@@ -9,20 +9,25 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from nbreplay.data.schema.roles import LogOptions
 from nbreplay.errors import InputError, first_line, require, require_choice
-from nbreplay.replay.setup.start import Options
+from nbreplay.replay.options import EstimationOptions, LearningOptions, OutputOptions
 from nbreplay.storage.paths import PathLike
 
 _FILES = ("nbreplay.toml", "pyproject.toml")
 _LISTS = ("estimators", "features", "user_key", "segments")
-_OBJECTS = (
-    *("log", "policy", "baseline", "decisions", "users"),
-    *("out", "against", "reward_model", "items", "warm_start", "load_policy", "user_graph"),
-)
+_OPTION_TYPES = {
+    field.name: field.type
+    for group in (EstimationOptions, LearningOptions, LogOptions, OutputOptions)
+    for field in fields(group)
+}
+_OBJECTS = ["log", "policy", "baseline", "users"]
+_OBJECTS += [name for name, kind in _OPTION_TYPES.items() if kind is Any]
+"""The keys that from Python may hold any object. In a file they hold text."""
 
 
 class GateConfig(msgspec.Struct, frozen=True, kw_only=True):
-    """docs/gate.md explains each field. From Python, those in `_OBJECTS` need not be text."""
+    """One check. docs/gate.md explains each field, and `options` has those given of `evaluate`."""
 
     name: str
     log: str | list[str]
@@ -36,43 +41,19 @@ class GateConfig(msgspec.Struct, frozen=True, kw_only=True):
     min_effective_sample_size: float | None = None
     segments: list[str] = []
     users: str | None = None
-    out: str | None = None
-    force: bool = False
-    # The options of `evaluate`. Those that are None keep its defaults.
-    against: str | None = None
-    estimators: list[str] | None = None
-    reward_model: str | None = None
-    reward_range: tuple[float, float] | None = None
-    action_cost: dict[str, float] | None = None
-    learn_from: str | None = None
-    warm_start: str | list[str] | None = None
-    save_policy: str | None = None
-    load_policy: str | None = None
-    frozen: bool | None = None
-    greedy: bool | None = None
-    holdout: float | None = None
-    holdout_by: str | None = None
-    delay: int | None = None
-    device: str | None = None
-    accept_quantile: float | None = None
-    seed: int | None = None
-    repeats: int | None = None
-    map: dict[str, str] | None = None
-    features: list[str] | None = None
-    items: str | None = None
-    logging: str | None = None
-    where: str | None = None
-    on_invalid: str | None = None
-    user_key: list[str] | None = None
-    user_graph: str | None = None
-    clusters: int | None = None
-    explain_actions: int | None = None
+    options: dict[str, Any] = {}
 
-    def options(self, repeats: int) -> Options:
-        given = {field.name: getattr(self, field.name, None) for field in fields(Options)}
-        given |= {"repeats": repeats, "decisions": None}
-        given["load_policy"] = self.load_policy and [self.load_policy]
-        return Options(**{name: value for name, value in given.items() if value is not None})
+
+def _key_type(name: str, kind: Any) -> Any:
+    text = str | list[str] if name == "warm_start" else str
+    return (text if kind is Any else kind) | None
+
+
+_OptionKeys = msgspec.defstruct(
+    "_OptionKeys", [(name, _key_type(name, kind), None) for name, kind in _OPTION_TYPES.items()]
+)
+_OWN_KEYS = [name for name in GateConfig.__struct_fields__ if name != "options"]
+KEYS = list(dict.fromkeys([*_OWN_KEYS, *_OPTION_TYPES]))
 
 
 def make_check(keys: Mapping[str, Any], typed: bool = True) -> GateConfig:
@@ -80,7 +61,7 @@ def make_check(keys: Mapping[str, Any], typed: bool = True) -> GateConfig:
     known = {}
     for key, value in keys.items():
         name = {"estimator": "estimators"}.get(key, key.replace("-", "_"))
-        require_choice("key", name, GateConfig.__struct_fields__)
+        require_choice("key", name, KEYS)
         require(name not in known, f"{name} is given twice. Keep one.")
         split = name in _LISTS and isinstance(value, str)
         known[name] = [part.strip() for part in value.split(",")] if split else value
@@ -88,7 +69,8 @@ def make_check(keys: Mapping[str, Any], typed: bool = True) -> GateConfig:
     if not typed and isinstance(costs := known.get("action_cost"), Mapping):
         known["action_cost"] = {str(action): cost for action, cost in costs.items()}
     try:
-        check = msgspec.convert(known | dict.fromkeys(objects, ""), GateConfig)
+        plain = known | dict.fromkeys(objects, "")
+        check, options = msgspec.convert(plain, GateConfig), msgspec.convert(plain, _OptionKeys)
     except msgspec.ValidationError as error:
         hint = " A margin of 2% is 0.02." if "$.margin" in str(error) else ""
         raise InputError(f"{error}. docs/gate.md lists the keys.{hint}") from error
@@ -96,7 +78,10 @@ def make_check(keys: Mapping[str, Any], typed: bool = True) -> GateConfig:
         "policy" not in known or "decisions" not in known,
         "it has both a policy and decisions. Keep one.",
     )
-    return msgspec.structs.replace(check, **objects)
+    values = msgspec.structs.asdict(options) | objects
+    own = {name: objects[name] for name in _OWN_KEYS if name in objects}
+    given = {name: v for name, v in values.items() if name not in _OWN_KEYS and v is not None}
+    return msgspec.structs.replace(check, options=given, **own)
 
 
 def read_config(config: PathLike | None) -> tuple[Path, list[GateConfig]]:

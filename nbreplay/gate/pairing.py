@@ -2,23 +2,24 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nbreplay.arrays import Array, Floats, Ints
+from nbreplay.arrays import Array, Floats
 from nbreplay.data.batch import Batch
 from nbreplay.data.source import ROW
 from nbreplay.estimators.differences import Difference, PolicyRows
 from nbreplay.gate.baseline import PRECISION, Baseline, Choices, rounded
 from nbreplay.gate.outcome import Change
 from nbreplay.gate.segments import Segment, Segments
-from nbreplay.policies.sampling.sampler import ReplayPlan
+from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
 
 _CHANGES_SHOWN = 10
+Stored = tuple[Array, Array]
+"""The drawn action and π of the logged one, as a baseline keeps them."""
 
 
 class Paired:
@@ -59,7 +60,7 @@ class Pairing:
     def __init__(self, engine: Engine, baseline: Baseline | None, segments: Segments) -> None:
         self._engine, self._baseline, self._segments = engine, baseline, segments
         self.reads = (*segments.reads, *engine.log.layout.named(["event_id"]))
-        self.choices = Choices.empty(engine.settings.repeats, engine.log.statistics.rows)
+        self.choices = Choices.empty(engine.settings.learning.repeats, engine.log.statistics.rows)
         self.whole, self.parts = Paired(engine), dict[Segment, Paired]()
         self.changed, self.changes = 0, list[Change]()
         self._rows, runner = hashlib.sha256(), engine.runs[0][0].runner
@@ -78,9 +79,9 @@ class Pairing:
         self._differs = np.zeros(len(annotated.batch), dtype=np.bool_)
 
     def on_decisions(
-        self, annotated: AnnotatedBatch, repeat: int, steps: Sequence[RunOutput]
+        self, annotated: AnnotatedBatch, repeat: int, outputs: Sequence[RunOutput]
     ) -> None:
-        batch, out = annotated.batch, steps[0].decisions
+        batch, out = annotated.batch, outputs[0].decisions
         now = out.chosen, rounded(out.probability)
         self.choices.chosen[repeat, batch.row], self.choices.probability[repeat, batch.row] = now
         if self._baseline is None:
@@ -88,17 +89,15 @@ class Pairing:
         stored, at = self._baseline.choices, (repeat % self._baseline.about.repeats, batch.row)
         before = stored.chosen[at], stored.probability[at]
         self._note_changes(batch, repeat, before, now)
-        new = _side(annotated, *now, self.draws)
-        old = _side(annotated, *before, self._baseline.about.draws)
+        new = _rows(annotated, out, now, self.draws)
+        old = _rows(annotated, out, before, self._baseline.about.draws)
         self.whole.add(repeat, new, old, batch.propensity)
         for segment, rows in self._groups:
             if segment not in self.parts:
                 self.parts[segment] = Paired(self._engine)
             self.parts[segment].add(repeat, new.take(rows), old.take(rows), batch.propensity[rows])
 
-    def _note_changes(
-        self, batch: Batch, repeat: int, before: tuple[Array, Array], now: tuple[Array, Array]
-    ) -> None:
+    def _note_changes(self, batch: Batch, repeat: int, before: Stored, now: Stored) -> None:
         moved = ~np.isclose(now[1], before[1], rtol=1.5 * PRECISION, atol=1e-6)
         fresh = np.flatnonzero(((now[0] != before[0]) | moved) & ~self._differs)
         self._differs[fresh] = True
@@ -119,11 +118,9 @@ class Pairing:
         )
 
 
-def _side(annotated: AnnotatedBatch, chosen: Ints, probability: Array, draws: bool) -> PolicyRows:
-    batch = annotated.batch
-    drawn = np.arange(batch.candidates.shape[1]) == chosen[:, None]
-    direct = annotated.logger.direct
-    if annotated.predicted is not None:
-        direct = (annotated.predicted * drawn).sum(axis=1)
-    rows = replace(annotated.logger, weight=probability / batch.propensity, direct=direct)
-    return PolicyRows(rows, drawn.astype(np.float64) if draws else None)
+def _rows(annotated: AnnotatedBatch, out: Decisions, stored: Stored, draws: bool) -> PolicyRows:
+    """The rows as a policy met them of which only the stored decisions are known."""
+    chosen, probability = stored
+    drawn = (np.arange(annotated.batch.candidates.shape[1]) == chosen[:, None]).astype(np.float64)
+    rows = annotated.observe(out._replace(probability=probability, distribution=drawn))
+    return PolicyRows(rows, drawn if draws else None)

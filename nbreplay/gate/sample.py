@@ -52,7 +52,15 @@ def sample(
     require(0 < changed <= 1, "--changed must be over 0 and at most 1.")
     require(rows is None or rows >= 1, "--rows must be at least 1.")
     refuse_overwrite(output, [*paths_of(log), items])
-    options = LogOptions(map or {}, features, items, logging, where, on_invalid, {}, user_key)
+    options = LogOptions(
+        map=map,
+        features=features,
+        items=items,
+        logging=logging,
+        where=where,
+        on_invalid=on_invalid,
+        user_key=user_key,
+    )
     opened = Log(log, options)
     refuse_overwrite(output, opened.source.files)
     require(

@@ -37,7 +37,9 @@ def inspect(
     The other arguments are those of `nbreplay.evaluate`.
     """
     require(1e-9 <= lift < math.inf, "--lift must be positive, such as 0.05 for 5%.")
-    options = LogOptions(map or {}, features, items, logging, where, on_invalid)
+    options = LogOptions(
+        map=map, features=features, items=items, logging=logging, where=where, on_invalid=on_invalid
+    )
     opened = Log(log, options, need_propensities=False)
     layout, statistics = opened.layout, opened.statistics
     found = [Finding(check, text) for check, text in opened.warnings().items()]

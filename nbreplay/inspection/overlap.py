@@ -11,7 +11,7 @@ from nbreplay.errors import listing
 from nbreplay.estimators.accumulators.tails import HEAVY_TAIL
 from nbreplay.estimators.intervals import Z, padded_half_width, reward_range
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.support import Support
+from nbreplay.estimators.weighting import ActionWeighting
 from nbreplay.estimators.weights import Weights
 from nbreplay.inspection.check import Finding, LogCheck
 
@@ -24,14 +24,14 @@ class Overlap(LogCheck):
     """Judged for the uniform policy, which stands for an average one."""
 
     def __init__(self, log: Log) -> None:
-        self._log, self._support, self._weights = log, Support(log), Weights()
+        self._log, self._weighting, self._weights = log, ActionWeighting(log), Weights()
         self._unsupported = np.zeros(len(log.actions))
         self._noise = self._second_moment = self._inverse = 0.0
 
     def add(self, batch: Batch) -> None:
         weight, ones = 1 / (batch.propensity * batch.count), np.ones(len(batch))
         self._weights.add(Observations(batch.reward, weight, ones, ones > 0, ones, ones, None))
-        if (missing := self._support.missing(batch)) is not None:
+        if (missing := self._weighting.unsupported_candidates(batch)) is not None:
             shares = np.repeat(1 / batch.count, missing.sum(axis=1))
             np.add.at(self._unsupported, batch.candidates[missing], shares)
         self._noise += float(np.square(batch.weight * (batch.reward - self._log.mean_reward)).sum())

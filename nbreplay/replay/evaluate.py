@@ -4,9 +4,11 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from nbreplay.errors import require
 from nbreplay.estimators.registry import DEFAULT_ESTIMATORS
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.forecast import Forecast
+from nbreplay.replay.options import Options
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.results.result import Result
 from nbreplay.storage.paths import PathLike
@@ -112,10 +114,9 @@ def evaluate(
     Raises:
         InputError: with the cause and a remedy.
     """
-    given = {name: value for name, value in locals().items() if name not in ("log", "policies")}
-    call = Evaluation(log, policies, given)
+    evaluation = _evaluation(**locals())
     with progress_bar(progress) as begin:
-        return call.run(begin)
+        return evaluation.run(begin)
 
 
 def dry_run(log: Any, policies: Any = (), **keywords: Any) -> Forecast:
@@ -128,4 +129,12 @@ def dry_run(log: Any, policies: Any = (), **keywords: Any) -> Forecast:
     """
     bound = inspect.signature(evaluate).bind(log, policies, **keywords)
     bound.apply_defaults()
-    return Evaluation(log, policies, bound.kwargs).forecast()
+    return _evaluation(**bound.arguments).forecast()
+
+
+def _evaluation(log: Any, policies: Any, progress: bool, **keywords: Any) -> Evaluation:
+    options = Options.of(**keywords)
+    output = options.output
+    if output.force or output.clusters is not None or output.explain_actions is not None:
+        require(output.out is not None, "--clusters, --explain-actions and --force need --out RUN.")
+    return Evaluation(log, policies, options)

@@ -1,118 +1,138 @@
-"""One call of `evaluate`: claim its outputs, make or resume the pass, and write them."""
+"""The one way to run a pass over a log. `evaluate`, the gate and sweeps all go through it."""
 
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+from nbreplay.data.log import Log
+from nbreplay.data.source import Source
+from nbreplay.data.sources.opening import open_source
 from nbreplay.errors import require
-from nbreplay.policies.specs import parse_specs
-from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.execution.checkpoint import (
-    PARTS,
-    Checkpoint,
-    locked_partial_folder,
-    partial_folder,
-)
+from nbreplay.policies.specs import Spec, parse_specs
+from nbreplay.replay.engine.loop import Engine, Observer
+from nbreplay.replay.execution.checkpoint import Checkpoint, checkpoint_folder, locked_folder
 from nbreplay.replay.execution.driver import run_pass
 from nbreplay.replay.execution.identity import identify
-from nbreplay.replay.execution.options import ExecutionOptions
+from nbreplay.replay.execution.tasks import Job, Workers
 from nbreplay.replay.forecast import Forecast, forecast, require_disk
+from nbreplay.replay.options import Options
 from nbreplay.replay.progress import Begin
 from nbreplay.replay.results.result import Result
 from nbreplay.replay.results.summary import summarise
-from nbreplay.replay.run_folder import TAKEN, claim_folder, write_run
-from nbreplay.replay.setup.start import Options, start_engine
-from nbreplay.replay.setup.training import save_policies
+from nbreplay.replay.run_folder import TAKEN, claim_run, write_run
+from nbreplay.replay.setup.memory import MemoryBudget
+from nbreplay.replay.setup.start import build_engine, resolve_options
+from nbreplay.replay.setup.training import save_policies, with_saved_features
 from nbreplay.replay.trace.manifest import MANIFEST, read_manifest
 from nbreplay.replay.trace.recorder import Tracing
 from nbreplay.storage.atomic import refuse_overwrite, require_file
-from nbreplay.storage.paths import paths_of
-
-T = TypeVar("T", Options, ExecutionOptions)
-
-
-def from_keywords(kind: type[T], keywords: Mapping[str, Any]) -> T:
-    return kind(
-        **{each.name: keywords[each.name] for each in fields(kind) if each.name in keywords}
-    )
 
 
 class Evaluation:
-    def __init__(self, log: Any, policies: Any, keywords: Mapping[str, Any]) -> None:
-        several = {name: _listed(keywords[name]) for name in ("decisions", "load_policy")}
-        self._options = options = from_keywords(Options, {**keywords, **several})
-        self._log = log
-        self._policies = policies
-        self._execution = from_keywords(ExecutionOptions, keywords)
-        self._out, self._force, self._save = (keywords[k] for k in ("out", "force", "save_policy"))
-        self._specs, self._budget = parse_specs(policies), self._execution.budget()
-        inputs = [path for each in (log, *options.files) for path in paths_of(each)]
-        if self._out is None:
-            unused = options.clusters is not None or options.explain_actions is not None
-            message = "--clusters, --explain-actions and --force need --out RUN."
-            require(not (unused or self._force), message)
-        else:
-            claim_folder(self._out, self._force or self._execution.resume, log, options)
-        self._folder = self._execution.folder(self._out, inputs)
-        if self._save is not None:
-            refuse_overwrite(self._save, inputs)
-            require_file(self._save)
+    """One pass with its outputs. Making it refuses all that can be refused without the log.
 
-    def _start(self) -> tuple[Engine, Tracing | None]:
-        options, traced = self._options, self._out is not None
-        engine = start_engine(self._log, self._specs, options, traced, self._budget)
-        if not traced:
-            return engine, None
-        tracing = Tracing(engine.study, options.clusters, options.explain_actions)
-        if not partial_folder(self._out).exists():
-            require_disk(engine, tracing, self._budget, self._out)
-        return engine, tracing
+    Args:
+        log, policies: as for `nbreplay.evaluate`, or an open `Log`.
+        specs: the policies, if they have been parsed already.
+        detailed, exposure: as in `Settings`. A run that is written is always detailed.
+        compare: false to compare the policies with none of them.
+    """
+
+    def __init__(
+        self,
+        log: Any,
+        policies: Any,
+        options: Options,
+        specs: Sequence[Spec] | None = None,
+        *,
+        detailed: bool = False,
+        exposure: bool = False,
+        compare: bool = True,
+    ) -> None:
+        self._log, self._policies, self.options = log, policies, options
+        output, inputs = options.output, options.inputs(log)
+        specs, self._budget = specs or parse_specs(policies), MemoryBudget(options.execution)
+        if output.out is not None:
+            claim_run(output.out, output.force or options.execution.resume, inputs)
+        self._folder = checkpoint_folder(options.execution, output.out, inputs)
+        if output.save_policy is not None:
+            refuse_overwrite(output.save_policy, inputs)
+            require_file(output.save_policy)
+        self._specs, settings = resolve_options(specs, options)
+        detailed |= output.out is not None
+        against = settings.against if compare else None
+        self._settings = replace(settings, against=against, detailed=detailed, exposure=exposure)
+
+    @cached_property
+    def source(self) -> Source:
+        return open_source(self._log)
+
+    @cached_property
+    def engine(self) -> Engine:
+        """Opening it reads the log's first passes, starts the policies and fits the model."""
+        log, options = self._log, self.options
+        if not isinstance(log, Log):
+            log = Log(self.source, with_saved_features(self.source, options.log, self._specs))
+        return build_engine(log, self._specs, self._settings, options.learning, self._budget)
+
+    @cached_property
+    def _job(self) -> Job:
+        study, output = self.engine.study, self.options.output
+        if output.out is None:
+            return Job(study, tracing=None)
+        tracing = Tracing(study, output.clusters, output.explain_actions)
+        if self._folder and not self._folder.exists():
+            require_disk(self.engine, tracing, self._budget, output.out)
+        return Job(study, tracing)
 
     def forecast(self) -> Forecast:
-        return forecast(*self._start(), self._budget)
+        return forecast(self.engine, self._job.tracing, self._budget)
 
-    def run(self, begin: Begin) -> Result:
-        engine, tracing = self._start()
+    def run(self, begin: Begin, observers: Sequence[Observer] = ()) -> Result:
+        """Make or resume the pass, and write its outputs. An observed one keeps no checkpoint."""
+        job, checkpoint = self._job, None
         if self._folder is None:
-            run_pass(engine, self._execution, begin)
-            return self._saved(engine, summarise(engine))
-        checkpoint = Checkpoint(self._folder, "pass", identify(engine, self._options))
-        if finished := self._finished(checkpoint):
-            return finished
-        with locked_partial_folder(self._folder):
-            checkpointer = run_pass(
-                engine, self._execution, begin, checkpoint, tracing, self._folder / PARTS
-            )
-            if tracing is None:
-                return self._saved(engine, summarise(engine))
-            call = self._log, self._policies, self._options
-            result = write_run(engine, tracing, checkpointer.progress, self._out, call, checkpoint)
-            return self._saved(engine, result)
+            return self.replay(begin, observers=observers)
+        if not observers:
+            checkpoint = Checkpoint(self._folder, "pass", identify(self.engine, self.options))
+            if job.tracing and (finished := self._finished(checkpoint)):
+                return finished
+        with locked_folder(self._folder):
+            return self.replay(begin, checkpoint, observers)
+
+    def replay(
+        self,
+        begin: Begin,
+        checkpoint: Checkpoint | None = None,
+        observers: Sequence[Observer] = (),
+        workers: Workers | None = None,
+    ) -> Result:
+        """`run`, for a caller that has locked the checkpoint's folder, and may have workers."""
+        engine, job, options = self.engine, self._job, self.options
+        progress = run_pass(
+            engine, job, options.execution, begin, self._folder, checkpoint, observers, workers
+        )
+        result = summarise(engine)
+        if job.tracing:
+            call = self._log, self._policies, options
+            write_run(engine, job.tracing, progress, result, call, checkpoint)
+        if options.output.save_policy is not None:
+            runners = list(engine.first_repeats.values())
+            save_policies(options.output.save_policy, runners, engine.log, engine.study.warm)
+        return result
 
     def _finished(self, checkpoint: Checkpoint) -> Result | None:
         """A run that is to be resumed may have come to its end. Any other run there is kept."""
-        if not (self._execution.resume and self._out and (Path(self._out) / MANIFEST).is_file()):
+        output, begun = self.options.output, checkpoint.folder.exists()
+        if not (self.options.execution.resume and (Path(output.out) / MANIFEST).is_file()):
             return None
-        begun = checkpoint.folder.exists()
-        if self._force and begun:
+        if output.force and begun:
             return None
-        manifest = read_manifest(self._out)
-        if self._force and manifest.identity != checkpoint.identity.values:
+        manifest = read_manifest(output.out)
+        if output.force and manifest.identity != checkpoint.identity.values:
             return None
-        require(bool(manifest.identity), TAKEN.format(self._out))
-        checkpoint.identity.require_same(manifest.identity, f"the run in {self._out}")
-        return None if begun or self._save is not None else manifest.result
-
-    def _saved(self, engine: Engine, result: Result) -> Result:
-        if self._save is not None:
-            save_policies(
-                self._save, list(engine.first_repeats.values()), engine.log, engine.study.warm
-            )
-        return result
-
-
-def _listed(given: Any) -> list[Any] | None:
-    if given is None:
-        return None
-    return list(given) or None if isinstance(given, list | tuple) else [given]
+        require(bool(manifest.identity), TAKEN.format(output.out))
+        checkpoint.identity.require_same(manifest.identity, f"the run in {output.out}")
+        return None if begun or output.save_policy is not None else manifest.result

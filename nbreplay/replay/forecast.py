@@ -78,7 +78,11 @@ class _Trial(NamedTuple):
 
 
 def forecast(engine: Engine, tracing: Tracing | None, budget: MemoryBudget) -> Forecast:
-    study, rows, repeats = engine.study, engine.log.statistics.rows, engine.settings.repeats
+    study, rows, repeats = (
+        engine.study,
+        engine.log.statistics.rows,
+        engine.settings.learning.repeats,
+    )
     readers = [Recorder(tracing, engine)] if tracing else []
     samples, reading = [], []
     began = time.perf_counter()
@@ -93,7 +97,7 @@ def forecast(engine: Engine, tracing: Tracing | None, budget: MemoryBudget) -> F
         if runner.learner and (training_rows := study.expected_training_rows(runner)):
             warm_up, *taught = _trials(engine, index, tracing, samples, learn=True)
             effort = runner.learner.training_steps
-            share = 1.0 if study.acceptance.learn_from_all else study.expected_accepted / rows
+            share = study.expected_taught / rows
             first = warm_up.rows * share if taught else 0.0
             tried = sum(each.rows for each in taught or [warm_up])
             extra = sum(each.seconds for each in taught) - tried * still.seconds / still.rows
@@ -128,8 +132,8 @@ def _trials(
 ) -> list[_Trial]:
     """One policy alone, on ever more rows. The first trial also compiles."""
     study = copy.copy(engine.study)
-    mode = replace(study.settings.mode, frozen=not learn, greedy=False)
-    study.settings = replace(study.settings, against=None, mode=mode)
+    learning = replace(study.settings.learning, frozen=not learn, greedy=False)
+    study.settings = replace(study.settings, against=None, learning=learning)
     alone, found = Engine(study, RunGroup((index,), (0,))), list[_Trial]()
     recorders = [Recorder(tracing, alone)] if tracing else []
     for annotated in _growing(samples):
@@ -143,7 +147,7 @@ def _trials(
             sizes = {k: (Path(scratch) / file).stat().st_size for k, file in parts.files.items()}
         log = sizes.pop("log", 0)
         trial = _Trial(len(annotated.batch), seconds, sum(sizes.values()), log)
-        # A short last piece would mostly measure what each batch costs whatever its length.
+        # A short last batch would mostly measure what each batch costs whatever its length.
         if learn or not found or trial.rows >= found[-1].rows:
             found.append(trial)
         if len(found) > 1 and seconds > _TRIAL_SECONDS:

@@ -2,6 +2,7 @@
 
 import platform
 from collections import defaultdict
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,9 @@ from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.execution.checkpoint import PARTS, Checkpoint, Progress, partial_folder
 from nbreplay.replay.execution.identity import LOG
 from nbreplay.replay.execution.tasks import TRACE
+from nbreplay.replay.options import Options
 from nbreplay.replay.results.result import Result
-from nbreplay.replay.results.summary import summarise
 from nbreplay.replay.setup.command import command_line, plain_options
-from nbreplay.replay.setup.start import Options
 from nbreplay.replay.trace.manifest import (
     ENTRIES,
     MANIFEST,
@@ -29,22 +29,19 @@ from nbreplay.replay.trace.manifest import (
 )
 from nbreplay.replay.trace.parts import join_parts
 from nbreplay.replay.trace.recorder import Tracing
-from nbreplay.storage.atomic import refuse_overwrite, whole_folder
+from nbreplay.storage.atomic import claim_folder, refuse_overwrite, whole_folder
 from nbreplay.storage.paths import PathLike, paths_of
 
 _LIBRARIES = ("nbreplay", "numpy", "numba", "polars", "pyarrow", "scipy", "torch")
 TAKEN = "{} already holds a run. Name another folder, or replace it with --force."
 
 
-def claim_folder(out: PathLike, force: bool, log: Any, options: Options) -> None:
+def claim_run(out: PathLike, force: bool, inputs: Sequence[str]) -> None:
     """Refuse, before any work is done, a place where something would be lost."""
-    inputs = [path for each in (log, *options.files) for path in paths_of(each)]
     folder = Path(out)
     refuse_overwrite(out, inputs)
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+    if not claim_folder(out, "run", (folder / MANIFEST).is_file() and (folder / "trace").is_dir()):
         return
-    is_run = (folder / MANIFEST).is_file() and (folder / "trace").is_dir()
-    require(is_run, f"{out} exists and is not a run. Name a new folder.")
     require(force, TAKEN.format(out))
     for entry in ENTRIES:
         inside = [p for p in inputs if Path(p).resolve().is_relative_to((folder / entry).resolve())]
@@ -55,22 +52,23 @@ def write_run(
     engine: Engine,
     tracing: Tracing,
     progress: Progress,
-    out: PathLike,
+    result: Result,
     call: tuple[Any, Any, Options],
-    checkpoint: Checkpoint | None = None,
-) -> Result:
-    """Make the folder from a finished pass, whose parts lie `partial_folder` it.
+    checkpoint: Checkpoint | None,
+) -> None:
+    """Make the folder from a finished pass, whose parts lie in its `partial_folder`.
 
     Args:
         call: the log, the policies and the options, as they were given.
     """
     (log, policies, options), opened, layout = call, engine.log, engine.log.layout
+    out = options.output.out
     source, tables = partial_folder(out) / PARTS, defaultdict[str, list[Path]](list)
     for group in progress.groups:
         for table, names in group.parts.items():
             tables[table] += [source / name for name in names]
     identity, clusters = checkpoint.identity.values if checkpoint else {}, tracing.clusters
-    result, runners = summarise(engine), engine.first_repeats.values()
+    clustering = [r.label for r in engine.first_repeats.values() if r.traits.finds_clusters]
     span = float(progress.snapshots[0][f"{TRACE}span"])
     with whole_folder(out, ENTRIES, within=source) as folder:
         for table, parts in tables.items():
@@ -91,12 +89,7 @@ def write_run(
             measure=Measure(
                 tracing.exact, span, opened.statistics.slots > 1, bool(layout.get("weight"))
             ),
-            clusters=ClusterRecord(
-                clusters.origin,
-                clusters.traits,
-                [p.label for p in runners if p.traits.finds_clusters],
-            ),
+            clusters=ClusterRecord(clusters.origin, clusters.traits, clustering),
             result=result,
             identity=identity,
         ).write(folder)
-    return result

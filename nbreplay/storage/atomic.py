@@ -83,3 +83,11 @@ def writing(path: PathLike) -> Iterator[None]:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else first_line(error)
         raise InputError(f"{path}: cannot write ({cause}). Fix that or write elsewhere.") from error
+
+
+def claim_folder(path: PathLike, kind: str, is_ours: bool) -> bool:
+    """Refuse a place that holds anything but an earlier output of this kind. True if it has one."""
+    folder = Path(path)
+    free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    require(free or is_ours, f"{path} exists and is not a {kind}. Name a new folder.")
+    return not free

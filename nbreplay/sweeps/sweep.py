@@ -9,17 +9,20 @@ from typing import Any, TypeVar
 import msgspec
 
 from nbreplay.errors import InputError, first_line, require
+from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.execution.checkpoint import (
     PARTS,
     Checkpoint,
     Identity,
-    locked_partial_folder,
+    locked_folder,
     partial_folder,
 )
-from nbreplay.replay.forecast import Forecast, forecast
+from nbreplay.replay.forecast import Forecast
+from nbreplay.replay.progress import progress_bar
+from nbreplay.replay.results.result import Result
 from nbreplay.reports.charts import check_picture, write_chart
-from nbreplay.storage.atomic import refuse_overwrite, require_file, whole_folder
-from nbreplay.storage.paths import PathLike, paths_of
+from nbreplay.storage.atomic import claim_folder, refuse_overwrite, require_file, whole_folder
+from nbreplay.storage.paths import PathLike
 from nbreplay.sweeps.outcome import Point, Sweep
 from nbreplay.sweeps.passes import SweepPasses
 from nbreplay.sweeps.plot import panels
@@ -54,39 +57,45 @@ def sweep(
         keywords: those of `evaluate`, such as `repeats`, `jobs` and `resume`, but for the ones
             about saved policies, decisions and traces. `against` is compared with the winner.
     """
-    plan = SweepPasses(log, policies, grid, judge, versus, keywords)
-    inputs = [path for each in (log, *plan.options.files) for path in paths_of(each)]
-    folder = plan.execution.folder(out, inputs)
+    passes = SweepPasses(log, policies, grid, judge, versus, out, keywords)
+    inputs, folder = passes.options.inputs(log), passes.folder
     require(out is not None or not force, "--force needs --out FOLDER.")
     if plot is not None:
         check_picture(plot)
         require_file(plot)
         refuse_overwrite(plot, inputs)
     if out is not None:
-        _claim(out, force or plan.execution.resume, inputs)
+        refuse_overwrite(out, inputs)
+        if claim_folder(out, "sweep", (Path(out) / _ENTRIES[0]).is_file()):
+            taken = f"{out} holds a finished sweep. Name another folder, or use --force."
+            require(force or passes.options.execution.resume, taken)
     with ExitStack() as stack:
-        stack.enter_context(plan.with_workers())
-        engine = plan.choosing()
-        identity = plan.identify(engine) if folder else Identity({}, {})
+        workers = stack.enter_context(passes.workers())
+        first = passes.choosing()
+        identity = passes.identify(first) if folder else Identity({}, {})
         if out is not None and not force and (Path(out) / _ENTRIES[0]).exists():
             before = _read(Path(out) / _ENTRIES[2], dict[str, str])
             identity.require_same(before, f"the sweep in {out}")
             if plot is None and not partial_folder(out).exists():
                 return _read(Path(out) / _ENTRIES[0], Sweep)
         if folder:
-            stack.enter_context(locked_partial_folder(folder))
-        checkpoint = Checkpoint(folder, "choosing", identity) if folder else None
+            stack.enter_context(locked_folder(folder))
+
+        def run(evaluation: Evaluation, name: str, identity: Identity) -> Result:
+            checkpoint = Checkpoint(folder, name, identity, keeps_end=True) if folder else None
+            with progress_bar(progress) as begin:
+                return evaluation.replay(begin, checkpoint, workers=workers)
+
         judging = winner = None
-        choosing = plan.run(engine, checkpoint, progress)
-        points = [Point.of(each, plan.settings[each.policy].values) for each in choosing.results]
+        choosing = run(first, "choosing", identity)
+        points = [Point.of(each, passes.settings[each.policy].values) for each in choosing.results]
         ranking = sorted(points, key=lambda p: (p.value is None, -(p.value or 0)))
         if judge and (best := ranking[0]).value is not None:
             of_winner = identity.plus("the winner", best.policy, default=None)
-            checkpoint = Checkpoint(folder, "judging", of_winner) if folder else None
-            judging = plan.run(plan.judging(best.policy), checkpoint, progress)
+            judging = run(passes.judging(best.policy), "judging", of_winner)
             winner = Point.of(judging.results[0], best.grid)
         found = Sweep(ranking, winner, choosing, judging)
-        drawn = panels(ranking, plan.settings, versus)
+        drawn = panels(ranking, passes.settings, versus)
         if plot is not None:
             write_chart(plot, *drawn)
         if out is not None and folder is not None:
@@ -102,8 +111,9 @@ def forecast_sweep(
 ) -> Forecast:
     """Of the pass that ranks. The winner's adds that of one policy."""
     shared = {k: v for k, v in keywords.items() if k not in ("versus", "plot", "out", "force")}
-    plan = SweepPasses(log, policies, grid, judge, keywords.get("versus"), shared)
-    return forecast(plan.choosing(), None, plan.budget)
+    shared |= {"resume": False, "checkpoint": None}
+    passes = SweepPasses(log, policies, grid, judge, keywords.get("versus"), None, shared)
+    return passes.choosing().forecast()
 
 
 def _read(file: Path, kind: type[T]) -> T:
@@ -111,10 +121,3 @@ def _read(file: Path, kind: type[T]) -> T:
         return msgspec.json.decode(file.read_bytes(), type=kind)
     except (OSError, msgspec.DecodeError) as error:
         raise InputError(f"{file} cannot be read ({first_line(error)}). Use --force.") from error
-
-
-def _claim(out: PathLike, force: bool, inputs: Sequence[str]) -> None:
-    refuse_overwrite(out, inputs)
-    if (folder := Path(out)).exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        require((folder / _ENTRIES[0]).is_file(), f"{out} exists and is not a sweep. Name another.")
-        require(force, f"{out} holds a finished sweep. Name another folder, or use --force.")

@@ -17,9 +17,7 @@ from scipy.stats import norm
 import nbreplay
 from benchmarks import gate as study
 from nbreplay.gate import noninferiority
-from nbreplay.gate.config import GateConfig
 from nbreplay.gate.noninferiority import decide
-from nbreplay.replay.execution.options import ExecutionOptions
 from nbreplay.testing import assert_no_regression
 from tests.helpers import ROOT, cli, refusal
 
@@ -274,13 +272,6 @@ def test_a_wrong_configuration_is_refused(text, words, tmp_path, monkeypatch):
     assert words in refusal("check")
 
 
-def test_a_check_takes_every_option_of_evaluate_and_the_manual_has_every_key():
-    keywords = set(nbreplay.evaluate.__kwdefaults__) - {"progress", *vars(ExecutionOptions())}
-    assert keywords <= set(GateConfig.__struct_fields__)
-    page = (ROOT / "docs/gate.md").read_text()
-    assert all(f"`{key}`" in page for key in set(GateConfig.__struct_fields__) - keywords)
-
-
 def test_decisions_are_outside_the_fingerprint(repository):
     log = LOG.with_row_index("event_id")
     log.write_parquet("log.parquet")
@@ -309,7 +300,7 @@ def test_the_example_repositorys_workflow_passes_and_catches_a_bad_edit(tmp_path
     steps = yaml.safe_load(Path(".github/workflows/policy.yml").read_text())["jobs"]["gate"][
         "steps"
     ]
-    (line,) = (step["run"] for step in steps if step.get("name") == "GateConfig")
+    (line,) = (step["run"] for step in steps if step.get("name") == "Check")
     command = shlex.split(line.replace("$GITHUB_STEP_SUMMARY", "summary.md"))[1:]
     assert cli(*command, "--exact").exit_code == 0
     Path("ranker.py").write_text(Path("ranker.py").read_text().replace("age > 55", "age > 99"))

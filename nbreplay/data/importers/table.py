@@ -70,7 +70,13 @@ def import_table(
         output, [p for each in (sources, outcomes, items, users, user_graph) for p in _listed(each)]
     )
     options = LogOptions(
-        map or {}, features, items, logging, where, on_invalid, user_graph=user_graph
+        map=map,
+        features=features,
+        items=items,
+        logging=logging,
+        where=where,
+        on_invalid=on_invalid,
+        user_graph=user_graph,
     )
     rule = OutcomeRule(None if window is None else str(window), default_reward, duplicates)
     require(
@@ -83,9 +89,9 @@ def import_table(
     require(bool(embed) or unused, "--embed-model and --embed-dims need --embed COLUMN.")
     dialect = CsvOptions(decimal_comma, time_format, encoding)
     with scratch_folder(output) as folder, closing(Staging(folder, memory_limit)) as staging:
-        tables = _Tables(staging, dialect, options.map, [*text, *embed], slates)
+        tables = _Tables(staging, dialect, options.roles, [*text, *embed], slates)
         source = tables.decisions(sources, query)
-        stated = {**stored_layout(source).columns, **options.map}
+        stated = {**stored_layout(source).columns, **options.roles}
         reward = stated.pop("reward", "reward") if _listed(outcomes) else None
         if slates:
             source = unrolled(source, _roles(source, stated, reward), per_slot, staging)

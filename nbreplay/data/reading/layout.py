@@ -18,7 +18,7 @@ from nbreplay.data.source import Source
 def resolve_layout(source: Source, options: LogOptions) -> Layout:
     """The stored layout, with the user's options laid over it."""
     stored = stored_layout(source)
-    mapped = options.map
+    mapped = options.roles
     columns = find_roles(source, {**stored.columns, **mapped}, needed=["action", "reward"])
     layout = replace(stored, columns=columns, logging=options.logging or stored.logging)
     if columns["action"] != stored.columns.get("action", "action"):

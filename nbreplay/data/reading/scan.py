@@ -14,6 +14,7 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.reading.decoding import Decoder
 from nbreplay.data.reading.shards import Offset
 from nbreplay.data.schema.roles import Layout, LogOptions, require_column
+from nbreplay.data.schema.splits import Split
 from nbreplay.data.source import ROW, Source, Wanted
 from nbreplay.data.validation import RowValidator
 from nbreplay.errors import InputError, first_line
@@ -87,7 +88,12 @@ class Scan:
     """Yields the same rows in the same batches, however the log is split into files and groups."""
 
     def __init__(
-        self, source: Source, layout: Layout, decoder: Decoder, options: LogOptions
+        self,
+        source: Source,
+        layout: Layout,
+        decoder: Decoder,
+        options: LogOptions,
+        splits: Sequence[Split],
     ) -> None:
         self._source, self._layout, self._decoder = source, layout, decoder
         # Once glibc has had a block this large back, it keeps the batches' smaller ones for
@@ -95,7 +101,7 @@ class Scan:
         np.empty(_WORKING_BYTES, np.uint8)
         self._skip = options.on_invalid == "skip"
         self.where = Where(source, options.where) if options.where else None
-        self._filters = [each for each in (self.where, options.half, options.part) if each]
+        self._filters = [each for each in (self.where, *splits) if each]
 
     def batches(
         self,

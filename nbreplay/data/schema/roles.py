@@ -9,7 +9,6 @@ import polars as pl
 
 from nbreplay.arrays import inner, is_list, is_number
 from nbreplay.data.ids import can_be_id
-from nbreplay.data.schema.splits import Split
 from nbreplay.data.schema.suggestions import suggestion
 from nbreplay.data.source import Source
 from nbreplay.errors import InputError, listing, require_choice
@@ -54,26 +53,27 @@ LOGGING = ("uniform", "estimate")
 
 @dataclass(frozen=True)
 class LogOptions:
-    """What a user says about a log. docs/logs.md explains each field."""
+    """The options that say how to read a log. docs/logs.md explains each field."""
 
-    map: Mapping[str, str] = field(default_factory=dict)
+    action_cost: Mapping[Any, float] | None = None
+    map: Mapping[str, str] | None = None
     features: Sequence[str] | None = None
     items: Any = None
     logging: str | None = None
     where: str | None = None
     on_invalid: str = "stop"
-    action_cost: Mapping[Any, float] = field(default_factory=dict)
     user_key: Sequence[str] | None = None
     user_graph: Any = None
-    part: Split | None = None
-    half: Split | None = None
 
     def __post_init__(self) -> None:
-        roles = {role.strip().lower(): name for role, name in self.map.items()}
-        object.__setattr__(self, "map", roles)
         if self.logging is not None:
             require_choice("logging", self.logging, LOGGING)
         require_choice("on_invalid", self.on_invalid, ("stop", "skip"))
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """`map`, whose roles may be in any letter case."""
+        return {role.strip().lower(): name for role, name in (self.map or {}).items()}
 
 
 @dataclass(frozen=True)

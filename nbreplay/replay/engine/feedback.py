@@ -1,60 +1,139 @@
-"""Rejection sampling: which rows a policy may keep, and which it learns from."""
+"""Rejection sampling: which rows a policy may keep, and which it learns from.
 
+A row is accepted when the policy draws the logged action and a coin u is under c/p. Every action
+is then accepted with probability c·π(a), whatever the logger preferred, so the accepted rows are
+distributed as the policy's own traffic would be. A down-sampled log is first thinned by s / max s.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from nbreplay.arrays import Floats, Ints, constant, read_only
+from nbreplay.arrays import Floats, Ints, Mask, constant, read_only
 from nbreplay.data.batch import Batch
+from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.kernels.random import Stream
 from nbreplay.policies.sampling.sampler import ReplayPlan
 
 
 @dataclass(frozen=True)
 class Acceptance:
-    """A row is accepted when the policy draws the logged action and a coin u is under c/p.
-
-    Every action is then accepted with probability c·π(a), whatever the logger preferred, so the
-    accepted rows are distributed as the policy's own traffic would be. A down-sampled log is
-    first thinned by s / max s.
+    """The constants of rejection sampling, which all rules share.
 
     Attributes:
         constant: c. It is exact when no propensity is smaller.
-        learn_from_all: whether rejected rows teach too.
         needs_probabilities: whether every row must be scored, for the weighted estimators.
-        by_probability: accept when u < c·π(a)/p instead, as non-stationary DR replay does.
         rows_before: where the count of rows goes on from, after a saved policy's.
     """
 
     constant: float
     largest_weight: float
-    learn_from_all: bool = False
     needs_probabilities: bool = True
-    by_probability: bool = False
     rows_before: int = 0
 
+
+class FeedbackRule(ABC):
+    """A rule for which rows are accepted, and which of them or of the others a learner is taught.
+
+    Attributes:
+        by_probability: accept when u < c·π(a)/p, whichever action the policy draws.
+    """
+
+    teaches_rejected_rows = False
+    by_probability = False
+
+    def __init__(self, acceptance: Acceptance) -> None:
+        self.acceptance = acceptance
+
+    @abstractmethod
+    def question(self, accepted: float, history: str) -> str:
+        """What a learner's value means under this rule. `history` is a clause on its training."""
+
+    def periods(self, batch: Batch) -> Iterator[Mask]:
+        """The parts of a batch that each need their own plan, in order."""
+        yield constant(True, len(batch))
+
     def plan(self, batch: Batch, seed: int) -> ReplayPlan:
-        coin = _thinning_coin(batch, seed, "acceptance", self.largest_weight, self.rows_before)
-        accept_threshold = batch.propensity / self.constant
-        if not self.by_probability and accept_threshold.min(initial=1) < 1:
-            accept_threshold = np.maximum(accept_threshold, 1)
-        accept_threshold *= coin
+        shared, n = self.acceptance, len(batch)
+        coin = _thinning_coin(batch, seed, "acceptance", shared.largest_weight, shared.rows_before)
+        threshold = self._threshold(batch.propensity)
+        threshold *= coin
         return ReplayPlan(
             key=Stream(seed, "actions").key,
-            needs_probabilities=self.needs_probabilities,
+            needs_probabilities=shared.needs_probabilities,
             by_probability=self.by_probability,
             exploit=False,
-            scored=constant(True, len(batch))
-            if self.needs_probabilities
-            else read_only(accept_threshold < 1),
-            accept_threshold=read_only(accept_threshold),
-            taught=read_only(coin < 1) if self.learn_from_all else constant(False, len(batch)),
+            scored=constant(True, n) if shared.needs_probabilities else read_only(threshold < 1),
+            accept_threshold=read_only(threshold),
+            taught=read_only(coin < 1) if self.teaches_rejected_rows else constant(False, n),
             due=read_only(batch.last_row - batch.row[0]),
-            draw_row=read_only(batch.first_row + self.rows_before),
+            draw_row=read_only(batch.first_row + shared.rows_before),
             slot=batch.slot,
             count=batch.count,
             logged=batch.logged,
         )
+
+    def _threshold(self, propensity: Floats) -> Floats:
+        """p/c, as a new array. No row can be accepted more often than always."""
+        threshold = propensity / self.acceptance.constant
+        return np.maximum(threshold, 1) if threshold.min(initial=1) < 1 else threshold
+
+
+class AcceptedRows(FeedbackRule):
+    """The rule that teaches only the accepted rows, as the learner would have met them online."""
+
+    def question(self, accepted: float, history: str) -> str:
+        if not accepted:
+            cause = "since replay accepted no row to learn from"
+            return f"the mean reward at the start{history}, {cause}"
+        return f"the mean reward over the first rounds online, as many as were accepted{history}"
+
+
+class AllRows(FeedbackRule):
+    """The rule that teaches every row, each after it was scored."""
+
+    teaches_rejected_rows = True
+
+    def question(self, accepted: float, history: str) -> str:
+        return (
+            "the mean reward of a model that is retrained on the logger's traffic as it "
+            f"arrives{history}; its own exploration earns it nothing"
+        )
+
+
+class RunningQuantile(FeedbackRule):
+    """The rule of `dr-replay`, whose c follows a quantile of the weights that it has seen."""
+
+    by_probability = True
+
+    def __init__(self, usual: FeedbackRule, estimator: NonStationaryDR) -> None:
+        super().__init__(usual.acceptance)
+        self.teaches_rejected_rows, self._estimator = usual.teaches_rejected_rows, estimator
+
+    def question(self, accepted: float, history: str) -> str:
+        return (
+            "the mean over that many rounds. They lean a little toward the logger; quantile=0 "
+            "leans least"
+        )
+
+    def periods(self, batch: Batch) -> Iterator[Mask]:
+        return self._estimator.periods(batch.first_row)
+
+    def _threshold(self, propensity: Floats) -> Floats:
+        return propensity / self._estimator.constant
+
+
+LEARN_FROM: dict[str, Callable[[Acceptance], FeedbackRule]] = {
+    "accepted": AcceptedRows,
+    "all": AllRows,
+}
+ESTIMATOR_RULES: dict[str, Callable[[FeedbackRule, Any], FeedbackRule]] = {
+    "running-quantile": RunningQuantile
+}
+"""The rules that an estimator may name. Each is made from the evaluation's rule and from it."""
 
 
 def warm_rows(batch: Batch, seed: int, largest_weight: float) -> Ints:

@@ -6,21 +6,19 @@ from typing import Protocol
 from nbreplay.data.batch import Batch
 from nbreplay.data.reading.prefetch import read_ahead
 from nbreplay.data.reading.shards import Offset, by_shard
-from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.policies.sampling.sampler import ReplayPlan
-from nbreplay.replay.engine.feedback import warm_rows
+from nbreplay.replay.engine.feedback import ESTIMATOR_RULES, warm_rows
 from nbreplay.replay.engine.probes import probes_for
 from nbreplay.replay.engine.runner import PolicyRunner
-from nbreplay.replay.engine.runs import AnnotatedBatch, DrReplayRun, PolicyRun, RunOutput
+from nbreplay.replay.engine.runs import AnnotatedBatch, EstimatorRun, PolicyRun, RunOutput
 from nbreplay.replay.engine.study import Study
 from nbreplay.replay.engine.totals import RunGroup, Totals
-from nbreplay.replay.progress import Begin
 
 WARMING, REPLAYING, FINISHED = range(3)
 
 
 class Observer(Protocol):
-    """Is shown all that the policies do. `reads` names the raw columns that it needs."""
+    """One who is shown all that the policies do. `reads` names the raw columns that it needs."""
 
     reads: tuple[str, ...]
 
@@ -31,20 +29,21 @@ class Observer(Protocol):
         """A new batch, with the first repeat's plan."""
 
     def on_decisions(
-        self, annotated: AnnotatedBatch, repeat: int, steps: Sequence[RunOutput]
+        self, annotated: AnnotatedBatch, repeat: int, outputs: Sequence[RunOutput]
     ) -> None:
-        """Each policy's step under one seed."""
+        """Each policy's output under one seed."""
 
 
 class Engine:
-    """
+    """The loop that takes a group of runs through the log.
+
     Args:
-        admit: is shown each policy's first player before more are started, and may refuse.
+        admit: is shown each policy's first runner before more are started, and may refuse.
 
     Attributes:
-        runs: by a policy's place, a run per seed.
-        references: by repeat, the policy that the others are compared with, if another lane has it.
-        totals, shard: the sums over the finished pieces, and over the one that it is in.
+        runs: by a policy's index, a run per seed.
+        references: by repeat, the policy that the others are compared with, if it is not in `runs`.
+        totals, shard: the sums over the finished shards, and over the one that it is in.
         phase, offset: which log it is in, and where.
     """
 
@@ -73,33 +72,29 @@ class Engine:
 
     def _start(self, index: int, repeat: int) -> PolicyRun:
         study, first = self.study, repeat == self.group.repeats[0]
-        runner, side_runs = self.first_repeats[index] if first else study.runner(index, repeat), {}
-        for spec in self.settings.estimators:
-            if spec.kind is NonStationaryDR and runner.traits.knows_all_actions:
+        runner = self.first_repeats[index] if first else study.runner(index, repeat)
+        own_runs = {}
+        for spec in study.estimators_for(runner):
+            if spec.kind.feedback_rule:
                 estimator = spec.make(study.rewards, self.log.statistics.smallest_propensity)
-                assert isinstance(estimator, NonStationaryDR)
-                side_runs[spec.label] = DrReplayRun(study.runner(index, repeat), estimator)
+                rule = ESTIMATOR_RULES[spec.kind.feedback_rule](study.rule, estimator)
+                own_runs[spec.label] = EstimatorRun(study.runner(index, repeat), rule, estimator)
         probes = probes_for(runner, self.log, self.settings.exposure)
-        return PolicyRun(runner, self.totals.tallies[index, repeat], probes, side_runs)
+        return PolicyRun(runner, self.totals.tallies[index, repeat], probes, own_runs)
 
     @property
     def runners(self) -> list[PolicyRunner]:
         runs = [run for repeats in self.runs.values() for run in repeats]
-        copies = [side.runner for run in runs for side in run.side_runs.values()]
+        copies = [own.runner for run in runs for own in run.estimator_runs.values()]
         return [*(run.runner for run in runs), *copies, *self.references.values()]
-
-    def run(self, begin: Begin, *observers: Observer) -> None:
-        advance = begin(self.log.statistics.rows + self.study.warm_rows)
-        for rows in self.steps(observers):
-            advance(rows)
 
     def steps(
         self, observers: Sequence[Observer], until: int | None = None, overlap: bool = True
     ) -> Generator[int, None, None]:
-        """Go on from the mark, and yield each batch's length. There it can be stored and resumed.
+        """Go on from the offset, and yield each batch's length. There it can be stored.
 
         Args:
-            until: the first row of a piece, before which it finishes.
+            until: the first row of a shard, before which it finishes.
             overlap: whether a second thread reads.
         """
         if self.phase == WARMING:
@@ -122,10 +117,10 @@ class Engine:
         self.phase, self.shard = FINISHED, self.empty(self.group)
 
     def batches(self, observers: Sequence[Observer]) -> Iterator[Batch]:
-        """From the mark on, with only the columns that are needed."""
+        """From the offset on, with only the columns that are needed."""
         model, runners = self.study.model, self.runners
         probes = [probe for runs in self.runs.values() for run in runs for probe in run.probes]
-        readers = [self.study.support, model, *observers, *runners, *probes]
+        readers = [self.study.weighting, model, *observers, *runners, *probes]
         columns = [column for reader in readers if reader for column in reader.reads]
         learners = bool(observers) or any(runner.learner is not None for runner in runners)
         features = learners or (model is not None and model.needs_features)
@@ -146,26 +141,27 @@ class Engine:
         yield 0
 
     def play(self, annotated: AnnotatedBatch, observers: Sequence[Observer]) -> None:
-        batch, acceptance, shard = annotated.batch, self.study.acceptance, self.shard
+        """One batch, through every policy under every seed."""
+        batch, shard, against = annotated.batch, self.shard, self.settings.against
+        explained = bool(observers)
         if shard.log:
             shard.log.add(annotated)
         for number, repeat in enumerate(self.group.repeats):
-            plan = acceptance.plan(batch, self.settings.seeds[repeat])
+            plan = self.study.rule.plan(batch, self.settings.seeds[repeat])
             for observer in observers if number == 0 else ():
                 observer.on_batch(annotated, plan)
-            ask = (annotated, acceptance, plan, bool(observers))
-            against = self.settings.against
-            steps = []
             if self.references:
-                reference = annotated.step(self.references[repeat], plan)
+                reference = annotated.play(self.references[repeat], plan)
             elif against is not None:
-                reference = self.runs[against][number].step(*ask)
+                reference = self.runs[against][number].play(annotated, plan, explained)
+            outputs = []
             for index, runs in self.runs.items():
-                step = reference if index == against else runs[number].step(*ask)
-                shard.tallies[index, repeat].add(step.side.rows, annotated.gain, step.unsupported)
+                run = runs[number]
+                output = reference if index == against else run.play(annotated, plan, explained)
+                shard.tallies[index, repeat].add(output.rows, annotated.gain, output.unsupported)
                 if difference := shard.differences.get((index, repeat)):
-                    difference.add(step.side, reference.side, batch.propensity)
+                    difference.add(output, reference, batch.propensity)
                 if observers:
-                    steps.append(step)
+                    outputs.append(output)
             for observer in observers:
-                observer.on_decisions(annotated, repeat, steps)
+                observer.on_decisions(annotated, repeat, outputs)

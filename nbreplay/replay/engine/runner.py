@@ -1,7 +1,5 @@
 """A started policy, and the path by which it goes through a batch."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nbreplay.arrays import Ints, read_only
@@ -16,16 +14,7 @@ from nbreplay.policies.protocol import Outcomes, Rounds, Setup
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.policies.specs import Spec, policy_errors
 from nbreplay.replay.engine.delay import DelayQueue
-
-
-@dataclass(frozen=True)
-class LearningOptions:
-    """How learners are run. `nbreplay.evaluate` explains each field."""
-
-    frozen: bool = False
-    greedy: bool = False
-    delay: int = 0
-    device: str = "cpu"
+from nbreplay.replay.options import LearningOptions
 
 
 class PolicyRunner:

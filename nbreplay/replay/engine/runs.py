@@ -1,25 +1,26 @@
 """One policy under one seed, and the batch as all runs share it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nbreplay.arrays import Floats, Mask, constant
 from nbreplay.data.batch import Batch
+from nbreplay.estimators.basic import Estimator
 from nbreplay.estimators.differences import PolicyRows
 from nbreplay.estimators.intervals import RunEstimate
-from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.tally import Tally
+from nbreplay.estimators.weighting import Weighting
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
-from nbreplay.replay.engine.feedback import Acceptance
+from nbreplay.replay.engine.feedback import FeedbackRule
 from nbreplay.replay.engine.probes import Probe
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.storage.array_file import Arrays
 
 
 @dataclass(frozen=True)
-class RunOutput:
+class RunOutput(PolicyRows):
     """What one run did on a batch.
 
     Attributes:
@@ -27,7 +28,6 @@ class RunOutput:
     """
 
     decisions: Decisions
-    side: PolicyRows
     unsupported: Floats
 
 
@@ -43,6 +43,7 @@ class AnnotatedBatch:
     """
 
     batch: Batch
+    weighting: Weighting
     predicted: Floats | None
     missing: Mask | None
     logger: Observations
@@ -52,43 +53,45 @@ class AnnotatedBatch:
         direct = self.logger.direct
         if self.predicted is not None:
             direct = np.einsum("nk,nk->n", out.distribution, self.predicted)
-        weight = out.probability / self.batch.propensity
+        weight = self.weighting.weights(self.batch, out)
         return replace(self.logger, weight=weight, accepted=out.accepted, direct=direct)
 
-    def step(self, runner: PolicyRunner, plan: ReplayPlan, explained: bool = False) -> RunOutput:
+    def play(self, runner: PolicyRunner, plan: ReplayPlan, explained: bool = False) -> RunOutput:
         out = runner.play(self.batch, plan, explained)
         unsupported = constant(0.0, len(out.chosen))
         if runner.traits.names_actions:
             unsupported = unsupported + (out.chosen < 0)
         if self.missing is not None:
             unsupported = unsupported + np.einsum("nk,nk->n", out.distribution, self.missing)
-        side = PolicyRows(
-            self.observe(out), out.distribution if runner.traits.knows_all_actions else None
-        )
-        return RunOutput(out, side, unsupported)
+        distribution = out.distribution if runner.traits.knows_all_actions else None
+        return RunOutput(self.observe(out), distribution, out, unsupported)
 
     def filter(self, keep: Mask) -> "AnnotatedBatch":
-        predicted = None if self.predicted is None else self.predicted[keep]
-        return AnnotatedBatch(
-            self.batch.filter(keep), predicted, None, self.logger.filter(keep), self.gain[keep]
+        return replace(
+            self,
+            batch=self.batch.filter(keep),
+            predicted=None if self.predicted is None else self.predicted[keep],
+            missing=None,
+            logger=self.logger.filter(keep),
+            gain=self.gain[keep],
         )
 
 
 @dataclass
-class DrReplayRun:
-    """Non-stationary DR replay accepts other rows, so it teaches a copy of the policy."""
+class EstimatorRun:
+    """The run of an estimator that has its own feedback rule, on its own copy of the policy."""
 
     runner: PolicyRunner
-    estimator: NonStationaryDR
+    rule: FeedbackRule
+    estimator: Estimator
     accepted: int = 0
 
-    def step(self, annotated: AnnotatedBatch, acceptance: Acceptance) -> None:
-        for period in self.estimator.periods(annotated.batch.first_row):
+    def play(self, annotated: AnnotatedBatch) -> None:
+        for period in self.rule.periods(annotated.batch):
             part = annotated.filter(period)
-            rule = replace(acceptance, constant=self.estimator.constant, by_probability=True)
-            out = self.runner.play(part.batch, rule.plan(part.batch, self.runner.seed))
-            self.accepted += int(out.accepted.sum())
-            self.estimator.add(part.observe(out))
+            output = part.play(self.runner, self.rule.plan(part.batch, self.runner.seed))
+            self.accepted += int(output.decisions.accepted.sum())
+            self.estimator.add(output.rows)
 
     def arrays(self) -> Arrays:
         return {"accepted": np.array(self.accepted)} | self.estimator.arrays()
@@ -100,25 +103,23 @@ class DrReplayRun:
 
 @dataclass(frozen=True)
 class PolicyRun:
-    """`tally` is its part of the engine's ledger."""
+    """One policy under one seed. `tally` is its part of the engine's totals."""
 
     runner: PolicyRunner
     tally: Tally
     probes: list[Probe]
-    side_runs: dict[str, DrReplayRun] = field(default_factory=dict)
+    estimator_runs: dict[str, EstimatorRun]
 
-    def step(
-        self, annotated: AnnotatedBatch, acceptance: Acceptance, plan: ReplayPlan, explained: bool
-    ) -> RunOutput:
-        for side_run in self.side_runs.values():
-            side_run.step(annotated, acceptance)
+    def play(self, annotated: AnnotatedBatch, plan: ReplayPlan, explained: bool) -> RunOutput:
+        for run in self.estimator_runs.values():
+            run.play(annotated)
         explained |= any(probe.needs_scores for probe in self.probes)
-        step = annotated.step(self.runner, plan, explained)
+        output = annotated.play(self.runner, plan, explained)
         for probe in self.probes:
-            probe.add(annotated.batch, step.decisions)
-        return step
+            probe.add(annotated.batch, output.decisions)
+        return output
 
     def result(self, estimator: str) -> RunEstimate | None:
-        if side_run := self.side_runs.get(estimator):
-            return side_run.estimator.result(self.tally.weights)
+        if run := self.estimator_runs.get(estimator):
+            return run.estimator.result(self.tally.weights)
         return self.tally.result(estimator)

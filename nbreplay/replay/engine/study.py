@@ -11,16 +11,18 @@ from nbreplay.estimators.intervals import Range, reward_range
 from nbreplay.estimators.models.base import RewardModel
 from nbreplay.estimators.models.propensities import estimate_propensities
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.support import Support
+from nbreplay.estimators.registry import EstimatorSpec
+from nbreplay.estimators.weighting import ActionWeighting, Weighting
 from nbreplay.policies.specs import Spec
-from nbreplay.replay.engine.feedback import Acceptance
+from nbreplay.replay.engine.feedback import LEARN_FROM, Acceptance
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import AnnotatedBatch
 from nbreplay.replay.engine.settings import Settings
 
 
 class Study:
-    """
+    """All that an evaluation's runs share: the open log, the reward model, and the rules.
+
     Attributes:
         rewards: their range, net of costs.
         model: the reward model, if an estimator needs one.
@@ -38,8 +40,8 @@ class Study:
             gross.low - float(log.costs.max()), gross.high - float(log.costs.min())
         )
         self.calibration = estimate_propensities(log) if log.layout.logging == "estimate" else None
-        self.support = Support(log)
-        self.acceptance = self._acceptance()
+        self.weighting: Weighting = ActionWeighting(log)
+        self.rule = LEARN_FROM[settings.learning.learn_from](self._acceptance())
         self.modelled = any(spec.kind.needs_model for spec in settings.estimators)
         self.model: RewardModel | None = None
 
@@ -50,18 +52,26 @@ class Study:
     @property
     def expected_accepted(self) -> float:
         """Whatever the policy, as long as the logger plays all that it does."""
-        statistics = self.log.statistics
-        return min(self.acceptance.constant, 1.0) * statistics.events / statistics.largest_weight
+        statistics, c = self.log.statistics, self.rule.acceptance.constant
+        return min(c, 1.0) * statistics.events / statistics.largest_weight
+
+    @property
+    def expected_taught(self) -> float:
+        """How many of the log's rows teach a learner that is not frozen."""
+        every = self.rule.teaches_rejected_rows
+        return self.log.statistics.rows if every else self.expected_accepted
 
     def expected_training_rows(self, runner: PolicyRunner) -> float:
-        """How many rows a policy will learn from."""
-        from_all = self.acceptance.learn_from_all
-        own = self.log.statistics.rows if from_all else self.expected_accepted
-        return 0.0 if not runner.learner else self.warm_rows + own * runner.learns
+        return self.warm_rows + self.expected_taught * runner.learns if runner.learner else 0.0
+
+    def estimators_for(self, runner: PolicyRunner) -> list[EstimatorSpec]:
+        """A reward model is of use only with the policy's probabilities of all actions."""
+        known = runner.traits.knows_all_actions
+        return [spec for spec in self.settings.estimators if known or not spec.kind.needs_model]
 
     def runner(self, index: int, repeat: int) -> PolicyRunner:
         seed = self.settings.seeds[repeat]
-        return PolicyRunner(self.specs[index], self.log, seed, self.warm, self.settings.mode)
+        return PolicyRunner(self.specs[index], self.log, seed, self.warm, self.settings.learning)
 
     def fit_model(self) -> RewardModel:
         return self.settings.reward_model.fit(self.log, self._gross)
@@ -80,19 +90,19 @@ class Study:
         units = batch.unit if self.log.layout.named(["user", "impression"]) else None
         logger = Observations(batch.reward, ones, batch.weight, never, at_logged, nothing, units)
         gain = batch.gross_reward - self._unrewarded
-        return AnnotatedBatch(batch, predicted, self.support.missing(batch), logger, gain)
+        missing = self.weighting.unsupported_candidates(batch)
+        return AnnotatedBatch(batch, self.weighting, predicted, missing, logger, gain)
 
     def _acceptance(self) -> Acceptance:
         settings, statistics = self.settings, self.log.statistics
         c = statistics.smallest_propensity
-        if settings.accept_quantile:
+        if settings.learning.accept_quantile:
             sample = np.concatenate([batch.propensity for batch in self.log.sample()])
-            c = float(np.quantile(sample, settings.accept_quantile))
+            c = float(np.quantile(sample, settings.learning.accept_quantile))
         # Replay alone could skip the probabilities, but they are what shows its bias.
-        at_risk = settings.accept_quantile > 0 or self.support.may_be_missing
+        at_risk = settings.learning.accept_quantile > 0 or self.weighting.may_lack_support
         weighted = any(spec.kind.needs_weights for spec in settings.estimators)
         weigh = at_risk or weighted or settings.against is not None
         weigh |= settings.detailed or settings.exposure
-        from_all = settings.learn_from == "all"
         before = max(spec.saved.entry.rows if spec.saved else 0 for spec in self.specs)
-        return Acceptance(c, statistics.largest_weight, from_all, weigh, rows_before=before)
+        return Acceptance(c, statistics.largest_weight, weigh, rows_before=before)

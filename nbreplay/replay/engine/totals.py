@@ -1,4 +1,4 @@
-"""All the sums of an evaluation, or of one lane of it, over some rows."""
+"""All the sums of an evaluation, or of one group of its runs, over some rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,22 +9,21 @@ import numpy as np
 from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.differences import Difference
 from nbreplay.estimators.models.fit_quality import FitTally
-from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.estimators.tally import Tally
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import AnnotatedBatch
 from nbreplay.replay.engine.study import Study
 
 RunKey = tuple[int, int]
-"""A policy's place, and a repeat."""
+"""A policy's index, and a repeat."""
 
 
 class RunGroup(msgspec.Struct, frozen=True):
     """Some of the policies under some of the seeds, which go through the log together.
 
     Attributes:
-        keeps_log: whether it keeps the figures of the log itself, as one lane must.
-        sharded: whether nothing in it learns from the log, so that pieces can go side by side.
+        keeps_log: whether it keeps the figures of the log itself, as one group must.
+        sharded: whether nothing in it learns from the log, so that shards can go side by side.
     """
 
     policies: tuple[int, ...] = msgspec.field(name="places")
@@ -34,7 +33,7 @@ class RunGroup(msgspec.Struct, frozen=True):
 
     @classmethod
     def everything(cls, study: Study) -> "RunGroup":
-        return cls(tuple(range(len(study.specs))), tuple(range(study.settings.repeats)))
+        return cls(tuple(range(len(study.specs))), tuple(range(study.settings.learning.repeats)))
 
     @property
     def run_keys(self) -> list[RunKey]:
@@ -42,7 +41,8 @@ class RunGroup(msgspec.Struct, frozen=True):
 
 
 class LogTally(Accumulator):
-    """
+    """The sums that describe the log itself, whatever the policy.
+
     Attributes:
         logger: the tally of the log's own rewards.
         user_events: [users] how much of the log each user is.
@@ -70,7 +70,7 @@ class LogTally(Accumulator):
 
 @dataclass
 class Totals(Accumulator):
-    """`differences` are those from the reference under the same seed."""
+    """Each run's tally, and its difference from the reference under the same seed."""
 
     tallies: dict[RunKey, Tally]
     differences: dict[RunKey, Difference]
@@ -78,7 +78,7 @@ class Totals(Accumulator):
 
     @classmethod
     def empty(cls, study: Study, group: RunGroup, runners: Mapping[int, PolicyRunner]) -> "Totals":
-        """`runners` has one for each of the lane's places."""
+        """`runners` has one for each of the group's policies."""
         differences = {
             key: Difference(study.rewards, study.log.mean_reward, study.modelled)
             for key in group.run_keys
@@ -95,7 +95,7 @@ class Totals(Accumulator):
         }
 
     def of(self, group: RunGroup) -> "Totals":
-        """A lane's part. What is merged into that is merged into this."""
+        """A group's part. What is merged into that is merged into this."""
         keys = group.run_keys
         differences = {key: self.differences[key] for key in keys if key in self.differences}
         tallies = {key: self.tallies[key] for key in keys}
@@ -105,13 +105,8 @@ class Totals(Accumulator):
 def _tally(study: Study, runner: PolicyRunner) -> Tally:
     estimators = {
         spec.label: spec.make(study.rewards, study.log.statistics.smallest_propensity)
-        for spec in study.settings.estimators
-        if spec.kind is not NonStationaryDR
-        and (runner.traits.knows_all_actions or not spec.kind.needs_model)
+        for spec in study.estimators_for(runner)
+        if not spec.kind.feedback_rule
     }
-    return Tally(
-        estimators,
-        study.rewards,
-        study.acceptance.needs_probabilities,
-        1 / study.acceptance.constant,
-    )
+    shared = study.rule.acceptance
+    return Tally(estimators, study.rewards, shared.needs_probabilities, 1 / shared.constant)

@@ -17,7 +17,7 @@ def assign_groups(engine: Engine, workers: int, traced: bool) -> list[RunGroup]:
     still = [
         p
         for p, run in first_repeats.items()
-        if not (run.runner.learns or run.probes or run.side_runs)
+        if not (run.runner.learns or run.probes or run.estimator_runs)
     ]
     costly = against is not None and first_repeats[against].runner.learns
     if workers == 1 or traced or costly or len(engine.log.statistics.shards) == 1:

@@ -1,7 +1,7 @@
 """The folder of an unfinished run: its checkpoint, and the parts of its trace so far."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ import msgspec
 
 from nbreplay.errors import InputError, require
 from nbreplay.replay.engine.totals import RunGroup
+from nbreplay.replay.options import ExecutionOptions
 from nbreplay.storage.array_file import (
     Arrays,
     FileHeader,
@@ -18,7 +19,7 @@ from nbreplay.storage.array_file import (
     under,
     write_arrays,
 )
-from nbreplay.storage.atomic import writing
+from nbreplay.storage.atomic import refuse_overwrite, writing
 from nbreplay.storage.paths import PathLike
 
 CHECKPOINT_FORMAT = 1
@@ -81,8 +82,22 @@ def partial_folder(out: PathLike) -> Path:
     return place.with_name(f"{place.name}.partial")
 
 
+def checkpoint_folder(
+    execution: ExecutionOptions, out: PathLike | None, inputs: Sequence[str]
+) -> Path | None:
+    """Where the checkpoints go, if anywhere."""
+    if out is not None:
+        require(execution.checkpoint is None, "--out keeps its own checkpoints. Drop --checkpoint.")
+        return partial_folder(out)
+    if execution.checkpoint is None:
+        require(not execution.resume, "--resume needs the --out or --checkpoint of the first try.")
+        return None
+    refuse_overwrite(execution.checkpoint, inputs)
+    return Path(execution.checkpoint)
+
+
 @contextmanager
-def locked_partial_folder(folder: Path) -> Iterator[None]:
+def locked_folder(folder: Path) -> Iterator[None]:
     """The folder is this process's alone. Only a failure with a checkpoint leaves it."""
     from filelock import FileLock, Timeout
 
@@ -115,13 +130,20 @@ def locked_partial_folder(folder: Path) -> Iterator[None]:
 
 
 class Checkpoint:
-    """
+    """The file from which a pass can go on.
+
+    Args:
+        keeps_end: whether the finished pass is saved too, because more work follows it.
+
     Attributes:
         listed: the parts of the trace that the file on disk needs.
         rows: how far that file has come.
     """
 
-    def __init__(self, folder: Path, name: str, identity: Identity) -> None:
+    def __init__(
+        self, folder: Path, name: str, identity: Identity, keeps_end: bool = False
+    ) -> None:
+        self.keeps_end = keeps_end
         self.folder, self.file, self.identity = folder, folder / f"{name}{_SUFFIX}", identity
         self._parts, self.listed, self.rows = folder / PARTS, set[str](), 0.0
 

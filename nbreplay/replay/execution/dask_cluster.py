@@ -8,8 +8,8 @@ from concurrent.futures import CancelledError, Future
 from typing import Any
 
 from nbreplay.errors import InputError, first_line
-from nbreplay.replay.execution.pickling import PickledJob, run_pickled
-from nbreplay.replay.execution.tasks import Task, TaskResult
+from nbreplay.replay.execution.pickling import run_pickled
+from nbreplay.replay.execution.tasks import PickledJob, Task, TaskResult
 
 _WAIT_SECONDS = 15
 

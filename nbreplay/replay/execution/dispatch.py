@@ -1,4 +1,4 @@
-"""Keeping workers busy with legs and pieces, and taking in what they send back."""
+"""Keeping workers busy with tasks, and taking in what they send back."""
 
 import math
 from bisect import bisect_right
@@ -9,11 +9,9 @@ from typing import Any
 from nbreplay.errors import InputError
 from nbreplay.replay.engine.loop import FINISHED, REPLAYING, Engine
 from nbreplay.replay.execution.checkpointer import Checkpointer
-from nbreplay.replay.execution.dask_cluster import DaskWorkers
 from nbreplay.replay.execution.pickling import pickle_job
-from nbreplay.replay.execution.processes import ProcessWorkers
 from nbreplay.replay.execution.snapshots import TOTALS, at, policies_in, position
-from nbreplay.replay.execution.tasks import Job, Task
+from nbreplay.replay.execution.tasks import Job, Task, Workers
 from nbreplay.replay.progress import Advance
 from nbreplay.replay.trace.parts import store_part
 from nbreplay.storage.array_file import Arrays, prefixed
@@ -27,15 +25,21 @@ Key = tuple[int, int | None]
 
 
 class Dispatch:
-    def __init__(self, engine: Engine, checkpointer: Checkpointer, parts: Path | None) -> None:
-        self._engine, self._checkpointer, self._parts = engine, checkpointer, parts
+    """The loop that hands tasks to workers, and records what they send back."""
+
+    def __init__(
+        self, engine: Engine, checkpointer: Checkpointer, parts: Path | None, workers: Workers
+    ) -> None:
+        self._engine, self._checkpointer = engine, checkpointer
+        self._parts, self._workers = parts, workers
         self._groups = checkpointer.progress.groups
         self._snapshots = checkpointer.progress.snapshots
         self._shards = engine.log.statistics.shards
         self._ends = [*(offset.row for offset in self._shards[1:]), engine.log.statistics.rows]
         self._early: dict[int, Arrays | InputError] = {}
 
-    def run(self, job: Job, workers: ProcessWorkers | DaskWorkers, advance: Advance) -> None:
+    def run(self, job: Job, advance: Advance) -> None:
+        workers = self._workers
         most = sum(len(self._shards) if each.group.sharded else 1 for each in self._groups)
         workers.load(pickle_job(job, list(self._engine.first_repeats.values())), most)
         running: dict[Future[Any], Key] = {}
@@ -47,41 +51,31 @@ class Dispatch:
                 finished = wait(running, 0.2, FIRST_COMPLETED).done
             before = self._checkpointer.rows
             for future in finished:
-                self._take(*running.pop(future), future, workers)
+                self._take(*running.pop(future), future)
             advance(self._checkpointer.rows - before)
             self._checkpointer.between_tasks()
-        self._checkpointer.merge_into(self._engine)
 
     def _tasks(self, window: int) -> dict[Key, Task]:
         """All that could be done now."""
         found: dict[Key, Task] = {}
-        for number, (group_progress, snapshot) in enumerate(
-            zip(self._groups, self._snapshots, strict=True)
-        ):
+        for number, snapshot in enumerate(self._snapshots):
+            group = self._groups[number].group
             phase, offset = position(self._engine.study, snapshot)
-            if group_progress.group.sharded and phase == REPLAYING:
+            if group.sharded and phase == REPLAYING:
                 first = bisect_right(self._ends, offset.row)
                 for shard in set(range(len(self._ends))[first : first + window]) - set(self._early):
                     start = policies_in(snapshot) | at(phase, self._shards[shard])
-                    found[number, shard] = Task(
-                        group_progress.group, start, math.inf, self._ends[shard]
-                    )
+                    found[number, shard] = Task(group, start, math.inf, self._ends[shard])
             elif phase != FINISHED:
                 size = sum(values.nbytes for values in snapshot.values())
                 seconds = min(self._checkpointer.every, max(_TASK_SECONDS, size / _BYTES_A_SECOND))
-                found[number, None] = Task(group_progress.group, snapshot, seconds)
+                found[number, None] = Task(group, snapshot, seconds)
         return found
 
-    def _take(
-        self,
-        number: int,
-        shard: int | None,
-        future: Future[Any],
-        workers: ProcessWorkers | DaskWorkers,
-    ) -> None:
+    def _take(self, number: int, shard: int | None, future: Future[Any]) -> None:
         """A piece's refusal waits for its turn too, since an earlier one may have a bad row."""
         try:
-            done = workers.result(future)
+            done = self._workers.result(future)
         except InputError as error:
             if shard is None or future.exception() is not error:
                 raise
@@ -107,9 +101,7 @@ class Dispatch:
             (more := self._engine.empty(group)).restore(sums)
             total.merge(more)
             first += 1
-        now = (
-            at(REPLAYING, self._shards[first]) if first < len(self._ends) else at(FINISHED, offset)
-        )
-        self._checkpointer.record(
-            number, policies_in(snapshot) | prefixed(TOTALS, total.arrays()) | now, {}
-        )
+        more_to_do = first < len(self._ends)
+        now = at(REPLAYING, self._shards[first]) if more_to_do else at(FINISHED, offset)
+        merged = policies_in(snapshot) | prefixed(TOTALS, total.arrays()) | now
+        self._checkpointer.record(number, merged, {})

@@ -1,9 +1,8 @@
-"""Taking every lane to the end of the log, here or on workers, with checkpoints on the way."""
+"""Taking every group to the end of the log, here or on workers, with checkpoints on the way."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import structs
 from threadpoolctl import threadpool_limits
@@ -11,98 +10,87 @@ from threadpoolctl import threadpool_limits
 from nbreplay.errors import Interrupted
 from nbreplay.replay.engine.loop import FINISHED, Engine, Observer
 from nbreplay.replay.execution.assignment import assign_groups
-from nbreplay.replay.execution.checkpoint import Checkpoint, GroupProgress, Progress
+from nbreplay.replay.execution.checkpoint import PARTS, Checkpoint, GroupProgress, Progress
 from nbreplay.replay.execution.checkpointer import Checkpointer
-from nbreplay.replay.execution.options import ExecutionOptions
-from nbreplay.replay.execution.tasks import Job, TaskRunner
+from nbreplay.replay.execution.tasks import Job, TaskRunner, Workers
+from nbreplay.replay.options import ExecutionOptions
 from nbreplay.replay.progress import Advance, Begin
-from nbreplay.replay.trace.recorder import Tracing
-
-if TYPE_CHECKING:
-    from nbreplay.replay.execution.dask_cluster import DaskWorkers
-    from nbreplay.replay.execution.processes import ProcessWorkers
 
 
 def run_pass(
     engine: Engine,
+    job: Job,
     execution: ExecutionOptions,
     begin: Begin,
-    checkpoint: Checkpoint | None = None,
-    tracing: Tracing | None = None,
-    parts: Path | None = None,
-    observers: Sequence[Observer] = (),
-    pool: "ProcessWorkers | None" = None,
-) -> Checkpointer:
-    """It leaves `engine`, which has all the lanes in it, as if it had made the pass itself.
+    folder: Path | None,
+    checkpoint: Checkpoint | None,
+    observers: Sequence[Observer],
+    workers: Workers | None,
+) -> Progress:
+    """It leaves `engine`, which has all the runs in it, as if it had made the pass itself.
 
     Args:
-        parts: the folder for the trace.
+        folder: where the parts of the trace go.
         observers: only for a pass that is neither shared out nor resumed.
-        pool: the workers of `--jobs`, if they outlive this pass.
+        workers: those of `--jobs`, if they outlive this pass.
     """
-    job, progress = Job(engine.study, tracing), checkpoint and checkpoint.open(execution.resume)
+    progress, parts = checkpoint and checkpoint.open(execution.resume), folder and folder / PARTS
     with ExitStack() as stack:
-        workers: ProcessWorkers | DaskWorkers | None = pool
-        if execution.parallel and not pool:
-            workers = stack.enter_context(closing(_workers(execution)))
+        if execution.parallel and not workers:
+            workers = stack.enter_context(closing(_start_workers(execution)))
         if not progress:
-            groups = assign_groups(engine, workers.count if workers else 1, tracing is not None)
+            groups = assign_groups(engine, workers.count if workers else 1, job.tracing is not None)
             progress = Progress([*map(GroupProgress, groups)], [{} for _ in groups])
         checkpointer = Checkpointer(engine.study, progress, checkpoint, execution.checkpoint_every)
         advance = begin(checkpointer.total)
         advance(checkpointer.rows)
         stack.enter_context(checkpointer.deferring_interrupts())
+        count = len(progress.groups)
         if workers:
             from nbreplay.replay.execution.dispatch import Dispatch
 
-            Dispatch(engine, checkpointer, parts).run(job, workers, advance)
-            return checkpointer
-        if execution.jobs:
-            stack.enter_context(threadpool_limits(1))
-        # Lanes that workers began go one after another.
-        count = len(progress.groups)
-        for number, group_progress in enumerate(progress.groups):
-            group_progress.group = structs.replace(group_progress.group, sharded=False)
-            own = engine if count == 1 else Engine(engine.study, group_progress.group)
-            runner = TaskRunner(
-                job, own, progress.snapshots[number], observers, overlap=not execution.jobs
-            )
-            with closing(runner):
-                _finish(runner, number, checkpointer, parts, lambda rows: advance(rows / count))
-        if count > 1:
+            Dispatch(engine, checkpointer, parts, workers).run(job, advance)
+        else:
+            if execution.jobs:
+                stack.enter_context(threadpool_limits(1))
+            # Groups that workers began go one after another.
+            for number, each in enumerate(progress.groups):
+                each.group = structs.replace(each.group, sharded=False)
+                own = engine if count == 1 else Engine(engine.study, each.group)
+                snapshot = progress.snapshots[number]
+                runner = TaskRunner(job, own, snapshot, observers, overlap=not execution.jobs)
+                with closing(runner):
+                    _finish(runner, number, checkpointer, parts, lambda rows: advance(rows / count))
+        if workers or count > 1:
             checkpointer.merge_into(engine)
-    return checkpointer
+    if checkpoint and checkpoint.keeps_end:
+        checkpointer.save()
+    return progress
 
 
-def _workers(execution: ExecutionOptions) -> "ProcessWorkers | DaskWorkers":
+def _start_workers(execution: ExecutionOptions) -> Workers:
     from nbreplay.replay.execution.dask_cluster import DaskWorkers
     from nbreplay.replay.execution.processes import ProcessWorkers
 
-    return (
-        ProcessWorkers(execution.jobs or 1)
-        if execution.scheduler is None
-        else DaskWorkers(execution.scheduler)
-    )
+    if execution.scheduler is not None:
+        return DaskWorkers(execution.scheduler)
+    return ProcessWorkers(execution.jobs or 1)
 
 
 def _finish(
-    runner: TaskRunner,
-    number: int,
-    checkpointer: Checkpointer,
-    parts: Path | None,
-    advance: Advance,
+    runner: TaskRunner, number: int, saver: Checkpointer, parts: Path | None, advance: Advance
 ) -> None:
     def enough(rows: int) -> bool:
         advance(rows)
-        if checkpointer.interrupted and not runner.resumability.possible():
+        if saver.interrupted and not runner.resumability.possible():
             raise Interrupted(
                 f"the run cannot be resumed, since {runner.resumability.obstacle!r} changes "
                 "attributes other than `state`, a dict of numpy arrays."
             )
-        return checkpointer.due
+        return saver.due
 
     while runner.engine.phase != FINISHED:
         files = runner.advance(parts, enough)
-        checkpointer.record(number, runner.snapshot(), files)
+        saver.record(number, runner.snapshot(), files)
         if runner.engine.phase != FINISHED:
-            checkpointer.between_tasks()
+            saver.between_tasks()

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,8 @@ from nbreplay.policies.specs import replaced_defaults, settings
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.execution.checkpoint import Identity
+from nbreplay.replay.options import Options
 from nbreplay.replay.setup.command import flag_of, plain_options
-from nbreplay.replay.setup.start import Options
 
 LOG = "the log"
 _TRIED_ROWS = 1024
@@ -30,8 +29,8 @@ _FILES = ("items", "user_graph", "warm_start", "load_policy", "decisions")
 def identify(engine: Engine, options: Options) -> Identity:
     """Files count by their contents. Checkpoints store the keys, so their wording never changes."""
     log, warm = engine.log, engine.study.warm
-    found = _flags(replace(options, estimators=[e.label for e in engine.settings.estimators]))
-    defaults = _flags(Options())
+    found = _flags(options) | {"--estimator": [each.label for each in engine.settings.estimators]}
+    defaults = _flags(Options.of())
     own_warm = warm.stored if warm and warm.stored is not log.stored else None
     found |= {LOG: _content(log.stored), "--warm-start": _content(own_warm)}
     found["the columns' roles"] = [dict(log.layout.columns), log.layout.features]
@@ -81,7 +80,7 @@ def _origins(engine: Engine, runner: PolicyRunner) -> dict[str, Any]:
     if isinstance(policy, RankerPolicy):
         # Its model may come from any file, so it is known by what it does.
         batch = next(engine.log.batches(features=False, columns=runner.reads, size=_TRIED_ROWS))
-        chosen = runner.play(batch, engine.study.acceptance.plan(batch, 0)).chosen
+        chosen = runner.play(batch, engine.study.rule.plan(batch, 0)).chosen
         found["model"] = _hash(np.asarray(chosen, "<i8").tobytes())
     return found
 

@@ -14,11 +14,8 @@ import cloudpickle
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.policies import registry
 from nbreplay.replay.engine.runner import PolicyRunner
-from nbreplay.replay.execution.tasks import Job, Task, TaskResult, run_task
+from nbreplay.replay.execution.tasks import Job, PickledJob, Task, TaskResult, run_task
 from nbreplay.storage.paths import PACKAGE_ROOT
-
-PickledJob = tuple[str, bytes]
-"""The version of nbreplay that packed it, and the job."""
 
 
 def pickle_job(job: Job, runners: list[PolicyRunner]) -> PickledJob:

@@ -13,8 +13,8 @@ from multiprocessing import resource_tracker
 from loky import ProcessPoolExecutor
 
 from nbreplay.errors import require
-from nbreplay.replay.execution.pickling import PickledJob, run_pickled
-from nbreplay.replay.execution.tasks import Task, TaskResult
+from nbreplay.replay.execution.pickling import run_pickled
+from nbreplay.replay.execution.tasks import PickledJob, Task, TaskResult
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
 # loky would take a worker's policies and libraries for a leak, and restart it with a warning.

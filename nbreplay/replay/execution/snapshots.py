@@ -52,8 +52,8 @@ def take_snapshot(engine: Engine) -> Arrays:
     for name, run in _runs(engine, engine.group):
         for probe in run.probes:
             arrays |= prefixed(f"{name}{probe.key}/", probe.state)
-        for label, side in run.side_runs.items():
-            arrays |= prefixed(f"{name}{label}/", side.arrays())
+        for label, own in run.estimator_runs.items():
+            arrays |= prefixed(f"{name}{label}/", own.arrays())
     return arrays
 
 
@@ -71,8 +71,8 @@ def restore_snapshot(engine: Engine, group: RunGroup, arrays: Arrays) -> None:
         for probe in run.probes:
             for key, values in probe.state.items():
                 values[...] = arrays[f"{name}{probe.key}/{key}"]
-        for label, side in run.side_runs.items():
-            side.restore(arrays, f"{name}{label}/")
+        for label, own in run.estimator_runs.items():
+            own.restore(arrays, f"{name}{label}/")
 
 
 def _runs(engine: Engine, group: RunGroup) -> Iterator[tuple[str, PolicyRun]]:
@@ -85,5 +85,5 @@ def _runners(engine: Engine, group: RunGroup) -> list[tuple[str, PolicyRunner]]:
     found = [(f"reference/{repeat}/", runner) for repeat, runner in engine.references.items()]
     for name, run in _runs(engine, group):
         found.append((name, run.runner))
-        found += [(f"{name}{label}/", side.runner) for label, side in run.side_runs.items()]
+        found += [(f"{name}{label}/", own.runner) for label, own in run.estimator_runs.items()]
     return [(name, p) for name, p in found if p.learns or (engine.study.warm and p.learner)]

@@ -3,10 +3,11 @@
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from threadpoolctl import threadpool_limits
 
@@ -19,6 +20,8 @@ from nbreplay.replay.trace.parts import Parts
 from nbreplay.replay.trace.recorder import Recorder, Tracing
 from nbreplay.storage.array_file import Arrays, prefixed, under
 
+PickledJob = tuple[str, bytes]
+"""The version of nbreplay that pickled it, and the job."""
 TRACE = "trace/"
 _TIME_RATIO = 10
 """A leg lasts at least this many times as long as it took to set up."""
@@ -85,6 +88,20 @@ class TaskResult(NamedTuple):
 
     snapshot: Arrays
     tables: dict[str, bytes]
+
+
+class Workers(Protocol):
+    """The processes that tasks are sent to: on this machine, or on a Dask cluster."""
+
+    count: int
+
+    def load(self, pickled: PickledJob, most_tasks: int) -> None: ...
+
+    def submit(self, task: Task) -> Future[Any]: ...
+
+    def result(self, future: Future[Any]) -> TaskResult | None: ...
+
+    def close(self) -> None: ...
 
 
 def run_task(job: Job, task: Task) -> TaskResult:

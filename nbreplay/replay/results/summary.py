@@ -6,8 +6,8 @@ from statistics import fmean, median_low
 
 from nbreplay.estimators import warnings
 from nbreplay.estimators.intervals import Estimate, Range, combine
-from nbreplay.estimators.support import bounds
 from nbreplay.estimators.tally import Tally
+from nbreplay.estimators.weighting import bounds
 from nbreplay.policies.specs import settings
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runner import PolicyRunner
@@ -20,13 +20,14 @@ _LARGEST_USER_SHARE = 0.05
 
 
 def summarise(engine: Engine) -> Result:
-    notes, options = [], engine.settings
+    notes, options = [], engine.settings.learning
     if options.repeats == 1 and any(repeats[0].runner.learns for repeats in engine.runs.values()):
         notes.append(
             "With one repeat, an interval covers this run's path and leaves out the learner's "
             "luck; --repeats 5 takes that in."
         )
-    if part := engine.log.options.part:
+    if options.holdout is not None:
+        part = engine.log.splits[-1]
         by = {None: "the latest rows", engine.log.layout.get("user") or "": "some users"}
         notes.append(
             f"All figures are for the holdout: {by.get(part.column, 'some rows')}, "
@@ -134,19 +135,17 @@ def _doubts(
     engine: Engine, runs: Sequence[PolicyRun], estimates: dict[str, Estimate]
 ) -> Iterator[str]:
     tallies, statistics = [run.tally for run in runs], engine.log.statistics
-    starved = runs[0].runner.learns and engine.settings.learn_from == "accepted"
+    starved = runs[0].runner.learns and not engine.study.rule.teaches_rejected_rows
     if starved or "replay" in estimates:
         yield from warnings.about_acceptance(tallies, statistics.rows, starved)
-    if engine.study.acceptance.constant > statistics.smallest_propensity:
+    if engine.study.rule.acceptance.constant > statistics.smallest_propensity:
         yield from warnings.about_missing_mass(tallies, engine.study.rewards)
     yield from warnings.about_weights(tallies)
-    apart = runs[0].side_runs if starved else {}
-    for label in apart:
-        accepted = fmean(run.side_runs[label].accepted for run in runs)
-        yield (
-            f"{label} taught its own copy of the policy {accepted:,.0f} rows, so it is the mean "
-            "over that many rounds. They lean a little toward the logger; quantile=0 leans least."
-        )
+    apart = runs[0].estimator_runs if starved else {}
+    for label, own in apart.items():
+        accepted = fmean(run.estimator_runs[label].accepted for run in runs)
+        taught = f"{label} taught its own copy of the policy {accepted:,.0f} rows"
+        yield f"{taught}, so it is {own.rule.question(accepted, '')}."
     alike = {label: estimate for label, estimate in estimates.items() if label not in apart}
     yield from warnings.about_estimates(alike, engine.study.rewards)
 
@@ -154,23 +153,16 @@ def _doubts(
 def _question(engine: Engine, runner: PolicyRunner, accepted: int) -> str:
     if not runner.learner:
         return "the mean reward on this log's traffic"
-    mode, taught = engine.settings.mode, []
+    learning, taught = engine.settings.learning, []
     if saved := runner.spec.saved:
         taught.append(f"{saved.entry.rows:,} earlier rows")
     if engine.study.warm:
-        other = "other " * (engine.log.options.part is not None)
+        other = "" if learning.holdout is None else "other "
         taught.append(
             f"the {other}{engine.study.warm.statistics.rows:,} rows of {engine.study.warm.name}"
         )
     warm = f", after it learned from {' and '.join(taught)}" if taught else ""
-    if mode.frozen:
-        return f"the mean reward of the frozen{', greedy' * mode.greedy} policy{warm}"
-    warm += f", with rewards {mode.delay:,} rows late" if mode.delay else ""
-    if engine.settings.learn_from == "all":
-        return (
-            "the mean reward of a model that is retrained on the logger's traffic as it "
-            f"arrives{warm}; its own exploration earns it nothing"
-        )
-    if not accepted:
-        return f"the mean reward at the start{warm}, since replay accepted no row to learn from"
-    return f"the mean reward over the first rounds online, as many as were accepted{warm}"
+    if learning.frozen:
+        return f"the mean reward of the frozen{', greedy' if learning.greedy else ''} policy{warm}"
+    warm += f", with rewards {learning.delay:,} rows late" if learning.delay else ""
+    return engine.study.rule.question(accepted, warm)

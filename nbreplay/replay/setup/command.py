@@ -3,13 +3,12 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
 from nbreplay.policies.specs import label_of
-from nbreplay.replay.setup.start import Options
+from nbreplay.replay.options import Options
 from nbreplay.storage.paths import is_url, paths_of, without_secrets
 
 _FLAGS = {"estimators": "--estimator"}
@@ -21,7 +20,7 @@ def flag_of(keyword: str) -> str:
 
 def plain_options(options: Options) -> dict[str, Any]:
     """Every option as JSON can hold it. An object of Python's is named in angle brackets."""
-    return {field.name: _plain(getattr(options, field.name)) for field in fields(options)}
+    return {name: _plain(value) for name, value in options.recorded().items()}
 
 
 def _plain(value: Any) -> Any:
@@ -41,7 +40,7 @@ def _plain(value: Any) -> Any:
 def command_line(log: Any, policies: Any, options: Options) -> str | None:
     """None where a table or an object was passed, which a command cannot name."""
     specs = policies if isinstance(policies, list | tuple) else [policies]
-    named = (*specs, options.against or "", options.reward_model)
+    named = (*specs, options.estimation.against or "", options.estimation.reward_model)
     files = (log, *options.files)
     if not all(isinstance(each, str) for each in named):
         return None
@@ -49,7 +48,7 @@ def command_line(log: Any, policies: Any, options: Options) -> str | None:
         return None
     words = ["nbreplay", "evaluate", *paths_of(log)]
     words += [word for spec in specs for word in ("--policy", spec)]
-    defaults = plain_options(Options())
+    defaults = plain_options(Options.of())
     for name, value in plain_options(options).items():
         if value != defaults[name] and value != {}:
             words += _arguments(flag_of(name), value)

@@ -12,6 +12,7 @@ from nbreplay.errors import InputError, require
 from nbreplay.policies.protocol import Setup
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.study import Study
+from nbreplay.replay.options import ExecutionOptions
 
 PROCESS_BYTES = 400e6
 """About what the libraries, the sample and the batches take in each process."""
@@ -42,21 +43,20 @@ def policy_bytes(study: Study, runner: PolicyRunner) -> float:
 
 
 class MemoryBudget:
-    """
-    Args:
-        limit: such as "8GB"; by default this machine's memory and swap.
-        processes: how many on this machine work on the run.
-        copies: how many times each policy's state is held on this machine.
+    """The memory that a run may take. It refuses the policy with which the run would not fit.
 
     Attributes:
+        limit: that of `--memory-limit`; without it, this machine's memory and swap count.
         needed: the bytes that the policies admitted so far are expected to take, with the rest.
     """
 
-    def __init__(self, limit: str | None, processes: int, copies: int) -> None:
-        self.limit = None if limit is None else _parse_size(limit)
-        self._copies = copies
-        self.needed = processes * PROCESS_BYTES
-        self._sizes = dict[str, float]()
+    def __init__(self, execution: ExecutionOptions) -> None:
+        self.limit = None if execution.memory_limit is None else _parse_size(execution.memory_limit)
+        workers = (execution.jobs or 0) if execution.parallel else 0
+        self.needed = (1 + workers) * PROCESS_BYTES
+        # With workers, this process holds each policy as it started and as it was sent back.
+        self._copies = 1 + execution.parallel + bool(workers)
+        self._sizes: dict[str, float] = {}
 
     @property
     def allowed(self) -> float:
@@ -67,7 +67,9 @@ class MemoryBudget:
         return self.needed <= self.allowed
 
     def admit(self, study: Study, runner: PolicyRunner) -> None:
-        self._sizes[runner.label] = size = policy_bytes(study, runner) * study.settings.repeats
+        self._sizes[runner.label] = size = (
+            policy_bytes(study, runner) * study.settings.learning.repeats
+        )
         self.needed += size * self._copies
         if not self.fits:
             largest = max(self._sizes, key=self._sizes.__getitem__)

@@ -34,9 +34,9 @@ def split(log: Log, share: float, by: str | None) -> tuple[Log, Log]:
         part = Split(True, None, share, _first_late_row(log, share))
     else:
         part = Split(True, log.layout.get("user" if by == "user" else "impression") or ROW, share)
-    held_out = Log(log.stored, replace(log.options, part=part))
-    rest = replace(log.options, part=replace(part, held_out=False))
-    return held_out, Log(log.stored, rest, like=held_out)
+    held_out = Log(log.stored, log.options, splits=(*log.splits, part))
+    rest = (*log.splits, replace(part, held_out=False))
+    return held_out, Log(log.stored, log.options, splits=rest, like=held_out)
 
 
 def _first_late_row(log: Log, share: float) -> int:

@@ -27,7 +27,7 @@ def open_warm_start(warm: Any, log: Log) -> Log:
     options = replace(
         log.options, map=roles, features=layout.features, items=None, where=None, user_graph=None
     )
-    opened = Log(source, options, like=log, need_propensities=False)
+    opened = Log(source, options, splits=log.splits, like=log, need_propensities=False)
     require(
         opened.shape.widths == log.shape.widths,
         f"{source.name}: its vectors have the lengths {opened.shape.widths}, and the evaluated "

@@ -99,7 +99,7 @@ class Recorder:
             predicted = study.predict(model, batch) if model else annotated.predicted
             assert predicted is not None
             self._measure = EstimatedRegret(annotated, predicted, log.mean_reward)
-        logger = annotated.step(tracing.logger, plan)
+        logger = annotated.play(tracing.logger, plan)
         nobody = pl.repeat(None, len(batch), dtype=pl.Int64, eager=True)
         self._shared = pl.DataFrame(
             {
@@ -123,15 +123,17 @@ class Recorder:
             self.parts.add("log", pl.DataFrame([*numbers, *copies]))
 
     def on_decisions(
-        self, annotated: AnnotatedBatch, repeat: int, steps: Sequence[RunOutput]
+        self, annotated: AnnotatedBatch, repeat: int, outputs: Sequence[RunOutput]
     ) -> None:
         batch, actions = annotated.batch, self._engine.log.actions.ids
-        for (index, runner), step in zip(self._engine.first_repeats.items(), steps, strict=True):
-            out = step.decisions
+        for (index, runner), output in zip(
+            self._engine.first_repeats.items(), outputs, strict=True
+        ):
+            out = output.decisions
             chosen = batch.logged if runner.traits.is_logger else out.chosen
             action = pl.Series(batch.candidates[np.arange(len(batch)), chosen])
             own = pl.Series(out.cluster).replace(-1, None).cast(pl.String)
-            regrets = vars(self._measure(step, chosen))
+            regrets = vars(self._measure(output, chosen))
             label = pl.lit(runner.label).alias("policy")
             self.parts.add(
                 f"trace/{index}",
@@ -148,7 +150,7 @@ class Recorder:
                 ),
             )
             if repeat == 0:
-                scores = candidate_scores(batch, step, chosen, actions, self._tracing.kept)
+                scores = candidate_scores(batch, output, chosen, actions, self._tracing.kept)
                 self.parts.add(f"scores/{index}", scores.select(label, pl.all()))
 
 

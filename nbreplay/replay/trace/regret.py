@@ -51,11 +51,11 @@ class ExactRegret:
         self._best, self._gaps = best, (best[:, None] - batch.expected_rewards) * batch.offered
         self.span = float(np.ptp(self._gaps, axis=1).max())
 
-    def __call__(self, step: RunOutput, chosen: Ints) -> Regrets:
-        batch, distribution, zeros = self._batch, step.side.distribution, np.zeros(len(chosen))
+    def __call__(self, output: RunOutput, chosen: Ints) -> Regrets:
+        batch, distribution, zeros = self._batch, output.distribution, np.zeros(len(chosen))
         reach, unplayable = zeros + 1, zeros
         if distribution is None:
-            weight = step.side.rows.weight
+            weight = output.rows.weight
             regret, reach = weight * batch.at_logged(self._gaps), np.maximum(weight, 1)
         else:
             regret = np.einsum("nk,nk->n", distribution, self._gaps)
@@ -84,17 +84,17 @@ class EstimatedRegret:
         self._weight = batch.at_logged(greedy) / greedy.sum(axis=1) / batch.propensity
         self._score = best + self._weight * self._error
 
-    def __call__(self, step: RunOutput, chosen: Ints) -> Regrets:
-        batch, distribution, weight = self._batch, step.side.distribution, step.side.rows.weight
+    def __call__(self, output: RunOutput, chosen: Ints) -> Regrets:
+        batch, distribution, weight = self._batch, output.distribution, output.rows.weight
         if distribution is None:
             value = self._baseline + weight * (batch.reward - self._baseline)
         else:
             value = np.einsum("nk,nk->n", distribution, self._predicted) + weight * self._error
         # Only an action that was drawn apart from the logged one can be judged by it.
-        drawn = step.decisions.chosen
+        drawn = output.decisions.chosen
         choice = at_chosen(self._predicted, drawn)
         choice += (drawn == batch.logged) / batch.propensity * self._error
         return Regrets(
             *(value, self._score - value, self._score - choice),
-            *(weight - self._weight, 1 / batch.propensity, step.unsupported),
+            *(weight - self._weight, 1 / batch.propensity, output.unsupported),
         )

@@ -40,13 +40,13 @@ def about_choice(batch: Batch, out: Decisions) -> dict[str, pl.Series]:
 
 
 def candidate_scores(
-    batch: Batch, step: RunOutput, chosen: Ints, actions: pl.Series, most: int
+    batch: Batch, output: RunOutput, chosen: Ints, actions: pl.Series, most: int
 ) -> pl.DataFrame:
     """A row per candidate: the `most` highest, the chosen and the logged one.
 
     Where the sampler worked out no distribution, only a draw, the probability is null.
     """
-    out, shares, keep = step.decisions, step.side.distribution, batch.offered.copy()
+    out, shares, keep = output.decisions, output.distribution, batch.offered.copy()
     unknown, every = np.full(keep.shape, np.nan), np.arange(len(batch))
     estimates, bonuses = (out.estimates, out.bonuses) if out.estimates.shape[1] else [unknown] * 2
     if shares is None:

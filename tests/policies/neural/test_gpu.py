@@ -9,7 +9,7 @@ from torch import nn
 
 import nbreplay
 from nbreplay.policies.saved import read_policies
-from nbreplay.replay.engine.runner import LearningOptions
+from nbreplay.replay.options import LearningOptions
 from tests.helpers import EVERY_LEARNER, Bench, one, random_log, resumed_to_the_end, rich_log
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no CUDA GPU")

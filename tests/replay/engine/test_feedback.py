@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nbreplay.replay.engine.feedback import Acceptance
+from nbreplay.replay.engine.feedback import Acceptance, AcceptedRows
 from tests.helpers import Bench
 
 ROWS = 60_000
@@ -14,7 +14,7 @@ def test_a_row_is_thinned_by_its_weight_even_where_its_propensity_is_under_the_c
     propensity, size = np.array([[0.05, 0.05, 0.8, 0.8], [1, 4, 1, 4]])[:, kind]
     log = pl.DataFrame({"action": kind, "reward": 1, "propensity": propensity, "weight": size})
     rows = Bench(log, "uniform", map={"weight": "weight"}).rows
-    plan = Acceptance(0.2, 4).plan(rows, seed=0)
+    plan = AcceptedRows(Acceptance(0.2, 4)).plan(rows, seed=0)
     shares = np.bincount(kind, plan.accept_threshold < 1) / (ROWS / 4)
     np.testing.assert_allclose(shares, [1 / 4, 1, 1 / 16, 1 / 4], atol=0.012)
 

@@ -11,10 +11,10 @@ import pytest
 import nbreplay
 from nbreplay.data.reading import shards
 from nbreplay.estimators.registry import ESTIMATORS
-from nbreplay.policies.specs import parse_specs
+from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.execution.assignment import assign_groups
 from nbreplay.replay.execution.processes import ProcessWorkers
-from nbreplay.replay.setup.start import Options, start_engine
+from nbreplay.replay.options import Options
 from tests.helpers import (
     Stopped,
     random_log,
@@ -191,8 +191,8 @@ def test_workers_that_keep_dying_end_the_run(log, mine, tmp_path, monkeypatch):
 @pytest.mark.parametrize("repeats", [1, 5])
 @pytest.mark.parametrize("against", ["uniform", "linucb"])
 def test_each_policy_and_seed_is_in_one_lane(log, count, repeats, against):
-    policies = parse_specs(["uniform", "linucb", "lints", "logged", "epsilon-greedy"])
-    engine = start_engine(log, policies, Options(repeats=repeats, against=against), False)
+    policies = ["uniform", "linucb", "lints", "logged", "epsilon-greedy"]
+    engine = Evaluation(log, policies, Options.of(repeats=repeats, against=against)).engine
     groups = assign_groups(engine, count, traced=False)
     assert (
         sorted(run_key for group in groups for run_key in group.run_keys) == engine.group.run_keys

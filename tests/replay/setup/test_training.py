@@ -11,8 +11,9 @@ from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import LogOptions
 from nbreplay.policies.saved import read_policies
 from nbreplay.policies.specs import parse_specs
-from nbreplay.replay.engine.feedback import Acceptance
-from nbreplay.replay.engine.runner import LearningOptions, PolicyRunner
+from nbreplay.replay.engine.feedback import Acceptance, AcceptedRows
+from nbreplay.replay.engine.runner import PolicyRunner
+from nbreplay.replay.options import LearningOptions
 from nbreplay.replay.setup.training import split
 from tests.helpers import EVERY_LEARNER, ROOT, Bench, cli, one, random_log, refusal, rich_log
 
@@ -22,7 +23,7 @@ UCB1 = f"{ROOT}/examples/ucb1.py:UCB1"
 def run(log, spec, mode, size=10**6, **options):
     log = Log(log, LogOptions(**options))
     runner = PolicyRunner(parse_specs(spec)[0], log, 0, None, mode)
-    rule = Acceptance(log.statistics.smallest_propensity, 1.0)
+    rule = AcceptedRows(Acceptance(log.statistics.smallest_propensity, 1.0))
     batches = log.batches(features=True, columns=runner.reads, size=size)
     return np.concatenate([runner.play(b, rule.plan(b, 0)).chosen for b in batches])
 

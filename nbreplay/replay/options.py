@@ -1,0 +1,132 @@
+"""The options of an evaluation, declared once. `nbreplay.evaluate` explains each of them.
+
+Each field is a keyword of `evaluate` and a flag. Outside `ExecutionOptions` it is also a key of the
+gate. One of type `Any` takes a path or a name, or from Python an object.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, get_type_hints
+
+from nbreplay.data.schema.roles import LogOptions
+from nbreplay.errors import require
+from nbreplay.estimators.registry import DEFAULT_ESTIMATORS
+from nbreplay.storage.paths import PathLike, paths_of
+
+MAX_REPEATS = 1000
+MAX_JOBS = 256
+
+
+@dataclass(frozen=True)
+class EstimationOptions:
+    """The options that say what is estimated, and how."""
+
+    decisions: Any = None
+    against: Any = None
+    estimators: Sequence[str] = DEFAULT_ESTIMATORS
+    reward_model: Any = "ridge"
+    reward_range: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class LearningOptions:
+    """The options that say how learners are trained and run."""
+
+    learn_from: str = "accepted"
+    warm_start: Any = None
+    load_policy: Any = None
+    frozen: bool = False
+    greedy: bool = False
+    holdout: float | None = None
+    holdout_by: str | None = None
+    delay: int = 0
+    device: str = "cpu"
+    accept_quantile: float = 0.0
+    seed: int = 0
+    repeats: int = 1
+
+    def __post_init__(self) -> None:
+        require(0 <= self.accept_quantile <= 1, "--accept-quantile must be from 0 to 1.")
+        require(0 <= self.delay < 1 << 40, "--delay must be a number of rows, from 0.")
+        require(1 <= self.repeats <= MAX_REPEATS, f"--repeats must be from 1 to {MAX_REPEATS:,}.")
+        if self.holdout is None:
+            require(self.frozen or not self.greedy, "--greedy needs --frozen or --holdout.")
+            require(self.holdout_by is None, "--holdout-by needs --holdout SHARE.")
+        else:
+            require(self.warm_start is None, "--holdout is its own warm start. Drop --warm-start.")
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    """The options that say what is written."""
+
+    out: Any = None
+    force: bool = False
+    save_policy: Any = None
+    clusters: int | None = None
+    explain_actions: int | None = None
+
+
+@dataclass(frozen=True)
+class ExecutionOptions:
+    """The options that say how a pass is worked through. No result depends on them."""
+
+    jobs: int | None = None
+    scheduler: str | None = None
+    checkpoint: PathLike | None = None
+    checkpoint_every: float = 30.0
+    resume: bool = False
+    memory_limit: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None:
+            require(1 <= self.jobs <= MAX_JOBS, f"--jobs must be from 1 to {MAX_JOBS}.")
+            require(self.scheduler is None, "give --jobs or --scheduler, not both.")
+        require(self.checkpoint_every >= 0, "--checkpoint-every must be a number of seconds.")
+
+    @property
+    def parallel(self) -> bool:
+        return self.scheduler is not None or (self.jobs or 1) > 1
+
+
+@dataclass(frozen=True)
+class Options:
+    """All the options of an evaluation, in their groups."""
+
+    estimation: EstimationOptions
+    learning: LearningOptions
+    log: LogOptions
+    output: OutputOptions
+    execution: ExecutionOptions
+
+    @classmethod
+    def of(cls, **keywords: Any) -> "Options":
+        for name in ("decisions", "load_policy"):
+            if (given := keywords.get(name)) is not None:
+                keywords[name] = list(given) or None if isinstance(given, list | tuple) else [given]
+        groups = {
+            name: group(**{key: keywords.pop(key) for key in names_of(group) if key in keywords})
+            for name, group in get_type_hints(cls).items()
+        }
+        if keywords:
+            raise TypeError(f"unexpected keyword argument {min(keywords)!r}")
+        return cls(**groups)
+
+    def recorded(self) -> dict[str, Any]:
+        """Those that a run's contents depend on, by keyword."""
+        trace = {"clusters": self.output.clusters, "explain_actions": self.output.explain_actions}
+        return vars(self.estimation) | vars(self.learning) | vars(self.log) | trace
+
+    @property
+    def files(self) -> list[Any]:
+        """What is read beside the log: paths, lists of them, tables, or None."""
+        several = (*(self.estimation.decisions or ()), *(self.learning.load_policy or ()))
+        return [self.log.items, self.learning.warm_start, self.log.user_graph, *several]
+
+    def inputs(self, log: Any) -> list[str]:
+        """The paths that no output may replace."""
+        return [path for each in (log, *self.files) for path in paths_of(each)]
+
+
+def names_of(*groups: type) -> list[str]:
+    return [field.name for group in groups for field in fields(group)]
