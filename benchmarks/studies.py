@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.options import Options
-from nbreplay.replay.results.result import PolicyResult
+from nbreplay.replay.results.records import PolicyResult
 
 
 class _Regrets:

@@ -5,6 +5,7 @@ import html
 import io
 import re
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -82,6 +83,25 @@ def render_sections(sections: Sequence[Section], form: str, width: int = 10_000)
         return markdown_text(section) if form == "markdown" else f"<p>{html.escape(section)}</p>"
 
     return ("" if form == "html" else "\n\n").join(map(render, sections))
+
+
+class Printable(ABC):
+    """A result that prints as tables, in a terminal and in a notebook."""
+
+    _width = 100
+
+    @abstractmethod
+    def _sections(self) -> list[Section]: ...
+
+    def _warnings(self) -> list[str]:
+        return []
+
+    def __repr__(self) -> str:
+        text = render_sections(self._sections(), "table", self._width)
+        return "\n\n".join(filter(None, [text, "\n".join(self._warnings())]))
+
+    def _repr_html_(self) -> str:
+        return render_sections([*self._sections(), *self._warnings()], "html")
 
 
 def distinct_names(names: Sequence[str], taken: Sequence[str]) -> dict[str, str]:

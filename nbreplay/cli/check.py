@@ -31,14 +31,9 @@ def check(form: str, **options: Any) -> None:
     It exits with 0 if all pass, 1 if one fails, 3 if the log cannot decide, and 2 on an error such
     as a changed log or a missing baseline.
     """
-    from nbreplay.gate import render
+    from nbreplay.gate.result import as_csv, warning_lines
 
     found = nbreplay.check(progress=sys.stderr.isatty(), **options)
-    if form == "json":
-        output.print_json(found.to_dict())
-    elif form == "csv":
-        click.echo(render.as_csv(found))
-    else:
-        output.print_sections(render.gate_sections(found), form)
-    output.print_warnings(render.warning_lines(found))
+    output.print_result(found, form, as_csv)
+    output.print_warnings(warning_lines(found))
     sys.exit(found.exit_code)

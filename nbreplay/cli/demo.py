@@ -14,9 +14,9 @@ def demo(out: str) -> None:
 
     It needs no input and no network.
     """
-    from nbreplay.replay.results.render import result_sections
+    from nbreplay.replay.results.result import result_sections
     from nbreplay.reports.demo import PAGE, RUN
-    from nbreplay.reports.render import report_sections
+    from nbreplay.reports.result import report_sections
 
     result = nbreplay.demo(out, progress=sys.stderr.isatty())
     harm = report_sections(nbreplay.report(Path(out, RUN), against="logged", top=2))

@@ -56,12 +56,11 @@ def evaluate(
     log: tuple[str, ...], policies: tuple[str, ...], form: str, dry_run: bool, **options: Any
 ) -> None:
     """Estimate what each policy would have earned on LOG: Parquet files, folders, globs or URLs."""
-    from nbreplay.replay.results import render
+    from nbreplay.replay.results.result import as_csv
 
     given = {name: value for name, value in options.items() if value is not None}
     if dry_run:
         print_forecast(nbreplay.dry_run(log, policies, **given), form)
         return
     result = nbreplay.evaluate(log, policies, progress=sys.stderr.isatty(), **given)
-    output.print_result(result, form, render.as_csv, render.result_sections)
-    output.print_warnings(render.warning_lines(result))
+    output.print_result(result, form, as_csv)

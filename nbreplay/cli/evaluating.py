@@ -104,6 +104,6 @@ evaluating_options = together(
 
 
 def print_forecast(found: Any, form: str) -> None:
-    from nbreplay.replay.forecast import forecast_csv, forecast_sections
+    from nbreplay.replay.forecast import forecast_csv
 
-    output.print_result(found, form, forecast_csv, forecast_sections)
+    output.print_result(found, form, forecast_csv)

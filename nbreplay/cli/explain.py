@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 import nbreplay
@@ -13,11 +15,9 @@ from nbreplay.tables import Table
 @format_option
 def explain(run: str, row: int, policy: str | None, form: str) -> None:
     """Each action's estimate, bonus and probability in one row of RUN."""
-    found = nbreplay.explain(run, row, policy=policy)
-    if form == "json":
-        output.print_json(found.to_dict())
-    elif form == "csv":
-        rows = [(d.policy, *scores.values()) for d in found.decisions for scores in d.actions]
-        click.echo(Table(("policy", "action", "estimate", "bonus", "probability"), rows).csv())
-    else:
-        output.print_sections(found._sections(), form)
+    output.print_result(nbreplay.explain(run, row, policy=policy), form, _as_csv)
+
+
+def _as_csv(found: Any) -> str:
+    rows = [(d.policy, *scores.values()) for d in found.decisions for scores in d.actions]
+    return Table(("policy", "action", "estimate", "bonus", "probability"), rows).csv()

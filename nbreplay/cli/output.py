@@ -28,18 +28,15 @@ def print_sections(sections: Sequence[Section], form: str) -> None:
     click.echo(render_sections(sections, form, width()))
 
 
-def print_result(
-    found: Any,
-    form: str,
-    as_csv: Callable[[Any], str],
-    sections: Callable[[Any], Sequence[Section]],
-) -> None:
+def print_result(found: Any, form: str, as_csv: Callable[[Any], str]) -> None:
+    """`found` is a `Printable` with a `to_dict`."""
     if form == "json":
         print_json(found.to_dict())
     elif form == "csv":
         click.echo(as_csv(found))
     else:
-        print_sections(sections(found), form)
+        print_sections(found._sections(), form)
+    print_warnings(found._warnings())
 
 
 def print_warnings(lines: Iterable[str]) -> None:

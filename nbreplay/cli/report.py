@@ -42,7 +42,7 @@ _SHOWN = 15
 def report(run: str, html: str | None, top: int | None, form: str, **options: Any) -> None:
     """Regret in each group of RUN, a folder that `evaluate --out` wrote."""
     from nbreplay.reports.query_output import frame_csv
-    from nbreplay.reports.render import report_sections
+    from nbreplay.reports.result import report_sections
 
     if html is not None:
         require(top is None and form == "table", "--top and --format do not apply to --html.")

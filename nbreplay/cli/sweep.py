@@ -56,7 +56,7 @@ def sweep(
 ) -> None:
     """Rank every combination of the grid in one pass over part of LOG, and judge the best on the
     rest, since the best of many estimates is too high."""
-    from nbreplay.sweeps import outcome
+    from nbreplay.sweeps.outcome import sweep_csv
     from nbreplay.sweeps.sweep import forecast_sweep
 
     given = {name: value for name, value in options.items() if value is not None}
@@ -64,5 +64,4 @@ def sweep(
         print_forecast(forecast_sweep(log, policies, **given), form)
         return
     found = nbreplay.sweep(log, policies, progress=sys.stderr.isatty(), **given)
-    output.print_result(found, form, outcome.sweep_csv, outcome.sweep_sections)
-    output.print_warnings(outcome.sweep_warnings(found))
+    output.print_result(found, form, sweep_csv)

@@ -80,6 +80,10 @@ class Batch:
         """[n, e] the logged action's own features, then its item's."""
         return np.hstack([self.at_logged(self.arm_lists), self.items[self.action]])
 
+    def numbered(self, row: Ints, first_row: Ints, last_row: Ints) -> "Batch":
+        """With these row numbers. Until its users are known, a row's unit is its impression."""
+        return replace(self, row=row, first_row=first_row, last_row=last_row, unit=first_row)
+
     def evenly(self, share: float) -> "Batch":
         """This share of the impressions. Multiples of the golden ratio spread evenly, and fall in
         step with no pattern of slots."""

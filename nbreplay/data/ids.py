@@ -12,6 +12,11 @@ def can_be_id(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
 
 
+def are_integers(text: pl.Series) -> bool:
+    """Whether all are whole numbers in their one plain spelling, unlike 007 and +7."""
+    return text.cast(pl.Int64, strict=False).cast(pl.String).equals(text)
+
+
 def as_ids(values: pl.Series) -> pl.Series:
     """Ids as integers or strings. A number that is not whole, or has lost digits, is null."""
     if values.dtype.is_integer():

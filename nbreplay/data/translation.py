@@ -67,12 +67,7 @@ def checked_context(encoder: Encoder, columns: list[str], checks: RowValidator) 
             f"{checks.source.name}: column {column!r} is of type {dtype}, unlike the one that the "
             "policy learned on. Store it as it was stored there.",
         )
-        if dtype.is_nested():
-            checks.vectors(column, part.width)
-        elif dtype.is_float():
-            checks.numbers(column)
-        else:
-            checks.present(column)
+        checks.feature(column, part.width if dtype.is_nested() else None)
     checks.stop()
     renamed = (frame[c].alias(part.name) for part, c in zip(encoder.parts, columns, strict=True))
     return encoder(pl.DataFrame(list(renamed)) if columns else frame)

@@ -12,6 +12,7 @@ from nbreplay.arrays import (
     Ints,
     Mask,
     flatten,
+    is_number,
     matrix,
     nonfinite_rows,
     numbers,
@@ -88,6 +89,15 @@ class RowValidator:
         cause = f"is ragged: a list's length is not the usual {width}"
         self.flag(lengths != width, column, cause, "Give every row the same number of features")
         return values
+
+    def feature(self, column: str, width: int | None, remedy: str = "Fill it in") -> None:
+        """By its type: lists of `width` numbers, or numbers, or else categories."""
+        if width is not None:
+            self.vectors(column, width)
+        elif is_number(self.frame[column].dtype):
+            self.numbers(column)
+        else:
+            self.present(column, remedy)
 
     def per_candidate(self, column: str, count: Ints, width: int) -> Floats:
         """A column with a number for each candidate, padded with 0 to `width`."""

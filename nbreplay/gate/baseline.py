@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from nbreplay.arrays import Array, Floats, Singles
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.storage.atomic import claim_folder, whole_folder
+from nbreplay.storage.formats import Versioned, decode
 from nbreplay.storage.paths import PathLike
 
 BASELINE_FORMAT = 1
@@ -22,11 +23,7 @@ PRECISION = 2.0 ** (_DROPPED_BITS - 23)
 UPDATE = "Record it with `nbreplay check --update`, on the code that you want to compare with."
 
 
-class _Version(msgspec.Struct):
-    format: int
-
-
-class BaselineRecord(_Version):
+class BaselineRecord(Versioned):
     """baseline.json. It holds no date, version or path, so that it changes only with the policy.
 
     Attributes:
@@ -86,20 +83,19 @@ def read_baseline(path: PathLike) -> Baseline:
     folder = Path(path)
     require((folder / _ABOUT).is_file(), f"there is no baseline at {path}. {UPDATE}")
     try:
-        text = (folder / _ABOUT).read_bytes()
-        newer = msgspec.json.decode(text, type=_Version).format > BASELINE_FORMAT
-        if not newer:
-            about = msgspec.json.decode(text, type=BaselineRecord)
-            with pq.ParquetFile(folder / _DECISIONS) as file:
-                table = file.read()
-            arrays = (
-                np.stack([table[f"{name}_{repeat}"].to_numpy() for repeat in range(about.repeats)])
-                for name in ("chosen", "probability")
-            )
-            choices = Choices(*arrays)
+        if_newer = f"a newer nbreplay wrote the baseline {path}."
+        about = decode((folder / _ABOUT).read_bytes(), BaselineRecord, BASELINE_FORMAT, if_newer)
+        with pq.ParquetFile(folder / _DECISIONS) as file:
+            table = file.read()
+        arrays = (
+            np.stack([table[f"{name}_{repeat}"].to_numpy() for repeat in range(about.repeats)])
+            for name in ("chosen", "probability")
+        )
+        choices = Choices(*arrays)
+    except InputError:
+        raise
     except (OSError, ValueError, KeyError, pa.ArrowException) as error:
         raise InputError(_damaged(path, first_line(error))) from error
-    require(not newer, f"a newer nbreplay wrote the baseline {path}. Upgrade nbreplay.")
     whole = choices.digest() == about.decisions and choices.chosen.shape[1] == about.rows
     require(whole, _damaged(path, "its two files do not belong together"))
     return Baseline(about, choices)

@@ -14,9 +14,9 @@ from nbreplay.estimators.warnings import weights_are_off
 from nbreplay.gate import baseline as stored
 from nbreplay.gate import compatibility
 from nbreplay.gate.config import GateConfig, read_config
-from nbreplay.gate.outcome import GateResult, Outcome
+from nbreplay.gate.outcome import Outcome
 from nbreplay.gate.pairing import Pairing
-from nbreplay.gate.render import as_junit, as_markdown
+from nbreplay.gate.result import GateResult, as_junit, as_markdown
 from nbreplay.gate.segments import Segments
 from nbreplay.gate.verdict import judge
 from nbreplay.policies.specs import decisions_spec, label_of, parse_spec
@@ -24,7 +24,7 @@ from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.options import Options
 from nbreplay.replay.progress import progress_bar
-from nbreplay.replay.results.result import PolicyResult
+from nbreplay.replay.results.records import PolicyResult
 from nbreplay.storage.atomic import refuse_overwrite, whole_or_absent
 from nbreplay.storage.paths import PathLike, paths_of
 

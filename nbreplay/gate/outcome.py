@@ -1,9 +1,7 @@
 """What the gate found. The fields are the keys of `check --format json`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
-
-from nbreplay.tables import render_sections
 
 PASS, FAIL, UNDECIDED = "pass", "fail", "undecided"
 EXIT_CODES = {PASS: 0, FAIL: 1, UNDECIDED: 3}
@@ -67,27 +65,3 @@ class Outcome:
     changes: list[Change] = field(default_factory=list)
     segments: list[SegmentOutcome] = field(default_factory=list)
     warnings: list[str]
-
-
-@dataclass(frozen=True, repr=False)
-class GateResult:
-    """All checks. A failure outranks an undecided check."""
-
-    checks: list[Outcome]
-
-    @property
-    def exit_code(self) -> int:
-        codes = {each.exit_code for each in self.checks}
-        return next((code for code in (1, 3) if code in codes), 0)
-
-    @property
-    def verdict(self) -> str:
-        return next(word for word, code in EXIT_CODES.items() if code == self.exit_code)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"verdict": self.verdict, "exit_code": self.exit_code} | asdict(self)
-
-    def __repr__(self) -> str:
-        from nbreplay.gate.render import gate_sections
-
-        return render_sections(gate_sections(self), "table", 100)

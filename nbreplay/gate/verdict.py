@@ -11,7 +11,7 @@ from nbreplay.gate.config import GateConfig
 from nbreplay.gate.noninferiority import decide, judge_segments, rows_needed
 from nbreplay.gate.outcome import EXIT_CODES, FAIL, PASS, UNDECIDED, Outcome
 from nbreplay.gate.pairing import Pairing
-from nbreplay.replay.results.result import PolicyResult
+from nbreplay.replay.results.records import PolicyResult
 
 _BLOCKED = "blocked"
 """Undecided for a cause that more rows would not cure, so no setting turns it into a pass."""

@@ -17,7 +17,7 @@ from typing import Any
 import msgspec
 
 from nbreplay.data.batch import Batch
-from nbreplay.data.side_tables.decisions import DecisionFile
+from nbreplay.data.decisions import DecisionFile
 from nbreplay.errors import InputError, PolicyError, first_line, require, require_choice
 from nbreplay.policies.base import LearningPolicy, Policy
 from nbreplay.policies.fixed.basic import FixedPolicy

@@ -18,7 +18,7 @@ from nbreplay.replay.setup.memory import MemoryBudget, format_bytes, policy_byte
 from nbreplay.replay.trace.parts import Parts
 from nbreplay.replay.trace.recorder import Recorder, Tracing
 from nbreplay.storage.paths import PathLike
-from nbreplay.tables import Section, Table, render_sections
+from nbreplay.tables import Printable, Section, Table
 
 _TRIAL_SECONDS = 0.5
 _TRIAL_BATCHES = 3
@@ -37,7 +37,7 @@ class PolicyForecast:
 
 
 @dataclass(frozen=True, repr=False)
-class Forecast:
+class Forecast(Printable):
     """The totals take in the reading of the log, the libraries and the workers."""
 
     rows: int
@@ -49,8 +49,8 @@ class Forecast:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def __repr__(self) -> str:
-        return render_sections(forecast_sections(self), "table", 100)
+    def _sections(self) -> list[Section]:
+        return forecast_sections(self)
 
 
 def forecast_sections(found: Forecast) -> list[Section]:

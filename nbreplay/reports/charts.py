@@ -1,5 +1,6 @@
-"""A chart that stands alone in a file: lines with intervals, and a legend."""
+"""Vega-Lite charts: the parts that all share, and one that stands alone in a file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,40 @@ import polars as pl
 import vl_convert
 
 from nbreplay.errors import require
-from nbreplay.reports.page.plots import STYLE
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.paths import PathLike
 
+Spec = dict[str, Any]
 _FORMS = (".svg", ".png")
+_GREY = "#5b6470"
+STYLE = {
+    "font": "Helvetica, Arial, sans-serif",
+    "view": {"stroke": None},
+    "axis": {
+        "labelFontSize": 12,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "tickCount": 5,
+        "labelColor": _GREY,
+        "titleColor": _GREY,
+        "gridColor": "#e9ecf0",
+        "domainColor": "#c9ced6",
+        "tickColor": "#c9ced6",
+        "titlePadding": 8,
+    },
+    "axisX": {"grid": False},
+    "axisY": {"domain": False, "ticks": False, "labelPadding": 6},
+}
+
+
+def axis(field: str, title: str, scale: Spec, **labels: Any) -> Spec:
+    return {"field": field, "type": "quantitative", "title": title, "scale": scale, "axis": labels}
+
+
+def interval(mark: str, opacity: float, x: Spec, y: Spec, ends: Sequence[str], **more: Any) -> Spec:
+    """A layer that spans from one column to another."""
+    encoding = {"x": x, "y": y | {"field": ends[0]}, "y2": {"field": ends[1]}, **more}
+    return {"mark": {"type": mark, "opacity": opacity}, "encoding": encoding}
 
 
 def check_picture(file: PathLike) -> None:
@@ -35,22 +65,22 @@ def panel(
         across |= {"type": "quantitative", "scale": {"type": scale, "zero": False, "padding": 8}}
     if scale in ("log", "symlog"):
         across = _by_powers(across, frame["x"])
-    up = {"field": "y", "title": y, "type": "quantitative", "scale": {"zero": False}}
+    up = axis("y", y, {"zero": False})
     colour = {
-        **{"field": "series", "type": "nominal", "title": None, "sort": None},
+        "field": "series",
+        "type": "nominal",
+        "title": None,
+        "sort": None,
         "scale": {"scheme": "tableau10" if frame["series"].n_unique() <= 10 else "category20"},
         "legend": {"labelLimit": 320} if frame["series"].n_unique() > 1 else None,
     }
-    shared = {"x": across, "color": colour}
-    layers: list[Any] = [
-        {"mark": {"type": "line", "point": points}, "encoding": shared | {"y": up}}
-    ]
+    line = {"x": across, "color": colour, "y": up}
+    layers = [{"mark": {"type": "line", "point": points}, "encoding": line}]
     if "low" in frame:
-        ends = {"y": up | {"field": "low"}, "y2": {"field": "high"}}
-        layers.append({"mark": {"type": "rule", "opacity": 0.6}, "encoding": shared | ends})
+        layers.append(interval("rule", 0.6, across, up, ("low", "high"), color=colour))
     if "label" in frame:
         text = {"x": across, "y": up, "text": {"field": "label"}}
-        mark = {"type": "text", "align": "left", "dx": 6, "dy": -8, "color": "#5b6470"}
+        mark = {"type": "text", "align": "left", "dx": 6, "dy": -8, "color": _GREY}
         layers.append({"mark": mark, "encoding": text})
     values = {"values": frame.to_dicts()}
     return {"title": title, "width": 380, "height": 240, "data": values, "layer": layers}

@@ -19,7 +19,7 @@ from nbreplay.errors import InputError, first_line, require
 from nbreplay.replay.trace.manifest import ENTRIES, Manifest, read_manifest
 from nbreplay.storage.atomic import refuse_overwrite, whole_or_absent
 from nbreplay.storage.paths import PathLike
-from nbreplay.storage.sql import literal, quoted
+from nbreplay.storage.sql import literal, open_database, quoted, sql_errors
 from nbreplay.tables import distinct_names
 
 Runs = PathLike | Sequence[PathLike]
@@ -56,7 +56,7 @@ def connect(runs: Runs, *, users: Any = None, memory_limit: str | None = None) -
         _define(connection, path, read_manifest(path), users)
         connection.execute(_script("views"))
     connection.execute("USE main")
-    for view in (*VIEWS, *["users"] * (users is not None)):
+    for view in VIEWS if users is None else (*VIEWS, "users"):
         parts = (
             f"SELECT {literal(n)} AS run, * FROM run_{at}.{view}" for at, n in enumerate(names)
         )
@@ -68,7 +68,7 @@ def query(
     runs: Runs, sql: str, *, users: Any = None, memory_limit: str | None = None
 ) -> pl.DataFrame:
     """The result of a query on the views of `connect`."""
-    with connect(runs, users=users, memory_limit=memory_limit) as connection, sql_errors(_YOUR_SQL):
+    with connect(runs, users=users, memory_limit=memory_limit) as connection, sql_errors(YOUR_SQL):
         return pl.DataFrame(select(connection, sql))
 
 
@@ -80,7 +80,7 @@ def export(
     connection = connect(runs, users=users, memory_limit=memory_limit)
     with whole_or_absent(file) as draft, connection, sql_errors(f"{file} cannot be written: {{}}."):
         connection.execute(f"ATTACH {literal(str(draft))} AS export (STORAGE_VERSION 'v1.0.0')")
-        for view in (*VIEWS, *["users"] * (users is not None)):
+        for view in VIEWS if users is None else (*VIEWS, "users"):
             connection.execute(f"CREATE TABLE export.{view} AS SELECT * FROM {view}")
         connection.execute("DETACH export")
 
@@ -113,18 +113,7 @@ def select(connection: Connection, sql: str) -> duckdb.DuckDBPyRelation:
     )
 
 
-_YOUR_SQL = "the query failed: {}. docs/sql.md lists the views; `DESCRIBE view` gives the columns."
-
-
-@contextmanager
-def sql_errors(message: str = _YOUR_SQL) -> Iterator[None]:
-    try:
-        yield
-    except duckdb.InterruptException as error:
-        raise KeyboardInterrupt from error
-    except (duckdb.Error, pl.exceptions.PolarsError) as error:
-        told = str(error).split("\n\n")[0].split("\nLINE")[0]
-        raise InputError(message.format(" ".join(told.split()).rstrip(".?!"))) from error
+YOUR_SQL = "the query failed: {}. docs/sql.md lists the views; `DESCRIBE view` gives the columns."
 
 
 def comparator(manifest: Manifest) -> str:
@@ -142,17 +131,9 @@ def _script(name: str) -> str:
 
 
 def _blank(memory_limit: str | None) -> Connection:
-    config: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "temp_directory": str(Path(tempfile.gettempdir(), f"nbreplay-{uuid.uuid4().hex}")),
-    }
-    connection = duckdb.connect(config=config)
-    connection.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
-    connection.execute("SET parquet_metadata_cache = true")
-    if memory_limit is not None:
-        with sql_errors("--memory-limit cannot be used: {}. Write it as 2GB."):
-            connection.execute(f"SET memory_limit = {literal(memory_limit)}")
-    return connection
+    spill = Path(tempfile.gettempdir(), f"nbreplay-{uuid.uuid4().hex}")
+    connection = open_database(memory_limit, temp_directory=str(spill))
+    return connection.execute("SET parquet_metadata_cache = true")
 
 
 def _define(connection: Connection, run: Path, manifest: Manifest, users: Any) -> None:

@@ -10,7 +10,7 @@ from nbreplay.arrays import Floats
 from nbreplay.errors import require, require_choice
 from nbreplay.reports.database import opened
 from nbreplay.storage.paths import PathLike
-from nbreplay.tables import Section, Table, render_sections
+from nbreplay.tables import Printable, Section, Table
 
 _DRAWN_VALUES = 1 << 23
 _HOW = {
@@ -40,7 +40,7 @@ class ExplainedChoice:
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation:
+class Explanation(Printable):
     """One row under the first repeat. `stored_row` counts the rows that filters left out, too."""
 
     row: int
@@ -53,9 +53,6 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
-
-    def __repr__(self) -> str:
-        return render_sections(self._sections(), "table", 100)
 
     def _sections(self) -> list[Section]:
         whose = "" if self.user is None else f", of user {self.user}"

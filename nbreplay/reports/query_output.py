@@ -8,10 +8,10 @@ import polars as pl
 from duckdb import DuckDBPyRelation
 
 from nbreplay.errors import require
-from nbreplay.reports.database import Runs, connect, protect, select, sql_errors
+from nbreplay.reports.database import YOUR_SQL, Runs, connect, protect, select
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.paths import PathLike
-from nbreplay.storage.sql import quoted
+from nbreplay.storage.sql import quoted, sql_errors
 from nbreplay.tables import FORMULA, Table
 
 MOST_PRINTED = 1000
@@ -19,7 +19,7 @@ _SUFFIXES = {".parquet": "parquet", ".csv": "csv", ".json": "json", ".md": "mark
 
 
 def query_text(runs: Runs, sql: str, form: str, width: int, **options: Any) -> Iterator[str]:
-    with connect(runs, **options) as connection, sql_errors():
+    with connect(runs, **options) as connection, sql_errors(YOUR_SQL):
         yield from _text(select(connection, sql), form, width)
 
 
@@ -28,7 +28,11 @@ def query_file(runs: Runs, sql: str, file: PathLike, form: str | None, **options
     form = form or _SUFFIXES.get(Path(file).suffix.lower())
     require(form is not None, f"{file}: end its name in {', '.join(_SUFFIXES)}, or give --format.")
     protect(file, runs, options.get("users"))
-    with connect(runs, **options) as connection, whole_or_absent(file) as draft, sql_errors():
+    with (
+        connect(runs, **options) as connection,
+        whole_or_absent(file) as draft,
+        sql_errors(YOUR_SQL),
+    ):
         rows = select(connection, sql)
         if form == "parquet":
             rows.write_parquet(str(draft), compression="zstd")

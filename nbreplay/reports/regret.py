@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from nbreplay.errors import require, require_choice
@@ -11,9 +10,10 @@ from nbreplay.replay.trace.manifest import Manifest
 from nbreplay.reports.database import Connection, comparator, opened
 from nbreplay.reports.groupings import Grouping, find_grouping
 from nbreplay.reports.notes import about_groups, about_measure, about_own_clusters
+from nbreplay.reports.result import Report
 from nbreplay.storage.paths import PathLike
 from nbreplay.storage.sql import literal, quoted
-from nbreplay.tables import distinct_names, render_sections
+from nbreplay.tables import distinct_names
 
 _WORST_FIRST = "flagged DESC, regret DESC NULLS LAST, label"
 _ORDERS = {
@@ -26,45 +26,6 @@ _COUNTS = """
            count_if(regret IS NULL)::BIGINT AS unsupported, {} AS biased
     FROM grouped GROUP BY policy
 """
-
-
-@dataclass(frozen=True, repr=False)
-class Report:
-    """Prints as tables in a terminal and in a notebook. docs/sql.md explains the columns.
-
-    Attributes:
-        by: the name of the groups' column.
-        against: what the regret, or the loss, is measured against.
-        measure: the name of its column: "regret", or "loss" for the harm that a switch would do.
-        groups: a row per policy and group, the worst first.
-        summary: a row per policy, with its number of groups and of flagged ones, and the gap.
-    """
-
-    by: str
-    against: str
-    measure: str
-    exact: bool
-    groups: pl.DataFrame
-    summary: pl.DataFrame
-    notes: list[str]
-
-    def to_dict(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in ("by", "against", "measure", "exact")}
-        tables = {
-            name: msgspec.json.decode(getattr(self, name).write_json())
-            for name in ("summary", "groups")
-        }
-        return plain | tables | {"notes": self.notes}
-
-    def __repr__(self) -> str:
-        from nbreplay.reports.render import report_sections
-
-        return render_sections(report_sections(self), "table", 120)
-
-    def _repr_html_(self) -> str:
-        from nbreplay.reports.render import report_sections
-
-        return render_sections(report_sections(self), "html")
 
 
 def report(

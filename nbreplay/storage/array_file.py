@@ -14,6 +14,7 @@ from safetensors.numpy import save_file
 from nbreplay.arrays import Array
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.storage.atomic import whole_or_absent
+from nbreplay.storage.formats import decode
 from nbreplay.storage.paths import PathLike
 
 Arrays = dict[str, Array]
@@ -46,9 +47,8 @@ def read_arrays(path: PathLike, schema: type[T], kind: str, newest: int) -> tupl
             text = (file.metadata() or {}).get("nbreplay", "{}")
             head = msgspec.json.decode(text, type=FileHeader)
             require(head.kind == kind, f"{path} is a {head.kind}. Give a {kind}.")
-            require(head.format <= newest, f"{path}: a newer nbreplay wrote it. Upgrade nbreplay.")
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            return msgspec.json.decode(text, type=schema), arrays
+            about = decode(text, schema, newest, f"{path}: a newer nbreplay wrote it.")
+            return about, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (OSError, SafetensorError, msgspec.DecodeError) as error:
         raise InputError(
             f"{path} is not a {kind}, or is damaged ({first_line(error)}). Copy or write it again."

@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from nbreplay.replay.results.render import figure, number_format, warning_lines, widths
-from nbreplay.replay.results.result import PolicyResult, Result
-from nbreplay.tables import Section, Table, render_sections
+from nbreplay.replay.results.records import PolicyResult
+from nbreplay.replay.results.result import Result, figure, number_format, warning_lines, widths
+from nbreplay.tables import Printable, Section, Table
 
 _SHOWN = 30
 
@@ -29,7 +29,7 @@ class Point:
 
 
 @dataclass(frozen=True, repr=False)
-class Sweep:
+class Sweep(Printable):
     """
     Attributes:
         ranking: the best first, on the rows that choose.
@@ -45,12 +45,11 @@ class Sweep:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def __repr__(self) -> str:
-        text = render_sections(sweep_sections(self), "table", 100)
-        return "\n\n".join(filter(None, [text, "\n".join(sweep_warnings(self))]))
+    def _sections(self) -> list[Section]:
+        return sweep_sections(self)
 
-    def _repr_html_(self) -> str:
-        return render_sections([*sweep_sections(self), *sweep_warnings(self)], "html")
+    def _warnings(self) -> list[str]:
+        return sweep_warnings(self)
 
 
 def sweep_warnings(found: Sweep) -> list[str]:

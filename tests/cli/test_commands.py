@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import nbreplay
+from nbreplay.replay.results.result import as_csv, result_sections
 from nbreplay.tables import render_sections
 from tests.helpers import cli, log_l, random_log
 
@@ -35,15 +36,14 @@ def test_the_table_names_each_numbers_estimator_and_warnings_go_to_stderr(save):
 
 
 def test_users_text_stays_text():
-    from nbreplay.replay.results import render
 
     label = "=1+1|<b>[red]\x1b"
     result = nbreplay.evaluate(log_l(), {label: "uniform"})
-    assert list(csv.reader(io.StringIO(render.as_csv(result))))[1][0] == f"'{label}"
-    assert r"=1+1\|\<b\>\[red\]" in render_sections(render.result_sections(result), "markdown")
+    assert list(csv.reader(io.StringIO(as_csv(result))))[1][0] == f"'{label}"
+    assert r"=1+1\|\<b\>\[red\]" in render_sections(result_sections(result), "markdown")
     assert "<b>" not in result._repr_html_()
     assert "<b>[red]" in str(result)
-    assert "\x1b" not in render_sections(render.result_sections(result), "table", 100)
+    assert "\x1b" not in render_sections(result_sections(result), "table", 100)
 
 
 @pytest.mark.parametrize("form", ["table", "json", "csv", "markdown"])

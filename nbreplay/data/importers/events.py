@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from nbreplay.data.ids import are_integers
 from nbreplay.data.importers.lines import ParseError, numbered_lines
 from nbreplay.data.importers.staging import scratch_folder
 from nbreplay.data.log import Log
@@ -180,9 +181,9 @@ class _Draft:
         ids = pl.concat(
             [frame["action"], frame["candidates"].explode(empty_as_null=False).drop_nulls()]
         )
-        whole = ids.cast(pl.Int64, strict=False)
-        self._whole_ids &= whole.cast(pl.String).equals(ids)
-        self._greatest = max(self._greatest, whole.max() or 0)  # type: ignore[assignment]
+        self._whole_ids &= are_integers(ids)
+        greatest = ids.cast(pl.Int64, strict=False).max()
+        self._greatest = max(self._greatest, greatest or 0)  # type: ignore[assignment]
         return frame
 
     def read(self, draft: Path) -> Iterator[pl.DataFrame]:

@@ -4,7 +4,7 @@ import glob
 import itertools
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from nbreplay.data.sources.parquet import ParquetSource
 from nbreplay.errors import InputError, first_line
 from nbreplay.storage.atomic import hidden_beside, require_file, writing
 from nbreplay.storage.paths import PathLike
-from nbreplay.storage.sql import literal
+from nbreplay.storage.sql import literal, open_database, sql_errors
 
 ORIGIN = "__nbreplay_origin"
 """A draft's column with the row of the user's table that each of its rows comes from."""
@@ -34,33 +34,16 @@ class Staging:
 
     @cached_property
     def database(self) -> Any:
-        import duckdb
-
-        config: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1}
-        database = duckdb.connect(config=config | {"temp_directory": str(self.folder / "spill")})
-        database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        database.execute("SET python_enable_replacements = false")
-        with self.sql_errors("--memory-limit cannot be used: {}. Write it as 2GB."):
-            database.execute(f"SET memory_limit = {literal(self._memory_limit)}")
-        return database
+        spill = str(self.folder / "spill")
+        database = open_database(self._memory_limit, threads=1, temp_directory=spill)
+        return database.execute("SET TimeZone = 'UTC'")
 
     def close(self) -> None:
         if "database" in vars(self):
             self.database.close()
 
-    @contextmanager
-    def sql_errors(self, message: str) -> Iterator[None]:
-        import duckdb
-
-        try:
-            yield
-        except duckdb.InterruptException as error:
-            raise KeyboardInterrupt from error
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
-            told = first_line(error)
-            if "Out of Memory" in told and "temp_directory" not in str(error):
-                told += ". Raise --memory-limit"
-            raise InputError(message.replace("{}", told)) from error
+    def sql_errors(self, message: str) -> AbstractContextManager[None]:
+        return sql_errors(message, _cause, also=(pa.ArrowException, OSError))
 
     def write(self, frames: Iterable[pl.DataFrame]) -> Path:
         write_log(path := self.folder / f"{next(self._numbers)}.parquet", frames, Layout())
@@ -87,6 +70,11 @@ class Staging:
     def row(self, sql: str) -> Any:
         """The first one, or None."""
         return next(iter(self.database.execute(sql).fetchall()), None)
+
+
+def _cause(error: Exception) -> str:
+    lacks_memory = "Out of Memory" in first_line(error) and "temp_directory" not in str(error)
+    return f"{first_line(error)}. Raise --memory-limit" if lacks_memory else first_line(error)
 
 
 class StagedSource(Source):

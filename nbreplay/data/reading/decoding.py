@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Ints, constant, flatten, is_number, matrix, pad_rows
+from nbreplay.arrays import Floats, Ints, constant, flatten, matrix, pad_rows
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Vocabulary, as_ids
 from nbreplay.data.reading.shape import LogShape
@@ -170,10 +170,9 @@ class Decoder:
             elif column in self._shape.widths:
                 vectors = checks.vectors(column, self._shape.widths[column])
                 context = vectors if layout.features is None and vectors.size else context
-            elif is_number(dtype):
-                checks.numbers(column)
             else:
-                checks.present(column, "Fill it in (a missing category needs a name of its own)")
+                remedy = "Fill it in (a missing category needs a name of its own)"
+                checks.feature(column, None, remedy)
         return context, arm_lists
 
     def _arm_lists(self, checks: RowValidator, column: str, count: Ints) -> Floats:

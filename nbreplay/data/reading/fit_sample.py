@@ -1,7 +1,6 @@
 """The bounded part of a log on which encodings and models are fitted."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +17,7 @@ def take_sample(
     scan: Scan, columns: Sequence[str], size: int, statistics: LogStatistics, width: int
 ) -> list[Batch]:
     """All of a small log; else evenly spaced runs of whole impressions. Only the rows between the
-    survey's marks around each run are read.
+    noted offsets around each run are read.
 
     Args:
         width: about how many numbers a row holds.
@@ -36,9 +35,8 @@ def take_sample(
     sample = []
     for batch in scan.batches(size, columns, only=spans):
         by = jumped[spans.of(batch.frame)]
-        first, last = batch.first_row + by, batch.last_row + by
-        placed = replace(batch, row=batch.row + by, first_row=first, last_row=last, unit=first)
-        sample.append(placed.filter(first % stride < length))
+        placed = batch.numbered(batch.row + by, batch.first_row + by, batch.last_row + by)
+        sample.append(placed.filter(placed.first_row % stride < length))
     return list(filter(len, sample))
 
 

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -190,4 +189,4 @@ class Scan:
             first, last = (ends - lengths)[run], ends[run] - 1
             if lengths.max() > MAX_IMPRESSION_ROWS:
                 raise self._too_long(batch.frame[ROW][int(lengths[run].argmax())])
-        return replace(batch, row=row, first_row=first, last_row=last, unit=first)
+        return batch.numbered(row, first, last)

@@ -16,6 +16,7 @@ from nbreplay.data.source import LAYOUT_KEY, Source
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.storage.array_file import table_bytes
 from nbreplay.storage.atomic import whole_or_absent
+from nbreplay.storage.formats import Versioned, decode
 from nbreplay.storage.paths import PathLike
 
 LOG_FORMAT = 1
@@ -33,11 +34,7 @@ class Written:
     notes: list[str] = field(default_factory=list)
 
 
-class _Version(msgspec.Struct):
-    format: int
-
-
-class _Footer(_Version):
+class _Footer(Versioned):
     columns: dict[str, str]
     features: tuple[str, ...] | None
     logging: str | None
@@ -52,9 +49,8 @@ def stored_layout(source: Source) -> Layout:
     if source.stored_layout is None:
         return Layout()
     try:
-        if msgspec.json.decode(source.stored_layout, type=_Version).format > LOG_FORMAT:
-            raise InputError(f"{source.name}: a newer nbreplay wrote this log. Upgrade nbreplay.")
-        kept = msgspec.json.decode(source.stored_layout, type=_Footer)
+        if_newer = f"{source.name}: a newer nbreplay wrote this log."
+        kept = decode(source.stored_layout, _Footer, LOG_FORMAT, if_newer)
         items, user_graph = map(_table, (kept.items, kept.user_graph))
     except (msgspec.DecodeError, pl.exceptions.PolarsError) as error:
         raise InputError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from nbreplay.arrays import is_list, is_number, usual_length
+from nbreplay.arrays import is_list, usual_length
 from nbreplay.data.features.encoding import Encoder
 from nbreplay.data.ids import Vocabulary, as_ids, can_be_id
 from nbreplay.data.schema.roles import can_be_feature, find_column
@@ -73,12 +73,8 @@ def read_features(source: Source, key: str, features: Sequence[str]) -> RowValid
     cause = "is not a whole number or a string"
     checks.flag(as_ids(checks.present(key)).is_null().to_numpy(), key, cause)
     for name in features:
-        if is_list(source.schema[name]):
-            checks.vectors(name, usual_length(checks.frame[name]))
-        elif is_number(source.schema[name]):
-            checks.numbers(name)
-        else:
-            checks.present(name)
+        values = checks.frame[name]
+        checks.feature(name, usual_length(values) if is_list(values.dtype) else None)
     return checks
 
 

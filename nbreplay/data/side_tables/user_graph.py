@@ -10,6 +10,7 @@ from nbreplay.arrays import Floats, Ints
 from nbreplay.data.ids import Vocabulary, as_ids
 from nbreplay.data.schema.roles import find_column
 from nbreplay.data.side_tables.items import open_table, read_features
+from nbreplay.data.sources.csv_file import UNNAMED
 from nbreplay.errors import listing, require
 
 
@@ -30,7 +31,7 @@ def read_user_graph(table: Any) -> pl.DataFrame:
     """`one`, `other` and `weight`, from a table's two columns of ids and its optional `weight`."""
     source = open_table(table, [], all_ids=True)
     weight = find_column("weight", source.schema)
-    ends = [name for name in source.schema if name != weight and not name.startswith("unnamed_")]
+    ends = [name for name in source.schema if name != weight and not name.startswith(UNNAMED)]
     require(
         len(ends) == 2,
         f"{source.name}: a user graph needs a header, two columns of user ids and perhaps a "

@@ -19,11 +19,12 @@ from nbreplay.storage.paths import PathLike
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 20
 _BLOCK_BYTES = 1 << 22
+UNNAMED = "unnamed_"
 
 
 def unnamed(place: int) -> str:
     """What a column is called whose cell in the header is empty."""
-    return f"unnamed_{place}"
+    return f"{UNNAMED}{place}"
 
 
 class CsvFile:

@@ -5,7 +5,9 @@ from enum import Enum, auto
 
 import polars as pl
 
-from nbreplay.errors import InputError, first_line
+from nbreplay.data.ids import are_integers
+from nbreplay.errors import first_line
+from nbreplay.storage.sql import open_database, sql_errors
 
 _MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "\\n"]
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
@@ -52,7 +54,7 @@ class ColumnType:
         if self._use is ColumnHint.TEXT:
             return
         seen = text.unique().drop_nulls()
-        if self._integer and _are_integers(seen):
+        if self._integer and are_integers(seen):
             self._truth &= set(seen.head(3)) <= {"0", "1"}
             self._list &= seen.is_empty()
             self._code |= bool(len(seen) and seen.str.len_bytes().to_numpy().max() >= _CODE_DIGITS)
@@ -61,7 +63,7 @@ class ColumnType:
             return
         seen = self._without_missing(seen)
         numbers = self._plain(seen).str.contains(_NUMBER).fill_null(False)
-        self._integer &= _are_integers(seen)
+        self._integer &= are_integers(seen)
         self._number &= numbers.all()
         self._code |= seen.str.contains(_CODE).any()
         self._truth &= seen.str.to_lowercase().is_in([*_TRUTH, "0", "1"]).all()
@@ -144,23 +146,14 @@ def as_times(text: pl.Series, form: str | None) -> pl.Series:
     return times.alias(text.name)
 
 
-def _are_integers(text: pl.Series) -> bool:
-    return text.cast(pl.Int64, strict=False).cast(pl.String).equals(text)
-
-
 def _split(text: pl.Series) -> pl.Series:
     return _select("TRY_CAST(x AS VARCHAR[])", text)
 
 
 def _select(expression: str, text: pl.Series, **parameters: str) -> pl.Series:
     """DuckDB reads times and lists in the spellings of most languages, cell by cell."""
-    import duckdb
-
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+    with open_database() as database, sql_errors(f"column {text.name!r}: {{}}.", first_line, ()):
         database.execute("SET TimeZone = 'UTC'")
         database.register("cells", text.alias("x").to_frame().to_arrow())
-        try:
-            result = database.sql(f"SELECT {expression} FROM cells", params=parameters)
-            return pl.DataFrame(result).to_series()
-        except duckdb.Error as error:
-            raise InputError(f"column {text.name!r}: {first_line(error)}.") from error
+        result = database.sql(f"SELECT {expression} FROM cells", params=parameters)
+        return pl.DataFrame(result).to_series()

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from nbreplay.data.ids import are_integers
 from nbreplay.data.source import ROW, Source, Wanted, require_distinct, short_name
 from nbreplay.data.sources.local_file import LocalFile, local_files
 from nbreplay.data.sources.remote_file import RemoteFile, remote_files
@@ -103,5 +104,4 @@ def _hive_keys(file: Path) -> dict[str, str]:
 def _typed_partitions(keys: list[dict[str, str]]) -> pl.DataFrame:
     """A row per file. Keys that are written as plain integers become integers."""
     table = pl.DataFrame(keys, infer_schema_length=None)
-    whole = [column.cast(pl.Int64, strict=False) for column in table]
-    return table.with_columns(c for c in whole if c.cast(pl.String).equals(table[c.name]))
+    return table.with_columns(column.cast(pl.Int64) for column in table if are_integers(column))

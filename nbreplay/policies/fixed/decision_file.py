@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from nbreplay.data.batch import Batch
+from nbreplay.data.decisions import DecisionFile
 from nbreplay.data.log import Log
-from nbreplay.data.side_tables.decisions import DecisionFile
 from nbreplay.policies.fixed.basic import Column, FixedPolicy
 from nbreplay.policies.protocol import Greedy
 from nbreplay.policies.sampling.choices import sample_all

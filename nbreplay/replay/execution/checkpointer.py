@@ -93,7 +93,7 @@ class Checkpointer:
             share, folder = int(100 * self._checkpoint.rows / self.total), self._checkpoint.folder
             kept = f"{share}% of the pass is kept in {folder}"
             raise Interrupted(
-                f"{kept if self._checkpoint.rows else 'this pass had nothing to save yet'}. To go "
+                f"{kept if self._checkpoint.rows else 'this pass had nothing to keep yet'}. To go "
                 "on, run the same command with --resume."
             ) from None
         finally:

@@ -9,7 +9,7 @@ from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.warnings import weights_are_off
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runs import PolicyRun
-from nbreplay.replay.results.result import Comparison
+from nbreplay.replay.results.records import Comparison
 
 
 def compare(engine: Engine) -> list[Comparison]:

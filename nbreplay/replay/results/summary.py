@@ -14,7 +14,8 @@ from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import PolicyRun
 from nbreplay.replay.engine.totals import LogTally
 from nbreplay.replay.results.comparisons import compare
-from nbreplay.replay.results.result import LogSummary, PolicyResult, Result
+from nbreplay.replay.results.records import LogSummary, PolicyResult
+from nbreplay.replay.results.result import Result
 
 _LARGEST_USER_SHARE = 0.05
 

@@ -7,6 +7,7 @@ import msgspec
 
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.replay.results.result import Result
+from nbreplay.storage.formats import Versioned, decode
 from nbreplay.storage.paths import PathLike
 
 RUN_FORMAT = 1
@@ -53,11 +54,7 @@ class ClusterRecord(msgspec.Struct):
     own: list[str]
 
 
-class _Version(msgspec.Struct):
-    format: int
-
-
-class Manifest(_Version):
+class Manifest(Versioned):
     """`options` are the keywords of `evaluate`, and `command` the line that repeats the run.
 
     `identity` is all that the result depends on, by which `--resume` knows a finished run.
@@ -90,10 +87,8 @@ def read_manifest(run: PathLike) -> Manifest:
         cause = f"it has no {MANIFEST}" if Path(run).exists() else "no such folder"
         raise InputError(f"{run} is not a run: {cause}. Write one with `evaluate --out RUN`.")
     try:
-        text = path.read_bytes()
-        if msgspec.json.decode(text, type=_Version).format > RUN_FORMAT:
-            raise InputError(f"{run}: a newer nbreplay wrote this run. Upgrade nbreplay.")
-        return msgspec.json.decode(text, type=Manifest)
+        if_newer = f"{run}: a newer nbreplay wrote this run."
+        return decode(path.read_bytes(), Manifest, RUN_FORMAT, if_newer)
     except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(
             f"{path} cannot be read ({first_line(error)}). Copy the run again, or repeat it."

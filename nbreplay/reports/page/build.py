@@ -6,15 +6,15 @@ import jinja2
 import polars as pl
 
 from nbreplay.estimators.intervals import Estimate
-from nbreplay.replay.results.render import number_format, warning_lines, widths
+from nbreplay.replay.results.result import number_format, warning_lines, widths
 from nbreplay.replay.trace.manifest import Manifest
-from nbreplay.reports import render
 from nbreplay.reports.database import Connection, opened, protect
 from nbreplay.reports.notes import too_thin
 from nbreplay.reports.page import plots
 from nbreplay.reports.page.bars import Scale
 from nbreplay.reports.page.verdict import judge
 from nbreplay.reports.regret import ReportRequest, make_report
+from nbreplay.reports.result import Figures, group_name, percent, verdict
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.paths import PathLike
 from nbreplay.tables import printable
@@ -135,11 +135,11 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(Figures=render.Figures, Scale=Scale, verdict_of=render.verdict)
+    environment.globals.update(Figures=Figures, Scale=Scale, verdict_of=verdict)
     environment.filters.update(
-        percent=render.percent,
+        percent=percent,
         count=lambda value: "-" if value is None else f"{value:,.0f}",
-        name=lambda value: printable(render.group_name(value)[:_LONGEST_TEXT]),
+        name=lambda value: printable(group_name(value)[:_LONGEST_TEXT]),
         of=lambda frame, policy: frame.filter(policy=policy).to_dicts(),
     )
     return environment

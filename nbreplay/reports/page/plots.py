@@ -1,26 +1,15 @@
 """The page's curves, as SVG. They are Vega-Lite charts that are drawn once, here."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import polars as pl
 import vl_convert
 from markupsafe import Markup
 
-Spec = dict[str, Any]
+from nbreplay.reports.charts import STYLE, Spec, axis, interval
+
 LOGGER = "#8a919c"
 _PALETTE = ("#2563c9", "#d9730d", "#14876b", "#9b45b8", "#c23b5a", "#6b7a15", "#0d8aa8", "#7a5236")
-STYLE = {
-    "font": "Helvetica, Arial, sans-serif",
-    "view": {"stroke": None},
-    "axis": {
-        **{"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal", "tickCount": 5},
-        **{"labelColor": "#5b6470", "titleColor": "#5b6470", "gridColor": "#e9ecf0"},
-        **{"domainColor": "#c9ced6", "tickColor": "#c9ced6", "titlePadding": 8},
-    },
-    "axisX": {"grid": False},
-    "axisY": {"domain": False, "ticks": False, "labelPadding": 6},
-}
 
 
 def colours(policies: list[str]) -> dict[str, str]:
@@ -42,17 +31,16 @@ def curves(
     rows = frame.filter(pl.col(y[0]).is_finite())
     if rows.is_empty():
         return None
-    across = _axis(*x, "%" if "x" in shares else ",.0f") | {"scale": {"nice": False}}
-    up = _axis(*y, "%" if "y" in shares else ",.6~r") | {"scale": {"zero": level is None}}
+    across = axis(*x, {"nice": False}, format="%" if "x" in shares else ",.0f")
+    up = axis(*y, {"zero": level is None}, format="%" if "y" in shares else ",.6~r")
     dashed = {
         "condition": {"test": f"datum.colour == '{LOGGER}'", "value": [4, 3]},
         "value": [1, 0],
     }
     line = {"type": "line", "strokeWidth": 2, "strokeJoin": "round"}
-    layers = [{"mark": line, "encoding": {"x": across, "y": up, "strokeDash": dashed}}]
+    layers: list[Spec] = [{"mark": line, "encoding": {"x": across, "y": up, "strokeDash": dashed}}]
     if band:
-        ends = {"x": across, "y": up | {"field": band[0]}, "y2": {"field": band[1]}}
-        layers.insert(0, {"mark": {"type": "area", "opacity": 0.13}, "encoding": ends})
+        layers.insert(0, interval("area", 0.13, across, up, band))
     if level is not None:
         layers.append(
             {
@@ -71,18 +59,14 @@ def histogram(frame: pl.DataFrame, palette: Mapping[str, str], title: str) -> Ma
     place = pl.col("policy").replace_strict(list(palette), range(len(palette)))
     start, step = pl.col("start"), (pl.col("stop") - pl.col("start")) / (len(palette) + 0.5)
     frame = frame.with_columns(start=start + place * step, stop=start + (place + 1) * step)
-    ticks = {"format": ",.0f", "values": [0, *(10**power for power in range(1, 10))]}
+    ticks = [0, *(10**power for power in range(1, 10))]
     encoding = {
-        "x": _axis("start", title, ",.6~r") | {"scale": {"zero": False}},
+        "x": axis("start", title, {"zero": False}, format=",.6~r"),
         "x2": {"field": "stop"},
-        "y": _axis("users", "users", "") | {"scale": {"type": "symlog"}, "axis": ticks},
+        "y": axis("users", "users", {"type": "symlog"}, format=",.0f", values=ticks),
         "y2": {"datum": 0},
     }
     return _draw(frame, palette, [{"mark": "rect", "encoding": encoding}])
-
-
-def _axis(field: str, title: str, form: str) -> Spec:
-    return {"field": field, "type": "quantitative", "title": title, "axis": {"format": form}}
 
 
 def _draw(frame: pl.DataFrame, palette: Mapping[str, str], layers: list[Spec]) -> Markup:
@@ -100,7 +84,10 @@ def _draw(frame: pl.DataFrame, palette: Mapping[str, str], layers: list[Spec]) -
             "detail": {"field": "series", "type": "nominal"},
         },
         "layer": layers,
-        **{"width": 400, "height": 260, "autosize": {"type": "fit", "contains": "padding"}},
-        **{"background": None, "config": STYLE | {"aria": False}},
+        "width": 400,
+        "height": 260,
+        "autosize": {"type": "fit", "contains": "padding"},
+        "background": None,
+        "config": STYLE | {"aria": False},
     }
     return Markup(vl_convert.vegalite_to_svg(chart, allowed_base_urls=[]))

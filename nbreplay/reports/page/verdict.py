@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from nbreplay.replay.results.result import PolicyResult, Result
-from nbreplay.reports.regret import Report
-from nbreplay.reports.render import group_name
+from nbreplay.replay.results.records import PolicyResult
+from nbreplay.replay.results.result import Result
+from nbreplay.reports.result import Report, group_name
 
 _NAMED = 3
 

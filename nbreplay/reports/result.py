@@ -1,18 +1,53 @@
-"""A report as people read it."""
+"""A report, and how people read it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import polars as pl
 
-from nbreplay.replay.results.render import number_format
-from nbreplay.reports.regret import Report
-from nbreplay.tables import Section, Table
+from nbreplay.replay.results.result import number_format
+from nbreplay.tables import Printable, Section, Table
 
 Row = dict[str, Any]
 Columns = dict[str, Callable[[Row], str]]
 _NONE = "-"
 _MOST_SHOWN = 200
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Printable):
+    """Regret by group, which prints as tables. docs/sql.md explains the columns.
+
+    Attributes:
+        by: the name of the groups' column.
+        against: what the regret, or the loss, is measured against.
+        measure: the name of its column: "regret", or "loss" for the harm that a switch would do.
+        groups: a row per policy and group, the worst first.
+        summary: a row per policy, with its number of groups and of flagged ones, and the gap.
+    """
+
+    by: str
+    against: str
+    measure: str
+    exact: bool
+    groups: pl.DataFrame
+    summary: pl.DataFrame
+    notes: list[str]
+
+    _width = 120
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in ("by", "against", "measure", "exact")}
+        tables = {
+            name: msgspec.json.decode(getattr(self, name).write_json())
+            for name in ("summary", "groups")
+        }
+        return plain | tables | {"notes": self.notes}
+
+    def _sections(self) -> list[Section]:
+        return report_sections(self)
 
 
 class Figures:

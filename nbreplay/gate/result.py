@@ -1,17 +1,41 @@
 """The gate's outcome for a terminal, a pull request, and a CI system's test view."""
 
+from dataclasses import asdict, dataclass
+from typing import Any
 from xml.etree import ElementTree
 
-from nbreplay.gate.outcome import FAIL, UNDECIDED, GateResult, Outcome, SegmentOutcome
-from nbreplay.replay.results.render import number_format
-from nbreplay.reports.render import group_name
-from nbreplay.tables import Section, Table, printable, render_sections
+from nbreplay.gate.outcome import EXIT_CODES, FAIL, UNDECIDED, Outcome, SegmentOutcome
+from nbreplay.replay.results.result import number_format
+from nbreplay.reports.result import group_name
+from nbreplay.tables import Printable, Section, Table, printable, render_sections
 
 _HEADINGS = {0: "passed", 1: "failed", 3: "could not decide"}
 _CSV = (
     *("name", "policy", "verdict", "exit_code", "rows", "value", "baseline_value"),
     *("difference", "low", "high", "tolerance", "rows_needed", "changed"),
 )
+
+
+@dataclass(frozen=True, repr=False)
+class GateResult(Printable):
+    """The outcomes of all checks. A failure outranks an undecided check."""
+
+    checks: list[Outcome]
+
+    @property
+    def exit_code(self) -> int:
+        codes = {each.exit_code for each in self.checks}
+        return next((code for code in (1, 3) if code in codes), 0)
+
+    @property
+    def verdict(self) -> str:
+        return next(word for word, code in EXIT_CODES.items() if code == self.exit_code)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"verdict": self.verdict, "exit_code": self.exit_code} | asdict(self)
+
+    def _sections(self) -> list[Section]:
+        return gate_sections(self)
 
 
 def gate_sections(found: GateResult) -> list[Section]:

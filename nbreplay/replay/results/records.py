@@ -1,0 +1,79 @@
+"""The parts of a result. The fields are the keys of `evaluate --format json`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from nbreplay.estimators.intervals import Estimate
+from nbreplay.estimators.models.propensities import Calibration
+
+
+@dataclass(frozen=True)
+class LogSummary:
+    """
+    Attributes:
+        rows: those replayed, after `where` and without the skipped ones.
+        mean_reward, low, high: the logging policy's value, and its interval.
+        skipped: the invalid rows that were dropped, by cause.
+        calibration: the check of estimated propensities; None for logged ones.
+    """
+
+    name: str
+    rows: int
+    actions: int
+    users: int | None
+    mean_reward: float
+    low: float | None
+    high: float | None
+    reward_range: list[float]
+    skipped: dict[str, int]
+    calibration: Calibration | None
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class PolicyResult:
+    """Counts and diagnostics are means over the repeats.
+
+    Attributes:
+        question: what the value is the answer to.
+        estimator: the headline, which is the first estimator asked for that has a value.
+        lift: the headline value over the logging policy's, less 1.
+        unsupported: the share of its choices that the logger never makes.
+        bounds: what it could be worth given that share; None if there is none.
+        thresholds: the λ of each estimator that has one (the median repeat's); None for infinity.
+        diagnostics: figures that only this kind of policy has; docs/results.md lists them.
+    """
+
+    policy: str
+    parameters: dict[str, Any]
+    question: str
+    estimator: str | None
+    lift: float | None
+    accepted: int
+    effective_sample_size: float | None
+    unsupported: float
+    bounds: list[float] | None
+    estimates: dict[str, Estimate]
+    thresholds: dict[str, float | None]
+    warnings: list[str]
+    diagnostics: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def headline(self) -> Estimate:
+        return self.estimates[self.estimator] if self.estimator else Estimate()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A policy's value less that of the reference.
+
+    Attributes:
+        verdict: "better", "worse", "same" (on every row), "unclear", or "unknown" (no support).
+    """
+
+    policy: str
+    against: str
+    difference: float | None
+    low: float | None
+    high: float | None
+    verdict: str
