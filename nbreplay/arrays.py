@@ -38,7 +38,7 @@ def constant(value: float, rows: int) -> Array:
 
 def round_rows(rows: int) -> int:
     """The nearest power of two. Row groups are mostly multiples of one, so that what is decoded
-    at a time and a batch then line up, and no batch has to be copied together from two pieces."""
+    at a time and a batch then line up, and no batch has to be copied together from two chunks."""
     return 1 << round(math.log2(max(rows, 1)))
 
 

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable
 
 
 class InputError(ValueError):
-    """A log, option or policy cannot be used. The message names the cause and a remedy."""
+    """The error for a log, option or policy that cannot be used. It names a cause and a remedy."""
 
 
 class PolicyError(InputError):
-    """A policy cannot go on at this index of the rows that it was given."""
+    """The error of a policy that cannot go on at this index of the rows that it was given."""
 
     def __init__(self, index: int, message: str) -> None:
         super().__init__(message)

@@ -16,7 +16,7 @@ FORMULA = r"^([=+\-@\t\r])"
 
 @dataclass(frozen=True)
 class Table:
-    """`right` holds the columns that are aligned to the right."""
+    """Rows under a header. `right` holds the columns that are aligned to the right."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]

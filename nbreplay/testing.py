@@ -87,8 +87,8 @@ def check_policy(policy: Any, log: Any = None, **options: Any) -> None:
     bench = _Bench(spec, opened)
     first = bench.run(bench.rows)
     _same(first, bench.run(bench.rows), "the same seed must give the same run")
-    pieces = bench.cut(1, 8, 45, 173, 400)
-    _same(first, bench.run(*pieces), "the run must not depend on the batch size")
+    chunks = bench.cut(1, 8, 45, 173, 400)
+    _same(first, bench.run(*chunks), "the run must not depend on the batch size")
     _check_draws(bench, first)
     _check_no_peeking(bench, first)
     if spec.learns:
@@ -108,8 +108,8 @@ class _Bench:
         return PolicyRunner(self.spec, self.log, _SEED)
 
     def cut(self, *at: int) -> list[Batch]:
-        piece = np.searchsorted(at, self.rows.first_row, side="right")
-        return [self.rows.filter(piece == number) for number in np.unique(piece)]
+        chunk = np.searchsorted(at, self.rows.first_row, side="right")
+        return [self.rows.filter(chunk == number) for number in np.unique(chunk)]
 
     def run(
         self, *batches: Batch, runner: PolicyRunner | None = None, learn: bool = True

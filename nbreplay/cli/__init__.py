@@ -24,8 +24,14 @@ from nbreplay.cli.simulate import simulate
 from nbreplay.cli.sweep import sweep
 from nbreplay.errors import InputError
 
+_EVALUATING = check, demo, evaluate, policies, sweep
+_LOGS = importing, inspect, sample, simulate
+_RUNS = explain, export, query, report
+
 
 class _Commands(click.Group):
+    """The group of commands, which turns bad input and Ctrl-C into exit codes."""
+
     def invoke(self, ctx: click.Context) -> Any:
         if threading.current_thread() is threading.main_thread():
             # As on Ctrl-C, so that a job that is stopped takes its drafts with it.
@@ -46,10 +52,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[
-        *(check, demo, evaluate, explain, export, importing, inspect, policies, query),
-        *(report, sample, simulate, sweep),
-    ],
+    commands=[*_EVALUATING, *_LOGS, *_RUNS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="nbreplay")

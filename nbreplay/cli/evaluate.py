@@ -6,9 +6,7 @@ import click
 import nbreplay
 from nbreplay.cli import output
 from nbreplay.cli.evaluating import evaluating_options, print_forecast
-from nbreplay.cli.options import (
-    format_option,
-)
+from nbreplay.cli.options import format_option
 
 
 @click.command(short_help="Estimate what policies would have earned on a log.")

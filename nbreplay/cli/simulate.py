@@ -6,10 +6,8 @@ import nbreplay
 from nbreplay.cli.options import output_option, split_commas, text_option
 from nbreplay.cli.output import print_written
 
-_KINDS = (
-    *("linear", "nonlinear", "classification", "clusters", "ratings"),
-    *("facets", "feedback-graph", "graph-search"),
-)
+_WORLDS = ("linear", "nonlinear", "classification", "clusters", "ratings")
+_SETTINGS = ("facets", "feedback-graph", "graph-search")
 
 
 def _numbers(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
@@ -19,7 +17,7 @@ def _numbers(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]
 
 
 @click.command()
-@click.argument("kind", type=click.Choice(_KINDS), metavar="KIND")
+@click.argument("kind", type=click.Choice(_WORLDS + _SETTINGS), metavar="KIND")
 @click.argument("source", required=False)
 @output_option
 @click.option("--rows", type=int, help="Default: 100,000; for clusters and ratings 300,000.")

@@ -11,7 +11,7 @@ from nbreplay.data.source import ROW, Source
 
 @dataclass(frozen=True)
 class Batch:
-    """n rows. K is the most candidates that any row of the log has. Arrays are read-only.
+    """n checked rows, as read-only arrays. K is the most candidates that any row of the log has.
 
     Attributes:
         frame: the raw columns that were read.

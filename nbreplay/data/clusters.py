@@ -21,7 +21,8 @@ _TELLING = 0.5
 
 
 class Clusters(Protocol):
-    """
+    """A way to give each row a cluster.
+
     Attributes:
         reads: the raw columns that it needs in each batch.
         origin: where the clusters come from, in words.
@@ -67,7 +68,7 @@ class _Everyone:
 
 
 class _KMeans:
-    """A user is the mean of its standardised contexts; without users, each row stands alone.
+    """Clusters by k-means on each user's mean standardised context, or on each row's own.
 
     No reward is looked at, so grouping by these clusters biases no estimate. They are named
     k1, k2 and so on, from the largest down.
@@ -128,8 +129,8 @@ def k_means(points: Floats, count: int) -> Ints:
 def _nearest(points: Floats, centres: Floats) -> Ints:
     from scipy.cluster.vq import vq
 
-    pieces = np.array_split(points, -(-len(points) // _FITTED_POINTS))
-    return np.concatenate([vq(piece, centres)[0] for piece in pieces]).astype(np.int64)
+    chunks = np.array_split(points, -(-len(points) // _FITTED_POINTS))
+    return np.concatenate([vq(chunk, centres)[0] for chunk in chunks]).astype(np.int64)
 
 
 def _centres(points: Floats, count: int) -> Floats:

@@ -24,7 +24,7 @@ _FORMS = {
 
 
 class DecisionFile:
-    """The whole file, in memory. Opening it checks that each row of the log has one decision.
+    """A file of decisions, in memory. Opening it checks that each row of the log has one.
 
     Attributes:
         holds: as for the policy `column`, or "candidate-scores" for a row per candidate.
@@ -56,12 +56,11 @@ class DecisionFile:
         )
         ids = self._ids(checks.present(key))
         checks.flag(ids.is_null().to_numpy(), key, "is not a whole number or a string")
-        by_candidate = self.holds == "candidate-scores"
-        once = self._frame.select(pl.struct(pl.lit(ids), *[pl.nth(1)] * by_candidate))
-        cause = "repeats an id" + " with the same action" * by_candidate
-        checks.flag(
-            ~once.to_series().is_first_distinct().to_numpy(), key, cause, "Keep one of them"
-        )
+        parts, cause = [pl.lit(ids)], "repeats an id"
+        if by_candidate := self.holds == "candidate-scores":
+            parts, cause = [*parts, pl.nth(1)], "repeats an id with the same action"
+        repeated = ~self._frame.select(pl.struct(parts)).to_series().is_first_distinct()
+        checks.flag(repeated.to_numpy(), key, cause, "Keep one of them")
         scores = checks.numbers(self.column) if by_candidate else None
         checks.stop()
         self._events = Vocabulary(ids.unique(maintain_order=True))

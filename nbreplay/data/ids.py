@@ -44,7 +44,7 @@ def _distinct(ids: pl.Series) -> pl.Series:
 
 
 class Distinct:
-    """Collects the distinct values of a stream, in memory that follows their number."""
+    """The distinct values of a stream, in memory that follows their number."""
 
     def __init__(self) -> None:
         self._parts: list[pl.Series] = []
@@ -77,7 +77,7 @@ def _dense_table(ids: pl.Series) -> Ints | None:
 
 
 class Vocabulary:
-    """Gives each id its place in `ids`."""
+    """A list of ids, which gives each its index."""
 
     def __init__(self, ids: pl.Series) -> None:
         self.ids = ids

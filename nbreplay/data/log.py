@@ -21,13 +21,7 @@ from nbreplay.data.reading.shape import read_shape
 from nbreplay.data.reading.shards import Offset
 from nbreplay.data.reading.statistics import read_statistics
 from nbreplay.data.reading.user_key import with_keyed_users
-from nbreplay.data.schema.roles import (
-    OUTCOMES,
-    ROLES,
-    Layout,
-    LogOptions,
-    can_be_feature,
-)
+from nbreplay.data.schema.roles import OUTCOMES, ROLES, Layout, LogOptions, can_be_feature
 from nbreplay.data.schema.splits import Split
 from nbreplay.data.schema.suggestions import suggestion
 from nbreplay.data.side_tables.costs import action_costs
@@ -92,9 +86,8 @@ class Log:
         self.scan = Scan(source, layout, decoder, options, splits)
         self.statistics = read_statistics(self.scan, layout, len(self.actions), self._rows_for(0))
         if not self.statistics.rows:
-            skipped = "; ".join(
-                f"{n:,} skipped: {why}" for why, n in self.statistics.skipped.items()
-            )
+            counts = self.statistics.skipped.items()
+            skipped = "; ".join(f"{n:,} skipped: {why}" for why, n in counts)
             raise InputError(
                 f"{source.name}: no rows are left ({skipped or 'none matches --where'}). "
                 "Fix the rows or widen the filter."
@@ -116,10 +109,8 @@ class Log:
     @property
     def mean_reward(self) -> float:
         """Net of the actions' costs."""
-        return (
-            self.statistics.mean_reward
-            - float(self.costs @ self.statistics.plays) / self.statistics.events
-        )
+        statistics = self.statistics
+        return statistics.mean_reward - float(self.costs @ statistics.plays) / statistics.events
 
     @property
     def has_logging_probs(self) -> bool:
@@ -198,9 +189,7 @@ class Log:
         """What the first pass found that a user should know, by kind."""
         statistics, found = self.statistics, {}
         if statistics.skipped:
-            causes = "; ".join(
-                f"{count:,} where {why}" for why, count in statistics.skipped.items()
-            )
+            causes = "; ".join(f"{n:,} where {why}" for why, n in statistics.skipped.items())
             found["invalid"] = (
                 f"Skipped {statistics.skipped.total():,} invalid rows of {self.name}: {causes}. "
                 "If they are not like the other rows, the estimates are biased: fix them."

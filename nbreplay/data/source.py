@@ -53,12 +53,12 @@ class Source(ABC):
         """Frames of any size, with `ROW`. Spans for which `wanted` is false may be left out."""
 
     def head(self, columns: Sequence[str], rows: int) -> pl.DataFrame:
-        pieces = []
-        for piece in self.read(columns):
-            pieces.append(piece)
-            if piece[ROW][-1] + 1 >= rows:
+        chunks = []
+        for chunk in self.read(columns):
+            chunks.append(chunk)
+            if chunk[ROW][-1] + 1 >= rows:
                 break
-        return pl.concat(pieces).head(rows)
+        return pl.concat(chunks).head(rows)
 
     def locate(self, row: int) -> tuple[str, str]:
         """The file that holds a row, and the row's name within it."""

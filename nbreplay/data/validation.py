@@ -54,7 +54,7 @@ class _Fault:
 
 
 class RowValidator:
-    """Reads the columns of one frame, and notes each fault with the rows that have it."""
+    """A reader of one frame's columns, which notes each fault with the rows that have it."""
 
     def __init__(self, source: Source, frame: pl.DataFrame) -> None:
         self.source, self.frame = source, frame

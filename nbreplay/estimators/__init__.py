@@ -1,42 +1,8 @@
 """Estimates of a policy's value from streamed rows, with their intervals and diagnostics.
 
-The names in `__all__` are public: each estimator as a function on arrays.
+The names in `__init__.pyi` are public: each estimator as a function on arrays.
 """
 
-from nbreplay.estimators.functions import (
-    clipped_dr,
-    clipped_ips,
-    cressie_read,
-    dm,
-    dr,
-    dr_replay,
-    dr_shrink,
-    empirical_likelihood,
-    ips,
-    replay,
-    sndr,
-    snips,
-    subgaussian_dr,
-    subgaussian_ips,
-    switch_dr,
-)
-from nbreplay.estimators.intervals import Estimate
+import lazy_loader
 
-__all__ = [
-    "Estimate",
-    "clipped_dr",
-    "clipped_ips",
-    "cressie_read",
-    "dm",
-    "dr",
-    "dr_replay",
-    "dr_shrink",
-    "empirical_likelihood",
-    "ips",
-    "replay",
-    "sndr",
-    "snips",
-    "subgaussian_dr",
-    "subgaussian_ips",
-    "switch_dr",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

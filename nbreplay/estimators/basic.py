@@ -73,7 +73,7 @@ class Replay(Estimator):
 
 
 class IPS(Estimator):
-    """Σ w·r / n. Unbiased if the propensities are right and the logger covers the policy."""
+    """The estimator Σ w·r / n. Unbiased with right propensities that cover the policy."""
 
     def __init__(self, rewards: Range) -> None:
         super().__init__(rewards)
@@ -87,7 +87,7 @@ class IPS(Estimator):
 
 
 class SNIPS(Estimator):
-    """Σ w·r / Σ w. Slightly biased, but always within the rewards' range."""
+    """The estimator Σ w·r / Σ w. Slightly biased, but always within the rewards' range."""
 
     def add(self, rows: Observations) -> None:
         self._sums.add(rows.units, rows.mass * (rows.reward - self._origin), rows.mass)
@@ -97,7 +97,7 @@ class SNIPS(Estimator):
 
 
 class DM(Estimator):
-    """Σ d / n. It is as wrong as the reward model, which no interval could show."""
+    """The estimator Σ d / n. It is as wrong as the reward model, which no interval could show."""
 
     needs_model = True
 
@@ -109,7 +109,7 @@ class DM(Estimator):
 
 
 class DR(Estimator):
-    """Σ (d + w·e) / n. Unbiased if either the propensities or the reward model is right.
+    """The estimator Σ (d + w·e) / n. Unbiased if the propensities or the reward model are right.
 
     Dudík, Langford and Li (2011), arXiv:1103.4601.
     """
@@ -125,7 +125,7 @@ class DR(Estimator):
 
 
 class SNDR(Estimator):
-    """Σ d / n + Σ w·e / Σ w: DR whose correction does not grow with the mean weight."""
+    """The estimator Σ d / n + Σ w·e / Σ w: DR whose correction ignores the mean weight."""
 
     needs_model = True
 

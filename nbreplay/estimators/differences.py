@@ -77,22 +77,16 @@ class Difference(Accumulator):
         """They differ by at most the rewards' range times the share of differing choices."""
         share, error = self._apart.ratio()
         leverage = float(self._apart.products[1, 1] / self._apart.totals[1] ** 2)
-        return self._span * (
-            min(share + padded_half_width(error, leverage, z), 1.0) if self.bounded else 1.0
-        )
+        most = min(share + padded_half_width(error, leverage, z), 1.0)
+        return self._span * (most if self.bounded else 1.0)
 
 
 def pooled(repeats: Sequence[Difference], tail: float = 0.025) -> tuple[float, float, float]:
     """The mean difference over the repeats, and the ends of its padded interval."""
     z, runs = NormalDist().inv_cdf(1 - tail), []
     for value, error, max_row_effect in (each.moments() for each in repeats):
-        runs.append(
-            RunEstimate(
-                value,
-                padded_half_width(error, max_row_effect, z),
-                padded_half_width(error, max_row_effect, z),
-            )
-        )
+        reach = padded_half_width(error, max_row_effect, z)
+        runs.append(RunEstimate(value, reach, reach))
     limit = max(each.limit(z) for each in repeats)
     found = combine(runs, limits := Range(-limit, limit), tail)
     assert found.value is not None and found.low is not None and found.high is not None

@@ -12,7 +12,7 @@ Each function returns an `Estimate`, and takes the keywords of `Options`.
 
 import math
 from collections.abc import Callable
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import polars as pl
@@ -22,6 +22,7 @@ from nbreplay.arrays import Floats
 from nbreplay.data.validation import LARGEST
 from nbreplay.errors import InputError, require
 from nbreplay.estimators import basic, likelihood, shrunk
+from nbreplay.estimators.basic import Estimator
 from nbreplay.estimators.intervals import Estimate, Range, combine, reward_range
 from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.estimators.observations import Observations
@@ -31,6 +32,8 @@ Rows = ArrayLike
 
 
 class Options(TypedDict, total=False):
+    """The keywords that every estimator's function takes."""
+
     reward_range: tuple[float, float]
     """The possible rewards. Default: 0 to 1 for clicks, else the extremes of `reward`."""
     users: ArrayLike
@@ -77,19 +80,17 @@ def clipped_ips(
     reward: Rows, weight: Rows, threshold: float | None = None, **options: Unpack[Options]
 ) -> Estimate:
     """IPS with min(w, λ). Here and below, the data choose λ unless `threshold` gives it."""
-    return _run(lambda rewards: shrunk.ClippedIPS(rewards, threshold), options, reward, weight)
+    return _run(shrunk.ClippedIPS, options, reward, weight, threshold=threshold)
 
 
 def subgaussian_ips(
     reward: Rows, weight: Rows, threshold: float | None = None, **options: Unpack[Options]
 ) -> Estimate:
     """IPS with w / (1 − λ + λw)."""
-    return _run(lambda rewards: shrunk.SubGaussianIPS(rewards, threshold), options, reward, weight)
+    return _run(shrunk.SubGaussianIPS, options, reward, weight, threshold=threshold)
 
 
-def _shrunk_dr(
-    kind: Callable[[Range, float | None], basic.Estimator], name: str
-) -> Callable[..., Estimate]:
+def _shrunk_dr(kind: type[Estimator], name: str) -> Callable[..., Estimate]:
     def estimate(
         reward: Rows,
         weight: Rows,
@@ -98,9 +99,7 @@ def _shrunk_dr(
         threshold: float | None = None,
         **options: Unpack[Options],
     ) -> Estimate:
-        return _run(
-            lambda rewards: kind(rewards, threshold), options, reward, weight, predicted, direct
-        )
+        return _run(kind, options, reward, weight, predicted, direct, threshold=threshold)
 
     estimate.__name__ = estimate.__qualname__ = name
     estimate.__doc__ = kind.__doc__
@@ -117,18 +116,14 @@ def empirical_likelihood(
     reward: Rows, weight: Rows, max_weight: float = math.inf, **options: Unpack[Options]
 ) -> Estimate:
     """`max_weight` is the largest weight that a row could have had."""
-    return _run(
-        lambda rewards: likelihood.EmpiricalLikelihood(rewards, max_weight), options, reward, weight
-    )
+    return _run(likelihood.EmpiricalLikelihood, options, reward, weight, max_weight=max_weight)
 
 
 def cressie_read(
     reward: Rows, weight: Rows, max_weight: float = math.inf, **options: Unpack[Options]
 ) -> Estimate:
     """The closed-form relative of `empirical_likelihood`."""
-    return _run(
-        lambda rewards: likelihood.CressieRead(rewards, max_weight), options, reward, weight
-    )
+    return _run(likelihood.CressieRead, options, reward, weight, max_weight=max_weight)
 
 
 def dr_replay(
@@ -147,14 +142,14 @@ def dr_replay(
     return _estimate(estimator, rows, rewards)
 
 
-def _run(make: Callable[[Range], basic.Estimator], options: Options, *arrays: Rows) -> Estimate:
+def _run(kind: Callable[..., Estimator], options: Options, *arrays: Rows, **own: Any) -> Estimate:
     rows, rewards = _observations(options, *arrays)
-    estimator = make(rewards)
+    estimator = kind(rewards, **own)
     estimator.add(rows)
     return _estimate(estimator, rows, rewards)
 
 
-def _estimate(estimator: basic.Estimator, rows: Observations, rewards: Range) -> Estimate:
+def _estimate(estimator: Estimator, rows: Observations, rewards: Range) -> Estimate:
     weights = Weights()
     weights.add(rows)
     return combine([estimator.result(weights)] if weights.effective_size else [], rewards)

@@ -21,6 +21,11 @@ class Range(NamedTuple):
         return min(max(value, self.low), self.high)
 
     @property
+    def span_with_zero(self) -> float:
+        """The most that a choice without support, which counts as 0, can be off by."""
+        return max(self.high, 0) - min(self.low, 0)
+
+    @property
     def origin(self) -> float:
         """The point of the range nearest to 0. Sums are taken from here, to keep their digits."""
         return self.clip(0.0)
@@ -57,10 +62,10 @@ def reward_range(
     """As stated; else 0 to 1 for clicks, or the extremes that were seen."""
     if stated is None and binary:
         return Range(0.0, 1.0)
+    if stated is None and lowest == highest:
+        return Range(min(lowest, 0), max(highest, 0))
     if stated is None:
-        return (
-            Range(lowest, highest) if lowest < highest else Range(min(lowest, 0), max(highest, 0))
-        )
+        return Range(lowest, highest)
     low, high = map(float, stated)
     require(
         -math.inf < low <= lowest and highest <= high < math.inf and low < high,

@@ -103,7 +103,7 @@ class CressieRead(Estimator):
 
 
 class EmpiricalLikelihood(CressieRead):
-    """V = ρ + mean(w·(r − ρ) / (1 + β(w − 1))), where ρ is the log's mean reward.
+    """The estimator ρ + mean(w·(r − ρ) / (1 + β(w − 1))), where ρ is the log's mean reward.
 
     β maximises Σ log(1 + β(w − 1)), and keeps 1 + β(v − 1) ≥ 0 for every possible weight v.
     Departures: weights are pooled in bins 0.02% wide, so that it streams, and the interval is

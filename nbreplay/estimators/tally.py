@@ -18,7 +18,8 @@ _MOST_UNSUPPORTED = 0.05
 
 
 class Tally(Accumulator):
-    """
+    """All the sums of one run: those of its estimators, and those behind its warnings.
+
     Args:
         weighs: whether the rows come with weights.
         cap: 1/c. Replay cannot accept a row as often as a larger weight asks.

@@ -24,7 +24,7 @@ UPDATE = "Record it with `nbreplay check --update`, on the code that you want to
 
 
 class BaselineRecord(Versioned):
-    """baseline.json. It holds no date, version or path, so that it changes only with the policy.
+    """The contents of baseline.json. With no date, version or path, only the policy changes it.
 
     Attributes:
         value: the headline estimate; None if the log could not give one.
@@ -51,7 +51,7 @@ class BaselineRecord(Versioned):
 
 @dataclass(frozen=True)
 class Choices:
-    """[repeats, rows] the drawn action's place among the candidates, and π of the logged one."""
+    """The decisions, [repeats, rows]: the candidate that was drawn, and π of the logged one."""
 
     chosen: Array
     probability: Singles
@@ -68,6 +68,8 @@ class Choices:
 
 @dataclass(frozen=True)
 class Baseline:
+    """What a policy chose on a log, and the description of that."""
+
     about: BaselineRecord
     choices: Choices
 

@@ -10,16 +10,8 @@ from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.options import Options
 from nbreplay.replay.setup.command import plain_options
 
-_ROLES = (
-    "action",
-    "reward",
-    "propensity",
-    "logging_probs",
-    "weight",
-    "candidates",
-    "position",
-    "impression",
-)
+_OUTCOMES = ("action", "reward", "propensity", "logging_probs")
+_ROLES = (*_OUTCOMES, "weight", "candidates", "position", "impression")
 OTHER_ROWS = f"other rows of the log are replayed than the baseline has. {UPDATE}"
 
 

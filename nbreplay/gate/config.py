@@ -9,16 +9,19 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from nbreplay.data.schema.roles import LogOptions
 from nbreplay.errors import InputError, first_line, require, require_choice
-from nbreplay.replay.options import EstimationOptions, LearningOptions, OutputOptions
+from nbreplay.replay.options import (
+    GROUPS,
+    ExecutionOptions,
+)
 from nbreplay.storage.paths import PathLike
 
 _FILES = ("nbreplay.toml", "pyproject.toml")
 _LISTS = ("estimators", "features", "user_key", "segments")
 _OPTION_TYPES = {
     field.name: field.type
-    for group in (EstimationOptions, LearningOptions, LogOptions, OutputOptions)
+    for group in GROUPS.values()
+    if group is not ExecutionOptions
     for field in fields(group)
 }
 _OBJECTS = ["log", "policy", "baseline", "users"]

@@ -23,11 +23,8 @@ def decide(difference: float, low: float, high: float, tolerance: float) -> str:
 
 def rows_for(effect: float, variance: float, max_row_effect: float) -> int | None:
     """How many rows resolve an effect, from one row's variance and from what it can weigh."""
-    rows = (
-        _ENOUGH_Z**2 * (variance + effect * max_row_effect) / effect**2
-        if effect > 1e-150
-        else math.inf
-    )
+    needed = _ENOUGH_Z**2 * (variance + effect * max_row_effect)
+    rows = needed / effect**2 if effect > 1e-150 else math.inf
     if not rows < 1e18:
         return None
     step = 10 ** max(int(math.log10(max(rows, 1))) - 1, 0)

@@ -23,7 +23,7 @@ class Change:
 
 @dataclass(frozen=True)
 class SegmentOutcome:
-    """`verdict` is "pass", "fail", or "thin" where the rows can show neither."""
+    """One segment's verdict: "pass", "fail", or "thin" where the rows can show neither."""
 
     column: str
     value: str | None
@@ -37,7 +37,7 @@ class SegmentOutcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """One check.
+    """The outcome of one check.
 
     Attributes:
         verdict: "pass", "fail" or "undecided"; after `--update`, "recorded" or "unchanged".

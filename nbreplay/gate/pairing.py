@@ -49,7 +49,9 @@ class Paired:
 
 
 class Pairing:
-    """A baseline keeps only the drawn action and a rounded π of the logged one. The policy is cut
+    """The observer that pairs a policy's decisions with the baseline's.
+
+    A baseline keeps only the drawn action and a rounded π of the logged one. The policy is cut
     down to the same, so that unchanged code differs by exactly 0.
 
     Attributes:

@@ -1,6 +1,6 @@
 """The gate's outcome for a terminal, a pull request, and a CI system's test view."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 from xml.etree import ElementTree
 
@@ -10,10 +10,8 @@ from nbreplay.reports.result import group_name
 from nbreplay.tables import Printable, Section, Table, printable, render_sections
 
 _HEADINGS = {0: "passed", 1: "failed", 3: "could not decide"}
-_CSV = (
-    *("name", "policy", "verdict", "exit_code", "rows", "value", "baseline_value"),
-    *("difference", "low", "high", "tolerance", "rows_needed", "changed"),
-)
+_NOT_IN_CSV = ("reasons", "repeats", "changes", "segments", "warnings")
+_CSV = [field.name for field in fields(Outcome) if field.name not in _NOT_IN_CSV]
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,7 +124,9 @@ def _details(outcome: Outcome) -> list[Section]:
         lines = [
             (
                 f"{c.row:,}" + (f" ({c.event_id})" if c.event_id else ""),
-                *(c.repeat, group_name(c.before), group_name(c.now)),
+                c.repeat,
+                group_name(c.before),
+                group_name(c.now),
                 f"{c.probability_before:g} to {c.probability_now:g}",
             )
             for c in outcome.changes

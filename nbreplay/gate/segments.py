@@ -21,7 +21,7 @@ Segment = tuple[str, str | None]
 
 
 class Segments:
-    """Each name is "cluster", or a column of the table of users or of the log."""
+    """The groups that are judged apart: by "cluster", or a column of the users or of the log."""
 
     def __init__(self, log: Log, names: list[str], users: Any, clusters: int | None) -> None:
         self._log, self._labels = log, dict[str, Callable[[Batch], pl.Series]]()

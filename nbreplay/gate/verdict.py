@@ -40,9 +40,7 @@ def judge(
     elif tolerance is None:
         findings = [(_BLOCKED, "The log cannot speak for the baseline, which has no support.")]
     else:
-        slack = (now.unsupported + before.unsupported) * (
-            max(rewards.high, 0) - min(rewards.low, 0)
-        )
+        slack = (now.unsupported + before.unsupported) * rewards.span_with_zero
         outcome, findings = _test(check, outcome, pairing, tolerance, slack)
         if doubts := list(_doubts(now, before)):
             reliable = not (now.weights_off or before.weights_off)
@@ -77,7 +75,7 @@ def _test(
         needed = rows_needed(pairing.whole.differences, outcome.rows, value, tolerance)
         text = f"{outcome.rows:,} rows can neither show nor rule out a loss of more than {margin}."
         text += f" It would take about {needed:,} rows, or a wider margin." if needed else ""
-        text += " More repeats help too." * (outcome.repeats > 1)
+        text += " More repeats help too." if outcome.repeats > 1 else ""
     findings = [(verdict, text)]
     segments = judge_segments(pairing.parts, check.margin, slack * outcome.rows)
     for kind, words in ((FAIL, "It is worse for"), ("thin", "There are too few rows to clear")):
@@ -92,19 +90,12 @@ def _test(
 
 def _doubts(now: BaselineRecord, before: BaselineRecord) -> Iterator[Finding]:
     if now.unsupported > 0:
-        yield (
-            _BLOCKED,
-            (f"It cannot pass: {now.unsupported:.2%} of its choices have no support in the log."),
-        )
+        share = f"{now.unsupported:.2%}"
+        yield _BLOCKED, f"It cannot pass: {share} of its choices have no support in the log."
     for whose, about in (("its", now), ("the baseline's", before)):
         if about.weights_off:
-            yield (
-                _BLOCKED,
-                (
-                    f"It cannot pass: {whose} weights do not average 1, so the propensities are "
-                    "wrong or support is missing."
-                ),
-            )
+            cause = "so the propensities are wrong or support is missing"
+            yield _BLOCKED, f"It cannot pass: {whose} weights do not average 1, {cause}."
 
 
 def _floors(check: GateConfig, result: PolicyResult) -> Iterator[Finding]:

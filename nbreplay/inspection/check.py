@@ -13,14 +13,17 @@ FALSE_ALARM = 0.002
 
 @dataclass(frozen=True)
 class Finding:
-    """`check` is propensities, support, weights, duplicates, time, drift, leak or invalid."""
+    """A fault that a check found.
+
+    `check` is propensities, support, weights, duplicates, time, drift, leak or invalid.
+    """
 
     check: str
     message: str
 
 
 class LogCheck(ABC):
-    """Sees every batch of the log, in bounded memory."""
+    """A check that sees every batch of the log, in bounded memory."""
 
     @abstractmethod
     def add(self, batch: Batch) -> None: ...

@@ -16,7 +16,9 @@ _REWARD_CHANGE, _FEATURE_CHANGE = 0.1, 0.2
 
 
 class Drift(LogCheck):
-    """The log is cut into five periods of twenty blocks. An analysis of variance asks whether the
+    """The check for drift.
+
+    The log is cut into five periods of twenty blocks. An analysis of variance asks whether the
     periods differ by more than their blocks do, which allows for bursts and skewed rewards.
 
     It watches the reward, the rewards of the most played actions, and each feature.

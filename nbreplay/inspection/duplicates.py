@@ -18,7 +18,9 @@ _ROW_NUMBERS = (UNNAMED_INDEX, "__index_level_0__")
 
 
 class Duplicates(LogCheck):
-    """With event ids, any repeated id is one. Without them rows can be equal by chance, so the
+    """The check for repeated rows.
+
+    With event ids, any repeated id is one. Without them rows can be equal by chance, so the
     test is whether rows that are equal before the choice repeat their action more often than its
     probability allows.
 
@@ -37,9 +39,9 @@ class Duplicates(LogCheck):
         key = batch.frame[self.reads].hash_rows() if self.reads else np.zeros(len(batch), np.uint64)
         chance = np.where(np.isnan(batch.propensity), 1 / batch.count, batch.propensity)
         columns = {"key": key, "row": batch.frame[ROW], "action": batch.action, "chance": chance}
-        piece = pl.DataFrame(columns | {"reward": batch.reward})
+        chunk = pl.DataFrame(columns | {"reward": batch.reward})
         self._pieces.append(
-            piece if self._ceiling is None else piece.filter(pl.col("key") < self._ceiling)
+            chunk if self._ceiling is None else chunk.filter(pl.col("key") < self._ceiling)
         )
         if sum(map(len, self._pieces)) > 2 * _WATCHED_ROWS:
             self._pieces = [self._sorted().head(_WATCHED_ROWS)]

@@ -17,11 +17,11 @@ _MOST_SURPRISE = 30
 
 def leaks(log: Log) -> Iterator[Finding]:
     """Each feature is judged alone, on the log's sample, without knowing the action."""
-    pieces = [
+    chunks = [
         (np.hstack([batch.context, batch.at_logged(batch.arm_lists)]), batch.gross_reward)
         for batch in log.sample()
     ]
-    features, reward = map(np.concatenate, zip(*pieces, strict=True))
+    features, reward = map(np.concatenate, zip(*chunks, strict=True))
     if len(reward) < _LEAST_ROWS or reward.min() == reward.max():
         return
     arms = [f"{log.layout.get('arm_features')}[{j}]" for j in range(log.own_arm_width)]

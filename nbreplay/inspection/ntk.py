@@ -15,8 +15,11 @@ _MOST_ROWS = 10_000
 
 @dataclass(frozen=True)
 class Kernel:
-    """`matrix` is H, [n, n]. The regret bounds of NeuralUCB and NeuralTS grow with
-    `effective_dimension`, which is log det(I + H/λ) / log(1 + n/λ)."""
+    """A neural tangent kernel.
+
+    `matrix` is H, [n, n]. The regret bounds of NeuralUCB and NeuralTS grow with
+    `effective_dimension`, which is log det(I + H/λ) / log(1 + n/λ).
+    """
 
     matrix: Floats
     effective_dimension: float
@@ -59,13 +62,13 @@ def neural_tangent_kernel(
 
 def sample_vectors(log: Log, rows: int) -> Floats:
     for_context, for_arms = log.scalings
-    pieces = [
+    chunks = [
         np.column_stack(
             [for_context(batch.context), for_arms(batch.logged_arm_features), np.ones(len(batch))]
         )
         for batch in log.sample()
     ]
-    vectors = np.concatenate(pieces)
+    vectors = np.concatenate(chunks)
     return np.asarray(
         vectors[np.linspace(0, len(vectors) - 1, min(rows, len(vectors))).astype(int)]
     )

@@ -21,7 +21,7 @@ _POWER_Z = 0.84
 
 
 class Overlap(LogCheck):
-    """Judged for the uniform policy, which stands for an average one."""
+    """The check of support and weights, for the uniform policy, which stands for an average one."""
 
     def __init__(self, log: Log) -> None:
         self._log, self._weighting, self._weights = log, ActionWeighting(log), Weights()
@@ -69,12 +69,8 @@ class Overlap(LogCheck):
             statistics.lowest_reward, statistics.highest_reward, statistics.binary, None
         )
         size = statistics.events / statistics.rows
-        variance = (
-            self._noise
-            / statistics.rows
-            / size**2
-            * max(self._second_moment / statistics.events - 1, 0)
-        )
+        excess = max(self._second_moment / statistics.events - 1, 0)
+        variance = self._noise / statistics.rows / size**2 * excess
         jump = (high - low) * max(self._inverse, self._second_moment) / statistics.events
         fewest, most = 1.0, 1e30
         for _ in range(100):

@@ -16,7 +16,7 @@ _SMALLEST_MISMATCH = 0.02
 
 
 class Frequencies(LogCheck):
-    """If p is right, 1/p summed over an action's plays averages how often it was on offer."""
+    """The check that 1/p, summed over an action's plays, averages how often it was on offer."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
@@ -50,7 +50,7 @@ class Frequencies(LogCheck):
 
 
 class Predictability(LogCheck):
-    """No model should predict the actions better than their true probabilities do.
+    """The check that no model predicts the actions better than their stated probabilities do.
 
     Even frequencies do not show a uniform logger: it may favour each action in other contexts.
     """

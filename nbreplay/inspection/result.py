@@ -13,7 +13,7 @@ KERNEL_ROWS = 500
 
 @dataclass(frozen=True)
 class Column:
-    """`role` is a role of the schema, "feature", or None for a column that is not used."""
+    """A column, whose `role` is one of the schema, "feature", or None where it is not used."""
 
     name: str
     type: str
@@ -22,7 +22,7 @@ class Column:
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """The last four numbers are None where the log has no propensities.
+    """What `inspect` found. The last four numbers are None where the log has no propensities.
 
     Attributes:
         effective_dimension: of the neural tangent kernel on 500 contexts; None without features.

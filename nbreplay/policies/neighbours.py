@@ -36,7 +36,8 @@ def sample_users(setup: Setup, count: int | None, name: str = "neighbours") -> t
     remark = (
         f"It looked to a sample of {count:,} of the {setup.users:,} users (neighbours={count})."
     )
-    return np.append(some, np.full(count - len(some), -1)), (remark,) * (count < len(everyone))
+    remarks = (remark,) if count < len(everyone) else ()
+    return np.append(some, np.full(count - len(some), -1)), remarks
 
 
 def given_graph(setup: Setup) -> tuple["csr_array", Remarks]:
@@ -51,12 +52,12 @@ def given_graph(setup: Setup) -> tuple["csr_array", Remarks]:
     assert codebook.user_graph is not None and codebook.users is not None
     graph = index_graph(codebook.user_graph, codebook.users)
     require(
-        graph.strangers < max(codebook.user_graph.height, 1),
+        graph.unknown < max(codebook.user_graph.height, 1),
         "no edge of the user graph joins two users of the log. Check its ids.",
     )
     links = csr_array((graph.weights, tuple(graph.ends.T)), shape=(setup.users, setup.users))
-    remark = f"It left out {graph.strangers:,} edges of the graph, to users whom the log lacks."
-    return csr_array(links + links.T), (remark,) * bool(graph.strangers)
+    remark = f"It left out {graph.unknown:,} edges of the graph, to users whom the log lacks."
+    return csr_array(links + links.T), (remark,) if graph.unknown else ()
 
 
 def group_graph(links: "csr_array", groups: int) -> tuple[Ints, "csr_array"]:

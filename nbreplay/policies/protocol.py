@@ -41,18 +41,15 @@ class Setup:
 
     @classmethod
     def _of(cls, codebook: Codebook, seed: int, rows: int, device: str) -> "Setup":
-        widths = (
-            codebook.features.context.width,
-            codebook.features.own_arm_width + codebook.items.shape[1],
-        )
         return cls(
-            codebook.actions.ids.to_list(),
-            codebook.user_count,
-            *widths,
-            seed,
-            rows,
-            device,
-            codebook,
+            actions=codebook.actions.ids.to_list(),
+            users=codebook.user_count,
+            context_width=codebook.features.context.width,
+            arm_width=codebook.features.own_arm_width + codebook.items.shape[1],
+            _seed=seed,
+            _rows=rows,
+            _device=device,
+            _codebook=codebook,
         )
 
     def stream(self, name: str) -> Stream:
@@ -180,7 +177,7 @@ class Outcomes(NamedTuple):
 
 @dataclass(frozen=True)
 class Greedy:
-    """Play the greatest `estimate + bonus`, or with probability `epsilon` any candidate.
+    """The choice of the greatest `estimate + bonus`, or with probability `epsilon` of any.
 
     Both are [n, K]. Ties share the probability equally.
     """
@@ -192,7 +189,7 @@ class Greedy:
 
 @dataclass(frozen=True)
 class Gaussian:
-    """Play the greatest of the random scores `mean + sd·z + loadings @ z′`.
+    """The choice of the greatest of the random scores `mean + sd·z + loadings @ z′`.
 
     `mean` and `sd` are [n, K], and z has an independent standard normal per candidate.
     `loadings`, [n, K, D], correlates the scores through D standard normals z′ that they share.
@@ -205,7 +202,7 @@ class Gaussian:
 
 @dataclass(frozen=True)
 class Probabilities:
-    """Play each candidate with the probability in `values`, [n, K]."""
+    """The choice of each candidate with the probability in `values`, [n, K]."""
 
     values: ArrayLike
 

@@ -25,7 +25,8 @@ _KIND = "saved policy"
 
 
 class PolicyRecord(msgspec.Struct):
-    """
+    """The part of a saved policy that is stored as JSON.
+
     Attributes:
         name: the built-in policy that `parameters` make again; None if it takes a user's code.
         rows: how many it has met.
@@ -47,7 +48,7 @@ class _File(FileHeader):
 
 @dataclass(frozen=True)
 class StoredPolicy:
-    """`trained_on` is a sketch of the rows that it may have learned from."""
+    """A policy in a file. `trained_on` is a sketch of the rows that it may have learned from."""
 
     entry: PolicyRecord
     codebook: Codebook | None

@@ -10,10 +10,10 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from nbreplay.arrays import Floats, Ints, read_only
+from nbreplay.data.codebook import checked_context
 from nbreplay.data.schema.roles import require_column
 from nbreplay.data.source import numbered
 from nbreplay.data.sources.in_memory import TableSource
-from nbreplay.data.translation import checked_context
 from nbreplay.data.validation import RowValidator
 from nbreplay.errors import listing, require
 from nbreplay.kernels.random import Stream
@@ -30,7 +30,7 @@ _DRAWS = 512
 
 @dataclass(frozen=True)
 class Decision:
-    """Log `action` and `propensity`. `probabilities` has every candidate's, by id."""
+    """One live choice. Log `action` and `propensity`; `probabilities` has every candidate's."""
 
     action: Any
     propensity: float
@@ -108,25 +108,22 @@ class SavedPolicy:
         unknown = [each for each, index in zip(ids, offered, strict=True) if index < 0]
         require(not unknown, f"the policy does not know the action {listing(unknown, 5)}.")
         require(0 < len(ids) == len(set(offered)), "give at least one candidate, and each once.")
-        person = (
-            codebook.users.index(pl.Series([user])) % (len(codebook.users) + 1)
-            if codebook.users
-            else [0]
+        users = codebook.users
+        person = users.index(pl.Series([user])) % (len(users) + 1) if users else [0]
+        rounds = Rounds(
+            row=read_only(np.array([self._row])),
+            context=read_only(self._context(context)),
+            candidates=read_only(offered[None]),
+            user=read_only(np.asarray(person)),
+            _count=read_only(np.array([len(ids)])),
+            _arm_lists=read_only(self._arms(arm_features, len(ids))),
+            _items=codebook.items,
         )
-        arrays = (
-            *([self._row], self._context(context), offered[None], person, [len(ids)]),
-            self._arms(arm_features, len(ids)),
-        )
-        rounds = Rounds(*(read_only(np.asarray(each)) for each in arrays), codebook.items)  # type: ignore[call-arg]
         with policy_errors(self.label):
             odds = self._probabilities(self._policy.choose(rounds), len(ids))
-        candidate = self._sample(Probabilities(odds[None]), rounds.row, len(ids), "served").chosen[
-            0
-        ]
+        drawn = self._sample(Probabilities(odds[None]), rounds.row, len(ids), "served").chosen[0]
         self._row += 1
-        return Decision(
-            ids[candidate], float(odds[candidate]), dict(zip(ids, odds.tolist(), strict=True))
-        )
+        return Decision(ids[drawn], float(odds[drawn]), dict(zip(ids, odds.tolist(), strict=True)))
 
     def _context(self, context: Any) -> Floats:
         encoder = self._codebook.features.context

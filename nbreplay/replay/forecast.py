@@ -27,7 +27,7 @@ _MOST_BYTES_A_ROW = 1000
 
 @dataclass(frozen=True)
 class PolicyForecast:
-    """`accepted` is for one repeat, and the rest for all of them, on one core."""
+    """One policy's forecast. `accepted` is for one repeat, the rest for all of them on one core."""
 
     policy: str
     accepted: int
@@ -38,7 +38,7 @@ class PolicyForecast:
 
 @dataclass(frozen=True, repr=False)
 class Forecast(Printable):
-    """The totals take in the reading of the log, the libraries and the workers."""
+    """What a run would take. The totals take in the log's reading, the libraries and workers."""
 
     rows: int
     policies: list[PolicyForecast]
@@ -78,11 +78,7 @@ class _Trial(NamedTuple):
 
 
 def forecast(engine: Engine, tracing: Tracing | None, budget: MemoryBudget) -> Forecast:
-    study, rows, repeats = (
-        engine.study,
-        engine.log.statistics.rows,
-        engine.settings.learning.repeats,
-    )
+    study, rows, repeats = engine.study, engine.log.statistics.rows, len(engine.group.repeats)
     readers = [Recorder(tracing, engine)] if tracing else []
     samples, reading = [], []
     began = time.perf_counter()

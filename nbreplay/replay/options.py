@@ -106,7 +106,7 @@ class Options:
                 keywords[name] = list(given) or None if isinstance(given, list | tuple) else [given]
         groups = {
             name: group(**{key: keywords.pop(key) for key in names_of(group) if key in keywords})
-            for name, group in get_type_hints(cls).items()
+            for name, group in GROUPS.items()
         }
         if keywords:
             raise TypeError(f"unexpected keyword argument {min(keywords)!r}")
@@ -126,6 +126,9 @@ class Options:
     def inputs(self, log: Any) -> list[str]:
         """The paths that no output may replace."""
         return [path for each in (log, *self.files) for path in paths_of(each)]
+
+
+GROUPS: dict[str, type] = get_type_hints(Options)
 
 
 def names_of(*groups: type) -> list[str]:

@@ -26,14 +26,38 @@ Runs = PathLike | Sequence[PathLike]
 Connection = duckdb.DuckDBPyConnection
 
 VIEWS = (
-    *("runs", "estimates", "trace", "log", "scores", "policy_regret", "user_regret"),
-    *("cluster_regret", "cluster_loss", "cluster_gap", "action_regret", "cold_start_regret"),
-    *("regret_curve", "exposure", "exposure_summary", "cluster_sizes"),
+    "runs",
+    "estimates",
+    "trace",
+    "log",
+    "scores",
+    "policy_regret",
+    "user_regret",
+    "cluster_regret",
+    "cluster_loss",
+    "cluster_gap",
+    "action_regret",
+    "cold_start_regret",
+    "regret_curve",
+    "exposure",
+    "exposure_summary",
+    "cluster_sizes",
 )
 _SCRIPTS = (
-    *("statistics", "measured", "groups", "policy_regret", "user_regret", "cluster_regret"),
-    *("gap", "action_regret", "cold_start_regret", "regret_curve", "column_regret", "exposure"),
-    *("cluster_sizes", "page"),
+    "statistics",
+    "measured",
+    "groups",
+    "policy_regret",
+    "user_regret",
+    "cluster_regret",
+    "gap",
+    "action_regret",
+    "cold_start_regret",
+    "regret_curve",
+    "column_regret",
+    "exposure",
+    "cluster_sizes",
+    "page",
 )
 
 

@@ -24,7 +24,8 @@ _HOW = {
 
 @dataclass(frozen=True)
 class ExplainedChoice:
-    """
+    """What one policy made of a row.
+
     Attributes:
         chosen: the action that it drew; None where it draws none, or wants one not on offer.
         actions: each kept candidate's `action`, `estimate`, `bonus` and `probability`.
@@ -73,7 +74,8 @@ class Explanation(Printable):
 
     def _line(self, decision: ExplainedChoice, scores: dict[str, Any]) -> list[object]:
         action, *numbers = scores.values()
-        marks = ["chosen"] * (action == decision.chosen) + ["logged"] * (action == self.action)
+        roles = {"chosen": decision.chosen, "logged": self.action}
+        marks = [role for role, its in roles.items() if its == action]
         return [action, *("-" if x is None else f"{x:.4g}" for x in numbers), ", ".join(marks)]
 
 

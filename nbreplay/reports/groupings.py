@@ -22,7 +22,7 @@ _CONTINUOUS = ("FLOAT", "DOUBLE", "DECIMAL", "TIME")
 
 @dataclass(frozen=True)
 class Grouping:
-    """`sql` gives a row per policy and group, whose name is in the column `label`.
+    """A way to group rows. `sql` gives a row per policy and group, named in the column `label`.
 
     Attributes:
         kind: a built-in grouping, or "column".

@@ -1,4 +1,4 @@
-"""A query's rows in each output format, a piece at a time."""
+"""A query's rows in each output format, a chunk at a time."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -72,7 +72,8 @@ def _text(rows: DuckDBPyRelation, form: str, width: int) -> Iterator[str]:
 
 def _printable(rows: DuckDBPyRelation, form: str) -> DuckDBPyRelation:
     """Numbers and truth values stay as they are, and so do lists in JSON. The rest is text."""
-    kept = ("int", "float", "double", "bool", *("list", "array", "struct") * (form == "json"))
+    nested = ("list", "array", "struct") if form == "json" else ()
+    kept = ("int", "float", "double", "bool", *nested)
     columns = []
     for name, kind in zip(map(quoted, rows.columns), rows.types, strict=True):
         plain = "" if any(word in kind.id for word in kept) else "::VARCHAR"

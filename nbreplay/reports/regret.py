@@ -60,7 +60,7 @@ def report(
 
 @dataclass(frozen=True)
 class ReportRequest:
-    """`versus` is None for the run's own comparator. `harm` asks who loses, not who lags."""
+    """A report's question. No `versus` is the run's comparator; `harm` asks who loses, not lags."""
 
     versus: str | None = None
     harm: bool = False
@@ -97,10 +97,13 @@ def make_report(
     measure = "loss" if question.harm else "regret"
     name = distinct_names([grouping.name], [*groups.columns, "loss"])[grouping.name]
     return Report(
-        *(name, versus or comparator(manifest), measure, manifest.measure.exact),
-        groups.rename({"label": name, "regret": measure}),
-        summary.drop("unsupported", "biased").rename({"regret": measure}, strict=False),
-        notes,
+        by=name,
+        against=versus or comparator(manifest),
+        measure=measure,
+        exact=manifest.measure.exact,
+        groups=groups.rename({"label": name, "regret": measure}),
+        summary=summary.drop("unsupported", "biased").rename({"regret": measure}, strict=False),
+        notes=notes,
     )
 
 

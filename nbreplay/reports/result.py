@@ -51,7 +51,7 @@ class Report(Printable):
 
 
 class Figures:
-    """Writes a report's numbers with as many decimals as its narrowest interval deserves."""
+    """A format for a report's numbers, with as many decimals as its narrowest interval deserves."""
 
     def __init__(self, report: Report) -> None:
         tables = [table for table in (report.summary, report.groups) if "low" in table]

@@ -21,6 +21,8 @@ Arrays = dict[str, Array]
 
 
 class FileHeader(msgspec.Struct):
+    """The start of an array file's description."""
+
     kind: str
     format: int
 

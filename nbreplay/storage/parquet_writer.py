@@ -11,7 +11,7 @@ _GROUP_ROWS = 1 << 17
 
 
 class TableFile:
-    """A column `row` counts upward, so it is stored as differences."""
+    """A Parquet file in writing. A column `row` counts upward, so it is stored as differences."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._rows = path, 0

@@ -38,7 +38,7 @@ def sql_errors(
     """An error of DuckDB's, or one of `also`, becomes the message, with its cause at the {}."""
     import duckdb
 
-    caught = (duckdb.Error, *also)
+    caught: tuple[type[Exception], ...] = (duckdb.Error, *also)
     try:
         yield
     except duckdb.InterruptException as error:

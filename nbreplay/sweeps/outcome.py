@@ -30,7 +30,8 @@ class Point:
 
 @dataclass(frozen=True, repr=False)
 class Sweep(Printable):
-    """
+    """What a sweep found.
+
     Attributes:
         ranking: the best first, on the rows that choose.
         winner: the first of them, on the rows that judge; None where there are none.
@@ -61,16 +62,12 @@ def sweep_csv(found: Sweep) -> str:
     keys, figures = list(found.ranking[0].grid), _figures(found)
     points = [("choosing", each) for each in found.ranking]
     points += [("judging", found.winner)] if found.winner else []
-    rows = [
-        (
-            *(part, p.policy, p.value, p.low, p.high, p.accepted),
-            *(*p.grid.values(), *map(p.diagnostics.get, figures)),
-        )
-        for part, p in points
-    ]
-    return Table(
-        ("rows", "policy", "value", "low", "high", "accepted", *keys, *figures), rows
-    ).csv()
+    rows = []
+    for part, p in points:
+        result = part, p.policy, p.value, p.low, p.high, p.accepted
+        rows.append((*result, *p.grid.values(), *map(p.diagnostics.get, figures)))
+    header = ("rows", "policy", "value", "low", "high", "accepted", *keys, *figures)
+    return Table(header, rows).csv()
 
 
 def sweep_sections(found: Sweep) -> list[Section]:
@@ -80,13 +77,10 @@ def sweep_sections(found: Sweep) -> list[Section]:
     def interval(of: Any) -> str:
         return "-" if of.low is None else f"{number(of.low)} to {number(of.high)}"
 
-    rows = [
-        (
-            *(rank, p.policy, number(p.value), interval(p), f"{p.accepted:,}"),
-            *(figure(p.diagnostics[k]) if k in p.diagnostics else "-" for k in figures),
-        )
-        for rank, p in enumerate(found.ranking[:_SHOWN], 1)
-    ]
+    rows = []
+    for rank, p in enumerate(found.ranking[:_SHOWN], 1):
+        own = (figure(p.diagnostics[k]) if k in p.diagnostics else "-" for k in figures)
+        rows.append((rank, p.policy, number(p.value), interval(p), f"{p.accepted:,}", *own))
     header = ("rank", "policy", "value", "95% interval", "accepted", *figures)
     sections: list[Section] = [
         f"{log.name}: ranked on {log.rows:,} rows, where the logging policy earned "

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 from nbreplay.data.log import Log
-from nbreplay.data.schema.roles import LogOptions
 from nbreplay.data.schema.splits import Split
 from nbreplay.data.source import ROW
 from nbreplay.errors import require, require_choice
@@ -15,24 +14,15 @@ from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.execution.checkpoint import Identity, checkpoint_folder
 from nbreplay.replay.execution.identity import identify
 from nbreplay.replay.execution.tasks import Workers
-from nbreplay.replay.options import (
-    EstimationOptions,
-    ExecutionOptions,
-    LearningOptions,
-    Options,
-    names_of,
-)
+from nbreplay.replay.options import GROUPS, Options, OutputOptions, names_of
 from nbreplay.replay.setup.memory import MemoryBudget
 from nbreplay.replay.setup.start import resolve_options
 from nbreplay.storage.paths import PathLike
 from nbreplay.sweeps.grid import expand
 
 VERSUS = ("gini", "bytes", "synchronisations")
-KEYWORDS = [
-    name
-    for name in names_of(EstimationOptions, LearningOptions, LogOptions, ExecutionOptions)
-    if name not in ("decisions", "load_policy")
-]
+_NOT_SWEPT = ("decisions", "load_policy", *names_of(OutputOptions))
+KEYWORDS = [name for name in names_of(*GROUPS.values()) if name not in _NOT_SWEPT]
 _FEWEST_USERS = 20
 
 

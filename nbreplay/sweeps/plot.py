@@ -45,6 +45,7 @@ def panels(
             ):
                 scale = "log" if len(positive) == len(numbers) else "symlog"
         title = _TITLES.get(versus, versus) if versus else key
-        about = [*lines[: len(lines) == 1], *[f"labelled by {key}"] * bool(versus)]
+        about = lines[:1] if len(lines) == 1 else []
+        about += [f"labelled by {key}"] if versus else []
         found.append(panel(frame, title, _VALUE, ", ".join(about), scale))
     return found

@@ -11,11 +11,12 @@ from nbreplay.kernels.hashing import scrambled
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _MOST_VALUES = 1 << 29
-_PIECE = 8192
+_CHUNK = 8192
 
 
 class Embedder:
-    """
+    """A sentence-embedding model, which turns texts into vectors.
+
     Attributes:
         width: the length of its vectors.
     """
@@ -53,11 +54,11 @@ class Embedder:
             f"{_MOST_VALUES // self.width:,}. Use fewer --embed-dims, or import the log in parts.",
         )
         vectors = np.zeros((len(distinct), self.width), np.float32)
-        for start in range(0, len(distinct), _PIECE):
-            some = distinct.slice(start, _PIECE).to_list()
+        for start in range(0, len(distinct), _CHUNK):
+            some = distinct.slice(start, _CHUNK).to_list()
             found = self._model.encode(some, normalize_embeddings=True, show_progress_bar=False)
             shrunk = found if self._projection is None else found @ self._projection
-            vectors[start : start + _PIECE] = shrunk
+            vectors[start : start + _CHUNK] = shrunk
         return vectors if distinct.equals(texts) else vectors[distinct.search_sorted(texts)]
 
 

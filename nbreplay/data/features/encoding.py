@@ -8,15 +8,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import (
-    Floats,
-    inner,
-    is_list,
-    is_number,
-    matrix,
-    numbers,
-    usual_length,
-)
+from nbreplay.arrays import Floats, inner, is_list, is_number, matrix, numbers, usual_length
 from nbreplay.data.ids import Vocabulary
 from nbreplay.kernels.hashing import hash_text
 
@@ -26,7 +18,7 @@ HASH_WIDTH = 64
 
 @dataclass(frozen=True)
 class Scaling:
-    """Standardises each column. Indicators (only 0 and 1) stay as they are; constants become 0.
+    """A standardisation. Indicators (only 0 and 1) stay as they are; constants become 0.
 
     Attributes:
         power: the mean squared length of a scaled row.
@@ -85,7 +77,7 @@ class _Numbers(msgspec.Struct, tag="numbers", dict=True):
 
 
 class _Categories(msgspec.Struct, tag="categories", dict=True):
-    """`values` is None where they are hashed. One that is not among them is all zeros."""
+    """A one-hot encoding, in which an unknown value is all zeros. Without `values` it hashes."""
 
     name: str
     values: list[str] | None
@@ -119,7 +111,7 @@ class _Categories(msgspec.Struct, tag="categories", dict=True):
 
 
 class Encoder(msgspec.Struct):
-    """Encodes some columns side by side, then perhaps a constant 1. Saved policies store it."""
+    """An encoding of columns side by side, then perhaps a constant 1. Saved policies store it."""
 
     parts: list[_Numbers | _Categories]
     constant: bool
@@ -139,12 +131,12 @@ class Encoder(msgspec.Struct):
     def names(self) -> list[str]:
         """The column that each number comes from."""
         names = [part.name for part in self.parts for _ in range(part.width)]
-        return names + ["constant"] * self.constant
+        return [*names, "constant"] if self.constant else names
 
     @property
     def labels(self) -> list[tuple[str, str]]:
         labels = [label for part in self.parts for label in part.labels]
-        return labels + [low_and_high("constant")] * self.constant
+        return [*labels, low_and_high("constant")] if self.constant else labels
 
     @property
     def width(self) -> int:

@@ -77,7 +77,10 @@ def _event(text: str, width: int) -> Event | str:
     check_offer(names, width)
     time = line.time and line.time.replace(tzinfo=line.time.tzinfo or UTC)
     return Event(
-        *(names[place], 0.0 - number(line.cost, "the cost"), probability(line.probability), names),
+        action=names[place],
+        reward=0.0 - number(line.cost, "the cost"),
+        propensity=probability(line.probability),
+        candidates=names,
         context=_features(line.c, "", width),
         arms=[_features(each, "", width) for each in offers],
         weight=1 / (1 - line.pdrop),

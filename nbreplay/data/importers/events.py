@@ -25,13 +25,13 @@ from nbreplay.storage.atomic import refuse_overwrite
 from nbreplay.storage.paths import PathLike
 
 Sparse = list[tuple[int, float]]
-_PIECE_VALUES, _PIECE_ROWS = 1 << 20, 1 << 13
+_CHUNK_VALUES, _CHUNK_ROWS = 1 << 20, 1 << 13
 MAX_EVENT_VALUES = 1 << 24
 
 
 @dataclass(slots=True)
 class Event:
-    """Ids are text here. `candidates` is None for all actions from 1 to the greatest."""
+    """One decision. Ids are text, and no `candidates` means all actions from 1 to the greatest."""
 
     action: str
     reward: float
@@ -50,7 +50,7 @@ Parsed = Event | ParseError | str
 
 @dataclass(frozen=True)
 class Format:
-    """`timestamp` counts microseconds. A `constant` is put before the context's `width` numbers."""
+    """A text format. `timestamp` counts microseconds, and a `constant` leads the context."""
 
     parse: Callable[[PathLike], Iterator[Parsed]]
     width: int
@@ -151,7 +151,7 @@ class _Draft:
             values += self._form.width * (1 + len(event.arms or ())) + 8 * len(
                 event.candidates or ()
             )
-            if values >= _PIECE_VALUES or len(held) == _PIECE_ROWS:
+            if values >= _CHUNK_VALUES or len(held) == _CHUNK_ROWS:
                 yield self._frame(held)
                 held, values = [], 0
         if held:
@@ -173,11 +173,11 @@ class _Draft:
         }
         self.filled |= {name for name, there in present.items() if there.any()}
         self._gaps |= {name for name, there in present.items() if not there.all()}
-        self.filled |= {
-            "context",
-            *["arm_features"] * any(arms),
-            *["weight"] * (frame["weight"] != 1).any(),
-        }
+        self.filled.add("context")
+        if any(arms):
+            self.filled.add("arm_features")
+        if (frame["weight"] != 1).any():
+            self.filled.add("weight")
         ids = pl.concat(
             [frame["action"], frame["candidates"].explode(empty_as_null=False).drop_nulls()]
         )
@@ -202,7 +202,9 @@ class _Draft:
 
 
 _SCALARS: dict[str, pl.DataType] = {
-    **{"timestamp": pl.Int64(), "event_id": pl.String(), "action": pl.String()},
+    "timestamp": pl.Int64(),
+    "event_id": pl.String(),
+    "action": pl.String(),
     **dict.fromkeys(("reward", "propensity", "weight"), pl.Float64()),
     "candidates": pl.List(pl.String),
 }

@@ -18,14 +18,17 @@ from nbreplay.errors import InputError, listing, require, require_choice
 from nbreplay.storage.sql import literal
 
 _RULES = {
-    **{"stop": "max(reward)", "sum": "sum(reward)", "max": "max(reward)"},
-    **{"first": "arg_min(reward, (time, place))", "last": "arg_max(reward, (time, place))"},
+    "stop": "max(reward)",
+    "sum": "sum(reward)",
+    "max": "max(reward)",
+    "first": "arg_min(reward, (time, place))",
+    "last": "arg_max(reward, (time, place))",
 }
 
 
 @dataclass(frozen=True)
 class OutcomeRule:
-    """docs/importing.md explains each field."""
+    """The options of a join with outcomes. docs/importing.md explains each field."""
 
     window: str | None
     default_reward: float
@@ -37,7 +40,7 @@ class OutcomeRule:
 
 
 class JoinBuilder:
-    """Builds up one query over a draft of the decisions, `d`.
+    """A query that is built up over a draft of the decisions, `d`.
 
     Attributes:
         notes, warnings: what matched and what did not.
@@ -211,7 +214,7 @@ class JoinBuilder:
         self._refuse_repeats(
             "people", "person", users, "the user {} comes again. Keep one row each."
         )
-        lost, strangers = self._staging.row(
+        lost, unknown = self._staging.row(
             "SELECT count(*), count(DISTINCT person) FROM served ANTI JOIN people USING (person)"
         )
         require(
@@ -223,7 +226,7 @@ class JoinBuilder:
         )
         if lost:
             self.warnings.append(
-                f"{users.name} lacks {strangers:,} of the log's users, who have {lost:,} rows."
+                f"{users.name} lacks {unknown:,} of the log's users, who have {lost:,} rows."
             )
         self._tables += (
             " JOIN served ON served.place = d.place LEFT JOIN people USING (person) "

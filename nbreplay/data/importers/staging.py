@@ -27,7 +27,7 @@ _FRAME_ROWS = 1 << 13
 
 
 class Staging:
-    """A draft's columns are called c0, c1 and so on, so that no user's text enters the SQL."""
+    """An import's drafts. Their columns are c0, c1 and so on, so no user's text enters the SQL."""
 
     def __init__(self, folder: Path, memory_limit: str) -> None:
         self.folder, self._memory_limit, self._numbers = folder, memory_limit, itertools.count()
@@ -64,8 +64,8 @@ class Staging:
         )
 
     def frames(self, relation: Any) -> Iterator[pl.DataFrame]:
-        for piece in relation.to_arrow_reader(_FRAME_ROWS):
-            yield pl.DataFrame(piece)
+        for chunk in relation.to_arrow_reader(_FRAME_ROWS):
+            yield pl.DataFrame(chunk)
 
     def row(self, sql: str) -> Any:
         """The first one, or None."""
@@ -90,8 +90,8 @@ class StagedSource(Source):
         return self._draft.read(columns, wanted)
 
     def locate(self, row: int) -> tuple[str, str]:
-        pieces = self._draft.read([ORIGIN], lambda start, end: start <= row < end)
-        found = pl.concat(pieces).filter(pl.col(ROW) == row)
+        chunks = self._draft.read([ORIGIN], lambda start, end: start <= row < end)
+        found = pl.concat(chunks).filter(pl.col(ROW) == row)
         return self._original.locate(found[ORIGIN][0])
 
 

@@ -125,11 +125,13 @@ def import_table(
 
 
 def _listed(tables: Any) -> list[Any]:
-    return list(tables) if isinstance(tables, list | tuple) else [tables] * (tables is not None)
+    if tables is None:
+        return []
+    return list(tables) if isinstance(tables, list | tuple) else [tables]
 
 
 class _Tables:
-    """Opens an import's tables, and keeps them for the checks that only CSV needs."""
+    """An import's open tables, kept for the checks that only CSV needs."""
 
     def __init__(
         self,

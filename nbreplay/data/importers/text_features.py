@@ -14,7 +14,7 @@ from nbreplay.data.schema.roles import find_column, refuse_outcome, require_colu
 from nbreplay.data.sources.derived import DerivedSource
 from nbreplay.errors import require
 
-_PIECE_VALUES = 1 << 21
+_CHUNK_VALUES = 1 << 21
 
 
 def with_embeddings(
@@ -51,10 +51,10 @@ def with_embeddings(
             vectors = pl.Series(embedder(texts)).arr.to_list()
             look_up = partial(_look_up, column, Vocabulary(texts), vectors)
             new = source.add(new, vectors.dtype, [column], look_up)
-            source.limit_rows(_PIECE_VALUES // embedder.width)
+            source.limit_rows(_CHUNK_VALUES // embedder.width)
             before = log.layout.named(["context"]) if features is None else features
             features = (*(name for name in before if name != column), new)
-        whose = "items' " * of_item
+        whose = "items' " if of_item else ""
         notes.append(f"{texts.n_unique():,} distinct texts became the {whose}feature {new!r}.")
     options = replace(log.options, features=features, items=items)
     return Log(source, options, need_propensities=False), notes

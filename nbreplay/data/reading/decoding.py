@@ -15,7 +15,7 @@ SMALLEST_PROPENSITY = 1e-30
 
 
 class Decoder:
-    """Decodes those roles whose columns are in the frame. Users and features are left raw."""
+    """The decoder of those roles whose columns are in a frame. Users and features are left raw."""
 
     def __init__(self, layout: Layout, log_shape: LogShape, actions: Vocabulary) -> None:
         self._layout, self._shape, self._actions = layout, log_shape, actions

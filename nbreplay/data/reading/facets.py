@@ -17,7 +17,7 @@ from nbreplay.data.sources.derived import DerivedSource
 from nbreplay.data.validation import RowValidator
 from nbreplay.errors import require
 
-_PIECE_VALUES = 1 << 21
+_CHUNK_VALUES = 1 << 21
 
 
 def with_combinations(
@@ -70,7 +70,7 @@ def _members(source: Source, frame: pl.DataFrame, column: str, facets: int) -> l
 
 
 class _Combinations(DerivedSource):
-    """A combination's features are those of its arms, one after the other."""
+    """The combinations of facets' arms. Each has its arms' features, one after the other."""
 
     def __init__(
         self, source: Source, facets: Sequence[pl.Series], action: str, features: str | None
@@ -85,7 +85,7 @@ class _Combinations(DerivedSource):
             self._width = usual_length(source.head([features], 256)[features], 2)
             dtype = pl.Array(pl.Float64, (len(self.labels), len(facets) * self._width))
             self.roles["arm_features"] = self.add("combined", dtype, [features], self._vectors)
-            self.limit_rows(_PIECE_VALUES // math.prod(dtype.shape))
+            self.limit_rows(_CHUNK_VALUES // math.prod(dtype.shape))
 
     def _label(self, frame: pl.DataFrame) -> pl.Series:
         members = _members(self, frame, self._action, len(self._facets))

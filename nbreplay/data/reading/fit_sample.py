@@ -22,10 +22,10 @@ def take_sample(
     Args:
         width: about how many numbers a row holds.
     """
-    room = min(max(_MOST_VALUES // width, _RUNS), _MOST_ROWS)
-    if statistics.rows <= room:
+    capacity = min(max(_MOST_VALUES // width, _RUNS), _MOST_ROWS)
+    if statistics.rows <= capacity:
         return list(scan.batches(size, columns))
-    stride, length = -(-statistics.rows // _RUNS), room // _RUNS
+    stride, length = -(-statistics.rows // _RUNS), capacity // _RUNS
     row, stored = np.array(statistics.offsets).T
     firsts = np.arange(0, statistics.rows, stride)
     ends = row.searchsorted(np.minimum(firsts + length, statistics.rows))

@@ -20,10 +20,8 @@ from nbreplay.errors import InputError, first_line
 
 MAX_IMPRESSION_ROWS = 10_000
 _WORKING_BYTES = 31 << 20
-_ALWAYS_READ = (
-    *("action", "reward", "propensity", "candidates"),
-    *("user", "impression", "position", "weight"),
-)
+_DECISION = ("action", "reward", "propensity", "candidates")
+_ALWAYS_READ = (*_DECISION, "user", "impression", "position", "weight")
 _BARE_USER = re.compile(r"""('[^']*'|"[^"]*"|`[^`]*`)|(?<![\w.])user\b""", re.IGNORECASE)
 """Outside quotes, SQL would take the name of this role for a function."""
 
@@ -84,7 +82,7 @@ class Spans(NamedTuple):
 
 
 class Scan:
-    """Yields the same rows in the same batches, however the log is split into files and groups."""
+    """A pass over a log, whose batches do not depend on its files and row groups."""
 
     def __init__(
         self,

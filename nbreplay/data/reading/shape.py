@@ -21,7 +21,8 @@ _PROBE_ROWS = 256
 
 @dataclass(frozen=True)
 class LogShape:
-    """
+    """What is needed to decode any row of a log.
+
     Attributes:
         actions: every id, sorted; combinations keep their own order.
         most_candidates: K, the most actions that one row offers.

@@ -1,7 +1,7 @@
-"""Places in a log from which a pass can go on, and the pieces that workers share out.
+"""Places in a log from which a pass can go on, and the shards that workers share out.
 
-Sums are taken piece by piece and then merged in order, by one process as by many. So the size of a
-piece decides their last digits, and nothing else does.
+Sums are taken shard by shard and then merged in order, by one process as by many. So the size of a
+shard decides their last digits, and nothing else does.
 """
 
 from bisect import bisect_right
@@ -30,7 +30,7 @@ class Offset(NamedTuple):
 
 
 def note_shards(shards: list[Offset], batch: Batch) -> None:
-    """Add the pieces that start in a batch. An impression is in the piece of its first row."""
+    """Add the shards that start in a batch. An impression is in the shard of its first row."""
     while (least := -(-(shards[-1].row + 1) // SHARD_ROWS) * SHARD_ROWS) <= batch.first_row[-1]:
         at = int(np.searchsorted(batch.first_row, least))
         shards.append(Offset(int(batch.row[at]), batch.frame[ROW][at]))
@@ -44,7 +44,7 @@ def offsets_in(batch: Batch) -> Iterator[Offset]:
 
 
 def by_shard(batch: Batch, shards: Sequence[Offset]) -> Iterator[tuple[bool, Batch]]:
-    """A batch's rows in each piece, and whether they are its first."""
+    """A batch's rows in each shard, and whether they are its first."""
     first = int(batch.row[0])
     low, high = (bisect_right(shards, row, key=_row) for row in (first, int(batch.row[-1])))
     cuts = [0, *(offset.row - first for offset in shards[low:high]), len(batch)]

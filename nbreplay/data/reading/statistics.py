@@ -20,7 +20,7 @@ _WATCHED_IMPRESSIONS = 1 << 17
 
 @dataclass
 class LogStatistics:
-    """Rewards here are before any cost.
+    """What the first pass learns about the rows. Rewards here are before any cost.
 
     Attributes:
         plays: [actions] how many events each was logged for.
@@ -111,7 +111,7 @@ def _comparable(times: pl.Series) -> pl.Series:
 
 
 class _ImpressionCheck:
-    """Refuses an impression whose rows are not next to each other.
+    """The check that each impression's rows are next to each other.
 
     Memory is bounded by watching only the ids with the smallest hashes: all of them in a
     small log, and a random sample of them in a large one.

@@ -44,8 +44,15 @@ ROLES: dict[str, tuple[TypeTest, str]] = {
     "facet_rewards": _NUMBERS,
 }
 OUTCOMES = (
-    *("action", "reward", "propensity", "logging_probs", "expected_rewards", "weight"),
-    *("side_rewards", "facet_rewards", "facet_arms"),
+    "action",
+    "reward",
+    "propensity",
+    "logging_probs",
+    "expected_rewards",
+    "weight",
+    "side_rewards",
+    "facet_rewards",
+    "facet_arms",
 )
 """Roles that are known only after the choice. No policy may read them."""
 LOGGING = ("uniform", "estimate")
@@ -158,7 +165,7 @@ def find_roles(source: Source, mapping: Mapping[str, str], needed: Sequence[str]
             if column and column not in columns.values() and not has_fields:
                 columns[role] = column
     if missing := [role for role in needed if not columns.get(role)]:
-        missing += ["propensity"] * ("propensity" not in columns)
+        missing += [] if "propensity" in columns else ["propensity"]
         likely = suggestion(missing, [c for c in source.schema if c not in columns.values()])
         raise InputError(
             f"{source.name}: no column {missing[0]!r}. Name the one that holds it with "

@@ -4,23 +4,18 @@ import re
 import shlex
 from collections.abc import Collection, Iterable
 
-COMMON_NAMES = {
-    "action": (
-        *("item_id", "action_id", "arm", "arm_id", "chosen_action", "item", "treatment", "variant"),
-        *("article_id", "product_id", "ad_id", "decision", "choice", "segment"),
-    ),
-    "reward": (
-        *("click", "clicked", "is_click", "clicks", "conversion", "converted", "outcome", "label"),
-        *("revenue", "purchase", "rewards"),
-    ),
-    "propensity": (
-        *("pscore", "propensity_score", "prob", "probability", "action_prob", "logging_prob"),
-        *("action_probability", "logging_probability", "p"),
-    ),
-    "user": ("user_id", "uid", "customer_id", "visitor_id", "member_id"),
-    "timestamp": ("ts", "time", "event_time", "created_at", "datetime", "date"),
-    "event_id": ("request_id", "decision_id", "impression_id", "event", "id"),
+_SPELLINGS = {
+    "action": "item_id action_id arm arm_id chosen_action item treatment variant article_id "
+    "product_id ad_id decision choice segment",
+    "reward": "click clicked is_click clicks conversion converted outcome label revenue purchase "
+    "rewards",
+    "propensity": "pscore propensity_score prob probability action_prob logging_prob "
+    "action_probability logging_probability p",
+    "user": "user_id uid customer_id visitor_id member_id",
+    "timestamp": "ts time event_time created_at datetime date",
+    "event_id": "request_id decision_id impression_id event id",
 }
+COMMON_NAMES = {role: names.split() for role, names in _SPELLINGS.items()}
 
 
 def suggestion(roles: Iterable[str], columns: Collection[str]) -> str:
@@ -28,7 +23,8 @@ def suggestion(roles: Iterable[str], columns: Collection[str]) -> str:
     by_key = {_key(name): name for name in columns}
     pairs = []
     for role in roles:
-        found = [by_key[_key(name)] for name in (role, *COMMON_NAMES[role]) if _key(name) in by_key]
+        keys = map(_key, (role, *COMMON_NAMES[role]))
+        found = [by_key[key] for key in keys if key in by_key]
         pairs += [f"{role}={name}" for name in found[:1]]
     return f" Did you mean --map {shlex.quote(','.join(pairs))}?" if pairs else ""
 

@@ -14,7 +14,8 @@ MAX_NODES = 1000
 
 @dataclass(frozen=True)
 class ItemGraphs:
-    """
+    """The items' graphs, as padded arrays.
+
     Attributes:
         sums: [items, N, e] each node's features plus those of its neighbours.
         present: [items, N] false for the padding.

@@ -19,12 +19,12 @@ class UserGraph:
     """Each edge between two different users, once.
 
     Attributes:
-        strangers: how many of the table's rows name a user who is not among these.
+        unknown: how many of the table's rows name a user who is not among these.
     """
 
     ends: Ints
     weights: Floats
-    strangers: int
+    unknown: int
 
 
 def read_user_graph(table: Any) -> pl.DataFrame:

@@ -15,7 +15,7 @@ from nbreplay.errors import InputError
 
 
 class LabelledExamples:
-    """The whole set, in memory."""
+    """A classification set, whole and in memory."""
 
     def __init__(self, table: Any, label: str, text: Sequence[str]) -> None:
         source = open_table(table, [label], text)

@@ -20,8 +20,11 @@ _MEANS: dict[str, Callable[[Floats, Floats], Floats]] = {
 
 @dataclass(frozen=True)
 class PlantedClusters:
-    """User u is in cluster u modulo their number. Its taste w is that cluster's unit vector,
-    moved by `jitter`. Each candidate is a new unit vector x."""
+    """A world of users in clusters.
+
+    User u is in cluster u modulo their number. Its taste w is that cluster's unit vector,
+    moved by `jitter`. Each candidate is a new unit vector x.
+    """
 
     users: int
     clusters: int

@@ -45,7 +45,9 @@ def _visits(rows: int, users: int, rng: np.random.Generator) -> Iterator[pl.Data
         {
             "user": pl.Series(user).cast(pl.String).str.zfill(4).str.pad_start(5, "u"),
             "cluster": pl.Series(list(_KINDS)).gather(kind[user]),
-            **{"age": age.round().astype(int), "hour": hour.round(1), "minutes": minutes.round()},
+            "age": age.round().astype(int),
+            "hour": hour.round(1),
+            "minutes": minutes.round(),
             "action": _SHELVES.gather(action),
             "reward": (rng.random(rows) < own_rates[user, action]).astype(np.int64),
             "propensity": odds[np.arange(rows), action],

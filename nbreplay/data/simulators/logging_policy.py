@@ -15,12 +15,12 @@ def _softmax(appeal: Floats) -> Floats:
 
 
 def logged(
-    piece: SimulatedRows, ids: pl.Series, logging: str, rewards: str, rng: np.random.Generator
+    chunk: SimulatedRows, ids: pl.Series, logging: str, rewards: str, rng: np.random.Generator
 ) -> pl.DataFrame:
-    n, actions = piece.means.shape
-    odds = _softmax(piece.appeal) if logging == "softmax" else np.full((n, actions), 1 / actions)
+    n, actions = chunk.means.shape
+    odds = _softmax(chunk.appeal) if logging == "softmax" else np.full((n, actions), 1 / actions)
     place = np.arange(n), (rng.random((n, 1)) >= odds.cumsum(axis=1)[:, :-1]).sum(axis=1)
-    mean = piece.means[place]
+    mean = chunk.means[place]
     if rewards == "clicks":
         reward = (rng.random(n) < mean).astype(np.float64)
     elif rewards == "normal":
@@ -29,10 +29,10 @@ def logged(
         # One row in five is a purchase, of a log-normal amount.
         reward = 5 * mean * (rng.random(n) < 0.2) * rng.lognormal(-0.125, 0.5, n)
     logger = {"logging_probs": as_lists(odds)} if logging == "softmax" else {}
-    return piece.frame.with_columns(
-        action=ids.gather(place[1] if piece.candidates is None else piece.candidates[place]),
+    return chunk.frame.with_columns(
+        action=ids.gather(place[1] if chunk.candidates is None else chunk.candidates[place]),
         reward=pl.Series(reward),
         propensity=pl.Series(odds[place]),
         **logger,
-        expected_rewards=as_lists(piece.means),
+        expected_rewards=as_lists(chunk.means),
     )

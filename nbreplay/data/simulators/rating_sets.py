@@ -16,7 +16,8 @@ _LIKED = 4.0
 
 @dataclass(frozen=True)
 class RatingSet:
-    """
+    """A public set of ratings, as it was read.
+
     Attributes:
         likes: `user` and `item`.
         tags: `item` and `tag`, a row for each time that it was given.

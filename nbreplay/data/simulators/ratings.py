@@ -20,7 +20,9 @@ _FACTORS, _TAG_COMPONENTS, _GROUPS, _NEAREST = 15, 25, 10, 5
 
 
 class RatedItems:
-    """The likes are split in two. One half makes features, groups of users and their graph, and
+    """A world made from real ratings.
+
+    The likes are split in two. One half makes features, groups of users and their graph, and
     is never offered to those users. Only the other half is ever rewarded.
 
     Args:

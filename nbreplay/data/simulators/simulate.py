@@ -1,4 +1,4 @@
-"""`simulate`: a logging policy plays in a world, and its log is written a piece at a time."""
+"""`simulate`: a logging policy plays in a world, and its log is written a chunk at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -20,7 +20,7 @@ from nbreplay.errors import require, require_choice
 from nbreplay.storage.atomic import refuse_overwrite
 from nbreplay.storage.paths import PathLike
 
-_PIECE_VALUES = 1 << 21
+_CHUNK_VALUES = 1 << 21
 _MAX_USER_VALUES = 1 << 28
 
 World = tuple[Iterator[pl.DataFrame], Layout, int]
@@ -105,13 +105,13 @@ class _Request:
         require(0 <= self.users <= most, f"--users must be from 0 to {most:,} at this --dim.")
 
     def sizes(self, usual_rows: int, width: int) -> list[int]:
-        rows, size = self.rows or usual_rows, min(max(_PIECE_VALUES // width, 1), 1 << 15)
+        rows, size = self.rows or usual_rows, min(max(_CHUNK_VALUES // width, 1), 1 << 15)
         return [min(size, rows - start) for start in range(0, rows, size)]
 
-    def played(self, pieces: Iterator[SimulatedRows], ids: pl.Series, layout: Layout) -> World:
+    def played(self, chunks: Iterator[SimulatedRows], ids: pl.Series, layout: Layout) -> World:
         rng = np.random.default_rng([self.seed, 2])
         rewards = self.rewards or ("normal" if self.kind == "clusters" else "clicks")
-        frames = (logged(piece, ids, self.logging, rewards, rng) for piece in pieces)
+        frames = (logged(chunk, ids, self.logging, rewards, rng) for chunk in chunks)
         return frames, replace(layout, actions=ids.to_list()), len(ids)
 
 
@@ -123,8 +123,8 @@ def _synthetic(a: _Request) -> World:
     )
     sizes, world = a.sizes(100_000, a.dim + 2 * a.actions), a.world
     world = a.kind if a.kind in ("linear", "nonlinear") else world
-    pieces = synthetic(world, sizes, a.actions, a.dim, a.users, a.mean_reward, a.seed)
-    return a.played(pieces, pl.Series(range(a.actions)), Layout())
+    chunks = synthetic(world, sizes, a.actions, a.dim, a.users, a.mean_reward, a.seed)
+    return a.played(chunks, pl.Series(range(a.actions)), Layout())
 
 
 def _classification(a: _Request) -> World:
@@ -140,8 +140,8 @@ def _clusters(a: _Request) -> World:
     require(1 <= clusters <= users, "--clusters must be from 1 to the number of users.")
     require(0 <= a.jitter < 1e6, "--jitter must not be negative.")
     planted = PlantedClusters(users, clusters, a.dim, a.jitter, a.seed)
-    pieces = planted.situations(a.sizes(300_000, a.actions * a.dim), a.actions, a.world, a.activity)
-    return a.played(pieces, pl.Series(range(a.actions)), Layout(user_graph=planted.graph()))
+    chunks = planted.situations(a.sizes(300_000, a.actions * a.dim), a.actions, a.world, a.activity)
+    return a.played(chunks, pl.Series(range(a.actions)), Layout(user_graph=planted.graph()))
 
 
 def _ratings(a: _Request) -> World:
@@ -150,8 +150,8 @@ def _ratings(a: _Request) -> World:
 
     require(a.clusters is None or a.clusters >= 1, "--clusters must be at least 1.")
     rated = RatedItems(read_rating_set(a.source), a.clusters or 0, a.seed)
-    pieces = rated.situations(a.sizes(300_000, 3 * a.actions), a.actions)
-    return a.played(pieces, rated.ids, Layout(items=rated.items, user_graph=rated.graph))
+    chunks = rated.situations(a.sizes(300_000, 3 * a.actions), a.actions)
+    return a.played(chunks, rated.ids, Layout(items=rated.items, user_graph=rated.graph))
 
 
 def _facets(a: _Request) -> World:
@@ -180,8 +180,8 @@ def _feedback_graph(a: _Request) -> World:
 def _graph_search(a: _Request) -> World:
     require(a.actions <= a.graphs <= 100_000, "--graphs must be from --actions to 100,000.")
     items, means = structured.graph_items(a.graphs, a.dim, a.seed)
-    pieces = structured.offers(a.sizes(100_000, 3 * a.actions), means, a.actions, a.seed)
-    return a.played(pieces, items["action"], Layout(items=items))
+    chunks = structured.offers(a.sizes(100_000, 3 * a.actions), means, a.actions, a.seed)
+    return a.played(chunks, items["action"], Layout(items=items))
 
 
 _KINDS: dict[str, Callable[[_Request], World]] = {

@@ -15,7 +15,7 @@ from nbreplay.storage.paths import PathLike
 
 
 class CsvSource(Source):
-    """Opening it reads the files once, to find each column's type.
+    """CSV files as a source. Opening it reads them once, to find each column's type.
 
     Args:
         uses: what is known of some columns, by name in any letter case.

@@ -28,7 +28,8 @@ def unnamed(place: int) -> str:
 
 
 class CsvFile:
-    """
+    """One CSV file, as cells of text.
+
     Args:
         expected: names that the header should hold. The header is the line with most of them,
             which settles the separator and passes over a title.
@@ -61,9 +62,9 @@ class CsvFile:
         """Trimmed text, null where empty, under `names`. Rows without any text are left out."""
         last = ""
         with self._explained():
-            for piece in self._open(names) if self._has_rows else ():
-                last = piece.column(len(names) - 1)[-1].as_py() if len(piece) else last
-                frame = pl.DataFrame(piece).select(pl.all().str.strip_chars().replace("", None))
+            for chunk in self._open(names) if self._has_rows else ():
+                last = chunk.column(len(names) - 1)[-1].as_py() if len(chunk) else last
+                frame = pl.DataFrame(chunk).select(pl.all().str.strip_chars().replace("", None))
                 frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
                 if frame.height:
                     yield frame

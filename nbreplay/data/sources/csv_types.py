@@ -30,7 +30,7 @@ class ColumnHint(Enum):
 
 @dataclass(frozen=True)
 class CsvOptions:
-    """docs/importing.md explains each field."""
+    """The options for reading CSV. docs/importing.md explains each field."""
 
     decimal_comma: bool = False
     time_format: str | None = None
@@ -38,7 +38,7 @@ class CsvOptions:
 
 
 class ColumnType:
-    """Watches a column's text go by; then `convert` gives it the type that all of it fits."""
+    """A column's type, found as its text goes by. `convert` gives the one that all of it fits."""
 
     def __init__(self, use: ColumnHint, options: CsvOptions) -> None:
         self._use, self._options = use, options
@@ -73,9 +73,8 @@ class ColumnType:
             self._entries.watch(_split(seen).explode(), start)
         self._cells += len(seen)
         self._like_numbers += int((numbers | seen.str.contains(_FORMATTED_NUMBER)).sum())
-        fits = (
-            numbers | self._times(seen).is_not_null() if self._use is ColumnHint.TIME else numbers
-        )
+        is_time = self._use is ColumnHint.TIME
+        fits = numbers | self._times(seen).is_not_null() if is_time else numbers
         if self._truth:
             return
         if self._odd is None and not fits.all():
@@ -96,12 +95,11 @@ class ColumnType:
                 f"holds {value!r}, which is not a time in a known form. Give its form with "
                 "--time-format, such as '%d/%m/%Y %H:%M', or ignore it with --map timestamp="
             )
-        comma = " If a comma marks the decimals, pass --decimal-comma." * ("," in value)
-        category = " If it is a category, name the column in --text." * (
-            self._use is ColumnHint.ANY
-        )
+        hints = " If a comma marks the decimals, pass --decimal-comma." if "," in value else ""
+        if self._use is ColumnHint.ANY:
+            hints += " If it is a category, name the column in --text."
         remedy = "Write plain numbers, without units or thousands separators"
-        return row, f"holds {value!r}, which is not a number.{comma}{category} {remedy}"
+        return row, f"holds {value!r}, which is not a number.{hints} {remedy}"
 
     def convert(self, text: pl.Series) -> pl.Series:
         if self._integer:

@@ -10,6 +10,8 @@ Derive = Callable[[pl.DataFrame], pl.Series]
 
 
 class DerivedSource(Source):
+    """A source with further columns that are worked out from the stored ones."""
+
     def __init__(self, source: Source) -> None:
         self._source, self._most_rows = source, 1 << 30
         self._derived: dict[str, tuple[Sequence[str], Derive]] = {}
@@ -42,9 +44,9 @@ class DerivedSource(Source):
         stored = [name for name in columns if name not in asked]
         stored += [name for reads, _ in asked.values() for name in reads]
         for frame in self._source.read(list(dict.fromkeys(stored)), wanted):
-            for piece in frame.iter_slices(self._most_rows):
-                added = [derive(piece).alias(name) for name, (_, derive) in asked.items()]
-                yield piece.with_columns(added)[[*columns, ROW]]
+            for chunk in frame.iter_slices(self._most_rows):
+                added = [derive(chunk).alias(name) for name, (_, derive) in asked.items()]
+                yield chunk.with_columns(added)[[*columns, ROW]]
 
     def locate(self, row: int) -> tuple[str, str]:
         return self._source.locate(row)

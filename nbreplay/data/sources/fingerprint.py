@@ -34,7 +34,7 @@ def digest(parts: Mapping[str, str]) -> str:
 
 
 def _streams(values: pl.Series, name: str) -> Iterator[tuple[str, Array]]:
-    """Each kind of content goes to a stream of its own, so the pieces' ends leave no mark."""
+    """Each kind of content goes to a stream of its own, so the chunks' ends leave no mark."""
     yield f"{name}/null", values.is_null().to_numpy()
     values = values.drop_nulls()
     values = values.map.entries() if isinstance(values.dtype, pl.Map) else values

@@ -17,6 +17,8 @@ _UNREADABLE = (pa.ArrowException, pl.exceptions.PolarsError, TypeError, ValueErr
 
 
 class TableSource(Source):
+    """A table in memory, as a source."""
+
     def __init__(self, table: Any) -> None:
         self.name = "the table"
         if isinstance(table, np.ndarray) and table.dtype.names:

@@ -14,16 +14,20 @@ from nbreplay.arrays import round_rows
 from nbreplay.data.source import LAYOUT_KEY, Wanted, numbered
 from nbreplay.errors import InputError, first_line, require
 
-_PIECE_VALUES = 1 << 20
+_CHUNK_VALUES = 1 << 20
 _OPTIONS = {
-    **{"pre_buffer": False, "buffer_size": 1 << 16, "page_checksum_verification": True},
+    "pre_buffer": False,
+    "buffer_size": 1 << 16,
+    "page_checksum_verification": True,
     # In nanoseconds, Spark's INT96 times would wrap around outside the years 1677 to 2262.
     "coerce_int96_timestamp_unit": "us",
 }
 
 
 class LocalFile:
-    """pyarrow decodes it, because it streams inside a row group: memory stays flat even on a
+    """A Parquet file on this machine.
+
+    pyarrow decodes it, because it streams inside a row group: memory stays flat even on a
     file that is one giant group.
 
     Attributes:
@@ -52,9 +56,9 @@ class LocalFile:
                 end = start + parquet.metadata.row_group(group).num_rows
                 frames = _read_group(parquet, group, columns)
                 while start < end and (wanted is None or wanted(start, end)):
-                    piece = numbered(next(frames), start)
-                    start += piece.height
-                    yield piece
+                    chunk = numbered(next(frames), start)
+                    start += chunk.height
+                    yield chunk
                 start = end
 
     @contextmanager
@@ -71,9 +75,9 @@ def _read_group(parquet: Any, group: int, columns: list[str]) -> Iterator[pl.Dat
     chunks = (meta.column(leaf) for leaf in range(meta.num_columns))
     prefixes = tuple(f"{name}." for name in columns)
     values = sum(c.num_values for c in chunks if f"{c.path_in_schema}.".startswith(prefixes))
-    rows = min(round_rows(_PIECE_VALUES * meta.num_rows // max(values, 1)), 1 << 17)
-    for piece in parquet.iter_batches(rows, [group], columns, use_threads=False):
-        yield pl.DataFrame(piece) if columns else pl.DataFrame(height=piece.num_rows)
+    rows = min(round_rows(_CHUNK_VALUES * meta.num_rows // max(values, 1)), 1 << 17)
+    for chunk in parquet.iter_batches(rows, [group], columns, use_threads=False):
+        yield pl.DataFrame(chunk) if columns else pl.DataFrame(height=chunk.num_rows)
 
 
 def _why_unreadable(file: Path, error: Exception) -> str:

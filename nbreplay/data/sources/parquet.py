@@ -54,10 +54,10 @@ class ParquetSource(Source):
             own = set(file.empty.columns)
             stored = [name for name in columns if name in own]
             keys = self._partition_columns(number, [name for name in columns if name not in own])
-            for piece in file.frames(stored, start, wanted):
-                piece = piece.with_columns(keys) if keys else piece
-                typed = [self._typed(file.name, piece[name]) for name in columns]
-                yield pl.DataFrame([*typed, piece[ROW]])
+            for chunk in file.frames(stored, start, wanted):
+                chunk = chunk.with_columns(keys) if keys else chunk
+                typed = [self._typed(file.name, chunk[name]) for name in columns]
+                yield pl.DataFrame([*typed, chunk[ROW]])
             start += file.rows
 
     def _typed(self, file: str, column: pl.Series) -> pl.Series:
@@ -92,8 +92,8 @@ def _find_files(path: PathLike) -> list[tuple[LocalFile | RemoteFile, dict[str, 
 
 
 def _natural_order(file: Path | str) -> list[str | int]:
-    frames = re.split(r"([0-9]+)", str(file))
-    return [int(piece) if place % 2 else piece for place, piece in enumerate(frames)]
+    parts = re.split(r"([0-9]+)", str(file))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def _hive_keys(file: Path) -> dict[str, str]:

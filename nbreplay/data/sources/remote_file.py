@@ -15,7 +15,7 @@ _STEP = 1 << 16
 
 
 class RemoteFile:
-    """It has the attributes of `LocalFile`."""
+    """A Parquet file at a URL, with the attributes of `LocalFile`."""
 
     def __init__(self, url: str) -> None:
         self.name = without_secrets(url)
@@ -35,10 +35,10 @@ class RemoteFile:
             skipped = 0
             while wanted and skipped < self.rows and not wanted(start, start + _STEP):
                 start, skipped = start + _STEP, skipped + _STEP
-            for piece in self._scan.select(pl.nth(places or [0])).slice(skipped).collect_batches():
-                if piece.height:
-                    yield numbered(piece, start)
-                start += piece.height
+            for chunk in self._scan.select(pl.nth(places or [0])).slice(skipped).collect_batches():
+                if chunk.height:
+                    yield numbered(chunk, start)
+                start += chunk.height
 
 
 def remote_files(url: str) -> set[str]:

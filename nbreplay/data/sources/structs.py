@@ -12,7 +12,7 @@ from nbreplay.data.sources.derived import DerivedSource
 from nbreplay.data.validation import MAX_FEATURES, RowValidator
 
 _VECTOR = ["type", "size", "indices", "values"]
-_PIECE_VALUES = 1 << 22
+_CHUNK_VALUES = 1 << 22
 
 
 def unpacked(source: Source) -> Source:
@@ -31,7 +31,7 @@ def unpacked(source: Source) -> Source:
             derived.partial |= {name} if column in source.partial else set()
             if vector and column not in source.partial and source.rows:
                 widest = _field((*path, "size"), source.head([column], 256)).max() or 1
-                derived.limit_rows(_PIECE_VALUES // int(widest))  # type: ignore[arg-type]
+                derived.limit_rows(_CHUNK_VALUES // int(widest))  # type: ignore[arg-type]
     return derived
 
 

@@ -10,7 +10,7 @@ _LOWEST, _HIGHEST = 2.0**-24, 2.0**40
 
 
 class LogHistogram(Accumulator):
-    """A bin is a float's exponent and its first few bits, so all have the same relative width."""
+    """Sums in bins of equal relative width: a bin is a float's exponent and first few bits."""
 
     _merge_ops = {"sums": np.add}
 

@@ -17,6 +17,8 @@ def _greatest(one: Floats, other: Floats) -> Floats:
 
 
 class Tail(Accumulator):
+    """The largest values of a stream, and the number of positive ones."""
+
     _merge_ops = {"top": _greatest, "positive": operator.add}
 
     def __init__(self) -> None:

@@ -19,6 +19,8 @@ FOLDS = 5
 
 
 class RewardModel(ABC):
+    """A model that predicts the reward of each candidate."""
+
     reads: tuple[str, ...] = ()
     needs_features = True
 
@@ -49,7 +51,7 @@ class ColumnModel(RewardModel):
 
 
 class Folds:
-    """Every row of the log has a fold, and is predicted by a model that was fitted without it.
+    """A fold for every row of the log. A row is predicted by a model fitted without its fold.
 
     A user's rows share a fold, unless there are too few users to fill them; an impression's
     rows always do.
@@ -85,14 +87,19 @@ class TrainingSample:
     @classmethod
     def of(cls, log: Log, rewards: Range) -> "TrainingSample":
         (for_context, for_arms), folds = log.scalings, Folds(log)
-        pieces = [
-            (
-                *(for_context(batch.context), for_arms(batch.logged_arm_features)),
-                *(batch.slot, batch.action, batch.gross_reward, batch.weight, folds(batch)),
+        chunks = [
+            cls(
+                context=for_context(batch.context),
+                arms=for_arms(batch.logged_arm_features),
+                slot=batch.slot,
+                action=batch.action,
+                reward=batch.gross_reward,
+                weight=batch.weight,
+                fold=folds(batch),
             )
             for batch in log.sample()
         ]
-        rows = cls(*map(np.concatenate, zip(*pieces, strict=True)))
+        rows = cls(**{k: np.concatenate([vars(c)[k] for c in chunks]) for k in vars(chunks[0])})
         if len(np.unique(rows.fold)) == 1:
             # Leaving that fold out would leave nothing, so it is predicted by the range's middle.
             middle = np.full(len(rows.reward), (rewards.low + rewards.high) / 2)

@@ -10,7 +10,7 @@ from nbreplay.estimators.accumulators.sums import Sums
 
 @dataclass(frozen=True)
 class ModelFit:
-    """Over all rows, none of which a fitted model saw.
+    """A reward model's errors over all rows, none of which a fitted model saw.
 
     Attributes:
         r2: the share of the rewards' variance that it explains; None if there is none.
@@ -22,6 +22,8 @@ class ModelFit:
 
 
 class FitTally(Accumulator):
+    """The sums from which a `ModelFit` follows."""
+
     def __init__(self, name: str, mean_reward: float) -> None:
         self._name, self._mean, self._sums = name, mean_reward, Sums(3)
 

@@ -14,7 +14,7 @@ from nbreplay.kernels.jit import cached_kernel
 
 
 class Coefficients(NamedTuple):
-    """On standardised features: [slots, actions] offsets, [actions, d] slopes, and [e] arms."""
+    """Offsets [slots, actions], slopes [actions, d] and arm weights [e], on scaled features."""
 
     offset: Floats
     slope: Floats
@@ -22,7 +22,7 @@ class Coefficients(NamedTuple):
 
 
 class LinearScores:
-    """Scores each row with its own fold's coefficients, at a cost that follows its candidates."""
+    """A row's scores by its fold's coefficients, at a cost that follows its candidates."""
 
     def __init__(self, log: Log, fits: Sequence[Coefficients]) -> None:
         offset, slope, arms = map(np.stack, zip(*fits, strict=True))

@@ -21,7 +21,7 @@ _OFFSET_PENALTY = 0.1
 
 
 class LoggerModel:
-    """Each action has an offset per slot and slopes on the context; arm features share theirs.
+    """A model of the logger: per action, slot offsets and context slopes; one set for the arms.
 
     The slopes' penalty is lowered for as long as that helps on held-out rows. Like a reward
     model it is fitted in folds, and no row is predicted by a fit that saw it.
@@ -52,15 +52,15 @@ class _Sample:
         self._shapes = (log.statistics.slots, actions), (actions, log.context_width), (own,)
         self._item_width = log.items.shape[1]
         work = log.shape.most_candidates * (log.context_width + own)
-        room = min(max(_MOST_WORK // work, 1000), _MOST_ROWS)
+        capacity = min(max(_MOST_WORK // work, 1000), _MOST_ROWS)
         sample = list(log.sample())
-        share, pieces = room / sum(map(len, sample)), []
+        share, chunks = capacity / sum(map(len, sample)), []
         for batch in sample:
             rows = batch.evenly(share)
             arms = (rows.arm_lists - for_arms.center[:own]) / for_arms.scale[:own]
             shown = for_context(rows.context), arms, rows.candidates, rows.slot
-            pieces.append((*shown, rows.logged, rows.weight, folds(rows)))
-        *self._columns, self.fold = map(np.concatenate, zip(*pieces, strict=True))
+            chunks.append((*shown, rows.logged, rows.weight, folds(rows)))
+        *self._columns, self.fold = map(np.concatenate, zip(*chunks, strict=True))
         self._ends = np.cumsum([math.prod(shape) for shape in self._shapes])
 
     def _split(self, flat: Floats) -> list[Floats]:

@@ -16,8 +16,11 @@ _LARGEST_INPUT = 10.0
 
 
 class MLP:
-    """Two hidden layers on squared loss. It starts from the mean reward, and keeps the weights
-    that did best on a tenth of its rows, so that it stays there if there is nothing to learn."""
+    """A network of two hidden layers, on squared loss.
+
+    It starts from the mean reward, and keeps the weights that did best on a tenth of its rows, so
+    that it stays there if there is nothing to learn.
+    """
 
     def __init__(self, device: str = "cpu") -> None:
         self._device = device

@@ -18,7 +18,7 @@ _TOLERATED_ERROR = 0.02
 
 @dataclass(frozen=True)
 class Calibration:
-    """Candidates are binned by their predicted probability, and plays are counted in each bin.
+    """The check of estimated propensities: plays are counted in bins of predicted probability.
 
     Attributes:
         error: the share of the plays that fall in other bins than predicted.

@@ -16,6 +16,8 @@ from nbreplay.policies.specs import build, label_of, policy_errors
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """A reward model as it was asked for."""
+
     label: str
     fit: Callable[[Log, Range], RewardModel]
 

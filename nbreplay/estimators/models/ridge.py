@@ -15,6 +15,8 @@ _LARGEST_LOGIT = 15.0
 
 
 class RidgeModel(RewardModel):
+    """A reward model by ridge regression."""
+
     def __init__(self, log: Log, rewards: Range) -> None:
         self._rewards, self._actions, self._slots = rewards, len(log.actions), log.statistics.slots
         examples = TrainingSample.of(log, rewards)

@@ -14,11 +14,11 @@ from nbreplay.estimators.models.base import FOLDS, Folds, RewardModel, TrainingS
 from nbreplay.policies.specs import policy_errors
 
 _NAMED_ACTIONS = 128
-_PIECE_VALUES = 1 << 22
+_CHUNK_VALUES = 1 << 22
 
 
 class TabularModel(RewardModel):
-    """A copy of the object is fitted for each fold, on a row per logged action.
+    """A reward model that fits a copy of an object for each fold, on a row per logged action.
 
     The columns are the standardised context and arm features, the slot, and an indicator for
     each of the 128 most played actions.
@@ -62,7 +62,7 @@ class TabularModel(RewardModel):
         context, folds = for_context(batch.context), self._folds(batch)
         for fold, fitted in enumerate(self._fits):
             pairs = np.argwhere(batch.offered & (folds == fold)[:, None])
-            for start in range(0, len(pairs), step := max(_PIECE_VALUES // self._width, 1)):
+            for start in range(0, len(pairs), step := max(_CHUNK_VALUES // self._width, 1)):
                 row, place = pairs[start : start + step].T
                 action = batch.candidates[row, place]
                 arms = for_arms(np.hstack([batch.arm_lists[row, place], batch.items[action]]))

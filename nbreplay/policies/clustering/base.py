@@ -30,6 +30,8 @@ def scale(stated: float | None, usual: float) -> Scale:
 
 @dataclass(kw_only=True)
 class Collaborative(CompiledPolicy):
+    """A linear policy that shares what it learns among users."""
+
     alpha: Annotated[
         NonNegative | None,
         "The bonus's weight, in the rewards' units. Unset: rewards are standardised, and "
@@ -146,16 +148,16 @@ class Collaborative(CompiledPolicy):
 
 @dataclass(kw_only=True)
 class Partitioning(Collaborative):
-    """One that scores by the pooled regression of the user's cluster."""
+    """A policy that scores by the pooled regression of the user's cluster."""
 
     traits = Traits(needs_users=True, finds_clusters=True)
     _usual_alpha = 0.2
 
     def _partition(
-        self, setup: Setup, first: Ints, room: int, copies: int = 1, used: int = 0
+        self, setup: Setup, first: Ints, capacity: int, copies: int = 1, used: int = 0
     ) -> None:
         self._users = self._new_users(setup._rows)
-        self._clusters = ClusterModels.of(self._ridges(room), first, copies, room, used)
+        self._clusters = ClusterModels.of(self._ridges(capacity), first, copies, capacity, used)
 
     def _arrays(self, whole: bool) -> State:
         return self._user_arrays(self._users, whole) | self._clusters.arrays(whole, self._blocks)

@@ -96,9 +96,8 @@ def _update(m: _Model, seen: KernelRounds, i: int, played: int, reward: float) -
         other = g.neighbour[slot]
         if not g.alive[0, g.edge[slot]]:
             continue
-        if apart(u, u.ridges, user, u.ridges, other) > split * (
-            own + confidence_radius(u.rounds[other])
-        ):
+        limit = split * (own + confidence_radius(u.rounds[other]))
+        if apart(u, u.ridges, user, u.ridges, other) > limit:
             sound &= split_component(u, m.clusters, g, 0, user, slot)
     return sound
 

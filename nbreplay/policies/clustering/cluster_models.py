@@ -1,7 +1,7 @@
 """Clusters of users, each with the regression on all of its members' sums."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -38,14 +38,12 @@ class ClusterModels(NamedTuple):
     used: Ints
 
     @classmethod
-    def of(
-        cls, ridges: RidgeBank, first: Ints, copies: int, room: int, used: int = 0
-    ) -> "ClusterModels":
+    def of(cls, ridges: RidgeBank, first: Ints, copies: int, capacity: int, used: int = 0) -> Self:
         """`first` labels the first copy, from 0 up."""
         label = np.zeros((copies, len(first)), dtype=np.int64)
-        label[0], size = first, np.bincount(first, minlength=room)
+        label[0], size = first, np.bincount(first, minlength=capacity)
         count = np.array([max(int(first.max()) + 1, used)])
-        return cls(ridges, label, size, size * 0, np.arange(room), np.arange(room), count)
+        return cls(ridges, label, size, size * 0, np.arange(capacity), np.arange(capacity), count)
 
     def arrays(self, whole: bool, blocks: int) -> State:
         own: State = {
@@ -126,9 +124,8 @@ def score_by_cluster(
 ) -> None:
     cluster = m.clusters.label[0, seen.user[i]]
     for b in range(seen.offered[i]):
-        mean[b], spread[b] = bound(
-            m.users, m.clusters, cluster, load_candidate(m.users, seen, i, b)
-        )
+        block = load_candidate(m.users, seen, i, b)
+        mean[b], spread[b] = bound(m.users, m.clusters, cluster, block)
 
 
 @inlined

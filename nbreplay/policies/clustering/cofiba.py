@@ -29,7 +29,7 @@ _SPLIT = 2.0
 
 
 class _Model(NamedTuple):
-    """`graph` and `clusters` have a copy for each cluster of items, `copies[0]` of them so far."""
+    """COFIBA's state. `graph` and `clusters` have a copy per item cluster, `copies[0]` so far."""
 
     users: UserModels
     clusters: ClusterModels
@@ -107,8 +107,14 @@ class COFIBA(Partitioning):
 
     def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
         model = _Model(
-            *(self._users, self._clusters, self._graph, self._item_graph, self._item_label),
-            *(self._copies, self._items, scale(self.split, _SPLIT)),
+            users=self._users,
+            clusters=self._clusters,
+            graph=self._graph,
+            item_graph=self._item_graph,
+            item_label=self._item_label,
+            copies=self._copies,
+            items=self._items,
+            split=scale(self.split, _SPLIT),
         )
         return _replay(model, seen, task)
 

@@ -18,7 +18,7 @@ from nbreplay.policies.clustering.user_models import UserModels
 
 
 class Graph(NamedTuple):
-    """Node v has the slots from starts[v] to starts[v + 1], each with a neighbour and an edge.
+    """A graph. Node v has the slots starts[v] to starts[v + 1], each a neighbour and an edge.
 
     Attributes:
         edges: [edges, 2].

@@ -28,7 +28,7 @@ _HELD = 64
 
 
 class _Model(NamedTuple):
-    """All but `node` have a first axis of blocks. D is nodes·d.
+    """The joint regression. All but `node` have a first axis of blocks. D is nodes·d.
 
     Attributes:
         node: [users] the node of the graph that each is.
@@ -50,6 +50,8 @@ class _Model(NamedTuple):
 
 @dataclass(kw_only=True)
 class GraphPrior(Collaborative):
+    """A policy with one regression over all users, whose prior follows their graph."""
+
     user_groups: Annotated[
         Count | None, "Cluster the graph first, and learn for this many groups in place of users."
     ] = None

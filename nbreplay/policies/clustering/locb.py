@@ -36,7 +36,7 @@ _SIGMA, _DELTA = 0.1, 0.1
 
 
 class _Model(NamedTuple):
-    """`scorer` holds each candidate's best seed, and `sums` is scratch space."""
+    """LOCB's state. `scorer` holds each candidate's best seed, and `sums` is scratch space."""
 
     users: UserModels
     scores: NeighbourScores
@@ -81,7 +81,7 @@ class LOCB(NeighbourPolicy):
         self._seeds = sample_users(setup, self.seeds, "seeds")[0]
         self._members = np.repeat(self._seeds[:, None] >= 0, self._count, axis=1)
         self._final, arms = self._seeds < 0, self._neighbours.means.shape[1]
-        self._scratch = np.zeros(arms, dtype=np.int64), np.zeros((2, arms))
+        self._scorer, self._sums = np.zeros(arms, dtype=np.int64), np.zeros((2, arms))
 
     def _arrays(self, whole: bool) -> State:
         own: State = {"seeds": self._seeds, "members": self._members, "final": self._final}
@@ -96,8 +96,15 @@ class LOCB(NeighbourPolicy):
 
     def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
         model = _Model(
-            *(self._users, self._neighbours, self._seeds, self._members, self._final),
-            *(scale(self.radius, _RADIUS), scale(self.gamma, _GAMMA), *self._scratch),
+            users=self._users,
+            scores=self._neighbours,
+            seeds=self._seeds,
+            members=self._members,
+            final=self._final,
+            radius=scale(self.radius, _RADIUS),
+            gamma=scale(self.gamma, _GAMMA),
+            scorer=self._scorer,
+            sums=self._sums,
         )
         return _replay(model, seen, task)
 

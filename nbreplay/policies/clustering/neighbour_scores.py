@@ -23,7 +23,8 @@ _MOST_PRODUCTS = 50_000_000
 
 
 class NeighbourScores(NamedTuple):
-    """
+    """The scores that several users give to a round's candidates.
+
     Attributes:
         sample: the users who are asked beside the one who is served; -1 for nobody.
         who: those who were last asked, the served one first.
@@ -40,6 +41,8 @@ class NeighbourScores(NamedTuple):
 
 @dataclass(kw_only=True)
 class NeighbourPolicy(Collaborative):
+    """A policy that looks at the scores that other users give to each candidate."""
+
     neighbours: Neighbours = None
 
     def _prepare(self, setup: Setup, most_models: int | None) -> None:
@@ -69,7 +72,7 @@ class NeighbourPolicy(Collaborative):
 def score_neighbours(
     u: UserModels, s: NeighbourScores, seen: KernelRounds, i: int, start: int, end: int
 ) -> int:
-    """Fill in the survey for the candidates from `start` to `end`. Returns how many answered."""
+    """Fill in the scores for the candidates from `start` to `end`. Returns how many answered."""
     center, alpha = center_and_multiplier(u.rewards)
     for b in range(start, end):
         write_vector(u.encoding, seen.context[i], seen.arms[i, b], s.vectors[b])

@@ -38,7 +38,8 @@ _SPLIT = 1.3
 
 
 class _Phase(NamedTuple):
-    """
+    """What SCLUB keeps during one phase.
+
     Attributes:
         marked: [users] whether each was served in this phase, and `marks` how many of a cluster.
         pivot, pivot_rounds: each cluster's θ, by its models, and its T, as they were frozen.

@@ -22,7 +22,7 @@ from nbreplay.policies.linear.vectors import write_vector
 
 
 class UserModels(NamedTuple):
-    """The owner of a model is user·blocks + block.
+    """A regression for each user. The owner of a model is user·blocks + block.
 
     Attributes:
         rounds: [users] T, the updates of each.

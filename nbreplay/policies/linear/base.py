@@ -25,6 +25,8 @@ WIDEST_AUTOMATIC_PRODUCT = 256
 
 @dataclass(kw_only=True)
 class LinearPolicy(CompiledPolicy):
+    """A policy on ridge regressions."""
+
     model: Annotated[
         Literal["auto", "shared", "per-arm", "per-user", "hybrid"],
         "Who has a regression of their own. auto is per-arm without arm features, else shared, "
@@ -71,8 +73,9 @@ class LinearPolicy(CompiledPolicy):
         self._model = build(setup, rewards)
 
     def _resolve(self, setup: Setup) -> None:
+        has_context = setup._codebook.features.has_context
         product = vector_width(PRODUCT, setup.context_width, setup.arm_width)
-        too_wide = setup._codebook.features.has_context and product > WIDEST_AUTOMATIC_PRODUCT
+        too_wide = has_context and product > WIDEST_AUTOMATIC_PRODUCT
         plain = self.encoding == "auto" and not setup.arm_width
         if self.model == "auto" and (self.encoding == "block" or plain):
             self.model = "per-arm"
@@ -81,9 +84,7 @@ class LinearPolicy(CompiledPolicy):
         if self.encoding == "auto" and (self.model == "per-arm" or not setup.arm_width):
             self.encoding = "concat" if self.model == "hybrid" else "block"
         elif self.encoding == "auto":
-            alone = not setup._codebook.features.has_context or (
-                too_wide and self.model == "hybrid"
-            )
+            alone = not has_context or (too_wide and self.model == "hybrid")
             self.encoding = "arm" if alone else "product"
         block = self.encoding == "block"
         require(self.model != "per-user" or setup.users > 0, _NO_USERS)

@@ -13,7 +13,7 @@ from nbreplay.policies.linear.vectors import write_vector
 
 
 class DisjointModels(NamedTuple):
-    """The owner of a model is user·user_step + action·arm_step.
+    """Regressions that share nothing. The owner of one is user·user_step + action·arm_step.
 
     Attributes:
         logged: each row's logged place, if all that is asked is whether it has the best score.

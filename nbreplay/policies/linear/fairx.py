@@ -21,7 +21,8 @@ from nbreplay.policies.sampling.sampler import PROBABILITIES, Scores
 
 
 class Fair(NamedTuple):
-    """
+    """The state of FairX-LinTS.
+
     Attributes:
         draw_row: [n] the row whose draw of the weights a row uses: one for an impression.
         luck: 1, or 0 to keep to the estimates.

@@ -26,7 +26,7 @@ _NEVER = 1e99
 
 
 class Federated(NamedTuple):
-    """The server's total is kept up as rewards come, though no client sees it before its time.
+    """The clients' and the server's sums. No client sees the total before a synchronisation.
 
     Attributes:
         total, shared: all rewards so far, and those up to the last synchronisation.
@@ -160,13 +160,15 @@ class FederatedLinUCB(PlainLinear, LinUCB):
         arms, width, clients = len(total.ridges.models), len(total.x), setup.users
         shared, local = (self._ridges(setup, n, width, 2, False) for n in (arms, clients * arms))
         self._federated = Federated(
-            *(total, shared, np.zeros(3), local, np.zeros((len(local.updates), 2), np.int64)),
-            *(
-                np.zeros((clients, 3)),
-                np.zeros((clients, 2)),
-                np.zeros(3, np.int64),
-                self.threshold,
-            ),
+            total=total,
+            shared=shared,
+            shared_moments=np.zeros(3),
+            local=local,
+            holders=np.zeros((len(local.updates), 2), np.int64),
+            moments=np.zeros((clients, 3)),
+            growth=np.zeros((clients, 2)),
+            counts=np.zeros(3, np.int64),
+            threshold=self.threshold,
         )
 
     def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:

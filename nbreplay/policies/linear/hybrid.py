@@ -18,7 +18,7 @@ from nbreplay.policies.linear.vectors import write_vector
 
 
 class Hybrid(NamedTuple):
-    """`shared` is always factored. `targets` and `left` are [r, 1, s] and what an arm leaves."""
+    """A hybrid model. `shared` is factored; `targets` is [r, 1, s], `left` what an arm leaves."""
 
     ridges: RidgeBank
     shared: RidgeBank

@@ -27,7 +27,7 @@ _ROUNDS, _LONG_VECTORS, _LARGE_REWARDS, _PAST_HORIZON = range(4)
 
 
 class Private(NamedTuple):
-    """A sum is A's packed triangle, and then b. Regression a is model a + 1 of `released`.
+    """Private sums: A's packed triangle, then b. Regression a is model a + 1 of `released`.
 
     Attributes:
         released: all that the choices are made from.

@@ -12,7 +12,8 @@ from nbreplay.kernels.jit import inlined
 
 
 class RewardScale(NamedTuple):
-    """
+    """The scale of the rewards so far.
+
     Attributes:
         standardise: whether to centre the rewards, and count `explore` in their standard
             deviations and not in their units.

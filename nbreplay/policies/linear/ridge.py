@@ -27,7 +27,7 @@ def _packed(width: int) -> int:
 
 
 class RidgeBank(NamedTuple):
-    """Owners (arms, users or pairs of them) share the prior, model 0, until they first learn.
+    """Many ridge regressions. Owners (arms, users or pairs) share model 0 until they learn.
 
     Attributes:
         factored: whether `matrix` holds the Cholesky factor of A, as correlated draws need,
@@ -66,10 +66,10 @@ class RidgeBank(NamedTuple):
     def bytes_for(owners: int, learners: int, width: int, targets: int) -> int:
         return 8 * (owners + (learners + 3) * 2 * (_packed(width) + width * targets))
 
-    def expected_bytes(self, lessons: float) -> int:
+    def expected_bytes(self, training_rows: float) -> int:
         """Only the owners that have learned take room."""
-        owners, (room, targets, width) = len(self.models), self.sums.shape
-        learners = min(-owners * math.expm1(-lessons / max(owners, 1)), room)
+        owners, (capacity, targets, width) = len(self.models), self.sums.shape
+        learners = min(-owners * math.expm1(-training_rows / max(owners, 1)), capacity)
         return self.bytes_for(owners, round(learners), width, targets)
 
     def fill(self, model: int, gram: Floats, sums: Floats) -> None:

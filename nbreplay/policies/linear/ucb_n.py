@@ -27,7 +27,7 @@ _ALPHA = 1.0
 
 
 class _Means(NamedTuple):
-    """`clock` holds t, and one more than the row that last advanced it."""
+    """The actions' means. `clock` holds t, and one more than the row that last advanced it."""
 
     rewards: RewardScale
     times: Floats

@@ -13,8 +13,7 @@ from nbreplay.data.schema.roles import find_column
 from nbreplay.errors import listing, require
 from nbreplay.policies.neural.base import Width
 from nbreplay.policies.neural.networks.base import Inputs
-from nbreplay.policies.neural.networks.device import add_rows, tensor
-from nbreplay.policies.neural.networks.lazy_torch import torch
+from nbreplay.policies.neural.networks.device import add_rows, tensor, torch
 from nbreplay.policies.neural.networks.mlp import ReluNetwork, as_inputs
 from nbreplay.policies.neural.neuralucb import NeuralUCB
 from nbreplay.policies.parameters import Positive

@@ -122,8 +122,8 @@ class ScheduledPolicy(BlockPolicy):
         """Adam moves every weight by about the rate, so a larger network can take less; and few
         steps leave no time to settle."""
         inputs = self._buffer.context_width + self._buffer.arm_width
-        room = min(20 / inputs, 1) * min(100 / self.width, 1)
-        return _FASTEST * math.sqrt(room) * min(self.steps / 10, 1)
+        share = min(20 / inputs, 1) * min(100 / self.width, 1)
+        return _FASTEST * math.sqrt(share) * min(self.steps / 10, 1)
 
     def training_steps(self, rewards: float) -> float:
         last = steps = 0
@@ -258,7 +258,7 @@ class NeuralPolicy(ScheduledPolicy):
 
 @dataclass(kw_only=True)
 class GradientPolicy(NeuralPolicy):
-    """One that measures by the network's gradient how unfamiliar an arm is."""
+    """A policy that measures by the network's gradient how unfamiliar an arm is."""
 
     covariance: Annotated[
         Literal["diagonal", "full"], "Z. The full one takes 8 bytes for each pair of weights."

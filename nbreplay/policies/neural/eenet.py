@@ -9,8 +9,7 @@ from msgspec import Meta
 from nbreplay.policies.base import Traits
 from nbreplay.policies.neural.base import NeuralPolicy
 from nbreplay.policies.neural.networks.base import Inputs
-from nbreplay.policies.neural.networks.device import array, floats
-from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.device import Tensor, array, floats, torch
 from nbreplay.policies.neural.networks.mlp import ReluNetwork, as_inputs
 from nbreplay.policies.protocol import Greedy, Rounds, Setup
 

@@ -9,8 +9,7 @@ from msgspec import Meta
 
 from nbreplay.arrays import Ints
 from nbreplay.policies.neural.eenet import Projections
-from nbreplay.policies.neural.networks.device import array, floats, tensor
-from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.device import Tensor, array, floats, tensor, torch
 from nbreplay.policies.neural.per_user import Pace, PerUser, UserWeights
 from nbreplay.policies.parameters import Positive
 from nbreplay.policies.protocol import Greedy, Rounds, Setup
@@ -29,7 +28,7 @@ class _Pass(NamedTuple):
 
 
 class _GraphNet(NamedTuple):
-    """Each user's slice of Θ is the first layer of its row. The one output layer is kept apart."""
+    """A graph network. A user's slice of Θ is its row's first layer; the output layer is apart."""
 
     slices: UserWeights
     top: UserWeights

@@ -11,8 +11,7 @@ from nbreplay.errors import require
 from nbreplay.kernels.random import Stream
 from nbreplay.policies.base import Traits
 from nbreplay.policies.neural.networks.base import Inputs, NetworkBase, Weights
-from nbreplay.policies.neural.networks.device import tensor
-from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.device import Tensor, tensor, torch
 from nbreplay.policies.neural.networks.mlp import ReluNetwork, as_inputs
 from nbreplay.policies.neural.neuralucb import GAMMA, NeuralUCB
 from nbreplay.policies.protocol import Greedy, Rounds, Setup
@@ -56,11 +55,11 @@ class GNNUCB(NeuralUCB):
     def _choose(self, rounds: Rounds) -> Greedy:
         """No score depends on the round, so all are worked out once after each update."""
         if self._table[0] != self._updated_at:
-            pieces = (
+            chunks = (
                 self._mean_and_width(Inputs(torch.zeros(0), torch.zeros(0), actions[:, None]))
                 for actions in torch.split(torch.arange(self._actions), self._at_once)
             )
-            self._table = int(self._updated_at), np.vstack([np.hstack(each) for each in pieces])
+            self._table = int(self._updated_at), np.vstack([np.hstack(each) for each in chunks])
         mean, width = self._table[1].T[:, rounds.candidates]
         return Greedy(mean, self._in_units(self.gamma, GAMMA) * width)
 

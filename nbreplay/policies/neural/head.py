@@ -11,7 +11,8 @@ from nbreplay.policies.linear.ridge import RidgeBank, observe, predicted_reward,
 
 
 class Head(NamedTuple):
-    """
+    """The linear head of Neural-LinUCB, with the features that it works on.
+
     Attributes:
         shown: [tile, K, m] the features of the rows from `first` on.
         waiting: [rows, 1 or K, m] those of the rows from `first_waiting` on, whose rewards may

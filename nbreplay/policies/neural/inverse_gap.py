@@ -10,15 +10,14 @@ from msgspec import Meta
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.policies.neural.base import NeuralPolicy
-from nbreplay.policies.neural.networks.device import tensor
-from nbreplay.policies.neural.networks.lazy_torch import Tensor
+from nbreplay.policies.neural.networks.device import Tensor, tensor
 from nbreplay.policies.parameters import NonNegative, Positive
 from nbreplay.policies.protocol import Probabilities, Rounds, Setup
 
 
 @dataclass(kw_only=True)
 class InverseGap(NeuralPolicy):
-    """The loss is y = 1 − r, with r scaled to [0, 1] by the range of the recent rewards."""
+    """A policy that regresses the loss y = 1 − r, with r scaled to [0, 1] by the recent range."""
 
     gamma: Annotated[
         NonNegative | None,

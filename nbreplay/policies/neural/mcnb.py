@@ -9,8 +9,7 @@ import numpy as np
 from msgspec import Meta
 
 from nbreplay.arrays import Ints
-from nbreplay.policies.neural.networks.device import array, floats, tensor
-from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.device import Tensor, array, floats, tensor, torch
 from nbreplay.policies.neural.per_user import PerUser
 from nbreplay.policies.parameters import NonNegative, Positive
 from nbreplay.policies.protocol import Greedy, Rounds, Setup
@@ -110,13 +109,13 @@ class MCNB(PerUser):
         return Greedy(estimate, bonus) if self._buffer.total else Greedy(0.0)
 
     def _update(self, newest: int, steps: int) -> None:
-        kept, pieces = self._buffer, self._buffer.newest(newest)
-        users, record = kept.columns["user"], kept.total - sum(map(len, pieces))
-        for offset, user in enumerate(users[np.concatenate(pieces)].tolist()):
+        kept, chunks = self._buffer, self._buffer.newest(newest)
+        users, record = kept.columns["user"], kept.total - sum(map(len, chunks))
+        for offset, user in enumerate(users[np.concatenate(chunks)].tolist()):
             self._recent[user, self._rounds[user] % _RECENT] = record + offset
             self._rounds[user] += 1
         varied = kept.rescale()
-        for places in pieces:
+        for places in chunks:
             who, group = self._groups(users[places], self._played(places))
             kept.columns["group"][places] = array(group[:, 0])
             samples = self._history(-1 - record - np.arange(len(places)), who, group)

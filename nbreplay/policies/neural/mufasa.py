@@ -12,8 +12,7 @@ from nbreplay.errors import require
 from nbreplay.policies.neural.base import GradientPolicy
 from nbreplay.policies.neural.networks.base import Inputs, NetworkBase
 from nbreplay.policies.neural.networks.covariance import Covariance
-from nbreplay.policies.neural.networks.device import floats, tensor
-from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.device import Tensor, floats, tensor, torch
 from nbreplay.policies.neural.networks.mlp import ReluNetwork, as_inputs
 from nbreplay.policies.neural.networks.trainer import Trainer
 from nbreplay.policies.parameters import Count, NonNegative

@@ -7,8 +7,7 @@ import numpy as np
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.policies.neural.inverse_gap import InverseGap
-from nbreplay.policies.neural.networks.device import floats, tensor
-from nbreplay.policies.neural.networks.lazy_torch import Tensor
+from nbreplay.policies.neural.networks.device import Tensor, floats, tensor
 
 _LARGEST_LOGIT = 30.0
 

@@ -14,8 +14,7 @@ from nbreplay.policies.linear.reward_scale import RewardScale
 from nbreplay.policies.linear.ridge import RidgeBank
 from nbreplay.policies.neural.base import NeuralPolicy
 from nbreplay.policies.neural.head import Head, replay_head
-from nbreplay.policies.neural.networks.device import floats
-from nbreplay.policies.neural.networks.lazy_torch import torch
+from nbreplay.policies.neural.networks.device import floats, torch
 from nbreplay.policies.parameters import NonNegative
 from nbreplay.policies.protocol import Choice, Rounds, Setup
 from nbreplay.policies.sampling.sampler import GREEDY, Cursor, Scores
@@ -59,7 +58,7 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
         self._ridges = RidgeBank.prior(1, 1, self._units, 2, self.ridge, factored=False)
         alpha = _ALPHA if self.alpha is None else self.alpha
         self._rewards = RewardScale(self.alpha is None, alpha, self._keep("rewards", np.zeros(3)))
-        self._scratch = np.zeros(self._units, np.int64), np.zeros(2)
+        self._used, self._targets = np.zeros(self._units, np.int64), np.zeros(2)
 
     def _arrays(self, whole: bool) -> dict[str, Any]:
         return super()._arrays(whole) | self._ridges.arrays("head", whole=True)
@@ -75,19 +74,18 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
             return floats(self._f.run(self._shown(rounds))[1][-1])
 
     def _waiting_features(self, rounds: Rounds, rows: Ints, task: KernelArgs) -> Floats:
-        """In pieces of a tile's shape, so that no digit depends on how many rows wait."""
-        pieces = []
+        """In chunks of a tile's shape, so that no digit depends on how many rows wait."""
+        chunks = []
         for start in range(0, len(rows), self.tile_rows):
-            some = rounds._take(
-                at := np.resize(rows[start : start + self.tile_rows], self.tile_rows)
-            )
+            at = np.resize(rows[start : start + self.tile_rows], self.tile_rows)
+            some = rounds._take(at)
             if not task.outcomes.side.shape[1]:
                 logged = np.arange(self.tile_rows)[:, None], task.plan.logged[at, None]
                 some = replace(
                     some, candidates=some.candidates[logged], _arm_lists=some._arm_lists[logged]
                 )
-            pieces.append(self._features(some))
-        return np.concatenate(pieces) if pieces else np.zeros((0, 1, self._units))
+            chunks.append(self._features(some))
+        return np.concatenate(chunks) if chunks else np.zeros((0, 1, self._units))
 
     def _run(self, rounds: Rounds, task: KernelArgs, cursor: Cursor) -> None:
         plan, seen = task.plan, KernelRounds.of(rounds, rounds.context, rounds._arm_lists)
@@ -104,8 +102,16 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
             features = self._waiting_features(rounds, due, task)
             heads = np.empty((features.shape[0] * (1 + features.shape[1]), self._units))
             head = Head(
-                *(self._ridges, self._rewards, *self._scratch, shown, first),
-                *(features, waiting, heads, np.zeros(1, np.int64)),
+                ridges=self._ridges,
+                rewards=self._rewards,
+                used=self._used,
+                targets=self._targets,
+                shown=shown,
+                first=first,
+                waiting=features,
+                first_waiting=waiting,
+                heads=heads,
+                count=np.zeros(1, np.int64),
             )
             cursor.awaited = self.rewards_until_update()
             cursor.until(end)

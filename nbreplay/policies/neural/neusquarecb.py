@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.policies.neural.inverse_gap import InverseGap
-from nbreplay.policies.neural.networks.lazy_torch import Tensor
+from nbreplay.policies.neural.networks.device import Tensor
 
 
 @dataclass(kw_only=True)

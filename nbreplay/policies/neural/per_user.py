@@ -12,8 +12,7 @@ from nbreplay.errors import require
 from nbreplay.policies.base import Traits
 from nbreplay.policies.neighbours import require_users, sample_users
 from nbreplay.policies.neural.base import ScheduledPolicy, Width
-from nbreplay.policies.neural.networks.device import add_rows, tensor
-from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.device import Tensor, add_rows, tensor, torch
 from nbreplay.policies.neural.networks.mlp import ReluNetwork
 from nbreplay.policies.neural.networks.trainer import FLOOR, MEMORY, MOMENTUM
 from nbreplay.policies.parameters import Memory, Positive
@@ -78,7 +77,7 @@ class UserWeights:
 
 @dataclass(kw_only=True)
 class PerUser(ScheduledPolicy):
-    """An arm's vector x is the context, then its features or else its one-hot id."""
+    """A policy with a network per user. An arm's x is the context, then its features or its id."""
 
     width: Width = 32
     minibatch: Annotated[int, Meta(ge=1, le=65536), "Records per step."] = 64
@@ -103,9 +102,8 @@ class PerUser(ScheduledPolicy):
         if not setup.arm_width:
             self.traits = replace(self.traits, fixed_actions="a one-hot vector")
         # Its rows are costly, and those of a tile are scored again after each update.
-        self._fit_tile(
-            setup._codebook.features.most_candidates * (self.neighbours + 1) * self.width * 2
-        )
+        arms = setup._codebook.features.most_candidates
+        self._fit_tile(arms * (self.neighbours + 1) * self.width * 2)
         self.tile_rows = min(self.tile_rows, 32)
 
     def _layout(self, setup: Setup) -> ReluNetwork:

@@ -7,9 +7,8 @@ import numpy as np
 
 from nbreplay.arrays import Array, Floats, Ints, Singles, read_only
 from nbreplay.policies.neural.networks.base import Inputs
-from nbreplay.policies.neural.networks.device import floats, tensor
+from nbreplay.policies.neural.networks.device import Tensor, floats, tensor
 from nbreplay.policies.neural.networks.kernels import standardise
-from nbreplay.policies.neural.networks.lazy_torch import Tensor
 from nbreplay.policies.protocol import Feedback, Rounds, Setup, State
 
 _LARGEST_INPUT = 10.0
@@ -19,7 +18,7 @@ _CHUNK = 256
 
 
 class ReplayBuffer:
-    """A ring: record t lies at t modulo the capacity.
+    """The recent records, in a ring: record t lies at t modulo the capacity.
 
     Args:
         notes: the widths of further columns that a policy keeps with each record.
@@ -66,9 +65,8 @@ class ReplayBuffer:
         return float(self._moments[1])
 
     def expected_bytes(self, training_rows: float) -> float:
-        return sum(each.nbytes for each in self.columns.values()) * min(
-            training_rows / self.capacity, 1
-        )
+        filled = min(training_rows / self.capacity, 1)
+        return sum(each.nbytes for each in self.columns.values()) * filled
 
     def rescale(self) -> bool:
         """Take the rewards' mean and deviation anew. False while they are all alike."""
@@ -116,7 +114,7 @@ class ReplayBuffer:
             self.columns[name][places] = values
 
     def newest(self, count: int) -> list[Ints]:
-        """The last records' places, in pieces that are small enough to work on."""
+        """The last records' places, in chunks that are small enough to work on."""
         places = np.arange(self.total - min(count, self.capacity), self.total) % self.capacity
         return np.array_split(places, -(-len(places) // _CHUNK))
 

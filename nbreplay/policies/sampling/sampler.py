@@ -54,11 +54,20 @@ class ReplayPlan(NamedTuple):
     def plain(cls, row: Ints, count: Ints, played: Ints, learn: bool) -> "ReplayPlan":
         """It accepts nothing, and either scores every row or learns from every row."""
         n = len(row)
-        arrays = (
-            *(np.full(n, not learn), np.ones(n), np.full(n, learn), np.arange(n)),
-            *(row, np.zeros(n, dtype=np.int64), count, played),
+        return cls(
+            key=0,
+            needs_probabilities=False,
+            by_probability=False,
+            exploit=False,
+            scored=read_only(np.full(n, not learn)),
+            accept_threshold=read_only(np.ones(n)),
+            taught=read_only(np.full(n, learn)),
+            due=read_only(np.arange(n)),
+            draw_row=read_only(row),
+            slot=read_only(np.zeros(n, dtype=np.int64)),
+            count=read_only(count),
+            logged=read_only(played),
         )
-        return cls(0, False, False, False, *map(read_only, arrays))
 
 
 ROW, END, WAITING, AWAITED = range(4)

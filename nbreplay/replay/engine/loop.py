@@ -18,7 +18,7 @@ WARMING, REPLAYING, FINISHED = range(3)
 
 
 class Observer(Protocol):
-    """One who is shown all that the policies do. `reads` names the raw columns that it needs."""
+    """An object that is shown all that the policies do. `reads` names the columns that it needs."""
 
     reads: tuple[str, ...]
 

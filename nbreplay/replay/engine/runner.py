@@ -4,9 +4,8 @@ import numpy as np
 
 from nbreplay.arrays import Ints, read_only
 from nbreplay.data.batch import Batch
-from nbreplay.data.codebook import Codebook
+from nbreplay.data.codebook import Codebook, Translation
 from nbreplay.data.log import Log
-from nbreplay.data.translation import Translation
 from nbreplay.errors import PolicyError, require
 from nbreplay.policies.base import LearningPolicy
 from nbreplay.policies.fixed.basic import FixedPolicy

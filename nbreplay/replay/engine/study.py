@@ -1,6 +1,7 @@
 """What is worked out once for an evaluation, and then shared by all who work on it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from nbreplay.data.log import Log
 from nbreplay.estimators.intervals import Range, reward_range
 from nbreplay.estimators.models.base import RewardModel
 from nbreplay.estimators.models.propensities import estimate_propensities
+from nbreplay.estimators.models.registry import ModelSpec
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.registry import EstimatorSpec
 from nbreplay.estimators.weighting import ActionWeighting, Weighting
@@ -17,7 +19,30 @@ from nbreplay.policies.specs import Spec
 from nbreplay.replay.engine.feedback import LEARN_FROM, Acceptance
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import AnnotatedBatch
-from nbreplay.replay.engine.settings import Settings
+from nbreplay.replay.options import LearningOptions
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options with their names looked up.
+
+    Attributes:
+        against: the index of the policy that the others are compared with, if they are.
+        detailed: whether every row is scored and explained, for an observer.
+        exposure: whether each policy's diagnostics say how evenly it shows the actions.
+    """
+
+    estimators: tuple[EstimatorSpec, ...]
+    reward_model: ModelSpec
+    reward_range: tuple[float, float] | None
+    against: int | None
+    learning: LearningOptions
+    detailed: bool = False
+    exposure: bool = False
+
+    @property
+    def seeds(self) -> range:
+        return range(self.learning.seed, self.learning.seed + self.learning.repeats)
 
 
 class Study:

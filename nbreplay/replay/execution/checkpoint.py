@@ -28,7 +28,7 @@ _KIND, _LOCK, _SUFFIX = "checkpoint", "nbreplay.lock", ".safetensors"
 
 
 class GroupProgress(msgspec.Struct):
-    """A lane, and for each table of the trace the files of its legs so far."""
+    """A group of runs, and for each table of the trace the files that it has written so far."""
 
     group: RunGroup = msgspec.field(name="lane")
     parts: dict[str, list[str]] = {}
@@ -42,7 +42,7 @@ class _File(FileHeader):
 
 @dataclass
 class Progress:
-    """How far each lane has come. An empty snapshot is the start."""
+    """How far each group has come. An empty snapshot is the start."""
 
     groups: list[GroupProgress]
     snapshots: list[Arrays]
@@ -168,7 +168,7 @@ class Checkpoint:
         return Progress(about.groups, snapshots)
 
     def save(self, progress: Progress, rows: float) -> None:
-        """`rows` is the lanes' mean."""
+        """`rows` is the groups' mean."""
         if rows <= self.rows:
             return
         arrays: Arrays = {}
@@ -180,9 +180,4 @@ class Checkpoint:
 
 
 def _files(groups: list[GroupProgress]) -> set[str]:
-    return {
-        name
-        for group_progress in groups
-        for names in group_progress.parts.values()
-        for name in names
-    }
+    return {name for group in groups for names in group.parts.values() for name in names}

@@ -20,7 +20,8 @@ _TIME_RATIO = 10
 
 
 class Checkpointer:
-    """
+    """The record of how far a pass has come, which decides when that is saved.
+
     Attributes:
         total: the rows of a pass, the warm start's included.
         interrupted: whether the user has asked to stop.
@@ -38,7 +39,7 @@ class Checkpointer:
 
     @property
     def rows(self) -> float:
-        """The lanes' mean."""
+        """The groups' mean."""
         return fmean(rows_done(self._study, each) for each in self.progress.snapshots)
 
     @property
@@ -46,7 +47,7 @@ class Checkpointer:
         return self.interrupted or time.monotonic() >= self._due
 
     def record(self, number: int, snapshot: Arrays, files: dict[str, str]) -> None:
-        """A lane has made a leg, and these parts of the trace."""
+        """A group has finished a task, with these parts of the trace."""
         self.progress.snapshots[number] = snapshot
         for table, file in files.items():
             self.progress.groups[number].parts.setdefault(table, []).append(file)
@@ -65,7 +66,7 @@ class Checkpointer:
             self._due = now + (self.every and max(self.every, _TIME_RATIO * (now - began)))
 
     def merge_into(self, engine: Engine) -> None:
-        """Put the lanes together, in the engine that has them all."""
+        """Put the groups together, in the engine that has them all."""
         for group_progress, snapshot in zip(
             self.progress.groups, self.progress.snapshots, strict=True
         ):

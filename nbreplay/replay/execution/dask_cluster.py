@@ -15,7 +15,7 @@ _WAIT_SECONDS = 15
 
 
 class DaskWorkers:
-    """Dask itself gives a dead worker's tasks to the others."""
+    """The workers of a Dask cluster. Dask itself gives a dead worker's tasks to the others."""
 
     def __init__(self, address: str) -> None:
         try:
@@ -82,7 +82,7 @@ class DaskWorkers:
 
 
 class _Opaque:
-    """Keeps Dask from looking for keys and tasks inside a value."""
+    """A wrapper that keeps Dask from looking for keys and tasks inside a value."""
 
     def __init__(self, value: Any) -> None:
         self.value = value

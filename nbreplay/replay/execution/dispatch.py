@@ -19,9 +19,9 @@ from nbreplay.storage.array_file import Arrays, prefixed
 _TASK_SECONDS = 10.0
 """Seconds: what a worker's death or a Ctrl-C can cost."""
 _BYTES_A_SECOND = 3e6
-"""A large snapshot makes a longer leg, or its journey there and back would take a tenth of it."""
+"""A large snapshot makes a longer task, or its journey there and back would take a tenth of it."""
 Key = tuple[int, int | None]
-"""A lane's number, and a piece if the task is one."""
+"""A group's number, and a shard if the task is one."""
 
 
 class Dispatch:
@@ -73,7 +73,7 @@ class Dispatch:
         return found
 
     def _take(self, number: int, shard: int | None, future: Future[Any]) -> None:
-        """A piece's refusal waits for its turn too, since an earlier one may have a bad row."""
+        """A shard's refusal waits for its turn too, since an earlier one may have a bad row."""
         try:
             done = self._workers.result(future)
         except InputError as error:
@@ -88,7 +88,7 @@ class Dispatch:
             self._checkpointer.record(number, done.snapshot, files)
 
     def _merge(self, number: int, shard: int, answer: Arrays | InputError) -> None:
-        """In the pieces' order, whichever comes back first."""
+        """In the shards' order, whichever comes back first."""
         self._early[shard] = answer
         group, snapshot = self._groups[number].group, self._snapshots[number]
         total, offset = self._engine.empty(group), position(self._engine.study, snapshot)[1]

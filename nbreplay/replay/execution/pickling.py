@@ -38,8 +38,8 @@ def pickle_job(job: Job, runners: list[PolicyRunner]) -> PickledJob:
 
 
 def _uninstalled_modules() -> list[ModuleType]:
-    homes = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    installed = (*homes, f"{PACKAGE_ROOT}{os.sep}")
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    installed = (*folders, f"{PACKAGE_ROOT}{os.sep}")
     return [
         module
         for name, module in list(sys.modules.items())

@@ -25,7 +25,7 @@ Answer = Future[TaskResult | None]
 
 
 class ProcessWorkers:
-    """A worker's death takes the whole pool with it. A new one does the lost tasks again.
+    """A pool of processes. If one dies, so does the pool, and a new one does the lost tasks.
 
     It serves one pass after another. A job can be large, so it goes with only as many tasks as
     there are workers that may lack it; a worker that still does hands its task back.
@@ -37,7 +37,7 @@ class ProcessWorkers:
         self._current: set[Answer] = set()
 
     def start(self, most_tasks: int) -> ProcessPoolExecutor:
-        """Called early, it lets the workers import their libraries while the log is surveyed."""
+        """Called early, it lets the workers import their libraries while the log is opened."""
         if (size := min(self.count, most_tasks)) > self._size:
             self.close()
             self._size = size

@@ -11,7 +11,7 @@ from nbreplay.replay.engine.runner import PolicyRunner
 
 
 class ResumabilityCheck:
-    """One that changes any other attribute would silently forget that, so it is never stopped.
+    """The check that users' learners change only `state`. Any other is never stopped.
 
     Attributes:
         obstacle: the label of such a learner, once it is found.

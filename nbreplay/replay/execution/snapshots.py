@@ -1,4 +1,4 @@
-"""A lane between two batches, as named arrays: what a checkpoint holds, and a worker sends back."""
+"""A group between two batches, as named arrays, for a checkpoint or a worker's answer."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -45,7 +45,7 @@ def take_snapshot(engine: Engine) -> Arrays:
     arrays = at(engine.phase, engine.offset) | prefixed(TOTALS, engine.totals.arrays())
     arrays |= prefixed(SHARD, engine.shard.arrays())
     for name, runner in _runners(engine, engine.group):
-        # A class of the user's may have no state to take. Its lane then never stops on the way.
+        # A class of the user's may have no state to take. Its group then never stops on the way.
         with suppress(InputError):
             arrays |= prefixed(f"{name}state/", state_of(runner.policy))
         arrays |= prefixed(f"{name}queue/", runner.queue.waiting)
@@ -58,7 +58,7 @@ def take_snapshot(engine: Engine) -> Arrays:
 
 
 def restore_snapshot(engine: Engine, group: RunGroup, arrays: Arrays) -> None:
-    """Into the lane's own engine, or into one of which it is a part."""
+    """Into the group's own engine, or into one of which it is a part."""
     engine.phase, engine.offset = position(engine.study, arrays)
     for name, totals in ((TOTALS, engine.totals), (SHARD, engine.shard)):
         if any(key.startswith(name) for key in arrays):

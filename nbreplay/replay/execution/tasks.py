@@ -1,4 +1,4 @@
-"""A lane goes through the log in legs. Between two, all that it is fits in a snapshot."""
+"""A group of runs goes through the log in tasks. Between two, all its state fits in a snapshot."""
 
 import tempfile
 import time
@@ -24,7 +24,7 @@ PickledJob = tuple[str, bytes]
 """The version of nbreplay that pickled it, and the job."""
 TRACE = "trace/"
 _TIME_RATIO = 10
-"""A leg lasts at least this many times as long as it took to set up."""
+"""A task lasts at least this many times as long as it took to set up."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Job:
 
 
 class TaskRunner:
-    """A lane's engine, with the recorder of its part of the trace."""
+    """A group's engine, with the recorder of its part of the trace."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class TaskRunner:
 
 
 class Task(NamedTuple):
-    """A leg for a worker: for so many seconds, or through the piece that ends before `until`."""
+    """Work for a worker: for so many seconds, or through the shard that ends before `until`."""
 
     group: RunGroup
     snapshot: Arrays
@@ -84,7 +84,7 @@ class Task(NamedTuple):
 
 
 class TaskResult(NamedTuple):
-    """`tables` holds the leg's part of each table of the trace, as Parquet."""
+    """A worker's answer. `tables` holds the task's part of each table of the trace, as Parquet."""
 
     snapshot: Arrays
     tables: dict[str, bytes]

@@ -38,7 +38,7 @@ def _comparison(
         return Comparison(*labels, None, None, None, "unknown")
     value, low, high = pooled(differences, tail)
     unsupported = sum(fmean(tally.unsupported_share for tally in side) for side in sides)
-    slack = unsupported * (max(rewards.high, 0) - min(rewards.low, 0))
+    slack = unsupported * rewards.span_with_zero
     low, high = low - slack, high + slack
     verdict = (
         "same" if low == high == 0 else "better" if low > 0 else "worse" if high < 0 else "unclear"

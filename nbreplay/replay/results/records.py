@@ -9,7 +9,8 @@ from nbreplay.estimators.models.propensities import Calibration
 
 @dataclass(frozen=True)
 class LogSummary:
-    """
+    """The log's own figures.
+
     Attributes:
         rows: those replayed, after `where` and without the skipped ones.
         mean_reward, low, high: the logging policy's value, and its interval.
@@ -32,7 +33,7 @@ class LogSummary:
 
 @dataclass(frozen=True)
 class PolicyResult:
-    """Counts and diagnostics are means over the repeats.
+    """One policy's result. Counts and diagnostics are means over the repeats.
 
     Attributes:
         question: what the value is the answer to.

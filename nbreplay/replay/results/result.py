@@ -71,13 +71,10 @@ def result_sections(result: Result) -> list[Section]:
         f"The logging policy earned {number(log.mean_reward)} ({interval(logger)})."
     )
     header = ("policy", "value", "95% interval", "by", "lift", "accepted")
-    rows = [
-        (
-            *(p.policy, number(p.headline.value), interval(p.headline), p.estimator or _NONE),
-            *(_lift(p, logger), f"{p.accepted:,}"),
-        )
-        for p in result.results
-    ]
+    rows = []
+    for p in result.results:
+        headline = number(p.headline.value), interval(p.headline), p.estimator or _NONE
+        rows.append((p.policy, *headline, _lift(p, logger), f"{p.accepted:,}"))
     sections: list[Section] = [heading, Table(header, rows, right=(1, 2, 4, 5))]
     if result.comparisons:
         sections.append(_comparisons(result.comparisons))
@@ -123,15 +120,7 @@ def figure(value: float) -> str:
 
 def _comparisons(comparisons: list[Comparison]) -> Table:
     number = number_format(widths(comparisons))
-    rows = [
-        (
-            c.policy,
-            number(c.difference),
-            _interval(number, c),
-            c.verdict,
-        )
-        for c in comparisons
-    ]
+    rows = [(c.policy, number(c.difference), _interval(number, c), c.verdict) for c in comparisons]
     interval = "95% interval" if len(rows) == 1 else "joint 95% interval"
     return Table(
         (f"against {comparisons[0].against}", "difference", interval, "verdict"), rows, (1, 2)

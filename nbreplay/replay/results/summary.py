@@ -157,11 +157,9 @@ def _question(engine: Engine, runner: PolicyRunner, accepted: int) -> str:
     learning, taught = engine.settings.learning, []
     if saved := runner.spec.saved:
         taught.append(f"{saved.entry.rows:,} earlier rows")
-    if engine.study.warm:
+    if earlier := engine.study.warm:
         other = "" if learning.holdout is None else "other "
-        taught.append(
-            f"the {other}{engine.study.warm.statistics.rows:,} rows of {engine.study.warm.name}"
-        )
+        taught.append(f"the {other}{earlier.statistics.rows:,} rows of {earlier.name}")
     warm = f", after it learned from {' and '.join(taught)}" if taught else ""
     if learning.frozen:
         return f"the mean reward of the frozen{', greedy' if learning.greedy else ''} policy{warm}"

@@ -67,9 +67,8 @@ class MemoryBudget:
         return self.needed <= self.allowed
 
     def admit(self, study: Study, runner: PolicyRunner) -> None:
-        self._sizes[runner.label] = size = (
-            policy_bytes(study, runner) * study.settings.learning.repeats
-        )
+        size = policy_bytes(study, runner) * study.settings.learning.repeats
+        self._sizes[runner.label] = size
         self.needed += size * self._copies
         if not self.fits:
             largest = max(self._sizes, key=self._sizes.__getitem__)

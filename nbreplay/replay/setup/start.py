@@ -13,13 +13,11 @@ from nbreplay.policies.neural.networks.device import check_device
 from nbreplay.policies.specs import Spec, decisions_spec, label_of, numbered, parse_specs
 from nbreplay.replay.engine.feedback import LEARN_FROM
 from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.engine.settings import Settings
-from nbreplay.replay.engine.study import Study
+from nbreplay.replay.engine.study import Settings, Study
 from nbreplay.replay.engine.totals import RunGroup
 from nbreplay.replay.options import LearningOptions, Options
 from nbreplay.replay.setup.memory import MemoryBudget
-from nbreplay.replay.setup.training import refuse_own_rows, split, with_loaded
-from nbreplay.replay.setup.warm_start import open_warm_start
+from nbreplay.replay.setup.training import open_warm_start, refuse_own_rows, split, with_loaded
 
 
 def resolve_options(specs: Sequence[Spec], options: Options) -> tuple[list[Spec], Settings]:

@@ -1,4 +1,4 @@
-"""Training on some rows and judging on others: a holdout, and policies saved and loaded."""
+"""Training on some rows and judging on others: a holdout, a warm start, and saved policies."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,9 +7,10 @@ from typing import Any
 from nbreplay.data.log import Log
 from nbreplay.data.overlap import joined, share_rows, sketch
 from nbreplay.data.reading.layout import resolve_layout
-from nbreplay.data.schema.roles import LogOptions
+from nbreplay.data.schema.roles import ROLES, LogOptions, find_column
 from nbreplay.data.schema.splits import Split
 from nbreplay.data.source import ROW, Source
+from nbreplay.data.sources.opening import open_source
 from nbreplay.errors import require, require_choice
 from nbreplay.policies.fixed.basic import FixedPolicy
 from nbreplay.policies.registry import built_in_name
@@ -19,6 +20,12 @@ from nbreplay.policies.state import state_of
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.storage.array_file import Arrays
 from nbreplay.storage.paths import PathLike
+
+_NEEDED = ("action", "reward", "context", "user", "arm_features")
+_OWN_ROWS = (
+    "--warm-start holds rows of the evaluated log, so a policy would be judged on rewards that "
+    "it has already seen. Warm-start from earlier rows, kept in another file."
+)
 
 
 def split(log: Log, share: float, by: str | None) -> tuple[Log, Log]:
@@ -89,14 +96,17 @@ def save_policies(
 
 def _saved(runner: PolicyRunner, log: Log, warm: Log | None) -> StoredPolicy:
     policy, codebook, before = runner.policy, runner.codebook, runner.spec.saved
-    parameters: dict[str, Any] = settings(policy)
     name = None if policy.network else built_in_name(policy)
     seed, rows = (before.entry.seed, before.entry.rows) if before else (runner.seed, 0)
     taught = [each for each in (warm, log if runner.learns else None) if each and codebook]
     entry = PolicyRecord(
-        *(runner.label, name, type(policy.owner).__name__, parameters, seed),
-        rows + sum(each.statistics.rows for each in taught),
-        codebook.features if codebook else None,
+        label=runner.label,
+        name=name,
+        class_name=type(policy.owner).__name__,
+        parameters=settings(policy),
+        seed=seed,
+        rows=rows + sum(each.statistics.rows for each in taught),
+        form=codebook.features if codebook else None,
     )
     if isinstance(policy, FixedPolicy):
         return StoredPolicy(entry, None, {}, {})
@@ -111,3 +121,29 @@ def _saved(runner: PolicyRunner, log: Log, warm: Log | None) -> StoredPolicy:
 
 def _sketch(runner: PolicyRunner, log: Log) -> Arrays:
     return sketch(log, runner.translate, runner.reads_in(log))
+
+
+def open_warm_start(warm: Any, log: Log) -> Log:
+    """It is read with the evaluated log's roles, features, items and encoding, and no filter."""
+    source, layout = open_source(warm), log.own_layout
+    shared = {file.resolve() for file in source.files} & {f.resolve() for f in log.source.files}
+    require(not shared, f"{source.name}: {_OWN_ROWS}")
+    roles = {role: layout.get(role) or "" for role in ROLES}
+    roles = {
+        r: c if r in _NEEDED or find_column(c, source.schema) else "" for r, c in roles.items()
+    }
+    roles |= dict.fromkeys(("propensity", "logging_probs", "expected_rewards"), "")
+    if log.options.user_key:
+        roles["user"] = ""
+    options = replace(
+        log.options, map=roles, features=layout.features, items=None, where=None, user_graph=None
+    )
+    opened = Log(source, options, splits=log.splits, like=log, need_propensities=False)
+    require(
+        opened.shape.widths == log.shape.widths,
+        f"{source.name}: its vectors have the lengths {opened.shape.widths}, and the evaluated "
+        f"log's {log.shape.widths}. Warm-start from a log with the same features.",
+    )
+    sketches = (sketch(each, lambda batch: batch, ()) for each in (opened, log))
+    require(not share_rows(*sketches), f"{source.name}: {_OWN_ROWS}")
+    return opened

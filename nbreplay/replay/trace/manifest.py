@@ -16,7 +16,8 @@ ENTRIES = (MANIFEST, "log.parquet", "actions.parquet", "trace", "scores")
 
 
 class LogRecord(msgspec.Struct):
-    """
+    """What a run records of its log.
+
     Attributes:
         paths: as they were given; empty for a table in memory.
         roles: each role's column.
@@ -47,7 +48,7 @@ class Measure(msgspec.Struct):
 
 
 class ClusterRecord(msgspec.Struct):
-    """`own` names the policies whose rows carry the clusters that they found themselves."""
+    """A run's clusters. `own` names the policies whose rows carry those that they found."""
 
     origin: str
     traits: dict[str, str]
@@ -55,7 +56,9 @@ class ClusterRecord(msgspec.Struct):
 
 
 class Manifest(Versioned):
-    """`options` are the keywords of `evaluate`, and `command` the line that repeats the run.
+    """The description of a run.
+
+    `options` are the keywords of `evaluate`, and `command` the line that repeats the run.
 
     `identity` is all that the result depends on, by which `--resume` knows a finished run.
     """

@@ -1,4 +1,4 @@
-"""A run's tables are written in parts, one for each leg, and joined when the pass is over."""
+"""A run's tables are written in parts, one for each task, and joined when the pass is over."""
 
 import uuid
 from collections.abc import Collection, Sequence
@@ -14,7 +14,8 @@ from nbreplay.storage.parquet_writer import TableFile
 
 
 class Parts(ExitStack):
-    """
+    """The open files of one task's part of the trace.
+
     Attributes:
         files: by table, the name of its part in the folder.
     """

@@ -25,7 +25,7 @@ from nbreplay.tables import distinct_names
 
 
 class Tracing:
-    """What all lanes' recorders share.
+    """What all groups' recorders share.
 
     Args:
         clusters, kept: `clusters` and `explain_actions` of `nbreplay.evaluate`.
@@ -55,9 +55,10 @@ class Tracing:
 
 
 class Recorder:
-    """
+    """The observer that writes the trace.
+
     Attributes:
-        parts: where the tables go, for the present leg.
+        parts: where the tables go, for the present task.
         state: each user's `visits` so far, and the `span`: the most that one reward can change a
             row's regret by, before it is weighted.
     """

@@ -10,7 +10,7 @@ from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
 
 @dataclass(frozen=True)
 class Regrets:
-    """A policy's rows.
+    """A policy's value and regret on each row.
 
     Attributes:
         value: its expected reward, or its doubly robust score.
@@ -43,7 +43,7 @@ def at_chosen(values: Floats, chosen: Ints) -> Floats:
 
 
 class ExactRegret:
-    """Against the offered action with the greatest expected reward."""
+    """Regret against the offered action with the greatest expected reward."""
 
     def __init__(self, annotated: AnnotatedBatch) -> None:
         self._batch = batch = annotated.batch
@@ -65,7 +65,7 @@ class ExactRegret:
 
 
 class EstimatedRegret:
-    """Doubly robust scores, against the greedy policy of the out-of-fold reward model.
+    """Regret by doubly robust scores, against the greedy policy of the out-of-fold reward model.
 
     That comparator keeps to the actions that the logger plays, and shares ties equally.
 
@@ -95,6 +95,10 @@ class EstimatedRegret:
         choice = at_chosen(self._predicted, drawn)
         choice += (drawn == batch.logged) / batch.propensity * self._error
         return Regrets(
-            *(value, self._score - value, self._score - choice),
-            *(weight - self._weight, 1 / batch.propensity, output.unsupported),
+            value=value,
+            regret=self._score - value,
+            choice_regret=self._score - choice,
+            gap=weight - self._weight,
+            reach=1 / batch.propensity,
+            unsupported=output.unsupported,
         )

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 
 class Scale:
-    """It holds all the values, and `mark`, which gets a line."""
+    """An axis that holds all the values, and `mark`, which gets a line."""
 
     def __init__(self, values: Iterable[float | None], mark: float) -> None:
         known = [mark, *(value for value in values if value is not None)]
-        room = (max(known) - min(known)) * 0.04 or 1.0
-        self._low, self._width = min(known) - room, max(known) - min(known) + 2 * room
+        margin = (max(known) - min(known)) * 0.04 or 1.0
+        self._low, self._width = min(known) - margin, max(known) - min(known) + 2 * margin
         self.mark = self(mark)
 
     def __call__(self, value: float) -> float:

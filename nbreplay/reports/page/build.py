@@ -65,7 +65,10 @@ def report_html(
         warnings=[line.removeprefix("warning: ") for line in warning_lines(result)],
         number=number_format(widths(intervals)),
         scale=Scale([x for e in intervals for x in (e.low, e.high)], result.log.mean_reward),
-        **{"palette": palette, "regret": regret, "harm": harm, "logger_colour": plots.LOGGER},
+        palette=palette,
+        regret=regret,
+        harm=harm,
+        logger_colour=plots.LOGGER,
     )
     with whole_or_absent(file) as draft:
         draft.write_text(text, "utf-8")
@@ -85,7 +88,9 @@ def _over_time(
         "learning": plots.curves(curve, palette, rows, ("reward", "reward per row"), level=level),
         "cumulative": plots.curves(
             pl.concat([start, curve[start.columns]], how="vertical_relaxed"),
-            *(palette, ("rounds", "accepted rounds"), ("cumulative", "cumulative regret")),
+            palette,
+            x=("rounds", "accepted rounds"),
+            y=("cumulative", "cumulative regret"),
             band=ends,
         ),
         "explored": plots.curves(curve, palette, rows, ("explored", "choices"), shares="y"),

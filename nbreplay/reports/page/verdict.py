@@ -13,7 +13,7 @@ _NAMED = 3
 
 @dataclass(frozen=True)
 class Verdict:
-    """`tone` is "good", "bad" or "unclear"."""
+    """A run in a sentence. `tone` is "good", "bad" or "unclear"."""
 
     tone: str
     sentence: str
@@ -43,8 +43,9 @@ def judge(result: Result, harm: Report | None) -> Verdict:
         f"{', and no other did better' if side < 0 and len(valued) > 1 else ''}."
     )
     rivals = [each.policy for each in better if each is not best and _overlap(each, best)]
-    close = f" {' and '.join(rivals)} may have done as well." * bool(rivals)
-    caveat = _harm(best, harm) + close + " Read the warnings before you rely on it." * doubted
+    close = f" {' and '.join(rivals)} may have done as well." if rivals else ""
+    doubt = " Read the warnings before you rely on it." if doubted else ""
+    caveat = _harm(best, harm) + close + doubt
     return Verdict(
         "unclear" if doubted else "good" if side > 0 else "bad", sentence, caveat.strip()
     )
@@ -72,5 +73,6 @@ def _harm(policy: PolicyResult, harm: Report | None) -> str:
     if not counts["flagged"]:
         return f"None of the {groups} is shown to be worse off than under {before}."
     hurt = harm.groups.filter(pl.col("flagged"), policy=policy.policy)[harm.by]
-    names = ", ".join(map(group_name, hurt.head(_NAMED))) + " and more" * (len(hurt) > _NAMED)
+    names = ", ".join(map(group_name, hurt.head(_NAMED)))
+    names += " and more" if len(hurt) > _NAMED else ""
     return f"{counts['flagged']:,} of the {groups} would be worse off than under {before}: {names}."

@@ -10,12 +10,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nbreplay.kernels.random import Stream
-from nbreplay.policies.neural.networks.device import tensor
-from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.device import Tensor, tensor, torch
 
 
 class Inputs(NamedTuple):
-    """[n, d] contexts, [n, K, e] arm features and [n, K] action indices.
+    """A network's inputs: [n, d] contexts, [n, K, e] arm features and [n, K] action indices.
 
     `actions` may be None in the block encoding, for all actions in their order.
     """
@@ -52,7 +51,8 @@ Sketch = Callable[[Weights, Inputs, list[Tensor]], Tensor]
 
 
 class NetworkBase(ABC):
-    """
+    """The shape of a network, and the way to its outputs and gradients.
+
     Attributes:
         width: m.
         size: P.

@@ -2,10 +2,12 @@
 
 from nbreplay.errors import require
 from nbreplay.policies.neural.networks.base import Inputs, NetworkBase, Weights
-from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.device import Tensor, torch
 
 
 class Diagonal:
+    """The diagonal of Z."""
+
     def __init__(self, net: NetworkBase, ridge: float) -> None:
         self._net, self.z, self._inverse = net, net.filled(ridge), net.filled(1 / ridge)
 
@@ -23,7 +25,7 @@ class Diagonal:
 
 
 class Full:
-    """Z⁻¹ is kept in float64, by Woodbury's identity."""
+    """The whole of Z, whose inverse is kept in float64 by Woodbury's identity."""
 
     def __init__(self, net: NetworkBase, ridge: float, memory_gb: float) -> None:
         gigabytes = 8 * net.size**2 / 1e9

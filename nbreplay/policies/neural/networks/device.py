@@ -1,15 +1,31 @@
-"""Where tensors live, and the way between them and numpy."""
+"""Where tensors live, and the way between them and numpy.
 
+torch is imported when it is first used, so that listing the policies does not wait for it.
+"""
+
+import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nbreplay.arrays import Array, Floats
 from nbreplay.errors import InputError, first_line
-from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
 
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+else:
+
+    class _Later:
+        def __getattr__(self, name: str) -> Any:
+            setattr(self, name, value := getattr(importlib.import_module("torch"), name))
+            return value
+
+    torch, Tensor = _Later(), Any
+
+__all__ = ["Tensor", "torch"]
 _WORTH_THREADS = 500_000
 
 

@@ -14,8 +14,7 @@ import numpy as np
 from nbreplay.kernels.random import Stream
 from nbreplay.policies.neural.networks import kernels
 from nbreplay.policies.neural.networks.base import Inputs, NetworkBase, Sketch, Weights
-from nbreplay.policies.neural.networks.device import add_rows, on_cpu, tensor, views
-from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.device import Tensor, add_rows, on_cpu, tensor, torch, views
 
 _SPARSE = 4
 """With under one in this many of the blocks in use, a product with all of them is a waste."""

@@ -10,22 +10,13 @@ from typing import Any
 import numpy as np
 
 from nbreplay.arrays import Singles
+from nbreplay.kernels import simd
 from nbreplay.kernels.algebra import aligned_zeros
 from nbreplay.kernels.jit import cached_kernel, inlined, vectorised
-from nbreplay.kernels.simd import (
-    F32_WIDTH,
-    load,
-    multiply_add,
-    product,
-    repeated,
-    scaled,
-    store,
-    where_positive,
-)
+from nbreplay.kernels.simd import F32_WIDTH
 from nbreplay.policies.neural.networks.base import Inputs, Weights
-from nbreplay.policies.neural.networks.device import on_cpu, views
+from nbreplay.policies.neural.networks.device import Tensor, on_cpu, torch, views
 from nbreplay.policies.neural.networks.kernels import add_to_blocks, through_blocks
-from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
 from nbreplay.policies.neural.networks.mlp import ReluNetwork
 
 _ROUNDS = 2 * F32_WIDTH
@@ -35,6 +26,8 @@ _MOST_INPUTS, _MOST_UNITS = 64, 4096
 
 
 class OneLayerNetwork(ReluNetwork):
+    """The default network, which on a CPU is scored and trained in kernels."""
+
     def outputs_and_norms(
         self, metric: Weights, weights: Weights, inputs: Inputs
     ) -> tuple[Tensor, Tensor]:
@@ -69,22 +62,23 @@ class OneLayerNetwork(ReluNetwork):
 @inlined
 def _with_unit(sums: Any, below: Any, through: Any, output: Any, metric: Any) -> Any:
     """A unit's part of the output, and of Σ metric·g² in both layers."""
-    hidden = where_positive(below, below)
-    norm = multiply_add(where_positive(below, through), repeated(output * output), sums[1])
-    norm = multiply_add(product(hidden, hidden), repeated(metric), norm)
-    return multiply_add(hidden, repeated(output), sums[0]), norm
+    hidden = simd.where_positive(below, below)
+    active = simd.where_positive(below, through)
+    norm = simd.multiply_add(active, simd.repeated(output * output), sums[1])
+    norm = simd.multiply_add(simd.product(hidden, hidden), simd.repeated(metric), norm)
+    return simd.multiply_add(hidden, simd.repeated(output), sums[0]), norm
 
 
 @inlined
 def _two_units(columns: Singles, offset: int, flat: Singles, at: int, stride: int) -> Any:
     """Two vectors of rounds through two neighbouring units."""
-    a = b = c = d = repeated(np.float32(0))
+    a = b = c = d = simd.repeated(np.float32(0))
     for j in range(len(columns)):
-        left = load(columns[j], offset, F32_WIDTH)
-        right = load(columns[j], offset + F32_WIDTH, F32_WIDTH)
-        one, other = repeated(flat[np.uint64(at)]), repeated(flat[np.uint64(at + 1)])
-        a, b = multiply_add(left, one, a), multiply_add(right, one, b)
-        c, d = multiply_add(left, other, c), multiply_add(right, other, d)
+        left = simd.load(columns[j], offset, F32_WIDTH)
+        right = simd.load(columns[j], offset + F32_WIDTH, F32_WIDTH)
+        one, other = simd.repeated(flat[np.uint64(at)]), simd.repeated(flat[np.uint64(at + 1)])
+        a, b = simd.multiply_add(left, one, a), simd.multiply_add(right, one, b)
+        c, d = simd.multiply_add(left, other, c), simd.multiply_add(right, other, d)
         at += stride
     return a, b, c, d
 
@@ -96,7 +90,7 @@ def _score(
     """[2, B, n] outputs and norms. `columns` is room for some contexts and for their squares."""
     (n, d), blocks = context.shape, out.shape[1]
     m = len(weights) // (d * blocks + 1)
-    top, root, zeros = len(weights) - m, np.float32(math.sqrt(m)), repeated(np.float32(0))
+    top, root, zeros = len(weights) - m, np.float32(math.sqrt(m)), simd.repeated(np.float32(0))
     for start in range(0, n, _ROUNDS):
         for i in range(min(n - start, _ROUNDS)):
             for j in range(d):
@@ -112,8 +106,8 @@ def _score(
                 left = _with_unit(_with_unit(left, h[0], z[0], *one), h[2], z[2], *other)
                 right = _with_unit(_with_unit(right, h[1], z[1], *one), h[3], z[3], *other)
             for at, sums in ((start, left), (start + F32_WIDTH, right)):
-                store(out[0, block], at, n - at, scaled(root, sums[0]))
-                store(out[1, block], at, n - at, sums[1])
+                simd.store(out[0, block], at, n - at, simd.scaled(root, sums[0]))
+                simd.store(out[1, block], at, n - at, sums[1])
 
 
 @vectorised

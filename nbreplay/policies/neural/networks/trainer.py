@@ -6,15 +6,17 @@ import numpy as np
 
 from nbreplay.policies.neural.networks import kernels
 from nbreplay.policies.neural.networks.base import Inputs, NetworkBase, Weights
-from nbreplay.policies.neural.networks.device import on_cpu, views
-from nbreplay.policies.neural.networks.lazy_torch import Tensor, torch
+from nbreplay.policies.neural.networks.device import Tensor, on_cpu, torch, views
 
 MOMENTUM, MEMORY, FLOOR = 0.9, 0.999, 1e-8
 
 
 class Trainer:
-    """Adam is written out on one flat vector: torch.optim takes longer to import than most
-    replays take to train, and its state is not a set of named arrays."""
+    """A network's weights with their optimiser.
+
+    Adam is written out on one flat vector: torch.optim takes longer to import than most
+    replays take to train, and its state is not a set of named arrays.
+    """
 
     def __init__(self, net: NetworkBase, weights: Weights, ridge: float) -> None:
         self.net, self.weights, self._ridge = net, weights, ridge

@@ -18,7 +18,7 @@ _SEEDED = threading.Lock()
 
 
 class ModuleNet(NetworkBase):
-    """It is given the papers' vectors x, [n, D], and answers [n] or [n, 1].
+    """A user's module, which is given the papers' vectors x, [n, D], and answers [n] or [n, 1].
 
     It runs in evaluation mode, so it draws no noise. m is 1, and its last hidden layer is
     whatever its last `nn.Linear` is given.
@@ -50,8 +50,8 @@ class ModuleNet(NetworkBase):
         return weights
 
     def _call(self, flat: Tensor, vectors: Tensor) -> tuple[Tensor, list[Tensor]]:
-        pieces = torch.split(flat, [each.numel() for each in self._own.values()])
-        named = {n: v.view_as(p) for (n, p), v in zip(self._own.items(), pieces, strict=True)}
+        chunks = torch.split(flat, [each.numel() for each in self._own.values()])
+        named = {n: v.view_as(p) for (n, p), v in zip(self._own.items(), chunks, strict=True)}
         hidden: list[Tensor] = []
         hooks = [
             layer.register_forward_pre_hook(lambda _, given: hidden.append(given[0]))
