@@ -113,9 +113,10 @@ class Options:
         return cls(**groups)
 
     def recorded(self) -> dict[str, Any]:
-        """Those that a run's contents depend on, by keyword."""
+        """Those that a run's contents depend on, in the order of `evaluate`'s keywords."""
         trace = {"clusters": self.output.clusters, "explain_actions": self.output.explain_actions}
-        return vars(self.estimation) | vars(self.learning) | vars(self.log) | trace
+        cost = {"action_cost": self.log.action_cost}
+        return vars(self.estimation) | cost | vars(self.learning) | vars(self.log) | trace
 
     @property
     def files(self) -> list[Any]:

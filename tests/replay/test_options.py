@@ -11,7 +11,7 @@ from nbreplay.gate.config import KEYS, make_check
 from nbreplay.replay.options import ExecutionOptions, Options, names_of
 from nbreplay.replay.setup.command import flag_of
 from nbreplay.sweeps.passes import KEYWORDS
-from tests.helpers import ROOT
+from tests.environment import ROOT
 
 DECLARED = {name: v for group in vars(Options.of()).values() for name, v in vars(group).items()}
 
@@ -51,3 +51,8 @@ def test_a_key_of_the_gate_is_checked_by_the_options_type():
     for key, value in (("delay", "5"), ("items", 3), ("features", [1]), ("reward_range", [0])):
         with pytest.raises(nbreplay.InputError, match=rf"\$\.{key}"):
             make_check(check | {key: value})
+
+
+def test_a_run_records_its_options_in_the_order_of_the_keywords():
+    recorded = list(Options.of().recorded())
+    assert recorded == [name for name in nbreplay.evaluate.__kwdefaults__ if name in recorded]

@@ -9,7 +9,8 @@ import pytest
 import nbreplay
 from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import LogOptions
-from tests.helpers import ROOT, Bench, cli, one, refusal, shared, values
+from tests.environment import ROOT
+from tests.helpers import Bench, cli, one, refusal, shared, values
 
 CLEAN = """timestamp,action,reward,propensity,age
 2024-03-01 10:00:00,007,1,0.5,31
@@ -194,3 +195,10 @@ def test_constant_policies_give_hillstroms_means(tmp_path):
         for name in ("replay", "snips"):
             assert [values(result)[name] for result in found] == pytest.approx(means, abs=5e-7)
         assert [values(result)["dr"] for result in found] == pytest.approx(means, rel=0.005)
+
+
+def test_the_header_is_told_by_common_names_and_not_by_their_letters(tmp_path):
+    file = tmp_path / "a.csv"
+    file.write_text("Export\nitem,click,prob,f,g\na,1,0.5,t,e\nm,0,0.5,i,c\n")
+    with pytest.raises(nbreplay.InputError, match="--map action=item,reward=click,propensity=prob"):
+        nbreplay.import_table(file, tmp_path / "log.parquet")
