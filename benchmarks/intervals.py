@@ -69,9 +69,11 @@ def repeated_users(rng: np.random.Generator) -> tuple[pl.DataFrame, float]:
     return log.with_columns(user=user, reward=clicked), 0.3
 
 
+common_clicks = partial(clicks, rows=10_000, actions=5, mean=0.3)
+rare_clicks = partial(clicks, rows=10_000, actions=80, mean=0.004)
 CASES: dict[str, Case] = {
-    "30% clicks, 5 actions, 10,000 rows": partial(clicks, rows=10_000, actions=5, mean=0.3),
-    "0.4% clicks, 80 actions, 10,000 rows": partial(clicks, rows=10_000, actions=80, mean=0.004),
+    "30% clicks, 5 actions, 10,000 rows": common_clicks,
+    "0.4% clicks, 80 actions, 10,000 rows": rare_clicks,
     "weights up to 1,000, 30% clicks, 2,000 rows": partial(
         clicks, rows=2000, actions=10, mean=0.3, skew=2.0
     ),

@@ -1,16 +1,15 @@
 import gc
 import os
-import re
 import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import nbreplay
+from tests.environment import DASK_COMMANDS, SHARED
 
 # The tests start many processes. Each would otherwise compile the libraries' source anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -20,6 +19,15 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 gc.set_threshold(50_000)  # Compiling kernels makes millions of objects.
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.get_closest_marker("golden") and SHARED.exists():
+        report.outcome = "failed"
+        report.longrepr = f"../shared is there, so this must not skip. {report.longrepr[2]}"
+    return report
 
 
 @pytest.fixture
@@ -34,24 +42,35 @@ def save(tmp_path):
 
 
 @pytest.fixture
-def small_shards(monkeypatch):
-    """So that a log of a few hundred rows has several batches and pieces."""
-    monkeypatch.setattr("nbreplay.data.log._BATCH_ROWS", 64)
-    monkeypatch.setattr("nbreplay.data.reading.shards.SHARD_ROWS", 128)
+def sizes(monkeypatch):
+    """Sets the most rows of a batch, or those of a shard, until the test ends."""
+
+    def set_sizes(batch=None, shard=None):
+        if batch:
+            monkeypatch.setattr("nbreplay.data.log.BATCH_ROWS", batch)
+        if shard:
+            monkeypatch.setattr("nbreplay.data.reading.shards.SHARD_ROWS", shard)
+
+    return set_sizes
+
+
+@pytest.fixture
+def small_shards(sizes):
+    """So that a log of a few hundred rows has several batches and shards."""
+    sizes(batch=64, shard=128)
 
 
 @pytest.fixture(scope="session")
 def scheduler(tmp_path_factory):
-    """A real one with two worker processes, started by the manual's commands on a free port."""
+    """A real one with two worker processes, on a free port."""
     from distributed import Client
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
-    manual = (Path(__file__).parents[1] / "docs/scale.md").read_text().replace("8786", port)
     apart = {"cwd": tmp_path_factory.mktemp("dask"), "start_new_session": True}
     processes = [
         subprocess.Popen([sys.executable, "-m", *line.split()], stderr=subprocess.DEVNULL, **apart)
-        for line in re.findall(r"^(dask .*) &$", manual, re.MULTILINE)
+        for line in DASK_COMMANDS.format(port=port).splitlines()
     ]
     try:
         with Client(f"127.0.0.1:{port}", timeout=120) as client:

@@ -3,7 +3,6 @@
 import json
 from contextlib import contextmanager, suppress
 from itertools import count
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -22,8 +21,8 @@ from nbreplay.policies.specs import parse_specs
 from nbreplay.replay.engine.feedback import Acceptance, AcceptedRows, AllRows
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.execution.checkpoint import Checkpoint
+from tests.environment import SHARED
 
-ROOT = Path(__file__).parents[1]
 EVERY_LEARNER = [
     policy["name"]
     + ",steps=2,minibatch=32" * any(each["name"] == "steps" for each in policy["parameters"])
@@ -35,7 +34,7 @@ EVERY_LEARNER = [
 
 def shared(path):
     """A file of the public data or golden values that lie beside the checkout."""
-    file = ROOT.parent / "shared" / path
+    file = SHARED / path
     if not file.exists():
         pytest.skip(f"{path} is not in ../shared, which is kept outside the repository")
     return file

@@ -12,7 +12,8 @@ import pytest
 
 import nbreplay
 from nbreplay.estimators.registry import ESTIMATORS
-from tests.helpers import ROOT, cli, needs_embedding_model
+from tests.environment import DASK_COMMANDS, ROOT
+from tests.helpers import cli, needs_embedding_model
 from tests.manual_files import write_files
 from tests.test_surface import flags
 
@@ -66,9 +67,38 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], anchor
 
 
-def test_every_policy_estimator_name_and_flag_is_documented():
-    policies = [policy["name"] for policy in nbreplay.list_policies()]
-    names = [*ESTIMATORS, *policies, *nbreplay.__all__, *nbreplay.testing.__all__]
-    assert [name for name in names if not re.search(f"`{name}[`,]", MANUAL)] == []
-    spellings = {tuple(each) for _, *each in flags()}
-    assert [s for s in spellings if not any(re.search(rf"{f}(?![\w-])", MANUAL) for f in s)] == []
+def described(page):
+    """The names that head a row of a table with more in it."""
+    rows = re.findall(r"^\| ([^|]*)\|.*\w", (ROOT / "docs" / page).read_text(), re.MULTILINE)
+    return {name for cell in rows for name in re.findall(r"`([\w-]+)[`,]", cell)}
+
+
+def test_every_policy_and_estimator_has_its_row_on_its_page():
+    assert {policy["name"] for policy in nbreplay.list_policies()} <= described("policies.md")
+    assert set(ESTIMATORS) <= described("estimators.md")
+
+
+def test_every_public_name_is_on_the_python_page():
+    functions = {name for name in nbreplay.__all__ if name.islower()}
+    assert functions <= described("python.md")
+    named = set(re.findall(r"`(\w+)`", (ROOT / "docs/python.md").read_text()))
+    assert {*nbreplay.__all__, *nbreplay.testing.__all__} <= named
+
+
+def test_every_flag_is_on_a_page_that_names_its_command():
+    """Other commands' pages may leave the flags that they share with `evaluate` to its pages."""
+    missing, of_evaluate = [], [each for path, *each in flags() if path == "nbreplay evaluate"]
+    for path, *spellings in flags():
+        if spellings in of_evaluate and path != "nbreplay evaluate":
+            continue
+        command = rf"(nbreplay |`){path.removeprefix('nbreplay ')}\b"
+        flag = rf"(?<![\w-])({'|'.join(spellings)})(?![\w-])"
+        texts = [page.read_text() for page in PAGES]
+        if not any(re.search(command, text) and re.search(flag, text) for text in texts):
+            missing.append((path, *spellings))
+    assert missing == [], missing
+
+
+def test_the_manual_starts_dask_as_the_tests_do():
+    for line in DASK_COMMANDS.format(port=8786).splitlines():
+        assert f"{line} &" in (ROOT / "docs/scale.md").read_text()

@@ -14,7 +14,8 @@ from safetensors.numpy import load_file
 
 import nbreplay
 from nbreplay.estimators.registry import ESTIMATORS
-from tests.helpers import EVERY_LEARNER, ROOT, Stopped, rich_log, stopping_at_checkpoints
+from tests.environment import ROOT
+from tests.helpers import EVERY_LEARNER, Stopped, rich_log, stopping_at_checkpoints
 
 VARIANTS = ["lints,model=hybrid", "neuralucb,width=2,covariance=full", "eenet,decision=network"]
 CASES = {

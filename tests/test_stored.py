@@ -12,7 +12,8 @@ import nbreplay
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.execution.checkpoint import Checkpoint
 from nbreplay.testing import assert_no_regression
-from tests.helpers import ROOT, random_log
+from tests.environment import ROOT
+from tests.helpers import random_log
 
 STORED = ROOT / "tests/data/stored"
 

@@ -10,15 +10,15 @@ from tests.helpers import shared
 
 @pytest.mark.parametrize("case", intervals.CASES)
 def test_default_intervals_cover_or_warn(case):
-    found = intervals.study(case, 60)
-    if "finite variance" in case:
+    found, world = intervals.study(case, 60), intervals.CASES[case]
+    if world is intervals.wild_money:
         assert found["dr"][0] < 0.9
         assert found["dr missed, unwarned"][0] == 0
         return
     assert min(found[name][0] for name in ("dr", "snips", "ips", "replay", "difference")) >= 0.88
-    if case.startswith("30%"):
+    if world is intervals.common_clicks:
         assert found["snips"][1] < 1.15 * found["normal"][1]
-    elif case.startswith(("0.4%", "200 users")):
+    elif world in (intervals.rare_clicks, intervals.repeated_users):
         assert found["normal"][0] < 0.8
 
 

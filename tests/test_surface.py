@@ -14,7 +14,8 @@ import click
 import nbreplay
 from nbreplay.cli import main
 from nbreplay.estimators.registry import ESTIMATORS
-from tests.helpers import ROOT, cli
+from tests.environment import ROOT
+from tests.helpers import cli
 
 
 def flags(command=main, path="nbreplay"):

@@ -31,7 +31,7 @@ from nbreplay.data.validation import check_width
 from nbreplay.errors import InputError, listing
 
 _BATCH_VALUES = 1 << 20
-_BATCH_ROWS = 1 << 15
+BATCH_ROWS = 1 << 15
 
 
 class Log:
@@ -281,7 +281,7 @@ class Log:
 
     def _rows_for(self, feature_values: int) -> int:
         values = max(feature_values, self._raw_values) + 2 * self.shape.most_candidates
-        return min(round_rows(_BATCH_VALUES // values), _BATCH_ROWS)
+        return min(round_rows(_BATCH_VALUES // values), BATCH_ROWS)
 
     @cached_property
     def _raw_values(self) -> int:

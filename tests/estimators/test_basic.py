@@ -10,6 +10,7 @@ from tests.helpers import log_l, one, shared, values, warned
 ZERO = "constant,action=0"
 
 
+@pytest.mark.golden
 @pytest.mark.parametrize("name", ["ope_single.parquet", "ope_positions.parquet"])
 def test_estimators_equal_the_golden_values(name):
     golden = json.loads(shared("golden/expected.json").read_text())[name]

@@ -4,7 +4,6 @@ import pytest
 
 import nbreplay
 from nbreplay import estimators
-from nbreplay.data import log as log_module
 from nbreplay.estimators.registry import ESTIMATORS
 from tests.helpers import Bench, cli, log_l, one, random_log, refusal, values, warned
 
@@ -45,10 +44,10 @@ def test_a_threshold_leaves_light_weights_alone_and_is_reported():
 
 
 @pytest.mark.parametrize("policy", ["uniform", "lints"])
-def test_all_of_them_stream(simulated, monkeypatch, policy):
+def test_all_of_them_stream(simulated, sizes, policy):
     log = simulated("linear", rows=3000, actions=4, dim=4, users=50, logging="softmax")
     whole = one(log, policy, estimators=EVERY)
-    monkeypatch.setattr(log_module, "_BATCH_ROWS", 211)
+    sizes(batch=211)
     assert one(log, policy, estimators=EVERY).estimates == whole.estimates
 
 

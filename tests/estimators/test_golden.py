@@ -9,6 +9,7 @@ import pytest
 from nbreplay import estimators
 from tests.helpers import one, shared
 
+pytestmark = pytest.mark.golden
 FILES = ["ope_single.parquet", "ope_positions.parquet"]
 OURS = {
     "clipped_ips": "clipped-ips",

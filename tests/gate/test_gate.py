@@ -19,7 +19,8 @@ from benchmarks import gate as study
 from nbreplay.gate import noninferiority
 from nbreplay.gate.noninferiority import decide
 from nbreplay.testing import assert_no_regression
-from tests.helpers import ROOT, cli, refusal
+from tests.environment import ROOT
+from tests.helpers import cli, refusal
 
 BASE = {"name": "home", "log": "log.parquet", "baseline": "base", "margin": 0.05}
 BASE |= {"policy": "column,name=baseline"}

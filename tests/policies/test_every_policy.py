@@ -79,12 +79,13 @@ def test_defaults_do_not_care_about_the_rewards_unit(policy):
     ],
 )
 def test_defaults_learn_on_rare_clicks_and_on_dollars(simulated, policy, world):
-    bench = helpers.Bench(simulated("linear", actions=4, dim=3, **world), policy)
-    means = bench.rows.expected_rewards
-    earned = (bench.play().distribution * means).sum(axis=1).mean()
-    # On rare clicks neuralucb gains 0.31 to 0.45 of what it could, by its seed and the rounding.
-    least = 0.25 if policy == "neuralucb" and world["mean_reward"] < 1 else 0.4
-    assert earned - means.mean() > least * (means.max(axis=1).mean() - means.mean())
+    log, gains = simulated("linear", actions=4, dim=3, **world), []
+    for seed in range(3):
+        bench = helpers.Bench(log, policy, seed)
+        means = bench.rows.expected_rewards
+        earned = (bench.play().distribution * means).sum(axis=1).mean()
+        gains.append((earned - means.mean()) / (means.max(axis=1).mean() - means.mean()))
+    assert np.mean(gains) > 0.4
 
 
 @pytest.mark.parametrize("policy", [*QUICK, "uniform"])

@@ -7,7 +7,8 @@ import pytest
 import nbreplay
 from nbreplay import Greedy, Probabilities
 from nbreplay.testing import check_policy
-from tests.helpers import ROOT, Bench, log_l, one, random_log, refusal, values
+from tests.environment import ROOT
+from tests.helpers import Bench, log_l, one, random_log, refusal, values
 
 EXAMPLES = ROOT / "examples"
 

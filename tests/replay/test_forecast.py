@@ -6,6 +6,9 @@ import pytest
 
 import nbreplay
 from nbreplay.policies.saved import read_policies
+from nbreplay.replay.evaluation import Evaluation
+from nbreplay.replay.options import Options
+from nbreplay.replay.progress import progress_bar
 from tests.helpers import cli, random_log, refusal
 
 
@@ -23,12 +26,23 @@ def test_a_forecast_is_near_the_run_and_writes_nothing(simulated, tmp_path):
     assert forecast.disk_bytes == pytest.approx(written, rel=0.35)
 
 
-def test_repeats_multiply_and_a_tiny_log_will_do(save):
+def test_the_memory_of_several_repeats_is_that_of_their_states():
+    log, options = random_log(3000, users=200), Options.of(repeats=3, estimators="replay")
+    forecast = nbreplay.dry_run(log, "linucb,model=per-user", repeats=3, estimators="replay")
+    evaluation = Evaluation(log, "linucb,model=per-user", options)
+    with progress_bar(shown=False) as begin:
+        evaluation.run(begin)
+    states = [runner.policy.state for runner in evaluation.engine.runners]
+    held = sum(values.nbytes for state in states for values in state.values())
+    assert forecast.policies[0].memory_bytes == pytest.approx(held, rel=0.25)
+
+
+def test_a_tiny_log_will_do(save):
     command = "evaluate", save(random_log(5)), "-p", "neuralts", "--dry-run", "--format", "json"
-    once, thrice = (json.loads(cli(*command, "--repeats", n).stdout) for n in (1, 3))
-    sizes = [each["policies"][0]["memory_bytes"] for each in (once, thrice)]
-    assert sizes[1] == pytest.approx(3 * sizes[0], abs=3) and sizes[0] > 4 * 4 * 1500
-    assert once["disk_bytes"] == 0
+    forecast = json.loads(cli(*command).stdout)
+    # Four arrays of float32 for each of over 1,500 weights.
+    assert forecast["policies"][0]["memory_bytes"] > 4 * 4 * 1500
+    assert forecast["disk_bytes"] == 0
 
 
 def test_a_run_that_cannot_fit_is_refused_before_it_starts(save, tmp_path, monkeypatch):

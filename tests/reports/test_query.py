@@ -9,8 +9,10 @@ import polars as pl
 import pytest
 
 import nbreplay
-from nbreplay.reports.database import VIEWS
-from tests.helpers import ROOT, Bench, cli, random_log, refusal
+from nbreplay.estimators.intervals import padded_half_width
+from nbreplay.reports.database import VIEWS, opened
+from tests.environment import ROOT
+from tests.helpers import Bench, cli, random_log, refusal
 
 
 @pytest.fixture(scope="module")
@@ -124,3 +126,12 @@ def test_epsilon_greedy_explores_as_often_as_it_should(tmp_path):
     )
     nbreplay.evaluate(random_log(6000), "linucb", out=tmp_path / "run", force=True)
     assert (np.diff(nbreplay.report(tmp_path / "run", "time", bins=4).groups["bonus"]) < 0).all()
+
+
+@pytest.mark.parametrize("z", [1.96, 3.0])
+@pytest.mark.parametrize(("error", "row_effect"), [(0.1, 0.0), (0.0, 0.01), (0.02, 0.003)])
+def test_sql_pads_an_interval_as_the_estimators_do(runs, error, row_effect, z):
+    with opened(runs[0], None, None) as (connection, _):
+        sql = "SELECT pad($1::DOUBLE, $2::DOUBLE, z := $3::DOUBLE)"
+        (found,) = connection.execute(sql, [error**2, row_effect, z]).fetchone()
+    assert found == pytest.approx(padded_half_width(error, row_effect, z), rel=1e-12)

@@ -74,15 +74,14 @@ def test_a_sweep_is_resumed_in_either_pass_and_shared_among_workers(save, tmp_pa
         nbreplay.sweep(*call, out=out)
 
 
-def test_workers_stay_for_both_passes_and_never_use_the_job_before(save, monkeypatch):
+def test_workers_stay_for_both_passes(save, monkeypatch):
     load, executors = ProcessWorkers.load, []
 
-    def load_and_tell_nobody(pool, *job):
-        load(pool, *job)
-        pool._lacking = 0
-        executors.append(pool._pool)
+    def load_and_note(workers, *job):
+        load(workers, *job)
+        executors.append(workers.start(1))
 
-    monkeypatch.setattr(ProcessWorkers, "load", load_and_tell_nobody)
+    monkeypatch.setattr(ProcessWorkers, "load", load_and_note)
     call = save(random_log(600)), "linucb", {"alpha": [0.1, 1, 10]}
     alone, shared = (nbreplay.sweep(*call, repeats=2, jobs=jobs) for jobs in (1, 2))
     assert shared.to_dict() == alone.to_dict()

@@ -1,10 +1,8 @@
 """`import table`: other formats than CSV, joins, slates and sorting."""
 
 import gzip
-import signal
 import subprocess
 import sys
-import time
 from datetime import datetime, timedelta
 
 import duckdb
@@ -159,20 +157,24 @@ def test_a_sort_that_outgrows_its_memory_works_on_disk():
     )
 
 
-@pytest.mark.parametrize("how", ["a full disk", signal.SIGINT, signal.SIGTERM])
+FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))"
+SIGNAL_AFTER_A_WRITE = """
+import signal
+from pyarrow.parquet import ParquetWriter
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
+write = ParquetWriter.write_table
+ParquetWriter.write_table = lambda *given: (write(*given), signal.raise_signal(signal.{}))
+"""
+
+
+@pytest.mark.parametrize("how", ["a full disk", "SIGINT", "SIGTERM"])
 def test_an_import_that_cannot_finish_leaves_nothing(tmp_path, how):
-    (tmp_path / "cb").write_text("".join(f"1:{n}:0.5 | a:{n} b c\n" for n in range(300_000)))
+    (tmp_path / "cb").write_text("".join(f"1:{n}:0.5 | a:{n} b c\n" for n in range(20_000)))
     (tmp_path / "log").write_text("old")
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)); "
-    code = limit * (how == "a full disk") + "from nbreplay.cli import main; main()"
+    fault = FULL_DISK if how == "a full disk" else SIGNAL_AFTER_A_WRITE.format(how)
+    code = f"{fault}\nfrom nbreplay.cli import main; main()"
     command = [sys.executable, "-B", "-c", code, "import", "vw", "cb", "-o", "log"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while how != "a full disk" and process.poll() is None:
-            time.sleep(0.05)
-            if list(tmp_path.glob(".log*/.draft*")):
-                process.send_signal(how)
-                break
-        said = process.communicate()[1]
+    said = subprocess.run(command, stderr=subprocess.PIPE, text=True).stderr
     assert said.startswith("error: log: cannot write" if how == "a full disk" else "interrupted")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cb", "log"]
     assert (tmp_path / "log").read_text() == "old"

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nbreplay
-from nbreplay.data import log as log_module
 from nbreplay.data.ids import Vocabulary
 from nbreplay.data.log import Log
 from nbreplay.data.reading import fit_sample as sample
@@ -20,9 +19,9 @@ def results(log, **options):
 
 
 @pytest.mark.parametrize("sample_rows", [200_000, 300])
-def test_no_digit_depends_on_how_the_log_is_stored(save, tmp_path, monkeypatch, sample_rows):
+def test_no_digit_depends_on_how_the_log_is_stored(save, tmp_path, monkeypatch, sizes, sample_rows):
     monkeypatch.setattr(sample, "_MOST_ROWS", sample_rows)
-    monkeypatch.setattr(log_module, "_BATCH_ROWS", 256)
+    sizes(batch=256)
     frame = random_log(1500, users=30)
     for number, piece in enumerate(frame.iter_slices(130)):
         save(piece, f"parts/part-{number}.parquet")
@@ -94,8 +93,8 @@ def test_filtering_on_an_outcome_is_warned_about():
     assert warned(nbreplay.evaluate(log_l(), "uniform", where="reward > 0").log, "after the choice")
 
 
-def test_time_that_runs_backwards_is_found_across_batches(monkeypatch):
-    monkeypatch.setattr(log_module, "_BATCH_ROWS", 2)
+def test_time_that_runs_backwards_is_found_across_batches(sizes):
+    sizes(batch=2)
     days = [dt.datetime(2024, 1, day, tzinfo=dt.UTC) for day in (1, 5, 3, 6)]
     assert warned(nbreplay.evaluate(log_l(timestamp=days), "uniform").log, "row 2,")
     assert not nbreplay.evaluate(log_l(timestamp=sorted(days)), "uniform").log.warnings

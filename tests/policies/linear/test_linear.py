@@ -8,6 +8,7 @@ import nbreplay
 from tests.helpers import Bench, one, random_log, shared
 
 
+@pytest.mark.golden
 def test_the_linucb_trajectory_is_the_golden_one(save):
     path = shared("golden/replay_uniform.parquet")
     golden = json.loads(shared("golden/expected.json").read_text())[path.name]["warm_start"]

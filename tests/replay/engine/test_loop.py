@@ -3,7 +3,6 @@ import polars as pl
 import pytest
 
 import nbreplay
-from nbreplay.data import log as log_module
 from tests.helpers import Bench, one, random_log, values
 
 POLICIES = ["linucb", "lints", "neuralts,steps=2", "uniform"]
@@ -20,10 +19,10 @@ class Recorder:
         self.lessons.append(feedback.rounds.row.tolist())
 
 
-def test_a_result_depends_neither_on_its_company_nor_on_the_batch_size(monkeypatch):
+def test_a_result_depends_neither_on_its_company_nor_on_the_batch_size(sizes):
     log = random_log(700, users=30)
     together = nbreplay.evaluate(log, POLICIES).results
-    monkeypatch.setattr(log_module, "_BATCH_ROWS", 53)
+    sizes(batch=53)
     for policy, expected in zip(POLICIES, together, strict=True):
         assert one(log, policy).estimates == expected.estimates
 

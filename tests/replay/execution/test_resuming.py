@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import polars as pl
@@ -18,9 +17,9 @@ from safetensors.numpy import load_file, save_file
 import nbreplay
 from nbreplay.estimators.registry import ESTIMATORS
 from nbreplay.policies.saved import read_policies
+from tests.environment import ROOT
 from tests.helpers import (
     EVERY_LEARNER,
-    ROOT,
     Stopped,
     cli,
     random_log,
@@ -153,18 +152,32 @@ def test_ctrl_c_keeps_the_run_and_says_how_to_go_on(save, tmp_path, monkeypatch)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-def test_a_process_that_is_killed_leaves_what_it_takes(simulated, tmp_path):
-    log, (a, b) = simulated("linear", rows=200_000, dim=3), (tmp_path / name for name in "ab")
-    command = [sys.executable, "-m", "nbreplay", "evaluate", log, "-p", "lints", "--resume"]
+KILLER = """
+import os, signal
+
+class Killer:
+    columns = ("at",)
+
+    def score(self, frame):
+        if os.environ.get("KILL") and frame["at"][0] > 60_000:
+            signal.raise_signal(signal.SIGKILL)
+        return frame["candidate"]
+"""
+
+
+def test_a_process_that_is_killed_leaves_what_it_takes(save, tmp_path):
+    log, code = save(random_log(100_000).with_row_index("at")), tmp_path / "killer.py"
+    code.write_text(KILLER)
+    a, b = tmp_path / "runs/a", tmp_path / "runs/b"
+    command = [sys.executable, "-m", "nbreplay", "evaluate", log, "--resume"]
+    command += ["-p", "lints", "-p", f"{code}:Killer"]
     subprocess.run([*command, "--out", a], check=True, capture_output=True)
-    with subprocess.Popen([*command, "--out", b, "--checkpoint-every", "0"]) as process:
-        while process.poll() is None and not list(tmp_path.glob("b.partial/*.safetensors")):
-            time.sleep(0.005)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
+    doomed = [*command, "--out", b, "--checkpoint-every", "0"]
+    assert subprocess.run(doomed, env=os.environ | {"KILL": "1"}).returncode == -signal.SIGKILL
+    assert (tmp_path / "runs/b.partial/pass.safetensors").exists()
     subprocess.run([*command, "--out", b], check=True, capture_output=True)
     assert tables_of(a, sort=False) == tables_of(b, sort=False)
-    assert sorted(tmp_path.iterdir()) == [a, b]
+    assert sorted(a.parent.iterdir()) == [a, b]
 
 
 def test_a_new_start_keeps_the_checkpoint_until_it_has_come_further(tmp_path):

@@ -1,5 +1,6 @@
 """`--jobs` and `--scheduler` give the digits of one process, also when a worker dies."""
 
+import math
 import os
 import threading
 from contextlib import closing
@@ -9,19 +10,14 @@ import polars as pl
 import pytest
 
 import nbreplay
-from nbreplay.data.reading import shards
 from nbreplay.estimators.registry import ESTIMATORS
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.execution.assignment import assign_groups
+from nbreplay.replay.execution.pickling import pickle_job
 from nbreplay.replay.execution.processes import ProcessWorkers
+from nbreplay.replay.execution.tasks import Job, Task
 from nbreplay.replay.options import Options
-from tests.helpers import (
-    Stopped,
-    random_log,
-    refusal,
-    stopping_at_checkpoints,
-    tables_of,
-)
+from tests.helpers import Stopped, random_log, refusal, stopping_at_checkpoints, tables_of
 
 pytestmark = pytest.mark.usefixtures("small_shards")
 MERGEABLE = [name for name in ESTIMATORS if name != "dr-replay"]
@@ -69,7 +65,7 @@ def workers(request):
     )
 
 
-def test_pieces_merge_to_the_sums_of_one_piece(log, monkeypatch):
+def test_shards_merge_to_the_sums_of_one_shard(log, sizes):
     def numbers():
         found = nbreplay.evaluate(log, ["lints", "uniform", "logged"], estimators=MERGEABLE)
         ends = [vars(e) for each in found.results for e in each.estimates.values()]
@@ -79,7 +75,7 @@ def test_pieces_merge_to_the_sums_of_one_piece(log, monkeypatch):
         return [*values, *np.ravel(sizes), found.reward_model.rmse]
 
     merged = numbers()
-    monkeypatch.setattr(shards, "SHARD_ROWS", 10**6)
+    sizes(shard=10**6)
     assert merged == pytest.approx(numbers(), rel=1e-9)
 
 
@@ -95,23 +91,24 @@ def test_learners_and_fixed_policies_give_the_same_digits_though_a_worker_dies(
     assert not fuse.exists()
 
 
-def test_a_worker_may_die_just_after_its_answer_was_fetched(log, scheduler, monkeypatch):
-    from distributed import Client
+def test_an_answer_counts_though_it_is_lost_just_after_it_was_fetched(log, scheduler, monkeypatch):
+    from distributed import Future
 
-    gather, lost = Client._gather, []
+    fetch, lost = Future.__await__, []
 
-    async def gather_and_lose(client, futures):
-        answers = await gather(client, futures)
-        lost.extend(future._state.lose() for future in futures)
-        return answers
+    def fetch_and_lose(future):
+        answer = yield from fetch(future)
+        yield from future.client.cancel([future], asynchronous=True).__await__()
+        lost.append(future.cancelled())
+        return answer
 
-    monkeypatch.setattr(Client, "_gather", gather_and_lose)
+    monkeypatch.setattr(Future, "__await__", fetch_and_lose)
     shared = nbreplay.evaluate(log, "uniform", scheduler=scheduler)
-    assert lost
+    assert set(lost) == {True}
     assert shared.to_dict() == nbreplay.evaluate(log, "uniform").to_dict()
 
 
-def test_frozen_policies_are_trained_and_then_go_in_pieces(log, workers, tmp_path):
+def test_frozen_policies_are_trained_and_then_go_in_shards(log, workers, tmp_path):
     options = {"holdout": 0.6, "greedy": True, "against": "uniform", "where": "user <> 3"}
     alone = nbreplay.evaluate(log, "linucb", save_policy=tmp_path / "a", **options)
     shared = nbreplay.evaluate(log, "linucb", save_policy=tmp_path / "b", **options, **workers)
@@ -131,7 +128,7 @@ def test_a_run_has_the_same_rows_and_can_be_resumed_without_workers(log, workers
     assert tables_of(a) == tables_of(b) == tables_of(c)
 
 
-def test_pieces_can_be_resumed_here_and_then_on_workers_again(log, scheduler, tmp_path):
+def test_shards_can_be_resumed_here_and_then_on_workers_again(log, scheduler, tmp_path):
     options = {"checkpoint": tmp_path / "kept", "checkpoint_every": 0, "resume": True}
     for where in ({"scheduler": scheduler}, {}, {}):
         with stopping_at_checkpoints(), pytest.raises(Stopped):
@@ -172,13 +169,43 @@ def test_what_cannot_work_is_refused(log, monkeypatch):
     assert "cannot be reached" in refusal(*command, "--scheduler", "nonsense://127.0.0.1:1")
 
 
-def test_a_worker_that_grows_is_kept():
-    with closing(ProcessWorkers(1)) as pool:
-        executor = pool.start(1)
+def test_a_worker_that_grows_is_kept(monkeypatch):
+    """loky looks once a second, and would replace a worker that grew by more than this."""
+    monkeypatch.setenv("LOKY_MAX_MEMORY_LEAK_SIZE", "1000")
+    with closing(ProcessWorkers(1)) as workers:
+        executor = workers.start(1)
         first = executor.submit(os.getpid).result()
-        grow = "import sys, time; sys.kept = b'x' * 400_000_000; time.sleep(1.1)"
+        grow = "import sys, time; sys.kept = b'x' * 20_000_000; time.sleep(1.1)"
         executor.submit(exec, grow, {}).result()
         assert executor.submit(os.getpid).result() == first
+
+
+def test_a_worker_never_uses_the_job_of_the_pass_before(tmp_path):
+    def load(rows):
+        engine = Evaluation(random_log(rows), "uniform", Options.of()).engine
+        workers.load(pickle_job(Job(engine.study, None), []), most_tasks=2)
+        return Task(engine.group, {}, math.inf)
+
+    def rows_played(task):
+        done = workers.result(workers.submit(task))
+        return done and done.snapshot["position"][1]
+
+    def occupy_a_worker(name):
+        """It reads a pipe until the end that is returned is closed."""
+        os.mkfifo(pipe := tmp_path / name)
+        workers.start(2).submit(pipe.read_text)
+        return pipe.open("w")
+
+    with closing(ProcessWorkers(2)) as workers:
+        first = occupy_a_worker("a")
+        assert rows_played(load(100)) == 100
+        second = occupy_a_worker("b")
+        first.close()
+        task = load(200)  # Both copies of this job go to the first worker.
+        assert [rows_played(task), rows_played(task)] == [200, 200]
+        with occupy_a_worker("c"):
+            second.close()
+            assert [rows_played(task), rows_played(task)] == [None, 200]
 
 
 def test_workers_that_keep_dying_end_the_run(log, mine, tmp_path, monkeypatch):
@@ -190,7 +217,7 @@ def test_workers_that_keep_dying_end_the_run(log, mine, tmp_path, monkeypatch):
 @pytest.mark.parametrize("count", [1, 2, 3, 8])
 @pytest.mark.parametrize("repeats", [1, 5])
 @pytest.mark.parametrize("against", ["uniform", "linucb"])
-def test_each_policy_and_seed_is_in_one_lane(log, count, repeats, against):
+def test_each_policy_and_seed_is_in_one_group(log, count, repeats, against):
     policies = ["uniform", "linucb", "lints", "logged", "epsilon-greedy"]
     engine = Evaluation(log, policies, Options.of(repeats=repeats, against=against)).engine
     groups = assign_groups(engine, count, traced=False)

@@ -15,7 +15,8 @@ from nbreplay.replay.engine.feedback import Acceptance, AcceptedRows
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.options import LearningOptions
 from nbreplay.replay.setup.training import split
-from tests.helpers import EVERY_LEARNER, ROOT, Bench, cli, one, random_log, refusal, rich_log
+from tests.environment import ROOT
+from tests.helpers import EVERY_LEARNER, Bench, cli, one, random_log, refusal, rich_log
 
 UCB1 = f"{ROOT}/examples/ucb1.py:UCB1"
 

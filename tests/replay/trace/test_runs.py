@@ -13,7 +13,8 @@ import nbreplay
 from nbreplay.data.sources.fingerprint import column_digests
 from nbreplay.data.sources.opening import open_source
 from nbreplay.reports.database import VIEWS
-from tests.helpers import ROOT, cli, random_log, refusal
+from tests.environment import ROOT
+from tests.helpers import cli, random_log, refusal
 
 STORED = ROOT / "tests/data/stored/run-format-1"
 
