@@ -31,6 +31,7 @@ class Ranker:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch, request):
     text = page.read_text().replace("\\\n", "").replace("$GITHUB_STEP_SUMMARY", "summary.md")

@@ -60,6 +60,7 @@ def test_a_setting_that_a_baseline_lacks_counts_as_its_default(changed, tmp_path
         assert_no_regression(*check, **changed)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_format_1_is_resumed(tmp_path, monkeypatch):
     shutil.unpack_archive(STORED / "checkpoint-format-1.tar.xz", tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
@@ -72,6 +73,7 @@ def test_a_checkpoint_of_format_1_is_resumed(tmp_path, monkeypatch):
     assert_same_results(resumed, whole)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["learners", "warm-start", "two-workers", "shards", "sweep"])
 def test_every_kind_of_checkpoint_of_format_1_is_resumed(name, every_learner, monkeypatch):
     call = json.loads((every_learner / "calls.json").read_text())[name]

@@ -8,6 +8,7 @@ from examples import hillstrom
 from tests.helpers import shared
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", intervals.CASES)
 def test_default_intervals_cover_or_warn(case):
     found, world = intervals.study(case, 60), intervals.CASES[case]
@@ -22,6 +23,7 @@ def test_default_intervals_cover_or_warn(case):
         assert found["normal"][0] < 0.8
 
 
+@pytest.mark.slow
 def test_dr_survives_a_wrong_model_or_wrong_propensities():
     world = accuracy.World(
         pl.read_csv(shared("data/classification/magic.csv.gz"), infer_schema_length=None)
@@ -30,6 +32,7 @@ def test_dr_survives_a_wrong_model_or_wrong_propensities():
         assert (abs(errors.mean()) < 3 * errors.std() / 30**0.5) == case.endswith("dr"), case
 
 
+@pytest.mark.slow
 def test_the_random_log_foretells_what_thompson_sampling_earned():
     found = open_bandit.experiment(shared("data/obd"), "men")
     earned = found["its own log"].value
@@ -37,12 +40,14 @@ def test_the_random_log_foretells_what_thompson_sampling_earned():
     assert all(found[name].low < earned < found[name].high for name in ("dr", "snips", "ips"))
 
 
+@pytest.mark.slow
 def test_on_hillstroms_data_no_learner_is_shown_to_beat_mailing_everyone():
     result = hillstrom.study(shared("data/hillstrom/hillstrom.csv.gz"), cost=0.5)
     assert result.log.rows == pytest.approx(32_000, rel=0.02)
     assert hillstrom.answer(result).count("cannot be told from") == 3
 
 
+@pytest.mark.slow
 def test_knowing_the_setting_pays(tmp_path):
     with_graph, without = settings.feedback_graph(tmp_path / "log", 0, "linucb").values()
     assert with_graph < 0.8 * without

@@ -53,6 +53,7 @@ def test_policies_lists_and_explains(form):
     assert "per-user" in cli("policies", "linucb", "--format", form).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "absent"),
     [
@@ -66,6 +67,7 @@ def test_heavy_libraries_load_only_when_needed(save, arguments, absent):
     assert not absent & imported_by(*words)
 
 
+@pytest.mark.slow
 def test_kept_kernels_run_without_the_compiler(save):
     words = "evaluate", save(random_log()), "-p", "linucb"
     imported_by(*words)

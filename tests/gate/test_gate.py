@@ -316,6 +316,7 @@ def test_our_own_gate_has_every_policy():
     assert gated == {policy["name"] for policy in nbreplay.list_policies()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trial", "logs", "never"),
     [

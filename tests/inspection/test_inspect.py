@@ -65,6 +65,7 @@ FAULTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("check", "plant"), FAULTS)
 def test_a_planted_fault_is_found_and_nothing_else(check, plant):
     assert checks(clean()) == set()
@@ -82,6 +83,7 @@ def test_rows_that_are_equal_by_chance_are_no_duplicates():
     assert checks(clean().select("action", "propensity", "reward"), features=None) == set()
 
 
+@pytest.mark.slow
 def test_clean_logs_raise_no_alarm():
     assert sum(bool(alarms(seed)) for seed in range(20)) <= 1
 
@@ -101,6 +103,7 @@ def test_it_foretells_the_accepted_rows(simulated):
     assert nbreplay.inspect(log).accepted_rows == pytest.approx(accepted, rel=0.07)
 
 
+@pytest.mark.slow
 def test_a_log_of_the_stated_size_finds_the_lift_four_times_in_five():
     rng, lift = np.random.default_rng(0), 1 / (0.2 + 0.8 * 2 / 3) - 1
     rows = nbreplay.inspect(clicks(rng, 50_000, 5, 0.1)[0], lift=lift).rows_needed

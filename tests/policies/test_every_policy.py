@@ -31,11 +31,13 @@ random_log = partial(helpers.random_log, users=3)
 Bench, one = partial(helpers.Bench, user_graph=GRAPH), partial(helpers.one, user_graph=GRAPH)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", EVERY_LEARNER + VARIANTS)
 def test_check_policy(policy):
     check_policy(policy)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [*QUICK, "neuralts,update_every=5,steps=2"])
 def test_check_policy_on_slates_with_arm_features(policy):
     row = pl.int_range(pl.len())
@@ -51,6 +53,7 @@ def test_an_untrained_policy_has_no_favourite(policy):
     np.testing.assert_allclose(out.distribution, 0.25)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", SCALE_FREE)
 @pytest.mark.parametrize(("good", "bad"), [(1, 0), (0, -1), (1001, 1000)])
 def test_higher_rewards_are_favoured(policy, good, bad):
@@ -60,6 +63,7 @@ def test_higher_rewards_are_favoured(policy, good, bad):
     assert np.mean(Bench(log, policy).play().chosen[500:] == 0) > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", SCALE_FREE)
 def test_defaults_do_not_care_about_the_rewards_unit(policy):
     log = random_log()
@@ -70,6 +74,7 @@ def test_defaults_do_not_care_about_the_rewards_unit(policy):
     np.testing.assert_array_equal(runs[0].play(2).chosen, runs[1].play(2).chosen)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["linucb", "lints", "neuralts", "neuralucb"])
 @pytest.mark.parametrize(
     "world",
@@ -88,6 +93,7 @@ def test_defaults_learn_on_rare_clicks_and_on_dollars(simulated, policy, world):
     assert np.mean(gains) > 0.4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [*QUICK, "uniform"])
 def test_actions_come_and_go(policy):
     offers = [[0]] * 10 + [[1, 0]] * 490 + [[2, 0, 1]] * 500

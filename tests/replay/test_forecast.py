@@ -12,6 +12,7 @@ from nbreplay.replay.progress import progress_bar
 from tests.helpers import cli, random_log, refusal
 
 
+@pytest.mark.slow
 def test_a_forecast_is_near_the_run_and_writes_nothing(simulated, tmp_path):
     log = simulated("clusters", rows=90_000, users=3000, dim=6, logging="softmax")
     policies, run = ["linucb,model=per-user", "uniform"], tmp_path / "run"
@@ -45,6 +46,7 @@ def test_a_tiny_log_will_do(save):
     assert forecast["disk_bytes"] == 0
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_fit_is_refused_before_it_starts(save, tmp_path, monkeypatch):
     command = "evaluate", save(random_log()), "-p", "uniform", "-p", "neuralts,width=4000,layers=2"
     said = refusal(*command, "--repeats", 1000, "--memory-limit", "8GB")

@@ -14,6 +14,8 @@ import nbreplay
 from benchmarks import flags
 from tests.helpers import cli, log_l, random_log, refusal, shared
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = ["'); DROP TABLE trace;--", "</script><b>", "=1+1", '"{{ 7*7 }}" | $x \x1b[2J']
 
 

@@ -24,6 +24,7 @@ def runs(tmp_path_factory):
     return folder / "a", folder / "b"
 
 
+@pytest.mark.slow
 def test_several_runs_are_queried_together(runs):
     sql = "SELECT run, sum(rows) AS rows FROM user_regret WHERE policy = 'uniform' GROUP BY 1"
     assert sorted(nbreplay.query(runs, sql).rows()) == [("a", 400), ("b", 100)]
@@ -31,6 +32,7 @@ def test_several_runs_are_queried_together(runs):
     assert "given twice" in refusal("query", runs[0], runs[0], "SELECT 1")
 
 
+@pytest.mark.slow
 def test_every_format_holds_the_same_rows(runs, tmp_path):
     sql = "SELECT sum(row) a, 'nan'::DOUBLE b, [1.5e0] c, DATE '2024-01-02' d, 1 a FROM log"
     expected = [{"a": 79800, "b": None, "c": [1.5], "d": "2024-01-02", "a_1": 1}]
@@ -51,6 +53,7 @@ def test_every_format_holds_the_same_rows(runs, tmp_path):
     assert "choice_regret" in cli("query", runs[0], "DESCRIBE trace").stdout
 
 
+@pytest.mark.slow
 def test_bad_sql_gets_one_message_and_leaves_no_file(runs, tmp_path):
     assert "user_regret" in refusal("query", runs[0], "FROM user_regrets")
     assert "syntax error" in refusal("query", runs[0], "SELEC 1")
@@ -63,6 +66,7 @@ def test_bad_sql_gets_one_message_and_leaves_no_file(runs, tmp_path):
     assert nbreplay.query(runs[0], setting).item() is False
 
 
+@pytest.mark.slow
 def test_the_export_stands_alone(runs, tmp_path):
     assert cli("export", *runs, "-o", tmp_path / "it's.duckdb").exit_code == 0
     assert [file.name for file in tmp_path.iterdir()] == ["it's.duckdb"]
@@ -72,6 +76,7 @@ def test_the_export_stands_alone(runs, tmp_path):
         assert connection.sql("SELECT count(*) FROM trace").fetchall()[0] == (1700,)
 
 
+@pytest.mark.slow
 def test_the_manual_has_every_column_of_every_view_and_its_queries_run(runs, tmp_path):
     page = (ROOT / "docs/sql.md").read_text()
     log = random_log(users=12).with_columns(country=pl.Series(["FR", "DE"] * 200))

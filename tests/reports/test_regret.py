@@ -62,6 +62,7 @@ def run_of(log, policies, folder, **options):
     return folder / "run"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weighted", [False, True])
 def test_exact_regret_equals_numpy_and_the_groups_add_up(world, weighted, tmp_path):
     run = run_of(world, [MODEL, MIXED], tmp_path, map={"weight": "size"} if weighted else {})
@@ -81,6 +82,7 @@ def test_exact_regret_equals_numpy_and_the_groups_add_up(world, weighted, tmp_pa
             assert own["total"].sum() == pytest.approx(size @ regrets(world, policy))
 
 
+@pytest.mark.slow
 def test_a_learners_cumulative_regret_is_that_of_its_accepted_rounds(world, exact):
     trace = nbreplay.query(exact, "FROM trace WHERE policy = 'linucb' AND accepted")
     gaps = np.array([max(mean) - mean[0] for mean in world["expected_rewards"].to_list()])
@@ -128,6 +130,7 @@ def test_in_a_slate_each_slot_is_measured_against_the_action_of_its_rank(tmp_pat
     assert groups["regret"].to_list() == pytest.approx([0, 0.3])
 
 
+@pytest.mark.slow
 def test_a_planted_cluster_is_found_and_none_is_made_up(tmp_path):
     found = flags.study(flags.CASES["20% clicks, 160 users"], 8, tmp_path)
     assert found["planted: first and flagged"] == 1
@@ -166,6 +169,7 @@ def test_grouping_by_what_the_logger_chose_is_refused_or_marked(tmp_path):
     assert "biased" in repr(found)
 
 
+@pytest.mark.slow
 def test_a_group_without_support_gets_no_figure(tmp_path):
     log = flags.make_log(flags.Case(4000, 100, 0.2, 0), False, 0)
     log = log.with_columns(pl.when(cluster="c1").then(99).otherwise("model").alias("model"))
@@ -237,6 +241,7 @@ def test_cold_start_is_a_users_first_impression_even_after_a_warm_start(tmp_path
     assert nbreplay.report(run, "cold-start").groups["rows"].to_list() == [3, 3]
 
 
+@pytest.mark.slow
 def test_exposure_counts_every_action(tmp_path):
     log = random_log(actions=4).with_columns(model=pl.Series([0, 0, 0, 1] * 100))
     run = run_of(log, [MODEL, "logged"], tmp_path)
@@ -248,6 +253,7 @@ def test_exposure_counts_every_action(tmp_path):
     assert logged["gini"] == pytest.approx(model["logged_gini"])
 
 
+@pytest.mark.slow
 def test_the_gap_between_clusters_holds_zero_unless_there_is_one(tmp_path):
     for planted in (False, True):
         log = flags.make_log(flags.Case(20_000, 2000, 0.2, 0), planted, 2)
@@ -256,6 +262,7 @@ def test_the_gap_between_clusters_holds_zero_unless_there_is_one(tmp_path):
         assert (gap["low"] > 0 and gap["worst"] == flags.PLANTED) == planted
 
 
+@pytest.mark.slow
 def test_k_means_finds_the_kinds_of_user_and_says_what_they_are(tmp_path):
     rng = np.random.default_rng(0)
     user = rng.integers(90, size=ROWS)
@@ -274,6 +281,7 @@ def test_k_means_finds_the_kinds_of_user_and_says_what_they_are(tmp_path):
     assert "--user-key" in refusal("report", bare, "--by", "user")
 
 
+@pytest.mark.slow
 def test_a_table_of_users_gives_clusters_and_columns(world, exact, tmp_path):
     (table := tmp_path / "users.csv").write_text(
         "User;Cluster;plan\n" + "".join(f"{u};{'ab'[u < 10]};p{u % 2}\n" for u in range(50))
@@ -292,6 +300,7 @@ def test_a_table_of_users_gives_clusters_and_columns(world, exact, tmp_path):
     assert "none of the users" in refusal("report", exact, "--users", table)
 
 
+@pytest.mark.slow
 def test_a_policys_own_cluster_is_the_one_it_held_before_the_row(tmp_path):
     class Counting:
         def start(self, setup):
@@ -315,6 +324,7 @@ def test_a_policys_own_cluster_is_the_one_it_held_before_the_row(tmp_path):
     assert nbreplay.query(run, "SELECT user, cluster FROM user_regret ORDER BY user").equals(last)
 
 
+@pytest.mark.slow
 def test_every_format_of_every_report(exact):
     for by in ("cluster", "user", "action", "time", "cold-start", "age", "log.user", "timestamp"):
         table = json.loads(cli("report", exact, "--by", by, "--format", "json").stdout)

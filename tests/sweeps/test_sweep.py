@@ -31,6 +31,7 @@ def test_the_number_of_reads_does_not_grow_with_the_grid(monkeypatch):
     assert len(reads) == 2 * few
 
 
+@pytest.mark.slow
 def test_the_best_of_equals_looks_good_only_on_the_rows_that_chose_it():
     ranked, judged, covered = [], [], 0
     for seed in range(40):
@@ -55,6 +56,7 @@ def test_a_user_either_chooses_or_judges():
     assert judging.seed != choosing.seed
 
 
+@pytest.mark.slow
 def test_a_sweep_is_resumed_in_either_pass_and_shared_among_workers(save, tmp_path, small_shards):
     call, out, stops = (save(random_log(500)), "lints", {"v": [0.1, 1]}), tmp_path / "sweep", 0
     whole = nbreplay.sweep(*call, repeats=2).to_dict()
@@ -74,6 +76,7 @@ def test_a_sweep_is_resumed_in_either_pass_and_shared_among_workers(save, tmp_pa
         nbreplay.sweep(*call, out=out)
 
 
+@pytest.mark.slow
 def test_workers_stay_for_both_passes(save, monkeypatch):
     load, executors = ProcessWorkers.load, []
 

@@ -7,6 +7,8 @@ import pytest
 import nbreplay
 from tests.helpers import cli, needs_embedding_model, one, refusal
 
+pytestmark = pytest.mark.slow
+
 FOOD = ["tomato soup", "apple pie", "grilled salmon", "cheese omelette", "fried rice", "pancakes"]
 TOOLS = ["claw hammer", "power drill", "hand saw", "steel wrench", "spirit level", "pliers"]
 

@@ -35,6 +35,7 @@ def imported(tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "flags"),
     [
@@ -152,6 +153,7 @@ def test_a_log_from_a_newer_release_is_refused(imported, tmp_path):
     assert "Upgrade" in refusal("evaluate", path, "-p", "uniform")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "actions", "clicks", "smallest"),
     [("random/all/all", 80, 38, 1 / 80), ("bts/men/men", 34, 69, 0.000165)],

@@ -99,6 +99,7 @@ def imported(kind, file, **options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WRITERS)
 @given(events=events)
 def test_a_log_written_out_and_imported_is_the_same_log(tmp_path_factory, kind, events):
@@ -125,6 +126,7 @@ def test_a_log_written_out_and_imported_is_the_same_log(tmp_path_factory, kind, 
         assert "arm_features" in row or kind == "cb" or not any(event["arms"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WRITERS)
 @given(events=events, data=st.data())
 def test_a_damaged_line_is_named_or_harmless(tmp_path_factory, kind, events, data):

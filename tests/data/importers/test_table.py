@@ -149,6 +149,7 @@ def test_slates_in_csv_cells(tmp_path):
     assert imported("a.csv", "--slates")[0]["action", "reward"].rows() == [("007", 0), ("7", 1)]
 
 
+@pytest.mark.slow
 def test_a_sort_that_outgrows_its_memory_works_on_disk():
     log = random_log(600_000, dim=20).with_columns(timestamp=pl.int_range(600_000) * 7919 % 1000)
     nbreplay.import_table(log, "log", sort=True, memory_limit="100MB")
@@ -167,6 +168,7 @@ ParquetWriter.write_table = lambda *given: (write(*given), signal.raise_signal(s
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["a full disk", "SIGINT", "SIGTERM"])
 def test_an_import_that_cannot_finish_leaves_nothing(tmp_path, how):
     (tmp_path / "cb").write_text("".join(f"1:{n}:0.5 | a:{n} b c\n" for n in range(20_000)))

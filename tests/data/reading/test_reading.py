@@ -18,6 +18,7 @@ def results(log, **options):
     return nbreplay.evaluate(log, ["linucb", "lints", "uniform"], **options).results
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sample_rows", [200_000, 300])
 def test_no_digit_depends_on_how_the_log_is_stored(save, tmp_path, monkeypatch, sizes, sample_rows):
     monkeypatch.setattr(sample, "_MOST_ROWS", sample_rows)
@@ -131,6 +132,7 @@ def test_the_sample_is_bounded_and_spans_the_log(monkeypatch):
     assert np.histogram(rows, 10, (0, 10_000))[0].tolist() == [50] * 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", [None, "reward > 0", "number % 5000 < 900"])
 @pytest.mark.parametrize(("slate", "room"), [(1, 500), (7, 500), (7, 6000), (700, 500)])
 def test_the_sample_jumps_to_the_rows_that_a_whole_pass_would_keep(

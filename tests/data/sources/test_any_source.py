@@ -182,6 +182,7 @@ def store(monkeypatch, tmp_path):
     server.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )

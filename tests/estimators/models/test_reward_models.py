@@ -48,6 +48,7 @@ def test_ridge_does_not_chase_a_few_clicks():
     assert np.abs(found - 0.004).mean() < 0.0015
 
 
+@pytest.mark.slow
 def test_the_network_predicts_no_row_that_it_saw():
     test_no_row_is_predicted_by_a_model_that_saw_it("mlp", "user")
 
@@ -64,6 +65,7 @@ def test_logistic_recovers_log_odds(rate):
     assert errors["logistic"] < errors["ridge"] / 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["mlp", HistGradientBoostingClassifier(max_iter=40)])
 def test_flexible_models_fit_what_ridge_cannot_and_say_so(simulated, model):
     log = simulated("nonlinear", rows=6000, actions=3, dim=4)

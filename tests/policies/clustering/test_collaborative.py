@@ -43,6 +43,7 @@ def follow(bench, reference, rows, tolerance):
         reference.learn(i)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", LINEAR)
 @pytest.mark.parametrize("encoding", ["arm", "block"])
 def test_linear_scores_equal_the_plain_versions(simulated, spec, encoding):
@@ -59,6 +60,7 @@ def test_linear_scores_equal_the_plain_versions(simulated, spec, encoding):
         assert len(np.unique(bench.policy.memberships()[:, 0])) > 1
 
 
+@pytest.mark.slow
 def test_cofiba_equals_its_plain_version():
     rng, n = np.random.default_rng(0), 400
     items, tastes = rng.normal(size=(7, 2)), rng.normal(size=(2, 2))
@@ -71,6 +73,7 @@ def test_cofiba_equals_its_plain_version():
     assert bench.policy.state["copies"] == 4 < bench.policy.state["clusters.used"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", NEURAL)
 def test_neural_scores_equal_the_plain_versions(simulated, spec):
     log = simulated("clusters", rows=14, users=5, clusters=2, actions=3, dim=3)

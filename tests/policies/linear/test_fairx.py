@@ -28,6 +28,7 @@ def test_merit_runs_from_uniform_to_lints(shape):
     assert lints.max() < 0.95
 
 
+@pytest.mark.slow
 def test_exposure_is_more_even_than_that_of_lints_and_fairness_regret_flattens(simulated, tmp_path):
     log = simulated("linear", rows=30_000, actions=5, dim=3)
     nbreplay.evaluate(log, ["fairx-lints,c=3", "lints"], out=tmp_path / "run")

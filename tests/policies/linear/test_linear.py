@@ -148,6 +148,7 @@ def test_hopeless_features_and_no_ridge_get_a_clear_error():
         one(log, "linucb,ridge=0")
 
 
+@pytest.mark.slow
 def test_ten_million_updates_leave_the_inverse_right():
     bench = Bench(random_log(100_003, actions=1, dim=3), "linucb,alpha=1")
     for _ in range(100):

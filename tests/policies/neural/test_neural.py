@@ -189,6 +189,7 @@ def test_a_short_history_forgets_and_keeps_working():
     np.testing.assert_allclose(bench.choose(0, 50).estimate.mean(axis=0), [0, 1], atol=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_networks_clearly_beat_linucb_on_a_nonlinear_problem(simulated, seed):
     log = simulated("nonlinear", rows=15_000, actions=5, dim=6, seed=seed)
@@ -197,6 +198,7 @@ def test_networks_clearly_beat_linucb_on_a_nonlinear_problem(simulated, seed):
         assert result.headline.low > max(linear.headline.high, 0.5) + 0.08
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "rows"), [("mushroom", 16_248), ("shuttle", 70_000)])
 def test_networks_earn_nine_tenths_on_real_classification_sets(simulated, name, rows):
     log = simulated(

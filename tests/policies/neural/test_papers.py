@@ -34,6 +34,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", CASES)
 def test_scores_and_updates_equal_the_plain_versions(simulated, spec):
     log = random_log(16)
@@ -59,6 +60,7 @@ class Own(nn.Sequential):
         super().__init__(nn.Linear(inputs, 12), nn.Tanh(), nn.Dropout(), nn.Linear(12, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["neuralts", "eenet", "neural-linucb", "neufastcb", "mufasa"])
 def test_a_users_module_learns(name):
     policy = nbreplay.make_policy(name, network=Own, update_every=40, learning_rate=0.03)
@@ -106,6 +108,7 @@ def test_the_effective_dimension_counts_directions():
     assert nbreplay.neural_tangent_kernel(random_log(dim=20)).effective_dimension == wide
 
 
+@pytest.mark.slow
 def test_eenet_reports_which_way_it_explored(simulated, tmp_path):
     log = simulated("nonlinear", rows=1500, actions=3, dim=4)
     found = one(log, "eenet,steps=2", out=tmp_path / "run").diagnostics
@@ -132,6 +135,7 @@ def test_a_row_of_facets_is_accepted_when_all_match():
         )
 
 
+@pytest.mark.slow
 def test_mufasa_reads_each_facets_arm_features():
     rng, n = np.random.default_rng(0), 6000
     arms, action = rng.normal(size=(n, 5, 2)), rng.integers([2, 3], size=(n, 2))
@@ -142,6 +146,7 @@ def test_mufasa_reads_each_facets_arm_features():
     assert one(log, "mufasa,steps=3", logging="uniform").headline.low > 1.1
 
 
+@pytest.mark.slow
 def test_a_beam_is_named_and_finds_what_the_full_search_does(simulated):
     log = simulated("facets", rows=400, actions=5, dim=3)
     whole, beam = (Bench(log, f"mufasa,steps=2,combinations={n}") for n in (25, 9))

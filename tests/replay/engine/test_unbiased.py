@@ -25,6 +25,7 @@ def online(context, means, rng):
     return total / len(context)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("logging", ["uniform", "softmax"])
 def test_replay_agrees_with_playing_online(logging):
     rng, gaps, naive = np.random.default_rng(0), [], []
@@ -43,6 +44,7 @@ def test_replay_agrees_with_playing_online(logging):
     assert (np.mean(naive) > 3 * error) == (logging == "softmax")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["linucb", "lints", "lints,model=hybrid", "neuralts,steps=2"])
 def test_every_estimator_finds_a_learners_true_mean(simulated, policy):
     log = simulated("linear", rows=60_000, actions=4, dim=5, logging="softmax")

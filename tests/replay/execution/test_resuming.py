@@ -39,6 +39,7 @@ def stop_once(*arguments, **options):
         nbreplay.evaluate(*arguments, checkpoint_every=0, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", [*EVERY_LEARNER, UCB1])
 def test_every_learner_goes_on_with_its_late_rewards(spec, tmp_path):
     log, tables = rich_log(160)
@@ -49,6 +50,7 @@ def test_every_learner_goes_on_with_its_late_rewards(spec, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_every_estimator_goes_on(tmp_path):
     rng = np.random.default_rng(0)
     log = random_log(500, users=40).with_columns(propensity=rng.uniform(0.2, 0.5, 500))
@@ -58,6 +60,7 @@ def test_every_estimator_goes_on(tmp_path):
     assert resumed.to_dict() == whole.to_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"holdout": 0.5}, {"repeats": 2, "on_invalid": "skip"}])
 def test_the_trace_and_the_saved_policy_are_the_unbroken_ones(options, save, tmp_path):
     row = pl.int_range(pl.len())
@@ -165,6 +168,7 @@ class Killer:
 """
 
 
+@pytest.mark.slow
 def test_a_process_that_is_killed_leaves_what_it_takes(save, tmp_path):
     log, code = save(random_log(100_000).with_row_index("at")), tmp_path / "killer.py"
     code.write_text(KILLER)

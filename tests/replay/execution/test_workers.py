@@ -79,6 +79,7 @@ def test_shards_merge_to_the_sums_of_one_shard(log, sizes):
     assert merged == pytest.approx(numbers(), rel=1e-9)
 
 
+@pytest.mark.slow
 def test_learners_and_fixed_policies_give_the_same_digits_though_a_worker_dies(
     log, mine, workers, tmp_path
 ):
@@ -91,6 +92,7 @@ def test_learners_and_fixed_policies_give_the_same_digits_though_a_worker_dies(
     assert not fuse.exists()
 
 
+@pytest.mark.slow
 def test_an_answer_counts_though_it_is_lost_just_after_it_was_fetched(log, scheduler, monkeypatch):
     from distributed import Future
 
@@ -108,6 +110,7 @@ def test_an_answer_counts_though_it_is_lost_just_after_it_was_fetched(log, sched
     assert shared.to_dict() == nbreplay.evaluate(log, "uniform").to_dict()
 
 
+@pytest.mark.slow
 def test_frozen_policies_are_trained_and_then_go_in_shards(log, workers, tmp_path):
     options = {"holdout": 0.6, "greedy": True, "against": "uniform", "where": "user <> 3"}
     alone = nbreplay.evaluate(log, "linucb", save_policy=tmp_path / "a", **options)
@@ -117,6 +120,7 @@ def test_frozen_policies_are_trained_and_then_go_in_shards(log, workers, tmp_pat
     assert one == other
 
 
+@pytest.mark.slow
 def test_a_run_has_the_same_rows_and_can_be_resumed_without_workers(log, workers, tmp_path):
     policies, (a, b, c) = ["linucb", "lints", "uniform"], (tmp_path / name for name in "abc")
     options = {"estimators": ["dr", "dr-replay"], "delay": 9}
@@ -128,6 +132,7 @@ def test_a_run_has_the_same_rows_and_can_be_resumed_without_workers(log, workers
     assert tables_of(a) == tables_of(b) == tables_of(c)
 
 
+@pytest.mark.slow
 def test_shards_can_be_resumed_here_and_then_on_workers_again(log, scheduler, tmp_path):
     options = {"checkpoint": tmp_path / "kept", "checkpoint_every": 0, "resume": True}
     for where in ({"scheduler": scheduler}, {}, {}):
@@ -137,6 +142,7 @@ def test_shards_can_be_resumed_here_and_then_on_workers_again(log, scheduler, tm
     assert resumed.to_dict() == nbreplay.evaluate(log, "uniform").to_dict()
 
 
+@pytest.mark.slow
 def test_a_network_of_the_users_reaches_the_workers(log, scheduler, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "net.py").write_text(
@@ -147,6 +153,7 @@ def test_a_network_of_the_users_reaches_the_workers(log, scheduler, tmp_path, mo
     assert nbreplay.evaluate(*call, scheduler=scheduler) == nbreplay.evaluate(*call)
 
 
+@pytest.mark.slow
 def test_a_workers_bad_row_is_the_usual_message(save, workers):
     log = save(random_log().with_columns(odds=pl.int_range(400) / 350))
     flags = [word for name, value in workers.items() for word in (f"--{name}", value)]
@@ -169,6 +176,7 @@ def test_what_cannot_work_is_refused(log, monkeypatch):
     assert "cannot be reached" in refusal(*command, "--scheduler", "nonsense://127.0.0.1:1")
 
 
+@pytest.mark.slow
 def test_a_worker_that_grows_is_kept(monkeypatch):
     """loky looks once a second, and would replace a worker that grew by more than this."""
     monkeypatch.setenv("LOKY_MAX_MEMORY_LEAK_SIZE", "1000")
@@ -180,6 +188,7 @@ def test_a_worker_that_grows_is_kept(monkeypatch):
         assert executor.submit(os.getpid).result() == first
 
 
+@pytest.mark.slow
 def test_a_worker_never_uses_the_job_of_the_pass_before(tmp_path):
     def load(rows):
         engine = Evaluation(random_log(rows), "uniform", Options.of()).engine
@@ -208,6 +217,7 @@ def test_a_worker_never_uses_the_job_of_the_pass_before(tmp_path):
             assert [rows_played(task), rows_played(task)] == [None, 200]
 
 
+@pytest.mark.slow
 def test_workers_that_keep_dying_end_the_run(log, mine, tmp_path, monkeypatch):
     monkeypatch.setattr("nbreplay.replay.execution.processes._MOST_DEATHS", 1)
     (fuse := tmp_path / "again").touch()

@@ -29,6 +29,7 @@ def run(log, spec, mode, size=10**6, **options):
     return np.concatenate([runner.play(b, rule.plan(b, 0)).chosen for b in batches])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", [*EVERY_LEARNER, UCB1])
 def test_saving_and_loading_midway_changes_nothing(tmp_path, spec):
     """The second half is the first with other rewards, so that features scale alike in all."""
@@ -48,6 +49,7 @@ def test_saving_and_loading_midway_changes_nothing(tmp_path, spec):
         np.testing.assert_allclose(resumed.state[name], values, atol=1e-5, err_msg=name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", [*EVERY_LEARNER, UCB1])
 def test_a_frozen_policy_stays_as_it_is_and_takes_new_users(tmp_path, spec):
     (log, tables), files = rich_log(60), [tmp_path / name for name in "ab"]
@@ -177,6 +179,7 @@ def test_a_late_reward_changes_no_choice_before_it_arrives(spec):
     assert row + 100 < first < row + 130
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", [*LATE, "neural-linucb,steps=1,side_rewards=true"])
 @pytest.mark.parametrize("delay", [1, 70])
 def test_late_rewards_do_not_depend_on_the_batches(spec, delay):
@@ -192,6 +195,7 @@ def test_rewards_still_on_their_way_are_in_a_saved_policy(tmp_path):
     assert read_policies(tmp_path / "policy")[0].state["rewards"][0] == result.accepted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "spec", ["lints,v=9", "epsilon-greedy,epsilon=0.4", "neusquarecb,gamma=0.3"]
 )

@@ -71,6 +71,7 @@ def test_no_input_and_no_other_folder_is_ever_replaced(save, tmp_path):
     assert "also an input" in refusal("report", run, "--html", run / "manifest.json")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [ValueError("no"), KeyboardInterrupt()])
 def test_a_run_that_stops_leaves_the_earlier_one(error, tmp_path):
     log, run = random_log(rows=40_000, users=5), tmp_path / "run"
@@ -107,6 +108,7 @@ def test_the_manifests_command_repeats_the_run(save, tmp_path):
     assert json.loads(again.stdout) == first.to_dict()
 
 
+@pytest.mark.slow
 def test_a_run_of_format_1_opens_whole(tmp_path):
     with nbreplay.connect(STORED) as connection:
         empty = [view for view in VIEWS if not len(connection.table(view).to_arrow_table())]
