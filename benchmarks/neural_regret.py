@@ -21,8 +21,18 @@ from nbreplay.tables import Table
 ROUNDS = {"mushroom": 8124, "shuttle": 10_000, "magic": 10_000, "mnist_5k": 5000}
 PUBLISHED = ("published for NeuralTS", "115", "232", "about 2,010", "-")
 POLICIES = [
-    *("epsilon-greedy", "linucb", "lints", "neural-epsilon-greedy", "neuralucb", "neuralts"),
-    *("eenet", "neural-linucb", "neural-linucb,rebuild=true", "npr", "neusquarecb", "neufastcb"),
+    "epsilon-greedy",
+    "linucb",
+    "lints",
+    "neural-epsilon-greedy",
+    "neuralucb",
+    "neuralts",
+    "eenet",
+    "neural-linucb",
+    "neural-linucb,rebuild=true",
+    "npr",
+    "neusquarecb",
+    "neufastcb",
 ]
 
 

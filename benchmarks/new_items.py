@@ -76,7 +76,9 @@ def main(data: Path, file: Path) -> Table:
         values[:, held] = [earned(logs, tables[t], MODELS.get(m, ""), file) for t, m in cases]
     rows = [
         (
-            *(table, model, mean_and_margin(values[at], ".3f")),
+            table,
+            model,
+            mean_and_margin(values[at], ".3f"),
             mean_and_margin(values[at] - values[0], ".3f") if at else "",
             mean_and_margin(values[at] - values[at - 1], ".3f") if "embedded" in table else "",
         )

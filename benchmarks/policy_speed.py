@@ -21,8 +21,15 @@ from nbreplay.tables import Table
 
 NEURAL = {
     "nonlinear": [
-        *("neuralts", "neuralucb", "neural-epsilon-greedy", "eenet", "neural-linucb", "npr"),
-        *("neusquarecb", "neufastcb", "mufasa"),
+        "neuralts",
+        "neuralucb",
+        "neural-epsilon-greedy",
+        "eenet",
+        "neural-linucb",
+        "npr",
+        "neusquarecb",
+        "neufastcb",
+        "mufasa",
     ],
     "graph-search": ["gnn-ucb"],
 }
@@ -72,7 +79,7 @@ def users(folder: Path) -> Table:
 def plain(folder: Path) -> Table:
     """The plain version scores ten rows for each that it learns from, as replay does."""
     from tests.helpers import Bench
-    from tests.policies import plain_collaborative as slow
+    from tests.policies.clustering import plain_collaborative as slow
 
     cases = {
         **{"club,split=0.7": slow.CLUB, "sclub,split=0.9": slow.SCLUB, "dynucb": slow.DynUCB},
@@ -84,7 +91,7 @@ def plain(folder: Path) -> Table:
     items = {"action": range(10), "vector": np.random.default_rng(0).normal(size=(10, 20))}
     for spec, reference in cases.items():
         options = {"items": items, "map": {"arm_features": ""}} if "cofiba" in spec else {}
-        bench = Bench(log, spec + ",alpha=0.1" * (spec not in ("gnb", "agg-ucb")), **options)
+        bench = Bench(log, spec if spec in ("gnb", "agg-ucb") else f"{spec},alpha=0.1", **options)
         theirs = reference(bench)
         bench.play(0, 3000)
         start = time.perf_counter()

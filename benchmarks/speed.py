@@ -63,8 +63,10 @@ def numpy_linucb(batch: Batch, warm: int) -> list[int]:
     return accepted[warm:]
 
 
-def replay(runner: PolicyRunner, batches: list[Batch], constant: float, weigh: bool) -> np.ndarray:
-    acceptance = AcceptedRows(Acceptance(constant, 1.0, needs_probabilities=weigh))
+def replay(
+    runner: PolicyRunner, batches: list[Batch], constant: float, needs_probabilities: bool
+) -> np.ndarray:
+    acceptance = AcceptedRows(Acceptance(constant, 1.0, needs_probabilities=needs_probabilities))
     return np.concatenate([runner.play(b, acceptance.plan(b, 0)).accepted for b in batches])
 
 
@@ -119,11 +121,11 @@ def neural(log: Log) -> list[tuple[str, float, float, str]]:
     widths = runner.policy._mean_and_width(runner.policy._shown(Rounds._of(few)))[1]
     np.testing.assert_allclose(widths, autograd_scores(runner, few)[1], rtol=1e-4)
 
-    def scoring(weigh: bool) -> int:
+    def scoring(needs_probabilities: bool) -> int:
         """An acceptance constant of almost 0 rejects every row, so nothing is trained."""
         plan = AcceptedRows(Acceptance(1e-300, 1.0)).plan
         return sum(
-            len(runner.play(b, plan(b, 0)._replace(needs_probabilities=weigh)).chosen)
+            len(runner.play(b, plan(b, 0)._replace(needs_probabilities=needs_probabilities)).chosen)
             for b in batches
         )
 

@@ -89,7 +89,7 @@ def main(environment: Path) -> None:
             np.testing.assert_allclose(answer[name], answer[against], rtol=1e-9, err_msg=label)
         ratio = f"{rate[against] / rate[name]:,.1f}" if against else ""
         figures = f"{rate[name]:,.0f}", f"{peak[name]:,.0f}", f"{rate[floor] / rate[name]:,.1f}"
-        rows.append((label, *figures, ratio, "yes" * checked))
+        rows.append((label, *figures, ratio, "yes" if checked else ""))
     ratios = "time over the floor's", "time over ours"
     header = ("", "rows a second", "peak MB", *ratios, "same answer")
     print(Table(header, rows, range(1, 5)).markdown())

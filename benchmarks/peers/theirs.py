@@ -126,7 +126,7 @@ def vowpal_wabbit(folder: Path) -> Work:
         for x, a, r in zip(context.tolist(), action, reward, strict=True):
             file.write("shared |x " + " ".join(f"{j}:{v:.6g}" for j, v in enumerate(x)) + "\n")
             for b in range(ACTIONS):
-                file.write(f"0:{-r}:{1 / ACTIONS} " * int(a == b) + f"|a {b}\n")
+                file.write((f"0:{-r}:{1 / ACTIONS} " if a == b else "") + f"|a {b}\n")
             file.write("\n")
     flags = "--cb_explore_adf -q xa --ignore_linear x --explore_eval --quiet -c"
 

@@ -203,17 +203,17 @@ class Translation:
     """
 
     def __init__(self, codebook: Codebook, log: Log, rows_before: int) -> None:
-        self._codebook, self._rows_before, form = codebook, rows_before, codebook.features
+        self._codebook, self._rows_before, features = codebook, rows_before, codebook.features
         self._actions = np.append(codebook.actions.index(log.actions.ids), -1)
-        role = None if form.encoded else log.layout.get("context")
+        role = None if features.encoded else log.layout.get("context")
         self._columns = []
-        for part in form.context.parts:
+        for part in features.context.parts:
             column = role or require_column(log.source, part.name, "the policy's features")
             refuse_outcome(log.source, log.layout, column, "a feature")
             self._columns.append(column)
         self._user = log.layout.get("user")
-        if form.user_column:
-            self._user = require_column(log.source, form.user_column, "the policy")
+        if features.user_column:
+            self._user = require_column(log.source, features.user_column, "the policy")
         self.reads = (*self._columns, *filter(None, [self._user]))
 
     def __call__(self, batch: Batch) -> Batch:

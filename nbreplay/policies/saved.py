@@ -30,7 +30,7 @@ class PolicyRecord(msgspec.Struct):
     Attributes:
         name: the built-in policy that `parameters` make again; None if it takes a user's code.
         rows: how many it has met.
-        form: None for a policy that does not learn.
+        features: None for a policy that does not learn.
     """
 
     label: str
@@ -39,7 +39,7 @@ class PolicyRecord(msgspec.Struct):
     parameters: dict[str, Any]
     seed: int
     rows: int
-    form: FeatureSpec | None
+    features: FeatureSpec | None = msgspec.field(name="form")
 
 
 class _File(FileHeader):
@@ -50,7 +50,7 @@ class _File(FileHeader):
 class StoredPolicy:
     """A policy in a file. `trained_on` is a sketch of the rows that it may have learned from."""
 
-    entry: PolicyRecord
+    record: PolicyRecord
     codebook: Codebook | None
     state: State
     trained_on: Arrays
@@ -61,7 +61,7 @@ class StoredPolicy:
         """Start a policy under a codebook that extends the saved one, and give it the state."""
         assert self.codebook is not None
         new = codebook.actions.ids[len(self.codebook.actions) :]
-        policy.start(Setup._of(codebook, self.entry.seed, self.entry.rows + rows, device))
+        policy.start(Setup._of(codebook, self.record.seed, self.record.rows + rows, device))
         if len(new) and (reason := policy.traits.fixed_actions):
             raise InputError(
                 f"the action {new[0]!r} is new to it, and {reason} cannot take new ones. Train it "
@@ -81,19 +81,19 @@ def write_policies(path: PathLike, policies: Sequence[StoredPolicy]) -> None:
         arrays |= prefixed(f"{index}/state/", each.state)
         arrays |= prefixed(f"{index}/trained_on/", each.trained_on)
         arrays |= prefixed(f"{index}/codebook/", each.codebook.arrays() if each.codebook else {})
-    write_arrays(path, _File(_KIND, POLICY_FORMAT, [each.entry for each in policies]), arrays)
+    write_arrays(path, _File(_KIND, POLICY_FORMAT, [each.record for each in policies]), arrays)
 
 
 def read_policies(path: PathLike) -> list[StoredPolicy]:
     about, arrays = read_arrays(path, _File, _KIND, POLICY_FORMAT)
     return [
         StoredPolicy(
-            entry,
-            Codebook.restored(entry.form, under(f"{index}/codebook/", arrays))
-            if entry.form
+            record,
+            Codebook.restored(record.features, under(f"{index}/codebook/", arrays))
+            if record.features
             else None,
             under(f"{index}/state/", arrays),
             under(f"{index}/trained_on/", arrays),
         )
-        for index, entry in enumerate(about.policies)
+        for index, record in enumerate(about.policies)
     ]

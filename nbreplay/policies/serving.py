@@ -56,7 +56,7 @@ def load_policy(
     """
     learners = [each for each in read_policies(file) if each.codebook is not None]
     require(bool(learners), f"{file} holds no policy that learns. Save one that does.")
-    labels = [each.entry.label for each in learners]
+    labels = [each.record.label for each in learners]
     if policy is not None and label_of(policy) in labels:
         learners = [learners[labels.index(label_of(policy))]]
     require(len(learners) == 1, f"{file} holds {listing(labels)}. Name one of them as `policy`.")
@@ -75,7 +75,7 @@ class SavedPolicy:
         self._policy = policy
         self._greedy = greedy
         self._codebook = saved.codebook
-        self._row, self._seed = saved.entry.rows, seed
+        self._row, self._seed = saved.record.rows, seed
         with policy_errors(self.label):
             self._codebook = self._codebook if items is None else self._codebook.with_items(items)
             saved.start(policy, replace(self._codebook, unknown_users=1), 1)

@@ -89,16 +89,16 @@ def loaded_spec(saved: StoredPolicy, given: Sequence[Spec], file: object) -> tup
 
     A file names built-in policies only. The code of any other must be among those given.
     """
-    entry, free = saved.entry, [at for at, spec in enumerate(given) if spec.saved is None]
-    indices = [at for at in free if given[at].label == entry.label]
-    if entry.name is not None:
-        stated = {key: value for key, value in entry.parameters.items() if value is not None}
-        spec = parse_spec(make_policy(entry.name, **stated), entry.label)
+    record, free = saved.record, [at for at, spec in enumerate(given) if spec.saved is None]
+    indices = [at for at in free if given[at].label == record.label]
+    if record.name is not None:
+        stated = {key: value for key, value in record.parameters.items() if value is not None}
+        spec = parse_spec(make_policy(record.name, **stated), record.label)
         return replace(spec, saved=saved), [*indices, len(given)][0]
-    indices += [at for at in free if type(given[at].make().owner).__name__ == entry.class_name]
+    indices += [at for at in free if type(given[at].make().owner).__name__ == record.class_name]
     require(
         bool(indices),
-        f"{file} holds {entry.label!r}, which needs code of your own, and a file is never trusted "
+        f"{file} holds {record.label!r}, which needs code of your own, and a file is never trusted "
         "to name code. Give that policy too, as it was given for training.",
     )
     return replace(given[indices[0]], saved=saved), indices[0]

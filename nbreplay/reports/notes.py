@@ -48,7 +48,7 @@ def about_groups(
     if grouping.kind in ("cluster", "user"):
         own = manifest.clusters.own
         found = f" For {_names(own)} they are the policy's own, as it held them before each row."
-        yield f"The clusters come from {manifest.clusters.origin}." + found * bool(own)
+        yield f"The clusters come from {manifest.clusters.origin}." + (found if own else "")
     if grouping.kind == "user" and (thin := too_thin(groups)):
         yield (
             f"For {_names(thin)} the evidence is too thin to rank users: their own rows say "

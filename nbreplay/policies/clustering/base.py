@@ -61,18 +61,18 @@ class Collaborative(CompiledPolicy):
 
     def start(self, setup: Setup) -> None:
         require_users(setup)
-        form, self._bytes = setup._codebook.features, 0
+        features, self._bytes = setup._codebook.features, 0
         self.remarks = ()
         arm_width = self._arm_width(setup)
         if self.encoding == "auto":
             wide = vector_width(PRODUCT, setup.context_width, arm_width) > WIDEST_AUTOMATIC_PRODUCT
-            with_arms = "product" if form.has_context and not wide else "arm"
+            with_arms = "product" if features.has_context and not wide else "arm"
             self.encoding = with_arms if arm_width else "block"  # type: ignore[assignment]
-            if self.encoding == "arm" and form.has_context:
+            if self.encoding == "arm" and features.has_context:
                 self.remarks += ("It leaves out the context; encoding=product takes it in.",)
         block = self.encoding == "block"
         require(block or arm_width > 0, "this encoding needs arm features. Give them, or drop it.")
-        lacks = self.encoding == "arm" or (block and not form.has_constant)
+        lacks = self.encoding == "arm" or (block and not features.has_constant)
         self._intercept = lacks and self.alpha is None
         self._encoding = PRODUCT if self.encoding == "product" else CONCAT
         self._blocks = len(setup.actions) if block else 1

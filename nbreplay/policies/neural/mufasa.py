@@ -71,9 +71,10 @@ class MuFasa(GradientPolicy):
     def _build(self, setup: Setup) -> None:
         require(not self.side_rewards, "it takes facet rewards, and no side rewards.")
         self.traits = replace(self.traits, extra_rewards=("facet_rewards",))
-        form = setup._codebook.features
-        self._sizes = sizes = form.facets or (len(setup.actions),)
-        self._features = form.own_arm_width // len(sizes) if form.facets else setup.arm_width
+        features = setup._codebook.features
+        self._sizes = sizes = features.facets or (len(setup.actions),)
+        own_width = features.own_arm_width // len(sizes)
+        self._features = own_width if features.facets else setup.arm_width
 
         def bounded(name: str, net: NetworkBase) -> _Bounded:
             bounds = (self._confidence(f"{name}.{when}", net) for when in ("now", "at_start"))
@@ -91,9 +92,9 @@ class MuFasa(GradientPolicy):
                 f"It searched the combinations of each facet's {self._beam} best arms, not all "
                 f"{math.prod(sizes):,}. Raise `combinations` to search more.",
             )
-        arms = sum(sizes) if form.facets else max(self._blocks, form.most_candidates)
+        arms = sum(sizes) if features.facets else max(self._blocks, features.most_candidates)
         per_arm = self._values_per_arm(self._facets[0].trainer.net)
-        self._fit_tile(max(arms * per_arm, form.most_candidates * _SHARED_WIDTH))
+        self._fit_tile(max(arms * per_arm, features.most_candidates * _SHARED_WIDTH))
 
     def _of_facet(self, facet: int, inputs: Inputs, arms: Tensor | None) -> Inputs:
         features = slice(facet * self._features, (facet + 1) * self._features)

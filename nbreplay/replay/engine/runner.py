@@ -76,7 +76,7 @@ class PolicyRunner:
                     "side_rewards=COLUMN, or say side_rewards=false.",
                 )
             if saved or codebook.features.user_column:
-                before = saved.entry.rows if saved else 0
+                before = saved.record.rows if saved else 0
                 self._translations = {id(e.source): Translation(codebook, e, before) for e in logs}
         self.codebook, self.reads = codebook, self.reads_in(log)
 

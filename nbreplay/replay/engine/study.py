@@ -129,5 +129,5 @@ class Study:
         weighted = any(spec.kind.needs_weights for spec in settings.estimators)
         weigh = at_risk or weighted or settings.against is not None
         weigh |= settings.detailed or settings.exposure
-        before = max(spec.saved.entry.rows if spec.saved else 0 for spec in self.specs)
+        before = max(spec.saved.record.rows if spec.saved else 0 for spec in self.specs)
         return Acceptance(c, statistics.largest_weight, weigh, rows_before=before)

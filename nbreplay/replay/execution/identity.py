@@ -13,7 +13,7 @@ from nbreplay.data.sources.fingerprint import column_digests, digest
 from nbreplay.data.sources.in_memory import TableSource
 from nbreplay.policies.fixed.decision_file import FromFile
 from nbreplay.policies.fixed.ranker import RankerPolicy
-from nbreplay.policies.registry import find_class
+from nbreplay.policies.registry import built_in_name, find_class
 from nbreplay.policies.specs import replaced_defaults, settings
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runner import PolicyRunner
@@ -41,8 +41,9 @@ def identify(engine: Engine, options: Options) -> Identity:
         resolved = settings(runner.policy)
         for name, value in (resolved | _origins(engine, runner)).items():
             found[f"the {name} of {runner.label!r}"] = value
-        for name, value in (resolved | replaced_defaults(runner.spec.make())).items():
-            defaults[f"the {name} of {runner.label!r}"] = value
+        if built_in_name(runner.policy):  # A new parameter of a user's class changes its code.
+            for name, value in (resolved | replaced_defaults(runner.spec.make())).items():
+                defaults[f"the {name} of {runner.label!r}"] = value
     return Identity(_as_text(found), _as_text(defaults))
 
 

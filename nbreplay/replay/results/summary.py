@@ -156,7 +156,7 @@ def _question(engine: Engine, runner: PolicyRunner, accepted: int) -> str:
         return "the mean reward on this log's traffic"
     learning, taught = engine.settings.learning, []
     if saved := runner.spec.saved:
-        taught.append(f"{saved.entry.rows:,} earlier rows")
+        taught.append(f"{saved.record.rows:,} earlier rows")
     if earlier := engine.study.warm:
         other = "" if learning.holdout is None else "other "
         taught.append(f"the {other}{earlier.statistics.rows:,} rows of {earlier.name}")

@@ -21,7 +21,7 @@ PROCESS_BYTES = 400e6
 def policy_bytes(study: Study, runner: PolicyRunner) -> float:
     """One repeat's arrays by the end of the log, as far as they can be told at its start."""
     training_rows, seen = study.expected_training_rows(runner), set()
-    training_rows += runner.spec.saved.entry.rows if runner.spec.saved else 0
+    training_rows += runner.spec.saved.record.rows if runner.spec.saved else 0
     learner = runner.learner.owner if runner.learner else None
 
     def size(value: Any) -> float:

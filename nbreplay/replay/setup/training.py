@@ -70,10 +70,11 @@ def with_loaded(specs: Sequence[Spec], files: Sequence[PathLike]) -> list[Spec]:
 
 def with_saved_features(source: Source, options: LogOptions, specs: Sequence[Spec]) -> LogOptions:
     """A log that names no features gets a loaded policy's, for the reward model's sake."""
-    forms = [form for spec in specs if spec.saved and (form := spec.saved.entry.form)]
-    if not forms or not forms[0].encoded or resolve_layout(source, options).has_context:
+    saved = [spec.saved.record.features for spec in specs if spec.saved]
+    first = next(filter(None, saved), None)
+    if not first or not first.encoded or resolve_layout(source, options).has_context:
         return options
-    return replace(options, features=[part.name for part in forms[0].context.parts])
+    return replace(options, features=[part.name for part in first.context.parts])
 
 
 def refuse_own_rows(runner: PolicyRunner, log: Log) -> None:
@@ -97,26 +98,26 @@ def save_policies(
 def _saved(runner: PolicyRunner, log: Log, warm: Log | None) -> StoredPolicy:
     policy, codebook, before = runner.policy, runner.codebook, runner.spec.saved
     name = None if policy.network else built_in_name(policy)
-    seed, rows = (before.entry.seed, before.entry.rows) if before else (runner.seed, 0)
+    seed, rows = (before.record.seed, before.record.rows) if before else (runner.seed, 0)
     taught = [each for each in (warm, log if runner.learns else None) if each and codebook]
-    entry = PolicyRecord(
+    record = PolicyRecord(
         label=runner.label,
         name=name,
         class_name=type(policy.owner).__name__,
         parameters=settings(policy),
         seed=seed,
         rows=rows + sum(each.statistics.rows for each in taught),
-        form=codebook.features if codebook else None,
+        features=codebook.features if codebook else None,
     )
     if isinstance(policy, FixedPolicy):
-        return StoredPolicy(entry, None, {}, {})
+        return StoredPolicy(record, None, {}, {})
     runner.flush_delayed()
     trained_on = before.trained_on if before else {}
     for each in taught:
         new = _sketch(runner, each)
         trained_on = joined(trained_on, new) if trained_on else new
     with policy_errors(runner.label):
-        return StoredPolicy(entry, codebook, state_of(policy), trained_on)
+        return StoredPolicy(record, codebook, state_of(policy), trained_on)
 
 
 def _sketch(runner: PolicyRunner, log: Log) -> Arrays:

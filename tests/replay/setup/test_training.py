@@ -44,7 +44,7 @@ def test_saving_and_loading_midway_changes_nothing(tmp_path, spec):
     second = one(rest, spec, load_policy=files[1], save_policy=files[2], **options)
     assert whole.accepted == first.accepted + second.accepted
     (unbroken,), (resumed,) = read_policies(files[0]), read_policies(files[2])
-    assert unbroken.entry == resumed.entry
+    assert unbroken.record == resumed.record
     for name, values in unbroken.state.items():
         np.testing.assert_allclose(resumed.state[name], values, atol=1e-5, err_msg=name)
 
@@ -222,7 +222,7 @@ def test_a_served_action_is_drawn_with_the_propensity_that_it_comes_with(tmp_pat
 def test_a_policy_file_of_format_1_opens_whole():
     file = ROOT / "tests/data/stored/policy-format-1.safetensors"
     expected = json.loads(file.with_suffix(".json").read_text())
-    assert [each.entry.label for each in read_policies(file)] == list(expected)
+    assert [each.record.label for each in read_policies(file)] == list(expected)
     for label, probabilities in expected.items():
         decision = nbreplay.load_policy(file, label, seed=0).act({"x": 0.5, "kind": "b"}, user=1)
         assert list(decision.probabilities.values()) == pytest.approx(probabilities, abs=0.01)
