@@ -82,10 +82,17 @@ def plain(folder: Path) -> Table:
     from tests.policies.clustering import plain_collaborative as slow
 
     cases = {
-        **{"club,split=0.7": slow.CLUB, "sclub,split=0.9": slow.SCLUB, "dynucb": slow.DynUCB},
-        **{"cab,gamma=0.03": slow.CAB, "cofiba,split=0.3": slow.COFIBA, "goblin": slow.GOBLin},
-        **{"colin": slow.CoLin, "locb,radius=0.6,gamma=0.1": slow.LOCB},
-        **{"mcnb,closeness=0.06": slow.MCNB, "gnb": slow.GNB, "agg-ucb": slow.AGGUCB},
+        "club,split=0.7": slow.CLUB,
+        "sclub,split=0.9": slow.SCLUB,
+        "dynucb": slow.DynUCB,
+        "cab,gamma=0.03": slow.CAB,
+        "cofiba,split=0.3": slow.COFIBA,
+        "goblin": slow.GOBLin,
+        "colin": slow.CoLin,
+        "locb,radius=0.6,gamma=0.1": slow.LOCB,
+        "mcnb,closeness=0.06": slow.MCNB,
+        "gnb": slow.GNB,
+        "agg-ucb": slow.AGGUCB,
     }
     log, rows = simulated(folder, "clusters", rows=6000), []
     items = {"action": range(10), "vector": np.random.default_rng(0).normal(size=(10, 20))}
