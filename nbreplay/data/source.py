@@ -25,6 +25,7 @@ class Source(ABC):
         stored_layout: what an importer or simulator left in the file.
         partial: the columns that only some of the files have.
         fields: the columns that are parts of others.
+        remarks: sentences that a result should show, such as which files were left out.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Source(ABC):
     stored_layout: bytes | None = None
     partial: frozenset[str] = frozenset()
     fields: frozenset[str] = frozenset()
+    remarks: tuple[str, ...] = ()
 
     @property
     def whole_columns(self) -> list[str]:

@@ -18,7 +18,7 @@ class DerivedSource(Source):
         self.name, self.parts, self.files = source.name, source.parts, source.files
         self.schema = pl.Schema(source.schema)
         self.stored_layout, self.partial = source.stored_layout, source.partial
-        self.fields = source.fields
+        self.fields, self.remarks = source.fields, source.remarks
 
     def add(self, name: str, dtype: pl.DataType, reads: Sequence[str], derive: Derive) -> str:
         """Returns the column's name, which is lengthened until no other has it."""

@@ -1,6 +1,6 @@
-"""Parquet files on this machine: finding them, and streaming one."""
+"""A Parquet file on this machine, read as a stream."""
 
-import glob
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from nbreplay.arrays import round_rows
 from nbreplay.data.source import LAYOUT_KEY, Wanted, numbered
+from nbreplay.data.sources.arrow import from_arrow
 from nbreplay.errors import InputError, first_line, require
 
 _CHUNK_VALUES = 1 << 20
@@ -31,6 +32,7 @@ class LocalFile:
     file that is one giant group.
 
     Attributes:
+        stored: its Arrow schema.
         empty: its columns, without rows.
         layout: what our writer left in its footer.
     """
@@ -40,13 +42,32 @@ class LocalFile:
         with self._opened() as parquet:
             self.rows: int = parquet.metadata.num_rows
             self.layout: bytes | None = (parquet.metadata.metadata or {}).get(LAYOUT_KEY)
-            # `empty_table` would import pandas, where that is installed.
-            self.empty = pl.DataFrame(pa.Table.from_batches([], parquet.schema_arrow))
+            self.stored = parquet.schema_arrow
+        # `empty_table` would import pandas, where that is installed.
+        self.empty = from_arrow(pa.Table.from_batches([], self.stored), self.name)
 
     def frames(
         self, columns: list[str], start: int, wanted: Wanted | None
     ) -> Iterator[pl.DataFrame]:
         """Its rows, numbered from `start`."""
+        stored_names = dict(zip(self.empty.columns, self.stored.names, strict=True))
+        asked = list(dict.fromkeys(stored_names[name] for name in columns))
+        renamed = any(name != stored for name, stored in stored_names.items())
+        for first, batch in self.batches(asked, start, wanted):
+            named = batch.rename_columns(self._names_of(batch)) if renamed else batch
+            yield numbered(from_arrow(named, self.name), first)
+
+    def _names_of(self, batch: Any) -> list[str]:
+        """Columns that share a stored name are all read, in the file's order."""
+        names = defaultdict[str, list[str]](list)
+        for stored, name in zip(self.stored.names, self.empty.columns, strict=True):
+            names[stored].append(name)
+        return [names[stored].pop(0) for stored in batch.schema.names]
+
+    def batches(
+        self, columns: list[str], start: int, wanted: Wanted | None
+    ) -> Iterator[tuple[int, Any]]:
+        """The number of each batch's first row, and the batch. Columns go by their stored names."""
         with self._opened() as parquet:
             changed = (
                 f"{self.name} has changed since the run began. Leave it as it is, and run again."
@@ -54,11 +75,11 @@ class LocalFile:
             require(parquet.metadata.num_rows == self.rows, changed)
             for group in range(parquet.num_row_groups):
                 end = start + parquet.metadata.row_group(group).num_rows
-                frames = _read_group(parquet, group, columns)
+                batches = _read_group(parquet, group, columns)
                 while start < end and (wanted is None or wanted(start, end)):
-                    chunk = numbered(next(frames), start)
-                    start += chunk.height
-                    yield chunk
+                    batch = next(batches)
+                    yield start, batch
+                    start += batch.num_rows
                 start = end
 
     @contextmanager
@@ -66,18 +87,17 @@ class LocalFile:
         try:
             with pq.ParquetFile(self.path, **_OPTIONS) as parquet:
                 yield parquet
-        except (OSError, pa.ArrowException, pl.exceptions.PolarsError, StopIteration) as error:
+        except (OSError, pa.ArrowException, StopIteration) as error:
             raise InputError(f"{self.name}: {_why_unreadable(self.path, error)}") from error
 
 
-def _read_group(parquet: Any, group: int, columns: list[str]) -> Iterator[pl.DataFrame]:
+def _read_group(parquet: Any, group: int, columns: list[str]) -> Iterator[Any]:
     meta = parquet.metadata.row_group(group)
     chunks = (meta.column(leaf) for leaf in range(meta.num_columns))
     prefixes = tuple(f"{name}." for name in columns)
     values = sum(c.num_values for c in chunks if f"{c.path_in_schema}.".startswith(prefixes))
     rows = min(round_rows(_CHUNK_VALUES * meta.num_rows // max(values, 1)), 1 << 17)
-    for chunk in parquet.iter_batches(rows, [group], columns, use_threads=False):
-        yield pl.DataFrame(chunk) if columns else pl.DataFrame(height=chunk.num_rows)
+    yield from parquet.iter_batches(rows, [group], columns, use_threads=False)
 
 
 def _why_unreadable(file: Path, error: Exception) -> str:
@@ -89,21 +109,13 @@ def _why_unreadable(file: Path, error: Exception) -> str:
         magic = stream.read(4)
     if not magic:
         return "the file is empty (0 bytes). Write or copy the log again."
+    if magic == b"PARE" or "decrypt" in str(error).lower():
+        return "the file is encrypted. Write a copy without encryption."
     if magic != b"PAR1":
-        return "this is not a Parquet file. Convert a CSV with `nbreplay import table`."
+        return "this is not a Parquet file. Convert other formats with `nbreplay import table`."
+    if isinstance(error, pa.ArrowNotImplementedError):
+        return (
+            f"the file uses a part of Parquet that pyarrow cannot read ({first_line(error)}). "
+            "Write it again with plain types and zstd or snappy compression."
+        )
     return f"the file is truncated or damaged ({first_line(error)}). Write or copy it again."
-
-
-def local_files(path: Path) -> set[Path]:
-    """The files under a folder or glob, but for those whose names start with _ or a dot."""
-    found = set()
-    matches = [path] if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))
-    for match in matches:
-        for file in match.rglob("*") if match.is_dir() else [match]:
-            below = file.relative_to(match).parts or (file.name,)
-            if file.is_file() and not any(part.startswith(("_", ".")) for part in below):
-                found.add(file)
-    if not found:
-        cause = "the folder holds no files" if path.is_dir() else "no such file"
-        raise InputError(f"{path}: {cause}. Give a Parquet file, a folder of them or a glob.")
-    return found

@@ -1,29 +1,36 @@
-"""Parquet files, folders and globs as one table, here or at URLs."""
+"""Parquet files, folders, globs, and Delta and Iceberg tables as one source."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
 import polars as pl
 
 from nbreplay.data.ids import are_integers
 from nbreplay.data.source import ROW, Source, Wanted, require_distinct, short_name
-from nbreplay.data.sources.local_file import LocalFile, local_files
-from nbreplay.data.sources.remote_file import RemoteFile, remote_files
-from nbreplay.errors import InputError, first_line, listing
+from nbreplay.data.sources.listing import FileFinder
+from nbreplay.data.sources.local_file import LocalFile
+from nbreplay.data.sources.remote_file import RemoteFile
+from nbreplay.data.sources.table_formats.data_file import DataFile
+from nbreplay.data.sources.table_formats.delta import read_delta
+from nbreplay.data.sources.table_formats.iceberg import read_iceberg
+from nbreplay.data.sources.table_formats.recognition import DELTA, find_table
+from nbreplay.errors import InputError, first_line, listing, require
 from nbreplay.storage.paths import PathLike, is_url, without_secrets
+
+File = LocalFile | RemoteFile | DataFile
 
 
 class ParquetSource(Source):
-    """Files in natural sort order, with Hive partitions as columns."""
+    """The files that some paths stand for, in order, with Hive partitions as columns."""
 
     def __init__(self, paths: Sequence[PathLike]) -> None:
         self.name = without_secrets(short_name(paths))
-        found = [pair for path in paths for pair in _find_files(path)]
+        found, remarks = _open_files(paths)
+        require(bool(found), f"{self.name}: the log has no rows. Write or export it again.")
         self._files = [file for file, _ in found]
-        self.files = [file.path for file in self._files if isinstance(file, LocalFile)]
-        places = [f.path.resolve() if isinstance(f, LocalFile) else f.name for f in self._files]
+        self.remarks = (*remarks, *_repeated_names(self._files))
+        self.files = [file.path for file in self._files if not isinstance(file, RemoteFile)]
+        places = [f.name if isinstance(f, RemoteFile) else f.path.resolve() for f in self._files]
         require_distinct(self.name, places)
         self._partitions = _typed_partitions([keys for _, keys in found])
         self.parts = [(file.name, file.rows) for file in self._files]
@@ -80,25 +87,34 @@ class ParquetSource(Source):
         return [pl.lit(self._partitions[file, name]).alias(name) for name in known]
 
 
-def _find_files(path: PathLike) -> list[tuple[LocalFile | RemoteFile, dict[str, str]]]:
-    """The files under a path, each with the Hive keys of its folders unless it was named itself."""
-    if is_url(path):
-        urls = sorted(remote_files(str(path)), key=_natural_order)
-        return [(RemoteFile(url), {} if url == path else _hive_keys(Path(url))) for url in urls]
-    if Path(path).is_file():
-        return [(LocalFile(Path(path)), {})]
-    files = sorted(local_files(Path(path)), key=_natural_order)
-    return [(LocalFile(file), _hive_keys(file)) for file in files]
+def _open_files(paths: Sequence[PathLike]) -> tuple[list[tuple[File, dict[str, str]]], list[str]]:
+    """Each file with the Hive keys of its folders, and remarks on how the files were chosen."""
+    finder, remarks = FileFinder(paths), list[str]()
+    found: list[tuple[File, dict[str, str]]] = []
+    for path in paths:
+        if table := find_table(path):
+            version = read_delta(table) if table.kind == DELTA else read_iceberg(table)
+            found += [(file, {}) for file in version.files]
+            remarks += version.remarks
+            continue
+        for place, keys in finder.files(path):
+            found.append((RemoteFile(place) if is_url(place) else LocalFile(Path(place)), keys))
+    return found, [*remarks, *finder.remarks()]
 
 
-def _natural_order(file: Path | str) -> list[str | int]:
-    parts = re.split(r"([0-9]+)", str(file))
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
-def _hive_keys(file: Path) -> dict[str, str]:
-    pairs = (folder.split("=", 1) for folder in file.parent.parts if "=" in folder)
-    return {unquote(k): unquote(v) for k, v in pairs if v != "__HIVE_DEFAULT_PARTITION__"}
+def _repeated_names(files: Sequence[File]) -> Iterator[str]:
+    """A remark on the first file in which columns share a name."""
+    for file in files:
+        if not isinstance(file, LocalFile):
+            continue
+        stored = file.stored.names
+        others = [new for old, new in zip(stored, file.empty.columns, strict=True) if old != new]
+        if len(set(stored)) < len(stored):
+            yield (
+                f"Some columns of {file.name} share a name. The first keeps it, and the others "
+                f"are called {listing(others)}."
+            )
+            return
 
 
 def _typed_partitions(keys: list[dict[str, str]]) -> pl.DataFrame:

@@ -206,3 +206,38 @@ def test_logs_in_an_object_store(store, tmp_path, expected):
     assert "cannot be read" in refusal("evaluate", "s3://logs/nothing.parquet", "-p", "uniform")
     assert "Signature" not in refusal("evaluate", signed.replace("one", "two"), "-p", "uniform")
     assert "upload it" in refusal("simulate", "linear", "-o", "s3://logs/new.parquet")
+
+
+def upload(store, *keys, table=TABLE):
+    body = pa.BufferOutputStream()
+    pq.write_table(table, body)
+    data = body.getvalue().to_pybytes()
+    for key in keys:
+        store.put_object(Bucket="logs", Key=key, Body=data)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_an_object_store_has_the_rules_of_a_folder(store):
+    root = "user=ann/log"
+    upload(store, f"{root}/_day=1/a.parquet", f"{root}/_temporary/a.parquet", f"{root}/.a.crc")
+    for ending in ("", "/", "/*", "/**/*.parquet", "/*/?.parquet"):
+        source = open_source(f"s3://logs/{root}{ending}")
+        assert (source.rows, list(source.schema)) == (ROWS, ["_day", *LOG.columns]), ending
+        assert f"Data in s3://logs/{root}/_temporary was left out" in source.remarks[0]
+
+    signs = {"Delta": "_delta_log/0.json", "Iceberg": "metadata/v1.metadata.json"}
+    for kind, sign in (signs | {"Hudi": ".hoodie/hoodie.properties"}).items():
+        upload(store, f"{kind}/log/{sign}", f"{kind}/log/data/a.parquet")
+        for path in ("", "log", "log@v1", "log/data", "log/data/a.parquet", "**/*.parquet"):
+            message = refusal("inspect", f"s3://logs/{kind}/{path}")
+            assert f"the {kind} table s3://logs/{kind}/log " in message, path
+
+    odd = TABLE.append_column("", TABLE["action"].cast(pa.decimal256(30)))
+    upload(store, "odd.parquet", table=odd.append_column("j", pa.array(["1"] * ROWS, pa.json_())))
+    frame = next(open_source("s3://logs/odd.parquet").read(["j", "column_5"]))
+    assert frame.row(0)[:2] == ("1", LOG["action"][0])
+    upload(store, "zoned.parquet", table=retyped(timestamp=pa.timestamp("us", "+05:30")))
+    assert "'timestamp' has a type which" in refusal("inspect", "s3://logs/zoned.parquet")

@@ -1,0 +1,1 @@
+"""Delta and Iceberg tables, whose own records say which files and rows they hold."""
