@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -59,6 +60,15 @@ def inner(dtype: pl.DataType, depth: int = 1) -> pl.DataType | None:
     return dtype
 
 
+def is_vector(dtype: pl.DataType) -> bool:
+    return (entry := inner(dtype)) is not None and is_number(entry)
+
+
+def anonymous(values: pl.Series) -> pl.Series:
+    """Without its name. In most methods polars would take a name such as ^a$ for a pattern."""
+    return values.alias("")
+
+
 def numbers(values: pl.Series) -> Floats:
     """Values as float64, with NaN for null."""
     return values.cast(pl.Float64).to_numpy()
@@ -72,9 +82,22 @@ def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
         ends = np.from_dlpack(array.offsets)
         if not (values := array.values[ends[0] : ends[-1]]).null_count:
             return pl.Series(lists.name, np.from_dlpack(values)), np.diff(ends)
+    lists = anonymous(lists)
     lengths = lists.arr.len() if isinstance(lists.dtype, pl.Array) else lists.list.len()
     entries = lists.explode(empty_as_null=False, keep_nulls=False)
     return entries, lengths.fill_null(0).cast(pl.Int64).to_numpy()
+
+
+def lists_of(entries: pl.Series, lengths: Ints, nulls: pl.Series) -> pl.Series:
+    """The reverse of `flatten`."""
+    ends = pl.Series(np.append(0, lengths.cumsum())).to_arrow()
+    values, mask = entries.rechunk().to_arrow(), nulls.rechunk().to_arrow()
+    return pl.Series(pa.LargeListArray.from_arrays(ends, values, mask=mask))
+
+
+def regroup(entries: pl.Series, like: pl.Series) -> pl.Series:
+    """Other entries in the lists of `like`."""
+    return lists_of(entries, flatten(like)[1], anonymous(like).is_null())
 
 
 def pad_rows(entries: A, lengths: Ints, width: int, fill: float = 0) -> A:
@@ -92,6 +115,14 @@ def matrix(lists: pl.Series, width: int) -> tuple[Floats, Ints]:
     """A column of lists of numbers as [n, width], and each list's true length."""
     entries, lengths = flatten(lists)
     return pad_rows(numbers(entries), lengths, width), lengths
+
+
+def feature_matrix(values: pl.Series, width: int) -> tuple[Floats, Ints]:
+    """`matrix` with NaN for all that is missing. A single number counts as a list of one."""
+    if not is_list(values.dtype):
+        return numbers(values)[:, None], constant(1, len(values))
+    entries, lengths = flatten(values)
+    return pad_rows(numbers(entries), lengths, width, np.nan), lengths
 
 
 def usual_length(lists: pl.Series, depth: int = 1) -> int:

@@ -75,7 +75,10 @@ def r6(**given: Any) -> None:
 @click.option("--users", metavar="FILE", help="A table with a row per user, to join in.")
 @options.user_graph_option
 @click.option(
-    "--outcomes", metavar="FILE", multiple=True, help="A table of rewards, to join by event id."
+    "--outcomes",
+    metavar="FILE",
+    multiple=True,
+    help="A table of rewards, to join by event id, or by user and --window.",
 )
 @click.option("--window", metavar="LENGTH", help="Count outcomes for this long, as in 30m or 7d.")
 @click.option("--default-reward", type=float, default=0.0, help="Without an outcome. Default: 0.")
@@ -111,6 +114,13 @@ def r6(**given: Any) -> None:
 @click.option("--decimal-comma", is_flag=True, help="Numbers are written as 0,25.")
 @click.option("--time-format", metavar="FORM", help="The timestamps' form, as in '%d/%m/%Y %H:%M'.")
 @click.option("--encoding", default="utf-8", help="Such as cp1252 or utf-16. Default: utf-8.")
+@click.option(
+    "--columns",
+    metavar="NAMES",
+    multiple=True,
+    callback=lambda *given: options.split_commas(*given) or (),
+    help="For CSV without a header: the first columns' names. The others are column_3 and so on.",
+)
 @click.option(
     "--memory-limit",
     metavar="SIZE",

@@ -57,7 +57,7 @@ text_option = click.option(
     metavar="COLUMNS",
     multiple=True,
     callback=lambda *given: split_commas(*given) or (),
-    help="CSV columns that are categories, though they look like numbers.",
+    help="Columns that are categories, though they look like numbers.",
 )
 user_key_option = click.option(
     "--user-key",
@@ -75,7 +75,8 @@ log_options = together(
         metavar="ROLE=COLUMN",
         multiple=True,
         callback=_mapping,
-        help="The column for a role, as in action=item_id,reward=click. ROLE= drops a role.",
+        help="The column for a role, as in action=item_id,reward=click or reward=-cost. ROLE= "
+        "drops a role.",
     ),
     click.option(
         "--features",

@@ -30,6 +30,7 @@ class Batch:
         context: [n, d].
         arm_lists: [n, K, e] the log's own arm features.
         items: [actions, f] the encoded item table.
+        gaps: [n, feature columns] where a value was missing; no columns if none was.
         logging_probs, expected_rewards: [n, K], with K = 0 if not read.
         side_rewards: [n, K] what the other candidates paid; NaN where that was not seen.
         facet_rewards: [n, facets] likewise. Both have no columns if they are not read.
@@ -54,6 +55,7 @@ class Batch:
     context: Floats
     arm_lists: Floats
     items: Floats
+    gaps: Mask
     logging_probs: Floats
     expected_rewards: Floats
     side_rewards: Floats

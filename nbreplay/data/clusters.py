@@ -8,6 +8,7 @@ import polars as pl
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.data.batch import Batch
+from nbreplay.data.ids import as_labels
 from nbreplay.data.log import Log
 from nbreplay.errors import require
 
@@ -54,7 +55,7 @@ class _Column:
         self.traits: dict[str, str] = {}
 
     def __call__(self, batch: Batch) -> pl.Series:
-        return batch.frame[self.reads[0]].cast(pl.String)
+        return as_labels(batch.frame[self.reads[0]])
 
 
 class _Everyone:

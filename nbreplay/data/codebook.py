@@ -1,5 +1,6 @@
 """How a learner sees rows: its indices for ids, and its encoding of features."""
 
+import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,13 +10,13 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, is_list, read_only, usual_length
+from nbreplay.arrays import Floats, is_list, is_number, is_vector, read_only, usual_length
 from nbreplay.data.batch import Batch
-from nbreplay.data.features.encoding import Encoder, Scaling
+from nbreplay.data.features.encoding import Encoder, Numbers, Scaling
 from nbreplay.data.ids import Distinct, Vocabulary, as_ids, can_be_id
 from nbreplay.data.log import Log
+from nbreplay.data.reading.user_key import UnsortedKey, in_sorted_order
 from nbreplay.data.schema.roles import refuse_outcome, require_column
-from nbreplay.data.side_tables.item_graphs import graph_columns
 from nbreplay.data.side_tables.items import item_encoder, item_rows, read_items
 from nbreplay.data.validation import RowValidator
 from nbreplay.errors import listing, require
@@ -29,6 +30,7 @@ class FeatureSpec(msgspec.Struct):
         encoded: whether the context comes from named features, and not from its role.
         user_column: the column that stands in for the log's users, if one does.
         facets: how many arms each has, where an action is a combination.
+        sorted_key: false where ids that `--user-key` made follow the order of its columns.
     """
 
     context: Encoder
@@ -40,6 +42,7 @@ class FeatureSpec(msgspec.Struct):
     most_candidates: int
     facets: tuple[int, ...]
     user_column: str | None = None
+    sorted_key: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,12 +66,9 @@ class Codebook:
     @classmethod
     def of(cls, log: Log, warm: Log | None = None, user_column: str | None = None) -> "Codebook":
         """A warm-start log knows all of the other's actions and users, and perhaps more."""
-        layout, widest, column = log.layout, warm or log, log.layout.get("context")
-        context = log.encoder or Encoder([], constant=True)
-        if log.encoder is None and column and log.shape.widths.get(column):
-            context = Encoder.as_it_is(column, log.context_width)
+        layout, widest = log.layout, warm or log
         features = FeatureSpec(
-            context=context,
+            context=log.context_encoder,
             encoded=log.encoder is not None,
             has_context=layout.has_context and layout.features != (),
             has_constant=log.shape.has_constant,
@@ -77,6 +77,7 @@ class Codebook:
             most_candidates=log.shape.most_candidates,
             facets=tuple(map(len, layout.facets)),
             user_column=user_column,
+            sorted_key=not isinstance(log.options.user_key, UnsortedKey),
         )
         table = None if layout.items is None else item_rows(layout.items, widest.actions, log.name)
         users = widest.users
@@ -112,6 +113,9 @@ class Codebook:
         if users is not None and features.user_column:
             users = users.extended(_values(log, features.user_column))
         elif users is not None and log.users:
+            if log.layout.user_key and not features.sorted_key:
+                users = Vocabulary(in_sorted_order(users.ids.cast(pl.String), log.layout.user_key))
+                features = msgspec.structs.replace(features, sorted_key=True)
             users = users.extended(log.users.ids)
         features = msgspec.structs.replace(
             features, most_candidates=max(features.most_candidates, log.shape.most_candidates)
@@ -140,12 +144,18 @@ class Codebook:
             )
             for column in features:
                 alike = is_list(old[column].dtype) == is_list(new[column].dtype) and (
-                    not is_list(old[column].dtype)
+                    not is_vector(old[column].dtype)
                     or usual_length(old[column]) == usual_length(new[column])
-                    or column in graph_columns(old.schema)
                 )
                 cause = "has other vectors than the policy learned on"
                 require(alike, f"{name}: the items' {column!r} {cause}. Give it the same length.")
+                numeric = [is_number(each[column].dtype) for each in (old, new)]
+                require(
+                    numeric != [True, False] or new[column].dtype == pl.Null,
+                    f"{name}: the items' {column!r} holds text such as "
+                    f"{new[column].drop_nulls().first()!r}, and the policy learned on numbers. "
+                    "Store it as numbers.",
+                )
             both = [new.select(pl.first().alias(key), *(new[each] for each in features)), old]
             old = pl.concat(both, how="vertical_relaxed").unique(key, keep="first")
         return None if old is None else item_rows(old, actions, name)
@@ -242,10 +252,11 @@ def checked_context(encoder: Encoder, columns: list[str], checks: RowValidator) 
         dtype = frame[column].dtype
         require(
             part.fits(dtype),
-            f"{checks.source.name}: column {column!r} is of type {dtype}, unlike the one that the "
-            "policy learned on. Store it as it was stored there.",
+            f"{checks.source.name}: column {column!r} is of type {dtype}, with values such as "
+            f"{reprlib.repr(frame[column].head(1).to_list()[0])}, unlike the one that the policy "
+            "learned on. Store it as it was stored there.",
         )
-        checks.feature(column, part.width if dtype.is_nested() else None)
+        checks.feature(column, part.length if isinstance(part, Numbers) and part.is_list else None)
     checks.stop()
-    renamed = (frame[c].alias(part.name) for part, c in zip(encoder.parts, columns, strict=True))
-    return encoder(pl.DataFrame(list(renamed)) if columns else frame)
+    renamed = {part.name: frame[c] for part, c in zip(encoder.parts, columns, strict=True)}
+    return encoder(pl.DataFrame(renamed) if columns else frame)

@@ -1,11 +1,17 @@
-"""Users' ids for actions and users, and the dense indices that stand for them."""
+"""Ids, and the dense indices that stand for them.
+
+This is the one rule for when two ids are the same, in every table and format. The numbers 7 and
+7.0 and the texts "7" and "7.0" are one id. Any other text, such as "007", equals only itself.
+"""
 
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Ints
+from nbreplay.arrays import Ints, anonymous
 
 _EXACT_IN_FLOAT = {pl.Float32: 2**24, pl.Float64: 2**53}
+_WHOLE_WITH_POINT = r"^(0|-?[1-9][0-9]*)\.0+$"
+"""How pandas writes the whole numbers of a column that has a gap."""
 
 
 def can_be_id(dtype: pl.DataType) -> bool:
@@ -19,15 +25,32 @@ def are_integers(text: pl.Series) -> bool:
 
 def as_ids(values: pl.Series) -> pl.Series:
     """Ids as integers or strings. A number that is not whole, or has lost digits, is null."""
+    values = anonymous(values)
     if values.dtype.is_integer():
         return values if values.dtype in (pl.UInt64, pl.Int128) else values.cast(pl.Int64)
     if not values.dtype.is_numeric():
-        return values.cast(pl.String)
+        text = values.cast(pl.String)
+        has_point = text.str.contains(".0", literal=True).any()
+        return text.str.replace(_WHOLE_WITH_POINT, "$1") if has_point else text
     whole = values.cast(pl.Int64, strict=False)
     exact = whole == values
     if values.dtype.is_float():
         exact &= values.abs() <= _EXACT_IN_FLOAT.get(values.dtype.base_type(), 2**11)  # type: ignore[arg-type]
     return pl.select(pl.when(exact).then(whole)).to_series()
+
+
+def as_labels(values: pl.Series) -> pl.Series:
+    """Any single values as text, with whole numbers spelled as ids are. NaN is null."""
+    values = anonymous(values)
+    return as_ids((values.fill_nan(None) if values.dtype.is_float() else values).cast(pl.String))
+
+
+def _as_type(ids: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Null for an id that the type cannot hold. No integer holds "007"."""
+    cast = ids.cast(dtype, strict=False)
+    if ids.dtype == pl.String and dtype != pl.String:
+        return pl.select(pl.when(cast.cast(pl.String) == ids).then(cast)).to_series()
+    return cast
 
 
 def _small_numbers(ids: pl.Series) -> Ints | None:
@@ -81,8 +104,9 @@ class Vocabulary:
 
     def __init__(self, ids: pl.Series) -> None:
         self.ids = ids
-        order = ids.arg_sort()
-        self._sorted = ids.gather(order)
+        plain = as_ids(ids)
+        order = plain.arg_sort()
+        self._sorted = plain.gather(order)
         self._order = order.cast(pl.Int64).to_numpy()
         self._table = _dense_table(ids)
 
@@ -91,9 +115,7 @@ class Vocabulary:
 
     def index(self, values: pl.Series) -> Ints:
         """Each value's index, or -1 for null and unknown ones."""
-        if values.dtype == pl.String and self.ids.dtype.is_integer():
-            values = values.str.strip_suffix(".0")  # As pandas writes a column that had a gap.
-        ids = as_ids(values).cast(self.ids.dtype, strict=False)
+        ids = _as_type(as_ids(values), self._sorted.dtype)
         if not len(self):
             return np.full(len(ids), -1)
         if self._table is not None:

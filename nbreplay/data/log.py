@@ -1,5 +1,6 @@
 """An open log: its layout resolved, its first pass made, ready to be streamed."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,30 +9,40 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, is_list, round_rows
+from nbreplay.arrays import Floats, feature_matrix, is_list, round_rows
 from nbreplay.data.batch import Batch
-from nbreplay.data.features.encoding import Encoder, Scaling, low_and_high
+from nbreplay.data.features.encoding import Encoder, Numbers, Scaling
+from nbreplay.data.features.survey import UsualValues
 from nbreplay.data.ids import Vocabulary
 from nbreplay.data.reading.decoding import Decoder
 from nbreplay.data.reading.facets import with_combinations
+from nbreplay.data.reading.file_actions import with_actions_by_file
 from nbreplay.data.reading.fit_sample import take_sample, thinned
-from nbreplay.data.reading.layout import resolve_layout
+from nbreplay.data.reading.layout import laid_out
+from nbreplay.data.reading.repeats import RepeatedCandidateError, without_repeats
 from nbreplay.data.reading.scan import Scan
-from nbreplay.data.reading.shape import read_shape
+from nbreplay.data.reading.shape import LogShape, TopSlots, read_shape
 from nbreplay.data.reading.shards import Offset
-from nbreplay.data.reading.statistics import read_statistics
+from nbreplay.data.reading.statistics import LogStatistics, read_statistics
 from nbreplay.data.reading.user_key import with_keyed_users
-from nbreplay.data.schema.roles import OUTCOMES, ROLES, Layout, LogOptions, can_be_feature
+from nbreplay.data.reading.warnings import about_repeats, about_rows, by_cause
+from nbreplay.data.schema.roles import ROLES, Layout, LogOptions, can_be_feature
 from nbreplay.data.schema.splits import Split
 from nbreplay.data.schema.suggestions import suggestion
 from nbreplay.data.side_tables.costs import action_costs
 from nbreplay.data.side_tables.items import item_encoder, item_rows
+from nbreplay.data.source import Source
 from nbreplay.data.sources.opening import open_source
 from nbreplay.data.validation import check_width
-from nbreplay.errors import InputError, listing
+from nbreplay.errors import InputError, listing, require
 
 _BATCH_VALUES = 1 << 20
 BATCH_ROWS = 1 << 15
+_SAMPLES = ("_raw_sample", "feature_sample")
+
+
+class NoRowsLeftError(InputError):
+    """The error of a log whose filter, split or invalid rows leave nothing."""
 
 
 class Log:
@@ -48,6 +59,11 @@ class Log:
         stored, source: its rows as they are stored, and with the columns that options add.
     """
 
+    shape: LogShape
+    actions: Vocabulary
+    scan: Scan
+    statistics: LogStatistics
+
     def __init__(
         self,
         log: Any,
@@ -61,7 +77,10 @@ class Log:
         self.options, self.splits, self._like = options, splits, like
         if not source.rows:
             raise InputError(f"{source.name}: the log has no rows. Write or export it again.")
-        layout = resolve_layout(source, options)
+        source, layout = laid_out(source, options)
+        source, layout, about_files = with_actions_by_file(source, layout)
+        self._warnings = [("files", text) for text in source.remarks]
+        self._warnings += [("propensities", about_files)] if about_files else []
         if like:
             layout = replace(layout, features=like.layout.features, items=like.layout.items)
         if options.user_key:
@@ -79,28 +98,48 @@ class Log:
                 f"{suggestion(['propensity'], source.schema)} "
                 f"The columns are {listing(source.schema)}."
             )
-        self.shape = read_shape(source, layout)
-        own = self.shape.actions
-        self.actions: Vocabulary = like.actions.extended(own) if like else Vocabulary(own)
-        decoder = Decoder(layout, self.shape, self.actions)
-        self.scan = Scan(source, layout, decoder, options, splits)
-        self.statistics = read_statistics(self.scan, layout, len(self.actions), self._rows_for(0))
+        try:
+            self._first_passes()
+        except RepeatedCandidateError:
+            self.source = without_repeats(source, layout, self.actions)
+            self._warnings.append(("candidates", about_repeats(layout)))
+            self._first_passes()
         if not self.statistics.rows:
-            counts = self.statistics.skipped.items()
-            skipped = "; ".join(f"{n:,} skipped: {why}" for why, n in counts)
-            raise InputError(
-                f"{source.name}: no rows are left ({skipped or 'none matches --where'}). "
-                "Fix the rows or widen the filter."
-            )
+            raise NoRowsLeftError(f"{source.name}: no rows are left: {self._why_empty()}")
         self.costs = action_costs(options.action_cost or {}, self.actions)
         self._estimate: Callable[[Batch], Batch] | None = None
         self.users = None
         if (users := self.statistics.users) is not None:
             self.users = like.users.extended(users) if like and like.users else Vocabulary(users)
 
+    def _first_passes(self) -> None:
+        source, layout, like = self.source, self.layout, self._like
+        self.shape = shape = read_shape(source, layout)
+        self.actions = like.actions.extended(shape.actions) if like else Vocabulary(shape.actions)
+        if self.options.on_invalid == "skip" and shape.top_slots.zeros and layout.first_position:
+            self.shape = self._with_slots_of_valid_rows()
+        decoder = Decoder(layout, self.shape, self.actions)
+        self.scan = Scan(source, layout, decoder, self.options, self.splits)
+        self.statistics = read_statistics(self.scan, layout, len(self.actions), self._rows_for(0))
+
+    def _with_slots_of_valid_rows(self) -> LogShape:
+        """A row that is skipped has no say in whether the top slot is 0 or 1."""
+        decoder, top = Decoder(self.layout, self.shape, self.actions), TopSlots()
+        scan = Scan(self.source, self.layout, decoder, replace(self.options, where=None), ())
+        for batch in scan.batches(self._rows_for(0)):
+            top = top.plus(batch.frame[self.layout.columns["position"]])
+        return replace(self.shape, top_slots=top, first_position=0 if top.counts_from_zero else 1)
+
+    def _why_empty(self) -> str:
+        if self.statistics.skipped:
+            return f"all were skipped, {by_cause(self.statistics.skipped)}. Fix those rows."
+        if self.splits:
+            return "one side of the split is empty. Use a longer log."
+        return "none matches --where. Widen the filter."
+
     def __getstate__(self) -> dict[str, Any]:
         """A worker needs what was fitted on the sample, and not the sample."""
-        return {name: value for name, value in vars(self).items() if name != "_raw_sample"}
+        return {name: value for name, value in vars(self).items() if name not in _SAMPLES}
 
     @property
     def name(self) -> str:
@@ -130,24 +169,39 @@ class Log:
         )
 
     @property
+    def own_source(self) -> Source:
+        """The rows that a copy of the log would hold."""
+        return self._unfaceted[0] if self.layout.facets else self.source
+
+    @property
     def own_columns(self) -> list[str]:
         """What a copy of the log holds: all but the columns that stand for combinations."""
-        return self._unfaceted[0].own_columns
+        return self.own_source.own_columns
 
     @property
     def own_layout(self) -> Layout:
         """How to read such a copy, even one that lacks some of the rows."""
-        layout = self._unfaceted[1]
+        skipped = Counter(self.layout.skipped) + self.statistics.skipped
+        layout = replace(self._unfaceted[1], skipped=skipped)
         if self.layout.facets:
             return layout
         actions, first = self.shape.actions.to_list(), self.shape.first_position
         return replace(layout, actions=actions, first_position=first)
 
+    @cached_property
+    def context_encoder(self) -> Encoder:
+        """The encoder of the named features, or the one that only fills the gaps of `context`."""
+        if self._like:
+            return self._like.context_encoder
+        if self.encoder is not None:
+            return self.encoder
+        if own := self.shape.vectors.get(self.layout.get("context") or ""):
+            return Encoder([own.encoding], constant=False)
+        return Encoder([], constant=True)
+
     @property
     def context_width(self) -> int:
-        if self.encoder is not None:
-            return self.encoder.width
-        return max(self.shape.widths.get(self.layout.get("context") or "", 1), 1)
+        return self.context_encoder.width
 
     @property
     def context_names(self) -> list[str]:
@@ -159,9 +213,7 @@ class Log:
     @property
     def context_labels(self) -> list[tuple[str, str]]:
         """What it means, in words, that each number of the context is low or high."""
-        if self.encoder is not None:
-            return self.encoder.labels
-        return [low_and_high(name) for name in self.context_names]
+        return self.context_encoder.labels
 
     @property
     def own_arm_width(self) -> int:
@@ -185,30 +237,23 @@ class Log:
             + could
         )
 
-    def warnings(self) -> dict[str, str]:
-        """What the first pass found that a user should know, by kind."""
-        statistics, found = self.statistics, {}
-        if statistics.skipped:
-            causes = "; ".join(f"{n:,} where {why}" for why, n in statistics.skipped.items())
-            found["invalid"] = (
-                f"Skipped {statistics.skipped.total():,} invalid rows of {self.name}: {causes}. "
-                "If they are not like the other rows, the estimates are biased: fix them."
-            )
-        if statistics.backwards:
-            found["time"] = (
-                f"Time runs backwards, first at {statistics.backwards}. Rows are replayed as "
-                "stored, so a learner would see the future: sort the log by time, as "
-                "`nbreplay import table --sort` does."
-            )
-        outcomes = self.layout.named(OUTCOMES)
-        if used := [
-            c for c in (self.scan.where.columns if self.scan.where else ()) if c in outcomes
-        ]:
-            found["propensities"] = (
-                f"--where selects rows by {listing(used)}, which is known only after the choice. "
-                "The propensities no longer describe these rows: filter on the context instead."
-            )
-        return found
+    def require_actions(self, who: str) -> None:
+        require(
+            self.layout.has_actions,
+            f"{self.name}: {who} needs the logged actions. Name their column with --map "
+            "action=COLUMN. Without it, only a policy's own probability of the logged action can "
+            "be judged, as by --policy column,name=COLUMN. "
+            f"The columns are {listing(self.stored.schema)}.",
+        )
+
+    def findings(self) -> list[tuple[str, str]]:
+        """What the first passes found that a user should know, each with its kind."""
+        filtered = self.scan.where.columns if self.scan.where else ()
+        found = about_rows(self.name, self.layout, self.shape, self.statistics, filtered)
+        return [*found, *self._warnings]
+
+    def warnings(self) -> list[str]:
+        return [text for _, text in self.findings()]
 
     def batches(
         self,
@@ -261,7 +306,9 @@ class Log:
                 batch = replace(batch, side_rewards=net)
         if not features:
             return batch
-        context = batch.context if self.encoder is None else self.encoder(batch.frame)
+        context, encoder = batch.context, self.context_encoder
+        if self.encoder is not None or batch.gaps.size or context.shape[1] != encoder.width:
+            context = encoder(batch.frame)
         batch = replace(batch, context=context, items=self.items)
         return self._estimate(batch) if self._estimate else batch
 
@@ -272,18 +319,32 @@ class Log:
         features = self.layout.features
         if features is None:
             return None
-        frames = [batch.frame[list(features)] for batch in self._raw_sample] if features else []
-        encoder = Encoder.fit(
-            pl.concat(frames) if frames else pl.DataFrame(), features, constant=True
-        )
+        encoder = Encoder.fit(self.feature_sample, features, constant=True)
         check_width(self.name, encoder.width)
         return encoder
+
+    @cached_property
+    def feature_sample(self) -> pl.DataFrame:
+        """The named features of the sample, as they are stored."""
+        if features := list(self.layout.features or ()):
+            return pl.concat(batch.frame[features] for batch in self._raw_sample)
+        return pl.DataFrame()
+
+    @cached_property
+    def usual_values(self) -> dict[str, UsualValues]:
+        """For each feature column of numbers."""
+        found = {name: each.usual for name, each in self.shape.vectors.items()}
+        for part in self.encoder.parts if self.encoder else ():
+            if isinstance(part, Numbers) and part.length:
+                values = feature_matrix(self.feature_sample[part.name], part.length)[0]
+                found[part.name] = UsualValues.fit(values)
+        return found
 
     def _rows_for(self, feature_values: int) -> int:
         values = max(feature_values, self._raw_values) + 2 * self.shape.most_candidates
         return min(round_rows(_BATCH_VALUES // values), BATCH_ROWS)
 
-    @cached_property
+    @property
     def _raw_values(self) -> int:
         """How many numbers a row's features are before they are encoded."""
         per_arm = {self.layout.get("arm_features"): self.shape.most_candidates}
@@ -292,6 +353,9 @@ class Log:
 
     @cached_property
     def _raw_sample(self) -> list[Batch]:
+        return self.sample_of(self.layout.feature_columns)
+
+    def sample_of(self, columns: Sequence[str]) -> list[Batch]:
+        """The sample's rows with these raw columns, and no encoded features."""
         width = self._raw_values + self.shape.most_candidates
-        columns, size = self.layout.feature_columns, self._rows_for(0)
-        return take_sample(self.scan, columns, size, self.statistics, width)
+        return take_sample(self.scan, columns, self._rows_for(0), self.statistics, width)

@@ -22,7 +22,9 @@ class Source(ABC):
 
     Attributes:
         parts: each file's name and number of rows.
-        stored_layout: what an importer or simulator left in the file.
+        stored_layouts: what an importer or simulator left in each file.
+        categories: the columns that are declared to be categories, whatever their type.
+        mixed: the columns whose values have several types, and which are text for that reason.
         partial: the columns that only some of the files have.
         fields: the columns that are parts of others.
         remarks: sentences that a result should show, such as which files were left out.
@@ -32,7 +34,9 @@ class Source(ABC):
     schema: pl.Schema
     parts: list[tuple[str, int]]
     files: Sequence[Path] = ()
-    stored_layout: bytes | None = None
+    stored_layouts: Sequence[bytes | None] = ()
+    categories: frozenset[str] = frozenset()
+    mixed: frozenset[str] = frozenset()
     partial: frozenset[str] = frozenset()
     fields: frozenset[str] = frozenset()
     remarks: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from nbreplay.arrays import (
     Floats,
     Ints,
     Mask,
+    anonymous,
+    feature_matrix,
     flatten,
     is_number,
     matrix,
@@ -65,7 +68,7 @@ class RowValidator:
             self._faults.append(_Fault(rows, column, cause, remedy))
 
     def present(self, column: str, remedy: str = "Fill it in") -> pl.Series:
-        values = self.frame[column]
+        values = anonymous(self.frame[column])
         if values.has_nulls():
             self.flag(values.is_null().to_numpy(), column, "is null", remedy)
         return values
@@ -82,22 +85,36 @@ class RowValidator:
         self.finite(column, values)
         return values
 
-    def vectors(self, column: str, width: int) -> Floats:
-        """A column whose lists all have `width` numbers."""
-        values, lengths = self._lists(column, width)
-        self.finite(column, values)
-        cause = f"is ragged: a list's length is not the usual {width}"
-        self.flag(lengths != width, column, cause, "Give every row the same number of features")
-        return values
+    def finite_or_missing(self, column: str, values: Floats) -> Mask | None:
+        """The rows that lack a value, which NaN stands for. None if no row does."""
+        if _all_usable(read_only(values.reshape(-1))):
+            return None
+        sizes = np.abs(values).reshape(len(values), -1)
+        remedy = "Give a finite number, or leave it empty"
+        largest = np.fmax.reduce(sizes, axis=1)
+        self.flag(largest == np.inf, column, "is infinite", remedy)
+        self.flag(largest >= LARGEST, column, f"is beyond {LARGEST:g}", "Rescale the column")
+        return np.asarray(np.isnan(sizes).any(axis=1))
 
-    def feature(self, column: str, width: int | None, remedy: str = "Fill it in") -> None:
-        """By its type: lists of `width` numbers, or numbers, or else categories."""
+    def vectors(self, column: str, width: int) -> tuple[Floats, Mask | None]:
+        """A feature whose lists have `width` numbers or none, and the rows that lack some."""
+        values, lengths = feature_matrix(self.frame[column], width)
+        if (ragged := (lengths != width) & (lengths > 0)).any():
+            remedy = "Give every row the same number of features"
+            if flatten(self.frame[column])[0].dtype.is_integer():
+                remedy += ", or if they are ids name the column in `import table --text`"
+            cause = f"is ragged: a list's length is not the usual {width}"
+            self.flag(ragged, column, cause, remedy)
+        return values, self.finite_or_missing(column, values)
+
+    def feature(self, column: str, width: int | None) -> Mask | None:
+        """Check lists of `width` numbers, or else single values, and give the rows with gaps."""
+        values = self.frame[column]
         if width is not None:
-            self.vectors(column, width)
-        elif is_number(self.frame[column].dtype):
-            self.numbers(column)
-        else:
-            self.present(column, remedy)
+            return self.vectors(column, width)[1]
+        if is_number(values.dtype):
+            return self.finite_or_missing(column, numbers(values))
+        return anonymous(values).is_null().to_numpy() if values.has_nulls() else None
 
     def per_candidate(self, column: str, count: Ints, width: int) -> Floats:
         """A column with a number for each candidate, padded with 0 to `width`."""
@@ -108,7 +125,7 @@ class RowValidator:
 
     def with_gaps(self, column: str, count: Ints, width: int, each: str) -> Floats:
         """`count` numbers a row, with NaN for those that are null, and for a list that is."""
-        lists = self.frame[column].cast(pl.List(pl.Float64))
+        lists = anonymous(self.frame[column]).cast(pl.List(pl.Float64))
         entries, lengths = flatten(lists)
         values = pad_rows(numbers(entries), lengths, width, np.nan)
         self.finite(column, np.where(np.isnan(values), 0, values))
@@ -136,8 +153,12 @@ class RowValidator:
             return np.zeros((len(lists), width)), np.full(len(lists), width)
         return matrix(lists, width)
 
-    def stop(self, can_skip: bool = False) -> None:
-        """Raise for the first bad row, if there is one."""
+    def stop(self, can_skip: Collection[str] = ()) -> None:
+        """Raise for the first bad row, if there is one.
+
+        Args:
+            can_skip: the columns for whose faults it is safe to suggest leaving rows out.
+        """
         if not self._faults:
             return
         fault = min(self._faults, key=lambda fault: int(fault.rows.argmax()))
@@ -145,7 +166,9 @@ class RowValidator:
         file, row = self.source.locate(self.frame[ROW][index])
         value = self.frame[fault.column].slice(index, 1).to_list()[0]
         shown = "" if value is None else f": {reprlib.repr(value)}"
-        skip = ", or drop such rows with --on-invalid skip" if can_skip else ""
+        skip = ""
+        if fault.column in can_skip:
+            skip = ". If such rows are few, --on-invalid skip drops them"
         raise InputError(
             f"{file}: column {fault.column!r} {fault.cause} (first at {row}{shown}). "
             f"{fault.remedy}{skip}."

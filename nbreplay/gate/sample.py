@@ -71,7 +71,7 @@ def sample(
     needed = rows_for(margin * value, *per_row) if math.isfinite(sum(per_row)) else None
     share = (rows or needed or math.inf) / opened.statistics.rows
     kept = write_log(output, _frames(opened, share), opened.own_layout)
-    found = list(opened.warnings().values())
+    found = opened.warnings()
     if needed is not None and (rows or opened.statistics.rows) < needed:
         found.append(
             f"A margin of {100 * margin:g}% takes about {needed:,} rows. With {kept:,}, a change "

@@ -15,7 +15,8 @@ FALSE_ALARM = 0.002
 class Finding:
     """A fault that a check found.
 
-    `check` is propensities, support, weights, duplicates, time, drift, leak or invalid.
+    `check` is propensities, support, weights, duplicates, time, drift, leak, invalid, features,
+    missing, files, slots, candidates or reward.
     """
 
     check: str

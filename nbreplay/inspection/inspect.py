@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from nbreplay.data.feature_checks import LogSurvey
 from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import LogOptions
 from nbreplay.errors import require
@@ -42,24 +43,28 @@ def inspect(
     )
     opened = Log(log, options, need_propensities=False)
     layout, statistics = opened.layout, opened.statistics
-    found = [Finding(check, text) for check, text in opened.warnings().items()]
+    found = [Finding(check, text) for check, text in opened.findings()]
     found += _where_propensities_come_from(opened)
     known = layout.has_propensities
     overlap, duplicates = Overlap(opened), Duplicates(opened)
-    checks: list[LogCheck] = [overlap] if known else []
-    if layout.logging != "estimate":
+    checks: list[LogCheck] = [overlap] if known and layout.has_actions else []
+    if layout.logging != "estimate" and layout.has_actions:
         checks += [Frequencies(opened)] if known else []
         checks += [Predictability(opened)] if layout.feature_columns or not known else []
     checks += [duplicates, Drift(opened)]
     columns = [*duplicates.reads, *layout.named(["logging_probs"])]
+    survey = LogSurvey(opened)
     for batch in opened.batches(features=True, columns=columns):
+        survey.add_batch(batch)
         for check in checks:
             check.add(batch)
     found += [*(finding for check in checks for finding in check.findings()), *leaks(opened)]
+    found += [Finding("features", text) for text in survey.warnings()]
+    found += [Finding("missing", text) for text in survey.notes()]
     roles = dict.fromkeys(layout.features or (), "feature") | {
         c: r for r, c in layout.columns.items()
     }
-    needed = overlap.rows_to_detect(lift) if known else None
+    needed = overlap.rows_to_detect(lift) if overlap in checks else None
     accepted = statistics.smallest_propensity * statistics.events / statistics.largest_weight
     dimension = None
     if opened.context_width + opened.arm_width > 1:

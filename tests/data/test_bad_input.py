@@ -23,18 +23,15 @@ BAD_ROWS = [
     ("propensity", third([0.5] * 4, 0.0), "outside (0, 1]"),
     ("propensity", third([0.5] * 4, 1.01), "outside (0, 1]"),
     ("propensity", third([0.5] * 4, math.nan), "NaN"),
-    ("context", third(VECTORS, None), "is null"),
     ("context", third(VECTORS, [1.0]), "ragged"),
     ("context", third(VECTORS, [1.0, 2.0, 3.0]), "ragged"),
-    ("context", third(VECTORS, [1.0, None]), "null, NaN or infinity"),
-    ("context", third(VECTORS, [1.0, -math.inf]), "null, NaN or infinity"),
+    ("context", third(VECTORS, [1.0, -math.inf]), "is infinite"),
     ("candidates", third([[0, 1]] * 4, [1]), "not among the row's candidates"),
     ("candidates", third([[0, 1]] * 4, []), "not among the row's candidates"),
-    ("candidates", third([[0, 1]] * 4, [0, 0]), "twice"),
     ("candidates", third([[0, 1]] * 4, [0, None]), "null"),
     ("arm_features", third([[[1.0], [2.0]]] * 4, [[1.0]]), "one entry per candidate"),
     ("arm_features", third([[[1.0], [2.0]]] * 4, [[1.0], [2.0, 3.0]]), "ragged"),
-    ("arm_features", third([[[1.0], [2.0]]] * 4, [[1.0], [math.nan]]), "NaN"),
+    ("arm_features", third([[[1.0], [2.0]]] * 4, [[1.0], [math.inf]]), "is infinite"),
     ("position", third([1, 2, 1, 2], 3), "slot"),
     ("user", third(["a"] * 4, None), "is null"),
     ("logging_probs", [[0.5, 0.5], [0.75, 0.25], [0.2, 0.8], [0.5, 0.5]], "propensity"),
@@ -48,6 +45,7 @@ def test_a_bad_row_is_named_or_skipped_and_counted(save, column, cells, cause):
     message = refusal("evaluate", path, "-p", "linucb")
     for part in (str(path), repr(column), cause, "row 2,"):
         assert part in message
+    assert ("--on-invalid skip" in message) == (column in ("context", "arm_features"))
     outcome = cli("evaluate", path, "-p", "linucb", "--on-invalid", "skip", "--format", "json")
     log = json.loads(outcome.stdout)["log"]
     assert (log["rows"], sum(log["skipped"].values())) == (3, 1)
@@ -74,10 +72,10 @@ def test_a_missing_column_is_named_with_those_present(save, column):
 def test_a_null_deep_in_a_large_log_is_placed_in_its_own_file(save, tmp_path):
     frame = random_log(90_000).with_columns(pl.col("context").arr.to_list())
     save(frame, "log/1.parquet")
-    holed = frame.with_columns(pl.when(pl.int_range(pl.len()) != 77_777).then("context"))
+    holed = frame.with_columns(pl.when(pl.int_range(pl.len()) != 77_777).then("reward"))
     path = save(holed, "log/2.parquet", row_group_size=10_000)
     message = refusal("evaluate", tmp_path / "log", "-p", "linucb", "--where", "action >= 0")
-    assert f"{path}: column 'context' is null (first at row 77777," in message
+    assert f"{path}: column 'reward' is null (first at row 77777," in message
 
 
 @pytest.mark.parametrize(
@@ -136,7 +134,7 @@ def test_paths_that_hold_no_log(save, tmp_path):
     [
         ({"action": [0], "price": [1]}, "no row for the action 1"),
         ({"action": [0, 1, 1], "price": [1, 2, 3]}, "repeats an id"),
-        ({"action": [0, 1], "price": [1, None]}, "'price' is null"),
+        ({"action": [0, 1], "price": [1.0, math.inf]}, "'price' is infinite"),
         ({"id": [0, 1], "price": [1, 2]}, "column 'action'"),
     ],
 )

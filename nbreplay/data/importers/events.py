@@ -111,7 +111,7 @@ def import_events(
         log = Log(folder / "log", LogOptions())
         (folder / "log").replace(Path(output).resolve())
     notes = [f"Left out: {n:,} {why}." for why, n in draft.left_out.items()]
-    warnings = [text.replace(str(folder / "log"), str(output)) for text in log.warnings().values()]
+    warnings = [text.replace(str(folder / "log"), str(output)) for text in log.warnings()]
     if draft.invalid:
         causes = "; ".join(f"{n:,} {why}" for why, n in draft.invalid.items())
         warnings.append(f"Skipped {draft.invalid.total():,} damaged events: {causes}.")

@@ -1,59 +1,108 @@
 """Tables in any of the formats that `import table` reads, told by their files' endings."""
 
-import glob
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
 
-from nbreplay.data.importers.dsjson import MAX_NESTING
-from nbreplay.data.importers.lines import MAX_LINE
+from nbreplay.data.cells.column_type import ColumnHint, CsvOptions
 from nbreplay.data.importers.staging import Staging
+from nbreplay.data.schema.roles import find_column
 from nbreplay.data.source import Source, require_distinct, short_name
 from nbreplay.data.sources.csv import CsvSource
-from nbreplay.data.sources.csv_types import ColumnHint, CsvOptions
+from nbreplay.data.sources.file_kinds import (
+    CSV,
+    DUCKDB,
+    ENDINGS,
+    JSON,
+    PARQUET,
+    arrow_frames,
+    kind_by_ending,
+    kind_of,
+)
+from nbreplay.data.sources.json_lines import JsonFile
+from nbreplay.data.sources.listing import FileFinder
 from nbreplay.data.sources.opening import open_source
 from nbreplay.data.sources.parquet import ParquetSource
 from nbreplay.data.sources.structs import unpacked
-from nbreplay.errors import InputError, first_line, require
+from nbreplay.data.sources.table_formats.recognition import find_table
+from nbreplay.data.sources.typed_text import with_typed_text
+from nbreplay.errors import require
 from nbreplay.storage.paths import PathLike, is_url
 from nbreplay.storage.sql import literal, quoted
 
-_ENDINGS = {
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "JSON Lines"),
-    **dict.fromkeys((".arrow", ".arrows", ".ipc", ".feather"), "Arrow"),
-    **dict.fromkeys((".parquet", ".parq", ".pq"), "Parquet"),
-    **dict.fromkeys((".duckdb", ".ddb", ".db"), "DuckDB"),
-}
+_NEVER_TEXT = (ColumnHint.NUMBER, ColumnHint.TIME, ColumnHint.IDS, ColumnHint.NUMBERS)
 
 
 def open_any(
     tables: Any, uses: Mapping[str, ColumnHint], dialect: CsvOptions, staging: Staging
 ) -> Source:
-    """Files of one format, or a table in memory. What has no known ending is CSV."""
+    """Files of one format, or a table in memory, with the types that `uses` asks for."""
     paths = list(tables) if isinstance(tables, list | tuple) else [tables]
     require(bool(paths), "name a file to import, or give --query.")
     if not all(isinstance(each, str | os.PathLike) for each in paths):
-        return open_source(tables)
-    kinds = sorted({_kind(path) for path in paths})
+        return typed(open_source(tables), uses, dialect)
+    paths, remarks = _with_files_of_folders(paths)
+    kinds = sorted({kind_of(path) for path in paths})
     require(
         len(kinds) == 1, f"{short_name(paths)} are {' and '.join(kinds)}. Give files of one kind."
     )
-    require(kinds != ["DuckDB"], f"{paths[0]} is a database. Say what to import with --query.")
-    if kinds == ["CSV"]:
-        return CsvSource(paths, uses, dialect)
-    if kinds == ["Parquet"]:
-        return open_source(paths)
-    drafts = []
+    require(kinds != [DUCKDB], f"{paths[0]} is a database. Say what to import with --query.")
+    require(
+        kinds == [CSV] or not dialect.columns, "--columns is for CSV without a header. Drop it."
+    )
+    if kinds == [PARQUET]:
+        keeps_times = dialect.time_format is None
+        uses = {c: use for c, use in uses.items() if use is not ColumnHint.TIME or not keeps_times}
+        return typed(open_source(paths), uses, dialect)
+    if kinds == [CSV]:
+        source: Source = CsvSource(paths, uses, dialect)
+    else:
+        source = typed(_drafts(paths, kinds[0], uses, staging), uses, dialect)
+    source.remarks += remarks
+    return source
+
+
+def typed(source: Source, uses: Mapping[str, ColumnHint], dialect: CsvOptions) -> Source:
+    """Text gets the type that its role needs, and so do values of several types, as in CSV."""
+    hints = {find_column(name, source.schema): use for name, use in uses.items()}
+    stated = {name: use for name, use in hints.items() if name and use in _NEVER_TEXT}
+    mixed = {name: hints.get(name, ColumnHint.ANY) for name in source.mixed}
+    found = with_typed_text(source, mixed | stated, (), dialect)
+    found.categories |= {name for name, use in hints.items() if name and use is ColumnHint.TEXT}
+    found.mixed |= {name for name in mixed if found.schema[name] == pl.String}
+    return found
+
+
+def _with_files_of_folders(paths: Sequence[PathLike]) -> tuple[list[PathLike], tuple[str, ...]]:
+    """Folders and globs of other files than Parquet, as those files."""
+    finder, found = FileFinder(paths, ENDINGS), list[PathLike]()
+    for path in paths:
+        if is_url(path) or Path(path).is_file() or find_table(path):
+            found.append(path)
+            continue
+        files = [place for place, _ in finder.files(path)]
+        kinds = {kind_by_ending(file) for file in files}
+        found += [path] if PARQUET in kinds or kinds == {None} else files
+    return found, tuple(finder.remarks())
+
+
+def _drafts(
+    paths: Sequence[PathLike], kind: str, uses: Mapping[str, ColumnHint], staging: Staging
+) -> Source:
+    ids = [name for name, use in uses.items() if use in (ColumnHint.ID, ColumnHint.IDS)]
+    drafts, mixed = [], frozenset[str]()
     for path in paths:
         require(Path(path).is_file(), f"{path}: no such file. Check the name.")
-        frames = _arrow(path) if kinds == ["Arrow"] else _json_lines(path, staging)
-        drafts.append(_draft(frames, path, staging))
+        lines = JsonFile(path, staging.database, ids) if kind == JSON else None
+        drafts.append(_draft(lines.frames() if lines else arrow_frames(path), path, staging))
+        mixed |= lines.mixed if lines else set()
     require_distinct(short_name(paths), [Path(path).resolve() for path in paths])
-    return _named(drafts, list(map(str, paths)))
+    source = _named(drafts, list(map(str, paths)))
+    source.mixed |= mixed
+    return source
 
 
 def open_query(sql: str, databases: Sequence[PathLike], staging: Staging) -> Source:
@@ -74,13 +123,6 @@ def open_query(sql: str, databases: Sequence[PathLike], staging: Staging) -> Sou
     return _named([_draft(frames(), "the query", staging)], ["the query"])
 
 
-def _kind(path: PathLike) -> str:
-    if is_url(path) or Path(path).is_dir():
-        return "Parquet"
-    endings = [each for each in Path(path).suffixes if each not in (".gz", ".zst")]
-    return _ENDINGS.get("".join(endings[-1:]).lower(), "CSV")
-
-
 def _draft(frames: Iterator[pl.DataFrame], name: object, staging: Staging) -> Path:
     draft = staging.write(frame for frame in frames if frame.height)
     require(draft.exists(), f"{name} has no rows. Export it again.")
@@ -92,37 +134,6 @@ def _named(drafts: list[Path], names: list[str]) -> Source:
     source.name = short_name(names)
     source.parts = [(name, rows) for name, (_, rows) in zip(names, source.parts, strict=True)]
     return unpacked(source)
-
-
-def _arrow(path: PathLike) -> Iterator[pl.DataFrame]:
-    try:
-        with pa.OSFile(str(path)) as file:
-            is_file = file.read(6) == b"ARROW1"
-            file.seek(0)
-            reader = pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
-            batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
-            for batch in batches:
-                batch.validate(full=True)
-                yield pl.DataFrame(batch)
-    except (OSError, pa.ArrowException, pl.exceptions.PolarsError) as error:
-        raise InputError(
-            f"{path} cannot be read as Arrow IPC ({first_line(error)}). Write or copy it again."
-        ) from error
-
-
-def _json_lines(path: PathLike, staging: Staging) -> Iterator[pl.DataFrame]:
-    """Types are found from all lines. Only ISO dates are taken for dates."""
-    options = (
-        "format = 'newline_delimited', records = true, sample_size = -1, dateformat = 'ISO', "
-        "timestampformat = 'ISO', hive_partitioning = false, field_appearance_threshold = 0, "
-        f"map_inference_threshold = -1, maximum_depth = {MAX_NESTING}, "
-        f"maximum_object_size = {MAX_LINE}"
-    )
-    with staging.sql_errors(f"{path} cannot be read: {{}}. Give one JSON object a line."):
-        lines = staging.database.sql(
-            f"FROM read_json({literal(glob.escape(str(path)))}, {options})"
-        )
-        yield from staging.frames(_portable(lines))
 
 
 def _portable(relation: Any) -> Any:

@@ -23,6 +23,10 @@ def unrolled(
     Args:
         more: further columns that have an entry per slot.
     """
+    require(
+        bool(roles.get("action")),
+        f"{source.name}: --slates needs the actions. Name their column with --map action=COLUMN.",
+    )
     lists = [roles[role] for role in PER_SLOT if roles.get(role)]
     lists += [require_column(source, name, "--per-slot") for name in more]
     for name in lists:

@@ -84,7 +84,8 @@ class StagedSource(Source):
         self._draft, self._original = ParquetSource([draft]), original
         self.name, self.parts = original.name, [(original.name, self._draft.rows)]
         self.schema = pl.Schema({k: v for k, v in self._draft.schema.items() if k != ORIGIN})
-        self.stored_layout = original.stored_layout
+        self.stored_layouts, self.remarks = original.stored_layouts, original.remarks
+        self.categories, self.mixed = original.categories, original.mixed
 
     def read(self, columns: Sequence[str], wanted: Wanted | None = None) -> Iterator[pl.DataFrame]:
         return self._draft.read(columns, wanted)

@@ -1,35 +1,33 @@
 """`import table`: a user's tables to a log."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+import polars as pl
+
+from nbreplay.data.cells.column_type import ColumnHint, CsvOptions
+from nbreplay.data.feature_checks import LogSurvey
 from nbreplay.data.features.embedding import DEFAULT_MODEL
 from nbreplay.data.importers.formats import open_any, open_query
-from nbreplay.data.importers.joins import JoinBuilder, OutcomeRule
+from nbreplay.data.importers.joins import JoinBuilder
+from nbreplay.data.importers.outcomes import OutcomeRule, add_outcomes
 from nbreplay.data.importers.slates import PER_SLOT, unrolled
 from nbreplay.data.importers.staging import Staging, scratch_folder
 from nbreplay.data.importers.text_features import with_embeddings
 from nbreplay.data.log import Log
-from nbreplay.data.reading.layout import resolve_layout
+from nbreplay.data.reading.layout import ROLE_HINTS, laid_out, with_values_of_cells
 from nbreplay.data.schema.footer import Written, stored_layout, write_log
 from nbreplay.data.schema.roles import LogOptions, find_column, find_roles, require_column
 from nbreplay.data.schema.suggestions import suggestion
 from nbreplay.data.side_tables.items import item_rows
 from nbreplay.data.source import Source
 from nbreplay.data.sources.csv import CsvSource
-from nbreplay.data.sources.csv_types import ColumnHint, CsvOptions
 from nbreplay.data.sources.structs import unpacked
 from nbreplay.errors import require
 from nbreplay.storage.atomic import refuse_overwrite
 from nbreplay.storage.paths import PathLike
-
-_USES = {
-    **dict.fromkeys(("action", "user", "impression", "event_id", "cluster"), ColumnHint.ID),
-    **dict.fromkeys(("reward", "propensity", "position", "weight"), ColumnHint.NUMBER),
-    "timestamp": ColumnHint.TIME,
-}
 
 
 def import_table(
@@ -56,6 +54,7 @@ def import_table(
     decimal_comma: bool = False,
     time_format: str | None = None,
     encoding: str = "utf-8",
+    columns: Sequence[str] = (),
     memory_limit: str = "400MB",
     embed: Sequence[str] = (),
     embed_model: str = DEFAULT_MODEL,
@@ -90,32 +89,33 @@ def import_table(
     dialect = CsvOptions(decimal_comma, time_format, encoding)
     with scratch_folder(output) as folder, closing(Staging(folder, memory_limit)) as staging:
         tables = _Tables(staging, dialect, options.roles, [*text, *embed], slates)
-        source = tables.decisions(sources, query)
+        source = tables.decisions(sources, query, columns)
         stated = {**stored_layout(source).columns, **options.roles}
-        reward = stated.pop("reward", "reward") if _listed(outcomes) else None
+        source = with_values_of_cells(source, stated, (), source.categories)
+        seen = tables.open(outcomes) if _listed(outcomes) else None
+        people = None if users is None else tables.open(users, "user")
         if slates:
-            source = unrolled(source, _roles(source, stated, reward), per_slot, staging)
-        roles, notes, warnings = _roles(source, stated, reward), [], []
-        if reward or users is not None or sort:
+            source = unrolled(source, _own_roles(source, stated, seen), per_slot, staging)
+        notes, warnings = [], []
+        if seen or people or sort:
             with staging.sql_errors(f"{output} cannot be put together: {{}}."):
-                arranged = JoinBuilder(source, roles, dialect, staging)
-                if reward:
-                    seen = tables.open(outcomes)
-                    arranged.add_outcomes(seen, _reward_column(seen, source, reward), rule)
-                if users is not None:
-                    arranged.add_users(tables.open(users, "user"))
+                arranged = JoinBuilder(source, _own_roles(source, stated, seen), dialect, staging)
+                if seen:
+                    add_outcomes(arranged, seen, stated, rule)
+                if people:
+                    arranged.add_users(people)
                 if sort:
                     arranged.sort()
                 source = unpacked(arranged.result())
                 notes = arranged.notes
                 warnings = arranged.warnings
-        layout = resolve_layout(source, replace(options, items=None, user_graph=None))
-        tables.check(layout.features or ())
         if items is not None:
             options = replace(options, items=tables.open(items, "action"))
             if isinstance(options.items, CsvSource):
                 options.items.check(options.items.schema)
         tables.require_text(source, text)
+        source.categories |= tables.categories
+        tables.check(laid_out(source, replace(options, user_graph=None))[1].features or ())
         log = Log(source, options, need_propensities=False)
         if embed:
             log, about_text = with_embeddings(log, embed, embed_model, embed_dims)
@@ -146,15 +146,22 @@ class _Tables:
         self._opened: list[Source] = []
 
     def _uses(self, lists: bool) -> dict[str, ColumnHint]:
-        uses = _USES | dict.fromkeys(PER_SLOT if lists else (), ColumnHint.ANY)
+        uses = dict(ROLE_HINTS)
+        if lists:
+            uses |= dict.fromkeys(PER_SLOT, ColumnHint.NUMBERS) | {"action": ColumnHint.IDS}
         by_default = {role: uses[role] for role in uses if role not in (*self._mapped, "weight")}
         stated = {name: uses[role] for role, name in self._mapped.items() if name and role in uses}
+        if (reward := self._mapped.get("reward", "")).startswith("-"):
+            stated[reward[1:]] = uses["reward"]
         return by_default | stated | dict.fromkeys(self._text, ColumnHint.TEXT)
 
-    def decisions(self, sources: Any, query: str | None) -> Source:
+    def decisions(self, sources: Any, query: str | None, columns: Sequence[str]) -> Source:
+        names = columns.split(",") if isinstance(columns, str) else columns
+        dialect = replace(self._dialect, columns=tuple(names))
         if query is None:
-            source = open_any(sources, self._uses(self._slates), self._dialect, self._staging)
+            source = open_any(sources, self._uses(self._slates), dialect, self._staging)
         else:
+            require(not columns, "--columns is for CSV without a header. Name them in --query.")
             source = open_query(query, _listed(sources), self._staging)
         require(source.rows > 0, f"{source.name}: the log has no rows. Write or export it again.")
         require(
@@ -166,13 +173,18 @@ class _Tables:
         return source
 
     def open(self, table: Any, key: str | None = None) -> Source:
-        """`key` is the role whose ids it has a row for; its other columns have no roles."""
+        """`key` is the role whose ids it has a row for; other roles are there only if mapped."""
         uses = self._uses(lists=False)
         if key:
             ids = dict.fromkeys([self._mapped.get(key) or key, key], ColumnHint.ID)
-            uses = ids | dict.fromkeys(self._text, ColumnHint.TEXT)
+            stated = (*self._mapped.values(), *self._text, "cluster")
+            uses = ids | {name: uses[name] for name in stated if name in uses}
         self._opened.append(open_any(table, uses, self._dialect, self._staging))
         return self._opened[-1]
+
+    @property
+    def categories(self) -> frozenset[str]:
+        return frozenset().union(*(source.categories for source in self._opened))
 
     def check(self, features: Sequence[str]) -> None:
         for source in self._opened:
@@ -185,27 +197,14 @@ class _Tables:
                 require_column(log, name, "--text")
 
 
-def _roles(
-    source: Source, stated: Mapping[str, str], reward_elsewhere: str | None
+def _own_roles(
+    source: Source, stated: Mapping[str, str], outcomes: Source | None
 ) -> dict[str, str]:
-    if reward_elsewhere:
-        return find_roles(source, {**stated, "reward": ""}, needed=["action"])
-    return find_roles(source, stated, needed=["action", "reward"])
-
-
-def _reward_column(outcomes: Source, decisions: Source, name: str) -> str:
-    column = find_column(name, outcomes.schema)
-    require(
-        column is not None,
-        f"{outcomes.name}: no column {name!r} for the reward. Name it with --map reward=COLUMN."
-        f"{suggestion(['reward'], outcomes.schema)} If each row is one click, add a column of 1s.",
-    )
-    require(
-        not find_column(name, decisions.schema),
-        f"{decisions.name} has a column {name!r}, and so do the outcomes. Rename one of them.",
-    )
-    assert column is not None
-    return column
+    """The roles that the decisions fill. The others may be filled by the tables that are joined."""
+    own = {role: find_column(name, source.schema) or "" for role, name in stated.items()}
+    if (reward := stated.get("reward", "")).startswith("-") and not own["reward"]:
+        own["reward"] = find_column(reward[1:], source.schema) or ""
+    return find_roles(source, own | ({"reward": ""} if outcomes else {}), needed=[])
 
 
 def _write(log: Log, output: PathLike) -> Written:
@@ -214,14 +213,24 @@ def _write(log: Log, output: PathLike) -> Written:
         item_rows(layout.items, log.actions, log.name)
         if spare := layout.items.height - len(log.actions):
             notes.append(f"{spare:,} of the {layout.items.height:,} items are never on offer.")
-    if log.statistics.rows == log.source.rows and log.stored.stored_layout is None:
+    if log.statistics.rows == log.source.rows and not any(log.stored.stored_layouts):
         # Files that were imported apart can then be read together.
         layout = replace(layout, actions=None, first_position=1)
-    frames = (
-        batch.frame[columns]
-        for batch in log.batches(features=False, columns=[*columns, *layout.feature_columns])
-    )
-    rows, warnings = write_log(output, frames, layout), list(log.warnings().values())
+    survey = LogSurvey(log)
+
+    def frames() -> Iterator[pl.DataFrame]:
+        for batch in log.batches(features=False, columns=[*columns, *layout.feature_columns]):
+            survey.add_batch(batch)
+            yield batch.frame[columns]
+
+    rows = write_log(output, frames(), layout)
+    notes, warnings = [*notes, *survey.notes()], [*log.warnings(), *survey.warnings()]
+    if not layout.has_actions:
+        warnings.append(
+            "The log has no actions, so only a policy's own probability of the logged action can "
+            "be judged on it, as by --policy column,name=COLUMN. If it has them, add --map "
+            "action=COLUMN."
+        )
     if left_out := log.source.rows - rows - log.statistics.skipped.total():
         notes.append(f"--where left out {left_out:,} rows.")
     if not layout.has_propensities:

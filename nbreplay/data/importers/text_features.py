@@ -24,7 +24,7 @@ def with_embeddings(
 
     The item table wins: a log's copy of an item's column describes the logged action.
     """
-    items, source, notes = log.layout.items, DerivedSource(log.stored), []
+    items, source, notes = log.layout.items, DerivedSource(log.own_source), []
     of_items = [find_column(name, [] if items is None else items.columns[1:]) for name in names]
     columns = {
         own or require_column(source, name, "--embed"): bool(own)

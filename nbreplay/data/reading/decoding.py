@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Ints, constant, flatten, matrix, pad_rows
+from nbreplay.arrays import Floats, Ints, Mask, constant, feature_matrix, flatten, pad_rows
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Vocabulary, as_ids
+from nbreplay.data.reading.repeats import RepeatedCandidateError
 from nbreplay.data.reading.shape import LogShape
 from nbreplay.data.schema.roles import Layout
 from nbreplay.data.source import ROW
@@ -41,7 +42,7 @@ class Decoder:
                 self._ids(checks, name)
         if "timestamp" in role:
             checks.present(role["timestamp"], "Fill it in, ignore it with --map timestamp=")
-        context, arm_lists = self._features(checks, count)
+        context, arm_lists, gaps = self._features(checks, count)
         nothing, number = np.zeros((n, 0)), frame[ROW].to_numpy()
         logging_probs = expected_rewards = side_rewards = facet_rewards = nothing
         if "logging_probs" in role:
@@ -76,6 +77,7 @@ class Decoder:
             context=context,
             arm_lists=arm_lists,
             items=np.zeros((len(self._actions), 0)),
+            gaps=gaps,
             logging_probs=logging_probs,
             expected_rewards=expected_rewards,
             side_rewards=side_rewards,
@@ -100,8 +102,8 @@ class Decoder:
         candidates = pad_rows(self._actions.index(entries), count, self._width, -1)
         checks.flag((candidates >= 0).sum(axis=1) != count, column, "holds a null or invalid id")
         ordered = np.sort(candidates, axis=1)
-        twice = ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any(axis=1)
-        checks.flag(twice, column, "lists an action twice", "List each action once")
+        if ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any():
+            raise RepeatedCandidateError
         match = candidates == action[:, None]
         cause = f"is not among the row's candidates in {column!r}"
         remedy = "Add the logged action to its candidates"
@@ -150,39 +152,50 @@ class Decoder:
         if column is None:
             return constant(0, len(count))
         first = self._shape.first_position
-        slot = checks.numbers(column) - first
+        position = checks.numbers(column)
+        slot = np.where(position == 0, 0, position - first)
         fits = (slot >= 0) & (slot < count) & (slot == np.floor(slot))
         cause = f"is not a slot that the candidates can fill, counting from {first}"
         remedy = "Number the slots without gaps, ignore the column with --map position="
         checks.flag(~fits, column, cause, remedy)
         return np.where(fits, slot, 0).astype(np.int64)
 
-    def _features(self, checks: RowValidator, count: Ints) -> tuple[Floats, Floats]:
+    def _features(self, checks: RowValidator, count: Ints) -> tuple[Floats, Floats, Mask]:
+        """The context and the arm features as they are, and where any feature has a gap."""
         layout, n = self._layout, len(count)
         context, arm_lists = constant(1.0, n)[:, None], np.zeros((n, self._width, 0))
-        read = set(checks.frame.columns)
-        for column in layout.feature_columns:
+        read, columns = set(checks.frame.columns), layout.feature_columns
+        gaps = np.zeros((n, 0), np.bool_)
+        for place, column in enumerate(columns):
             if column not in read:
                 continue
-            dtype = checks.frame[column].dtype
-            if column == layout.get("arm_features") and dtype != pl.Null:
-                arm_lists = self._arm_lists(checks, column, count)
-            elif column in self._shape.widths:
-                vectors = checks.vectors(column, self._shape.widths[column])
-                context = vectors if layout.features is None and vectors.size else context
+            width = self._shape.widths.get(column)
+            if column == layout.get("arm_features") and width is not None:
+                arm_lists, missing = self._arm_lists(checks, column, count)
+            elif layout.features is None and width:
+                context, missing = checks.vectors(column, width)
             else:
-                remedy = "Fill it in (a missing category needs a name of its own)"
-                checks.feature(column, None, remedy)
-        return context, arm_lists
+                missing = checks.feature(column, width)
+            if column not in (layout.features or ()) and not width:
+                checks.present(column, "No row has a vector: fill it in")
+            if missing is not None:
+                gaps = gaps if gaps.size else np.zeros((n, len(columns)), np.bool_)
+                gaps[:, place] = missing
+        return context, arm_lists, gaps
 
-    def _arm_lists(self, checks: RowValidator, column: str, count: Ints) -> Floats:
+    def _arm_lists(
+        self, checks: RowValidator, column: str, count: Ints
+    ) -> tuple[Floats, Mask | None]:
         width = self._shape.widths[column]
-        lists, per_row = flatten(checks.present(column))
-        checks.one_each(column, per_row, count)
-        vectors, lengths = matrix(lists, width)
-        ragged = pad_rows(lengths != width, per_row, self._width).any(axis=1)
+        lists, per_row = flatten(checks.frame[column])
+        checks.one_each(column, np.where(per_row > 0, per_row, count), count)
+        vectors, lengths = feature_matrix(lists, width)
+        ragged = pad_rows((lengths != width) & (lengths > 0), per_row, self._width).any(axis=1)
         cause = f"is ragged: a vector's length is not the usual {width}"
         checks.flag(ragged, column, cause, "Give every candidate the same number of features")
         values = pad_rows(vectors, per_row, self._width)
-        checks.finite(column, values)
-        return values
+        if not per_row.all():
+            values[(per_row == 0)[:, None] & (np.arange(self._width) < count[:, None])] = np.nan
+        if (missing := checks.finite_or_missing(column, values)) is not None:
+            values = np.where(np.isnan(values), self._shape.vectors[column].encoding.fill, values)
+        return values, missing

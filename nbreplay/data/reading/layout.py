@@ -1,42 +1,118 @@
 """How a log is to be read: what it stores about itself, and what the user says."""
 
+import fnmatch
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from nbreplay.data.cells.column_type import ColumnHint
+from nbreplay.data.reading.derived_roles import (
+    lacks_actions,
+    with_item_columns,
+    with_negated_cost,
+    with_one_action,
+)
 from nbreplay.data.schema.footer import stored_layout
 from nbreplay.data.schema.roles import (
+    ROLES,
     Layout,
     LogOptions,
     check_role_types,
+    find_column,
     find_roles,
     resolve_features,
 )
 from nbreplay.data.side_tables.items import read_items
 from nbreplay.data.side_tables.user_graph import read_user_graph
 from nbreplay.data.source import Source
+from nbreplay.data.sources.typed_text import hint_of_feature, with_typed_text
+
+_LISTS = ("context", "arm_features", "logging_probs", "expected_rewards", "side_rewards")
+ROLE_HINTS = {
+    **dict.fromkeys(("action", "user", "impression", "event_id", "cluster"), ColumnHint.ID),
+    **dict.fromkeys(("reward", "propensity", "position", "weight"), ColumnHint.NUMBER),
+    **dict.fromkeys((*_LISTS, "facet_rewards"), ColumnHint.NUMBERS),
+    "candidates": ColumnHint.IDS,
+    "timestamp": ColumnHint.TIME,
+}
 
 
-def resolve_layout(source: Source, options: LogOptions) -> Layout:
-    """The stored layout, with the user's options laid over it."""
-    stored = stored_layout(source)
-    mapped = options.roles
-    columns = find_roles(source, {**stored.columns, **mapped}, needed=["action", "reward"])
-    layout = replace(stored, columns=columns, logging=options.logging or stored.logging)
-    if columns["action"] != stored.columns.get("action", "action"):
+def laid_out(source: Source, options: LogOptions) -> tuple[Source, Layout]:
+    """The stored layout with the user's options laid over it, and a source with all its columns."""
+    stored, mapped = stored_layout(source), options.roles
+    stated = {**stored.columns, **mapped}
+    patterns = stored.features if options.features is None else options.features
+    patterns = patterns.split(",") if isinstance(patterns, str) else patterns
+    if mapped.get("context") and options.features is None:
+        patterns = None
+    categories = source.categories | set(stored.categories)
+    source = with_values_of_cells(source, stated, patterns or (), categories)
+    source, cost = with_negated_cost(source, stated.get("reward"))
+    has_actions = not lacks_actions(source, stated)
+    if not has_actions:
+        source, stated["action"] = with_one_action(source)
+    action = find_column(stated.get("action", "action"), source.schema)
+    items = None
+    if options.items is not None and action:
+        source, items = with_item_columns(source, action, stated, read_items(options.items, action))
+    columns = find_roles(source, stated, needed=["action", "reward"])
+    layout = replace(
+        stored,
+        columns=columns | ({"cost": cost} if cost else {}),
+        features=None,
+        logging=options.logging or stored.logging,
+        categories=tuple(sorted(categories)),
+        has_actions=has_actions,
+    )
+    if has_actions and columns["action"] != stored.columns.get("action", "action"):
         layout = replace(layout, actions=None, items=None, logging=options.logging)
     if columns.get("position") != stored.columns.get("position"):
         layout = replace(layout, first_position=1)
     if mapped.get("propensity"):
         layout = replace(layout, logging=options.logging)
-    if mapped.get("context"):
-        layout = replace(layout, features=None)
     check_role_types(source, layout)
-    patterns = layout.features if options.features is None else options.features
     if patterns is not None:
         layout = replace(layout, features=resolve_features(source, layout, patterns))
     if layout.logging == "estimate":
-        layout = replace(layout, columns={**columns, "propensity": "", "logging_probs": ""})
+        layout = replace(layout, columns={**layout.columns, "propensity": "", "logging_probs": ""})
     if options.items is not None:
-        layout = replace(layout, items=read_items(options.items, columns["action"]))
+        layout = replace(layout, items=items)
     if options.user_graph is not None:
         layout = replace(layout, user_graph=read_user_graph(options.user_graph))
-    return layout
+    return source, layout
+
+
+def resolve_layout(source: Source, options: LogOptions) -> Layout:
+    return laid_out(source, options)[1]
+
+
+def with_values_of_cells(
+    source: Source, stated: Mapping[str, str], patterns: Sequence[str], categories: frozenset[str]
+) -> Source:
+    """Of the columns that roles and features name, those that hold arrays or objects as text, or
+    values of several types, get the type that fits them."""
+    hints = {}
+    for role in ROLES:
+        if name := stated.get(role, "" if role == "weight" else role):
+            hints[find_column(name.removeprefix("-"), source.schema)] = ROLE_HINTS[role]
+    wanted = [each.lower() for each in (*patterns, *stated.values())]
+    uses, features = dict[str, ColumnHint](), []
+    for name in source.schema:
+        named = [each for each in patterns if _names(each.lower(), name.lower())]
+        has_fields = any(each.startswith(f"{name.lower()}.") for each in wanted)
+        if (hint := hints.get(name)) in (ColumnHint.IDS, ColumnHint.NUMBERS):
+            uses[name] = hint
+        elif hint is not None and not has_fields:
+            if name in source.mixed and hint is not ColumnHint.TIME:
+                uses[name] = hint
+        elif named and name in categories:
+            uses[name] = ColumnHint.TEXT
+        elif named or has_fields:
+            uses[name] = hint_of_feature(source, name)
+            features += [name] if named else []
+    return with_typed_text(source, uses, features)
+
+
+def _names(pattern: str, column: str) -> bool:
+    """Whether it names the column, or a struct of which the column is a field."""
+    is_field = column.startswith(f"{pattern}.")
+    return pattern.strip() == column.strip() or is_field or fnmatch.fnmatchcase(column, pattern)

@@ -1,6 +1,5 @@
 """One pass over a log: filter, re-cut, check and number its rows."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -8,58 +7,21 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Ints
+from nbreplay.arrays import Ints, anonymous
 from nbreplay.data.batch import Batch
 from nbreplay.data.reading.decoding import Decoder
 from nbreplay.data.reading.shards import Offset
-from nbreplay.data.schema.roles import Layout, LogOptions, require_column
+from nbreplay.data.reading.where import Where
+from nbreplay.data.schema.roles import Layout, LogOptions
 from nbreplay.data.schema.splits import Split
 from nbreplay.data.source import ROW, Source, Wanted
 from nbreplay.data.validation import RowValidator
-from nbreplay.errors import InputError, first_line
+from nbreplay.errors import InputError
 
 MAX_IMPRESSION_ROWS = 10_000
 _WORKING_BYTES = 31 << 20
 _DECISION = ("action", "reward", "propensity", "candidates")
 _ALWAYS_READ = (*_DECISION, "user", "impression", "position", "weight")
-_BARE_USER = re.compile(r"""('[^']*'|"[^"]*"|`[^`]*`)|(?<![\w.])user\b""", re.IGNORECASE)
-"""Outside quotes, SQL would take the name of this role for a function."""
-
-
-class Where:
-    """A SQL condition on single rows."""
-
-    def __init__(self, source: Source, sql: str) -> None:
-        self._given = sql
-        self._sql = _BARE_USER.sub(lambda found: found[1] or '"user"', sql)
-        try:
-            condition = pl.sql_expr(self._sql)
-        except pl.exceptions.PolarsError as error:
-            raise self._refusal(first_line(error)) from error
-        names = condition.meta.root_names()
-        self._spelled = {name: require_column(source, name, "--where") for name in names}
-        self.columns = list(self._spelled.values())
-        schema = {name: source.schema[column] for name, column in self._spelled.items()}
-        try:
-            alone = condition.meta.is_row_separable(schema=schema)
-        except pl.exceptions.PolarsError as error:
-            raise self._refusal(first_line(error)) from error
-        if not alone:
-            raise self._refusal("it looks at other rows")
-
-    def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
-        spelled = (frame[column].alias(name) for name, column in self._spelled.items())
-        try:
-            kept = frame.with_columns(spelled).sql(f"SELECT * FROM self WHERE {self._sql}")
-        except pl.exceptions.PolarsError as error:
-            raise self._refusal(first_line(error)) from error
-        return kept[frame.columns]
-
-    def _refusal(self, cause: str) -> InputError:
-        return InputError(
-            f"--where {self._given!r} cannot be used: {cause}. Give a SQL condition on one row, "
-            """such as "country = 'FR' AND age > 30"."""
-        )
 
 
 class Spans(NamedTuple):
@@ -97,6 +59,8 @@ class Scan:
         # reuse. Otherwise it returns them to the system, which must clear them for each batch.
         np.empty(_WORKING_BYTES, np.uint8)
         self._skip = options.on_invalid == "skip"
+        # Dropping rows for what came after the choice would bias every estimate.
+        self._known_before = [*layout.feature_columns, *layout.named(["timestamp"])]
         self.where = Where(source, options.where) if options.where else None
         self._filters = [each for each in (self.where, *splits) if each]
 
@@ -129,7 +93,7 @@ class Scan:
             with np.errstate(invalid="ignore"):
                 batch = self._decoder.decode(checks)
             if not self._skip:
-                checks.stop(can_skip=True)
+                checks.stop(can_skip=self._known_before)
             elif not (good := checks.skip(Counter() if skipped is None else skipped)).all():
                 batch = batch.filter(good)
             if len(batch):
@@ -162,7 +126,7 @@ class Scan:
         column = self._layout.get("impression")
         if column is None:
             return size
-        ids = frame[column].slice(size - 1, MAX_IMPRESSION_ROWS + 1)
+        ids = anonymous(frame[column]).slice(size - 1, MAX_IMPRESSION_ROWS + 1)
         others = ids.ne_missing(ids.head(1)).arg_true()
         if len(others):
             return size - 1 + int(others[0])
@@ -181,7 +145,7 @@ class Scan:
     def _numbered(self, batch: Batch, start: int) -> Batch:
         first = last = row = np.arange(start, start + len(batch))
         if column := self._layout.get("impression"):
-            run = batch.frame[column].rle_id().to_numpy()
+            run = anonymous(batch.frame[column]).rle_id().to_numpy()
             lengths = np.bincount(run)
             ends = start + np.cumsum(lengths)
             first, last = (ends - lengths)[run], ends[run] - 1

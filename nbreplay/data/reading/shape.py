@@ -3,20 +3,58 @@
 These come from all rows, before any filter, since they say how each row is to be read.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import flatten, is_list, matrix, nonfinite_rows, usual_length
+from nbreplay.arrays import (
+    feature_matrix,
+    flatten,
+    inner,
+    is_list,
+    is_number,
+    numbers,
+    usual_length,
+)
+from nbreplay.data.features.encoding import Numbers
+from nbreplay.data.features.survey import UsualValues
 from nbreplay.data.ids import Distinct, as_ids
 from nbreplay.data.schema.roles import Layout
 from nbreplay.data.source import Source
-from nbreplay.data.validation import check_width
+from nbreplay.data.validation import LARGEST, check_width
 from nbreplay.errors import InputError
 
 MAX_CANDIDATES = 100_000
 _PROBE_ROWS = 256
+_HEAD_VALUES = 1 << 18
+_STRAY = 10
+"""The top slot has about as many rows as the second. With a tenth as many, it is no slot."""
+
+
+class TopSlots(NamedTuple):
+    """How many rows have the position 0, and how many the position 1."""
+
+    zeros: int = 0
+    ones: int = 0
+
+    def plus(self, positions: pl.Series) -> "TopSlots":
+        values = numbers(positions)
+        zeros, ones = (int(np.count_nonzero(values == each)) for each in (0, 1))
+        return TopSlots(self.zeros + zeros, self.ones + ones)
+
+    @property
+    def counts_from_zero(self) -> bool:
+        return _STRAY * self.zeros > self.ones
+
+
+class RoleVectors(NamedTuple):
+    """What the log's first rows show of the vectors of `context` or `arm_features`."""
+
+    encoding: Numbers
+    usual: UsualValues
 
 
 @dataclass(frozen=True)
@@ -27,21 +65,24 @@ class LogShape:
         actions: every id, sorted; combinations keep their own order.
         most_candidates: K, the most actions that one row offers.
         first_position: the position of the top slot, 0 or 1.
-        widths: for each feature column that holds lists, the length of a vector.
+        widths: for each feature column that holds lists of numbers, the length of a vector.
         has_constant: whether the context has an entry, or a sum, that is constant and not 0.
+        vectors: by column, for the roles whose vectors are used as they are.
     """
 
     actions: pl.Series
     most_candidates: int
+    top_slots: TopSlots
     first_position: int
     widths: dict[str, int]
     has_constant: bool
+    vectors: dict[str, RoleVectors]
 
 
 def read_shape(source: Source, layout: Layout) -> LogShape:
     action, candidates = layout.columns["action"], layout.get("candidates")
     position = layout.get("position")
-    ids, most, first_position = Distinct(), 1, layout.first_position
+    ids, most, top = Distinct(), 1, TopSlots()
     if layout.actions is not None:
         ids.add(pl.Series(layout.actions))
     for frame in source.read(
@@ -52,17 +93,34 @@ def read_shape(source: Source, layout: Layout) -> LogShape:
             entries, lengths = flatten(frame[candidates])
             ids.add(as_ids(entries))
             most = max(most, int(lengths.max()))
-        if position and (frame[position] == 0).any():
-            first_position = 0
+        if position:
+            top = top.plus(frame[position])
         _check_candidates(source, layout, most if candidates else ids.at_least())
     actions = pl.Series("id", layout.actions) if layout.facets else ids.sorted()
     most = most if candidates else max(len(actions), 1)
     _check_candidates(source, layout, most)
-    lists = [name for name in layout.feature_columns if is_list(source.schema[name])]
-    probe = source.head(lists, _PROBE_ROWS)[lists] if lists else pl.DataFrame()
-    widths = _list_widths(probe, layout)
-    check_width(source.name, sum(widths.values()))
-    return LogShape(actions, most, first_position, widths, _has_constant(probe, layout, widths))
+    widths, vectors, has_constant = {}, {}, True
+    for name in layout.feature_columns:
+        depth = 2 if name == layout.get("arm_features") else 1
+        if not is_number(inner(source.schema[name], depth) or pl.Null()):
+            continue
+        as_it_is = depth == 2 or layout.features is None
+        head, widths[name] = _first_vectors(source, name, depth, _HEAD_VALUES if as_it_is else 0)
+        check_width(source.name, sum(widths.values()))
+        if as_it_is and widths[name]:
+            usual = UsualValues.fit(feature_matrix(head, widths[name])[0])
+            vectors[name] = RoleVectors(Numbers.fit(head.alias(name), scaled=False), usual)
+        if as_it_is and depth == 1:
+            has_constant = _has_constant(head.head(_PROBE_ROWS), widths[name])
+    return LogShape(
+        actions=actions,
+        most_candidates=most,
+        top_slots=top,
+        first_position=0 if top.counts_from_zero else layout.first_position,
+        widths=widths,
+        has_constant=has_constant,
+        vectors=vectors,
+    )
 
 
 def _check_candidates(source: Source, layout: Layout, count: int) -> None:
@@ -74,16 +132,29 @@ def _check_candidates(source: Source, layout: Layout, count: int) -> None:
         )
 
 
-def _list_widths(probe: pl.DataFrame, layout: Layout) -> dict[str, int]:
-    nested = layout.get("arm_features")
-    return {lists.name: usual_length(lists, 2 if lists.name == nested else 1) for lists in probe}
+def _first_vectors(source: Source, column: str, depth: int, values: int) -> tuple[pl.Series, int]:
+    """About so many numbers from the log's first vectors, and their usual length.
+
+    Vectors of other lengths are left out, since their rows will be refused or skipped.
+    """
+    chunks: Iterable[pl.Series] = (frame[column].alias("") for frame in source.read([column]))
+    held, width = pl.Series(dtype=source.schema[column]), 0
+    for chunk in chunks:
+        held = pl.concat([held, chunk]) if width else chunk
+        width = (
+            width
+            or usual_length(held.drop_nulls().head(_PROBE_ROWS), depth)
+            or usual_length(held, depth)
+        )
+        head = flatten(held)[0] if depth == 2 else held
+        if width and len(head) >= max(values // width, _PROBE_ROWS):
+            break
+    head = head.head(max(values // max(width, 1), _PROBE_ROWS))
+    return head.filter(np.isin(flatten(head)[1], (0, width))), width
 
 
-def _has_constant(probe: pl.DataFrame, layout: Layout, widths: dict[str, int]) -> bool:
-    column = layout.get("context")
-    if layout.features is not None or column not in widths:
-        return True
-    values, lengths = matrix(probe[column], widths[column])
-    values = values[(lengths == widths[column]) & ~nonfinite_rows(values)]
+def _has_constant(head: pl.Series, width: int) -> bool:
+    values = feature_matrix(head, width)[0]
+    values = values[(np.abs(values) < LARGEST).all(axis=1)]
     values = np.column_stack([values, values.sum(axis=1)])
     return bool(((values == values[:1]) & (values != 0)).all(axis=0).any())

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Ints
+from nbreplay.arrays import Floats, Ints, anonymous
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Distinct, as_ids
 from nbreplay.data.reading.scan import Scan
@@ -30,6 +30,7 @@ class LogStatistics:
         uniform: whether every propensity is one over the number of candidates.
         certain: whether any propensity is 1.
         backwards: where time first runs backwards.
+        unknown_time: the first time that is text in no form that sorts.
         shards: where each starts.
         offsets: some thousands of places through the log, and its end.
     """
@@ -49,6 +50,7 @@ class LogStatistics:
     slots: int = 1
     users: pl.Series | None = None
     backwards: str | None = None
+    unknown_time: str | None = None
     skipped: Counter[str] = field(default_factory=Counter)
     shards: list[Offset] = field(default_factory=lambda: [Offset()])
     offsets: list[Offset] = field(default_factory=list)
@@ -95,7 +97,9 @@ def read_statistics(scan: Scan, layout: Layout, actions: int, size: int) -> LogS
         if impression:
             impressions.add(batch, impression)
         if clock and statistics.backwards is None:
-            times = _comparable(batch.frame[clock])
+            times = _comparable(anonymous(batch.frame[clock]))
+            if times.has_nulls() and statistics.unknown_time is None:
+                statistics.unknown_time = str(batch.frame[clock][times.is_null().arg_true()[0]])
             earlier = (times < times.shift(1, fill_value=latest)).arg_true()
             statistics.backwards = batch.location(earlier[0]) if len(earlier) else None
             latest = pl.lit(times.tail(1)).first()
@@ -107,7 +111,7 @@ def _comparable(times: pl.Series) -> pl.Series:
     """Times in a form that sorts. Text does only if it starts with the year; the rest is null."""
     if times.dtype.is_numeric() or times.dtype.is_temporal():
         return times
-    return times.cast(pl.String).str.extract(r"^(\d{4}-\d\d-\d\d.*)")
+    return times.cast(pl.String).str.extract(r"^(\d{4}[-/.]\d\d[-/.]\d\d.*)")
 
 
 class _ImpressionCheck:

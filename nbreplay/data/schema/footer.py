@@ -1,8 +1,9 @@
 """Writing a log: one Parquet file that carries its own layout, and appears whole or not at all."""
 
 import base64
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
@@ -11,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nbreplay.data.schema.roles import Layout
+from nbreplay.data.schema.roles import ROLES, Layout
 from nbreplay.data.source import LAYOUT_KEY, Source
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.storage.array_file import table_bytes
@@ -34,7 +35,7 @@ class Written:
     notes: list[str] = field(default_factory=list)
 
 
-class _Footer(Versioned):
+class _Footer(Versioned, omit_defaults=True):
     columns: dict[str, str]
     features: tuple[str, ...] | None
     logging: str | None
@@ -42,29 +43,77 @@ class _Footer(Versioned):
     first_position: int
     items: str | None
     user_graph: str | None = None
+    categories: tuple[str, ...] = ()
+    skipped: dict[str, int] = {}
 
 
 def stored_layout(source: Source) -> Layout:
-    """The layout in a log's footer; an empty one where another program wrote the file."""
-    if source.stored_layout is None:
+    """The layout in the footers of a log's files; an empty one where another program wrote them.
+
+    Files that were imported apart may differ in their actions, their slots and what was skipped.
+    """
+    footers = _footers(source)
+    if footers == [None]:
         return Layout()
+    if len({_must_agree(each) for each in footers}) > 1:
+        raise InputError(
+            f"{source.name}: the files were imported with different roles, features or items. "
+            "Import their sources together, or with the same options."
+        )
+    kept = list(filter(None, footers))
+    listed = [action for each in kept for action in each.actions or ()]
+    if len(set(map(type, listed))) > 1:
+        listed = list(map(str, listed))
+    with _damage(source):
+        items, user_graph = map(_table, (kept[0].items, kept[0].user_graph))
+    return Layout(
+        columns=kept[0].columns,
+        features=kept[0].features,
+        items=items,
+        logging=kept[0].logging,
+        actions=list(dict.fromkeys(listed)) or None,
+        first_position=min(each.first_position for each in kept),
+        user_graph=user_graph,
+        categories=tuple(sorted({name for each in kept for name in each.categories})),
+        skipped=sum((Counter(each.skipped) for each in kept), Counter[str]()),
+    )
+
+
+def file_layouts(source: Source) -> list[Layout]:
+    """The roles, the logger and the actions that each file stores."""
+    footers = _footers(source)
+    return [
+        Layout(each.columns, logging=each.logging, actions=each.actions) if each else Layout()
+        for each in (footers if len(footers) > 1 else footers * len(source.parts))
+    ]
+
+
+def _footers(source: Source) -> list[_Footer | None]:
+    """One for each file, or one for all if none has any."""
+    if_newer = f"{source.name}: a newer nbreplay wrote this log."
+    with _damage(source):
+        decoded = {
+            text: decode(text, _Footer, LOG_FORMAT, if_newer)
+            for text in set(source.stored_layouts)
+            if text is not None
+        }
+    return [decoded.get(text or b"") for text in source.stored_layouts] if decoded else [None]
+
+
+def _must_agree(kept: _Footer | None) -> object:
+    if kept is None:
+        return None
+    return frozenset(kept.columns.items()), kept.features, kept.logging, kept.items, kept.user_graph
+
+
+@contextmanager
+def _damage(source: Source) -> Iterator[None]:
     try:
-        if_newer = f"{source.name}: a newer nbreplay wrote this log."
-        kept = decode(source.stored_layout, _Footer, LOG_FORMAT, if_newer)
-        items, user_graph = map(_table, (kept.items, kept.user_graph))
+        yield
     except (msgspec.DecodeError, pl.exceptions.PolarsError) as error:
         raise InputError(
             f"{source.name}: the stored layout is damaged ({first_line(error)}). Import it again."
         ) from error
-    return Layout(
-        kept.columns,
-        kept.features,
-        items,
-        kept.logging,
-        kept.actions,
-        kept.first_position,
-        user_graph,
-    )
 
 
 def _table(text: str | None) -> pl.DataFrame | None:
@@ -86,17 +135,19 @@ def require_small_tables(size: int) -> None:
 
 def footer(layout: Layout) -> bytes:
     actions = None if layout.actions is None else list(layout.actions)
-    columns = dict(layout.columns)
+    columns = {role: name for role, name in layout.columns.items() if role in ROLES}
     return msgspec.json.encode(
         _Footer(
-            LOG_FORMAT,
-            columns,
-            layout.features,
-            layout.logging,
-            actions,
-            layout.first_position,
-            _text(layout.items),
-            _text(layout.user_graph),
+            format=LOG_FORMAT,
+            columns=columns if layout.has_actions else columns | {"action": ""},
+            features=layout.features,
+            logging=layout.logging,
+            actions=actions if layout.has_actions else None,
+            first_position=layout.first_position,
+            items=_text(layout.items),
+            user_graph=_text(layout.user_graph),
+            categories=layout.categories,
+            skipped=dict(layout.skipped),
         )
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from nbreplay.arrays import inner, is_list, is_number
+from nbreplay.arrays import inner, is_number
 from nbreplay.data.ids import can_be_id
 from nbreplay.data.schema.suggestions import suggestion
 from nbreplay.data.source import Source
@@ -53,6 +53,7 @@ OUTCOMES = (
     "side_rewards",
     "facet_rewards",
     "facet_arms",
+    "cost",
 )
 """Roles that are known only after the choice. No policy may read them."""
 LOGGING = ("uniform", "estimate")
@@ -96,6 +97,10 @@ class Layout:
         first_position: the position of the top slot, where the rows might not show it.
         user_graph: a row per edge: `one`, `other` and `weight`.
         facets: each facet's arms, where an action is a combination of them.
+        categories: the columns that were declared to be categories, whatever they look like.
+        skipped: the invalid rows that were dropped when the log was written, by cause.
+        has_actions: false where the log does not say which actions were played.
+        user_key: the columns that make up a user's id, in the order in which they were given.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -106,6 +111,10 @@ class Layout:
     first_position: int = 1
     user_graph: pl.DataFrame | None = None
     facets: tuple[pl.Series, ...] = ()
+    categories: tuple[str, ...] = ()
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    has_actions: bool = True
+    user_key: tuple[str, ...] = ()
 
     def get(self, role: str) -> str | None:
         return self.columns.get(role) or None
@@ -186,7 +195,8 @@ def check_role_types(source: Source, layout: Layout) -> None:
 
 
 def can_be_feature(dtype: pl.DataType) -> bool:
-    return list_of(is_number)(dtype) if is_list(dtype) else can_be_id(dtype)
+    of_values = inner(dtype) or dtype
+    return can_be_id(of_values) or of_values == pl.Null
 
 
 def match_columns(source: Source, layout: Layout, patterns: Sequence[str], flag: str) -> list[str]:
@@ -194,7 +204,7 @@ def match_columns(source: Source, layout: Layout, patterns: Sequence[str], flag:
 
     Wildcards and structs pass over columns with roles.
     """
-    spare = [name for name in source.schema if name not in layout.named(ROLES)]
+    spare = [name for name in source.schema if name not in layout.named([*ROLES, "cost"])]
     columns: list[str] = []
     for pattern in patterns.split(",") if isinstance(patterns, str) else patterns:
         matches = [name for name in spare if fnmatch.fnmatchcase(name.lower(), pattern.lower())]
@@ -209,7 +219,9 @@ def match_columns(source: Source, layout: Layout, patterns: Sequence[str], flag:
 
 
 def resolve_features(source: Source, layout: Layout, patterns: Sequence[str]) -> tuple[str, ...]:
-    if "".join(patterns).lower() == "none":
+    if [each.lower() for each in patterns] in ([], [""], ["none"]) and not any(
+        each in source.schema for each in patterns
+    ):
         return ()
     features = match_columns(source, layout, patterns, "--features")
     for name in features:
@@ -217,7 +229,7 @@ def resolve_features(source: Source, layout: Layout, patterns: Sequence[str]) ->
         if not can_be_feature(source.schema[name]):
             raise InputError(
                 f"{source.name}: column {name!r} is of type {source.schema[name]}, but a feature "
-                "must hold numbers, categories or lists of numbers. Convert it or leave it out."
+                "must hold numbers, categories or lists of either. Convert it or leave it out."
             )
     return tuple(features)
 

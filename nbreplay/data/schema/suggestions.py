@@ -25,6 +25,8 @@ def suggestion(roles: Iterable[str], columns: Collection[str]) -> str:
     for role in roles:
         keys = map(_key, (role, *COMMON_NAMES[role]))
         found = [by_key[key] for key in keys if key in by_key]
+        if role == "reward":
+            found += [f"-{by_key[key]}" for key in ("cost", "loss") if key in by_key]
         pairs += [f"{role}={name}" for name in found[:1]]
     return f" Did you mean --map {shlex.quote(','.join(pairs))}?" if pairs else ""
 

@@ -31,8 +31,8 @@ def read_users(table: Any, user_column: str | None) -> pl.DataFrame:
             f"least one more column. The columns are {listing(source.schema)}."
         )
     checks = read_features(source, key, [])
-    again = ~checks.frame[key].is_first_distinct().to_numpy()
+    again = ~as_ids(checks.frame[key]).is_first_distinct().to_numpy()
     checks.flag(again, key, "repeats an id", "Keep one row per user")
     checks.stop()
-    ids = as_ids(checks.frame[key]).cast(pl.String)
+    ids = as_ids(checks.frame[key]).cast(pl.String).alias(key)
     return pl.concat(source.read(others)).drop(ROW).insert_column(0, ids)

@@ -3,13 +3,16 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 
+import numpy as np
 import polars as pl
 
+from nbreplay.arrays import anonymous
+from nbreplay.data.cells.column_type import ColumnHint, ColumnType, CsvOptions
 from nbreplay.data.schema.roles import find_column
 from nbreplay.data.schema.suggestions import COMMON_NAMES
 from nbreplay.data.source import Source, Wanted, numbered, require_distinct, short_name
 from nbreplay.data.sources.csv_file import CsvFile, unnamed
-from nbreplay.data.sources.csv_types import ColumnHint, ColumnType, CsvOptions
+from nbreplay.data.sources.typed_text import refuse_doubts
 from nbreplay.errors import InputError, listing
 from nbreplay.storage.paths import PathLike
 
@@ -25,10 +28,9 @@ class CsvSource(Source):
         self, paths: Sequence[PathLike], uses: Mapping[str, ColumnHint], options: CsvOptions
     ) -> None:
         self.name = short_name(paths)
-        files = [
-            CsvFile(path, [*uses, *chain(*COMMON_NAMES.values())], options.encoding)
-            for path in paths
-        ]
+        expected = [*uses, *chain(*COMMON_NAMES.values())]
+        files = [CsvFile(path, expected, options.encoding, options.columns) for path in paths]
+        self.has_header = not options.columns
         require_distinct(self.name, [file.path.resolve() for file in files])
         header = files[0].header
         self._files = [(file, _spelled_like(file, header)) for file in files]
@@ -41,33 +43,42 @@ class CsvSource(Source):
         self.parts, start = [], 0
         for file, names in self._files:
             for cells in file.cells(names):
+                rows = np.arange(start, start + cells.height)
                 for text in cells:
-                    self._types[text.name].watch(text, start)
-                void = {name for name in void if cells[name].is_null().all()}
+                    self._types[text.name].watch(text, rows)
+                void = {name for name in void if cells[name].null_count() == cells.height}
                 start += cells.height
             self.parts.append((str(file.path), start - self.rows))
         self._types = {name: kind for name, kind in self._types.items() if name not in void}
-        empty = pl.Series([], dtype=pl.String)
-        self.schema = pl.Schema({name: t.convert(empty).dtype for name, t in self._types.items()})
+        self.schema = pl.Schema({name: kind.dtype for name, kind in self._types.items()})
+        self.categories = frozenset(
+            name for name, use in known.items() if name and use is ColumnHint.TEXT
+        )
+        # "NA" may be a country. It is a gap in a file that writes the gaps of its numbers so.
+        self._gap_words = list(set().union(*(kind.gap_words for kind in self._types.values())))
+        self._words = {
+            name for name in self._types if name not in known and self.schema[name] == pl.String
+        }
         self.check(features=())
 
     def check(self, features: Collection[str]) -> None:
-        """Refuse a column that would be misread, such as numbers taken for categories."""
-        for name, column in self._types.items():
-            if doubt := column.doubt(name in features):
-                file, row = self.locate(doubt[0])
-                raise InputError(f"{file}: column {name!r}, at {row}, {doubt[1]}.")
+        refuse_doubts(self, self._types, features)
 
     def read(self, columns: Sequence[str], wanted: Wanted | None = None) -> Iterator[pl.DataFrame]:
         start = 0
         for file, names in self._files:
             for cells in file.cells(names):
-                typed = [self._types[name].convert(cells[name]) for name in columns]
-                yield numbered(pl.DataFrame(typed), start)
+                typed = {name: self._typed(cells[name]) for name in columns}
+                yield numbered(pl.DataFrame(typed, height=cells.height), start)
                 start += cells.height
 
+    def _typed(self, text: pl.Series) -> pl.Series:
+        if self._gap_words and text.name in self._words:
+            return anonymous(text).replace(self._gap_words, None)
+        return self._types[text.name].convert(text)
+
     def _row_name(self, row: int) -> str:
-        return f"row {row + 1} below the header"
+        return f"row {row + 1} below the header" if self.has_header else f"row {row + 1}"
 
 
 def _spelled_like(file: CsvFile, header: list[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 import reprlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,10 +14,13 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from nbreplay.errors import InputError, first_line
+from nbreplay.arrays import flatten
+from nbreplay.errors import InputError, first_line, require
 from nbreplay.storage.paths import PathLike
 
 _SEPARATORS = ",;\t|"
+_SPACES = " "
+_WORD = r'"[^"]*"|\S+'
 _HEADER_LINES = 20
 _BLOCK_BYTES = 1 << 22
 UNNAMED = "unnamed_"
@@ -33,12 +37,20 @@ class CsvFile:
     Args:
         expected: names that the header should hold. The header is the line with most of them,
             which settles the separator and passes over a title.
+        columns: the first columns' names, for a file without a header.
     """
 
-    def __init__(self, path: PathLike, expected: Collection[str], encoding: str) -> None:
+    def __init__(
+        self, path: PathLike, expected: Collection[str], encoding: str, columns: Sequence[str] = ()
+    ) -> None:
         self.path, self._encoding = Path(path), encoding
         self._ragged: Any = None
-        names = {name.strip().lower() for name in expected}
+        names = set() if columns else {name.strip().lower() for name in expected}
+
+        def fit(reading: tuple[list[str], int, str]) -> tuple[int, int, int]:
+            cells, number, _ = reading
+            return len(names & {cell.lower() for cell in cells}), -number, len(cells)
+
         with self._explained():
             with io.TextIOWrapper(pa.input_stream(self.path), encoding) as text:
                 lines = [text.readline(_BLOCK_BYTES).lstrip("\ufeff") for _ in range(_HEADER_LINES)]
@@ -49,9 +61,24 @@ class CsvFile:
             ]
         if not readings:
             raise InputError(f"{path}: the file is empty. Export it again, with a header line.")
-        cells, self._skip, self._separator = max(
-            readings, key=lambda r: (len(names & {c.lower() for c in r[0]}), -r[1], len(r[0]))
-        )
+        cells, self._skip, self._separator = max(readings, key=fit)
+        if len(cells) == 1:
+            by_spaces = [(_words(lines[number - 1]), number, _SPACES) for _, number, _ in readings]
+            cells, self._skip, self._separator = max(by_spaces, key=fit)
+        if columns:
+            require(
+                len(columns) <= len(cells),
+                f"{path}: its lines have {len(cells)} fields, and --columns names {len(columns)}. "
+                "Name no more than there are.",
+            )
+            others = (f"column_{place + 1}" for place in range(len(columns), len(cells)))
+            self._skip, cells = self._skip - 1, [*columns, *others]
+        elif _are_values(cells) and not names & {cell.lower() for cell in cells}:
+            raise InputError(
+                f"{path}: its first line, {reprlib.repr(lines[self._skip - 1].strip())}, holds "
+                "values and no names. Add a header, or name the log's first columns in order, as "
+                "in `import table --columns action,reward`."
+            )
         self._has_rows = not all(map(_is_blank, lines[self._skip :])) or bool(lines[-1])
         self.header = [cell or unnamed(place) for place, cell in enumerate(cells)]
         lowered = [name.lower() for name in self.header]
@@ -60,6 +87,9 @@ class CsvFile:
 
     def cells(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Trimmed text, null where empty, under `names`. Rows without any text are left out."""
+        if self._separator == _SPACES:
+            yield from self._spaced_cells(names)
+            return
         last = ""
         with self._explained():
             for chunk in self._open(names) if self._has_rows else ():
@@ -75,7 +105,28 @@ class CsvFile:
                 "not closed. Close it, and double any quote inside a value."
             )
 
+    def _spaced_cells(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Runs of spaces line columns up, so whole lines are read and then split."""
+        number = self._skip + 1
+        with self._explained():
+            for chunk in self._open(["line"]) if self._has_rows else ():
+                words = pl.Series(chunk.column(0)).str.extract_all(_WORD)
+                counts = words.list.len().to_numpy()
+                if (ragged := (counts != len(names)) & (counts > 0)).any():
+                    at = int(ragged.argmax())
+                    raise InputError(
+                        f"{self.path}: line {number + at} has {counts[at]} fields, and the first "
+                        f"{len(names)}. Fix or remove it, and quote values that hold spaces."
+                    )
+                number += len(chunk)
+                cells = flatten(words)[0].str.strip_chars('" ').replace("", None)
+                if len(cells):
+                    yield pl.DataFrame(
+                        {c: cells.gather_every(len(names), at) for at, c in enumerate(names)}
+                    )
+
     def _open(self, names: Sequence[str]) -> Any:
+        spaced = self._separator == _SPACES
         return arrow_csv.open_csv(
             self.path,
             arrow_csv.ReadOptions(
@@ -86,8 +137,9 @@ class CsvFile:
                 use_threads=False,
             ),
             arrow_csv.ParseOptions(
-                delimiter=self._separator,
-                newlines_in_values=True,
+                delimiter="\x1f" if spaced else self._separator,
+                quote_char=False if spaced else '"',
+                newlines_in_values=not spaced,
                 ignore_empty_lines=False,
                 invalid_row_handler=self._on_ragged,
             ),
@@ -127,3 +179,17 @@ class CsvFile:
 
 def _is_blank(line: str) -> bool:
     return not line.strip(_SEPARATORS + " \r\n")
+
+
+def _words(line: str) -> list[str]:
+    """numpy starts a header with #."""
+    return [word.strip('"') for word in re.findall(_WORD, line.removeprefix("#"))]
+
+
+def _are_values(cells: Sequence[str]) -> bool:
+    """Whether most are numbers, but not 0, 1, 2 and so on, which pandas gives as names."""
+    named = [cell for cell in cells if cell]
+    numeric = [
+        cell for cell in named if re.fullmatch(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?", cell)
+    ]
+    return 2 * len(numeric) > len(named) and numeric != list(map(str, range(len(numeric))))

@@ -17,7 +17,8 @@ class DerivedSource(Source):
         self._derived: dict[str, tuple[Sequence[str], Derive]] = {}
         self.name, self.parts, self.files = source.name, source.parts, source.files
         self.schema = pl.Schema(source.schema)
-        self.stored_layout, self.partial = source.stored_layout, source.partial
+        self.stored_layouts, self.partial = source.stored_layouts, source.partial
+        self.categories, self.mixed = source.categories, source.mixed
         self.fields, self.remarks = source.fields, source.remarks
 
     def add(self, name: str, dtype: pl.DataType, reads: Sequence[str], derive: Derive) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from nbreplay.arrays import is_number
 from nbreplay.data.ids import are_integers
 from nbreplay.data.source import ROW, Source, Wanted, require_distinct, short_name
 from nbreplay.data.sources.listing import FileFinder
@@ -45,12 +46,13 @@ class ParquetSource(Source):
         lacking = (set(self.schema) - set(empty.columns) for empty in empties)
         self.partial = frozenset().union(*lacking) - set(self._partitions.columns)
         self.schema = pl.Schema({**self._partitions.schema, **self.schema})
-        if len(layouts := {file.layout for file in self._files}) > 1:
-            raise InputError(
-                f"{self.name}: the files were imported with different roles, features or items. "
-                "Import their sources together, or with the same options."
-            )
-        self.stored_layout = layouts.pop()
+        self.stored_layouts = [file.layout for file in self._files]
+        self.mixed = frozenset(
+            name
+            for empty in empties
+            for name, dtype in empty.schema.items()
+            if self.schema[name] == pl.String and is_number(dtype)
+        )
 
     def read(self, columns: Sequence[str], wanted: Wanted | None = None) -> Iterator[pl.DataFrame]:
         start = 0

@@ -45,7 +45,7 @@ def summarise(engine: Engine) -> Result:
 
 def _log(engine: Engine, own: LogTally) -> LogSummary:
     log, statistics = engine.log, engine.log.statistics
-    found = [text for each in (log, engine.study.warm) if each for text in each.warnings().values()]
+    found = [text for each in (log, engine.study.warm) if each for text in each.warnings()]
     if log.users and (share := own.user_events.max() / statistics.events) > _LARGEST_USER_SHARE:
         found.append(
             f"The user {log.users.ids[int(own.user_events.argmax())]!r} has {share:.0%} of the "

@@ -121,7 +121,8 @@ def test_users_are_joined_rows_sorted_and_faults_named_where_they_were(apart, tm
     ]
     assert "2 of the 3 users" in said and "lacks 1 of the log's users" in said
     assert "backwards" not in said
-    message = refused(*arguments, "--features", "age")
+    assert "'age' in 1." in imported(*arguments, "--features", "age")[1]
+    message = refused(*arguments, "--map", "weight=age")
     assert "decisions.csv: column 'age' is null (first at row 2 below the header)" in message
 
 

@@ -107,7 +107,11 @@ def test_other_writers(tmp_path, expected):
     )
     duckdb.from_arrow(TABLE).write_parquet(str(tmp_path / "duckdb"))
     for name in ("spark", "pandas", "duckdb"):
-        assert found(tmp_path / name) == expected, name
+        results, warnings = found(tmp_path / name)
+        assert results == expected[0], name
+        assert ["_temporary was left out" in text for text in warnings] == [True] * (
+            name == "spark"
+        )
 
 
 def test_struct_fields_are_features_and_roles(save, tmp_path):
