@@ -1,7 +1,7 @@
 """From Arrow to polars, which lacks some of Arrow's types and needs distinct column names."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import polars as pl
@@ -12,6 +12,10 @@ from nbreplay.errors import InputError, first_line
 
 _EXTENSION_KEY = b"ARROW:extension:name"
 _DECIMAL_DIGITS = 38
+_COMMON_TYPES = {
+    kind.id
+    for kind in (pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.string(), pa.large_string())
+}
 
 
 def from_arrow(table: Any, name: str = "the table") -> pl.DataFrame:
@@ -24,12 +28,13 @@ def from_arrow(table: Any, name: str = "the table") -> pl.DataFrame:
     """
     if not table.num_columns:
         return pl.DataFrame(height=table.num_rows)
-    names = distinct_names(table.schema.names)
+    schema = table.schema
+    names = distinct_names(stored_names := schema.names)
     try:
-        for place, field in enumerate(table.schema):
+        for place, field in enumerate(schema):
             if _needs_change(field):
                 table = table.set_column(place, field.name, _changed_column(table.column(place)))
-        if names != table.schema.names:
+        if names != stored_names:
             table = table.rename_columns(names)
         return pl.DataFrame(table)
     except (pa.ArrowException, pl.exceptions.PolarsError) as error:
@@ -37,6 +42,18 @@ def from_arrow(table: Any, name: str = "the table") -> pl.DataFrame:
             f"{name}: a column holds values that cannot be read ({first_line(error)}). Store it "
             "as plain numbers, text or times, or leave it out."
         ) from error
+
+
+def empty_frame(schema: Any) -> pl.DataFrame:
+    """What `from_arrow` makes of a table with this Arrow schema and no rows."""
+    return _empty_frame(schema.remove_metadata().serialize().to_pybytes())
+
+
+@lru_cache(maxsize=16)
+def _empty_frame(schema: bytes) -> pl.DataFrame:
+    """The many files of a log mostly share a schema, which is converted once."""
+    # `empty_table` would import pandas, where that is installed.
+    return from_arrow(pa.Table.from_batches([], pa.ipc.read_schema(pa.py_buffer(schema))))
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
@@ -80,6 +97,8 @@ def _is_view(kind: Any) -> bool:
 
 
 def _needs_change(field: Any) -> bool:
+    if field.type.id in _COMMON_TYPES and not field.metadata:
+        return False
     return _has_extension(field) or is_lacking(field.type)
 
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from nbreplay.arrays import round_rows
 from nbreplay.data.source import LAYOUT_KEY, Wanted, numbered
-from nbreplay.data.sources.arrow import from_arrow
+from nbreplay.data.sources.arrow import empty_frame, from_arrow
 from nbreplay.errors import InputError, first_line, require
 
 _CHUNK_VALUES = 1 << 20
@@ -34,6 +34,7 @@ class LocalFile:
     Attributes:
         stored: its Arrow schema.
         empty: its columns, without rows.
+        renamed: the stored name of each column that is read under another.
         layout: what our writer left in its footer.
     """
 
@@ -43,18 +44,17 @@ class LocalFile:
             self.rows: int = parquet.metadata.num_rows
             self.layout: bytes | None = (parquet.metadata.metadata or {}).get(LAYOUT_KEY)
             self.stored = parquet.schema_arrow
-        # `empty_table` would import pandas, where that is installed.
-        self.empty = from_arrow(pa.Table.from_batches([], self.stored), self.name)
+        self.empty = empty_frame(self.stored)
+        names = zip(self.empty.columns, self.stored.names, strict=True)
+        self.renamed = {name: stored for name, stored in names if name != stored}
 
     def frames(
         self, columns: list[str], start: int, wanted: Wanted | None
     ) -> Iterator[pl.DataFrame]:
         """Its rows, numbered from `start`."""
-        stored_names = dict(zip(self.empty.columns, self.stored.names, strict=True))
-        asked = list(dict.fromkeys(stored_names[name] for name in columns))
-        renamed = any(name != stored for name, stored in stored_names.items())
+        asked = list(dict.fromkeys(self.renamed.get(name, name) for name in columns))
         for first, batch in self.batches(asked, start, wanted):
-            named = batch.rename_columns(self._names_of(batch)) if renamed else batch
+            named = batch.rename_columns(self._names_of(batch)) if self.renamed else batch
             yield numbered(from_arrow(named, self.name), first)
 
     def _names_of(self, batch: Any) -> list[str]:

@@ -1,15 +1,17 @@
 """Parquet files, folders, globs, and Delta and Iceberg tables as one source."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 
 from nbreplay.data.ids import are_integers
 from nbreplay.data.source import ROW, Source, Wanted, require_distinct, short_name
 from nbreplay.data.sources.listing import FileFinder
 from nbreplay.data.sources.local_file import LocalFile
-from nbreplay.data.sources.remote_file import RemoteFile
+from nbreplay.data.sources.remote_file import PolarsFile, RemoteFile
 from nbreplay.data.sources.table_formats.data_file import DataFile
 from nbreplay.data.sources.table_formats.delta import read_delta
 from nbreplay.data.sources.table_formats.iceberg import read_iceberg
@@ -17,7 +19,8 @@ from nbreplay.data.sources.table_formats.recognition import DELTA, find_table
 from nbreplay.errors import InputError, first_line, listing, require
 from nbreplay.storage.paths import PathLike, is_url, without_secrets
 
-File = LocalFile | RemoteFile | DataFile
+_FileHere = LocalFile | PolarsFile | DataFile
+File = _FileHere | RemoteFile
 
 
 class ParquetSource(Source):
@@ -29,8 +32,8 @@ class ParquetSource(Source):
         require(bool(found), f"{self.name}: the log has no rows. Write or export it again.")
         self._files = [file for file, _ in found]
         self.remarks = (*remarks, *_repeated_names(self._files))
-        self.files = [file.path for file in self._files if not isinstance(file, RemoteFile)]
-        places = [f.name if isinstance(f, RemoteFile) else f.path.resolve() for f in self._files]
+        self.files = [file.path for file in self._files if isinstance(file, _FileHere)]
+        places = [f.path.resolve() if isinstance(f, _FileHere) else f.name for f in self._files]
         require_distinct(self.name, places)
         self._partitions = _typed_partitions([keys for _, keys in found])
         self.parts = [(file.name, file.rows) for file in self._files]
@@ -97,24 +100,33 @@ def _open_files(paths: Sequence[PathLike]) -> tuple[list[tuple[File, dict[str, s
             found += [(file, {}) for file in version.files]
             remarks += version.remarks
             continue
-        for place, keys in finder.files(path):
-            found.append((RemoteFile(place) if is_url(place) else LocalFile(Path(place)), keys))
+        found += [(_open_file(place), keys) for place, keys in finder.files(path)]
     return found, [*remarks, *finder.remarks()]
 
 
-def _repeated_names(files: Sequence[File]) -> Iterator[str]:
+def _open_file(place: str) -> File:
+    if is_url(place):
+        return RemoteFile(place)
+    try:
+        return LocalFile(Path(place))
+    except InputError as error:
+        if isinstance(error.__cause__, pa.ArrowNotImplementedError):
+            with suppress(InputError):
+                return PolarsFile(Path(place))
+        raise
+
+
+def _repeated_names(files: Sequence[File]) -> list[str]:
     """A remark on the first file in which columns share a name."""
     for file in files:
-        if not isinstance(file, LocalFile):
-            continue
-        stored = file.stored.names
-        others = [new for old, new in zip(stored, file.empty.columns, strict=True) if old != new]
-        if len(set(stored)) < len(stored):
-            yield (
-                f"Some columns of {file.name} share a name. The first keeps it, and the others "
-                f"are called {listing(others)}."
-            )
-            return
+        if isinstance(file, LocalFile):
+            others = [name for name, stored in file.renamed.items() if stored in file.empty]
+            if others:
+                return [
+                    f"Some columns of {file.name} share a name. The first keeps it, and the "
+                    f"others are called {listing(others)}."
+                ]
+    return []
 
 
 def _typed_partitions(keys: list[dict[str, str]]) -> pl.DataFrame:

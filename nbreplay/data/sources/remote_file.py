@@ -1,9 +1,10 @@
-"""Parquet files at a URL. polars reads them, with the credentials that it finds."""
+"""Parquet files that polars reads: mostly those at a URL, with the credentials that it finds."""
 
 import base64
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -47,11 +48,23 @@ class RemoteFile:
                 start += chunk.height
 
 
+class PolarsFile(RemoteFile):
+    """A file on this machine with a type that pyarrow lacks, such as polars' 128-bit integers."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        super().__init__(str(self.path))
+        self.name = str(path)
+
+
 def _require_known_types(name: str, footer: dict[str, str]) -> None:
     """polars would crash on a type that it lacks, and pyarrow has not got its credentials."""
     if "ARROW:schema" not in footer:
         return
-    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(footer["ARROW:schema"])))
+    try:
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(footer["ARROW:schema"])))
+    except pa.ArrowNotImplementedError:  # polars wrote it, with a type of its own.
+        return
     # In Parquet, polars reads decimals of any width, if they have few enough digits.
     fields = (f for f in schema if not pa.types.is_decimal(f.type) or f.type.precision > 38)
     lacking = [field.name for field in fields if is_lacking(field.type)]

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+import cloudpickle
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -105,3 +106,10 @@ def test_odd_names_keep_their_own_values(tmp_path):
     assert [next(source.read([name]))[name][0] for name in source.schema] == list(range(8))
     assert next(source.read(list(source.schema)[::-1])).row(0)[:8] == tuple(range(8))[::-1]
     assert "share a name" in source.remarks[0]
+
+
+def test_a_type_that_only_polars_has_is_read(save):
+    path = save(pl.DataFrame(LOG).with_columns(x=pl.Series([2**100] * 3, dtype=pl.Int128)))
+    assert nbreplay.evaluate(path, "uniform").log.mean_reward == 0.5
+    source = cloudpickle.loads(cloudpickle.dumps(open_source(path)))
+    assert (source.files, next(source.read(["x"]))["x"][0]) == ([path], 2**100)

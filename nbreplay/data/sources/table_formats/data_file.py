@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from nbreplay.arrays import Ints
 from nbreplay.data.source import Wanted, numbered
-from nbreplay.data.sources.arrow import from_arrow
+from nbreplay.data.sources.arrow import empty_frame, from_arrow
 from nbreplay.data.sources.local_file import LocalFile
 from nbreplay.data.sources.table_formats.columns import Column
 from nbreplay.data.sources.table_formats.recognition import Table
@@ -43,8 +43,7 @@ class DataFile:
         self._deleted = np.empty(0, np.int64) if deleted is None else deleted[deleted < file.rows]
         self.path, self.rows = file.path, file.rows - len(self._deleted)
         self.name = f"{file.name} without its deleted rows" if len(self._deleted) else file.name
-        fields = pa.schema([column.field for column in columns])
-        self.empty = from_arrow(pa.Table.from_batches([], fields), self.name)
+        self.empty = empty_frame(pa.schema([column.field for column in columns]))
         self._columns = dict(zip(self.empty.columns, columns, strict=True))
 
     def frames(
