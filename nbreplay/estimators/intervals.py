@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nbreplay.errors import require
+from nbreplay.estimators.figures import apart_from
 
 Z = 1.96
 
@@ -68,9 +69,13 @@ def reward_range(
         return Range(lowest, highest)
     low, high = map(float, stated)
     require(
-        -math.inf < low <= lowest and highest <= high < math.inf and low < high,
-        f"the rewards run from {lowest:g} to {highest:g}, which the reward range {low:g} to "
-        f"{high:g} does not hold. Give finite limits around them.",
+        -math.inf < low < high < math.inf,
+        f"the reward range {low:g} to {high:g} is invalid. Give finite limits, the lower first.",
+    )
+    require(
+        low <= lowest and highest <= high,
+        f"the rewards run from {apart_from(lowest, low, 6)} to {apart_from(highest, high, 6)}, "
+        f"which the reward range {low:.15g} to {high:.15g} does not hold. Give limits around them.",
     )
     return Range(low, high)
 

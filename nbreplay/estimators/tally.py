@@ -15,6 +15,8 @@ from nbreplay.estimators.weights import Weights
 
 _MOST_UNSUPPORTED = 0.05
 """With a larger share of its choices outside the logger's, a policy gets no value."""
+_ESTIMATION_ERROR = 0.02
+"""Noise in estimated propensities lifts the mean weight, even where their model is right."""
 
 
 class Tally(Accumulator):
@@ -23,6 +25,7 @@ class Tally(Accumulator):
     Args:
         weighs: whether the rows come with weights.
         cap: 1/c. Replay cannot accept a row as often as a larger weight asks.
+        estimated: whether the propensities come from a model of the logger.
 
     Attributes:
         rewarded: accepted rows with more than the lowest reward.
@@ -32,9 +35,15 @@ class Tally(Accumulator):
     _merge_ops = {"accepted": operator.add, "rewarded": operator.add}
 
     def __init__(
-        self, estimators: dict[str, Estimator], rewards: Range, weighs: bool, cap: float
+        self,
+        estimators: dict[str, Estimator],
+        rewards: Range,
+        weighs: bool,
+        cap: float,
+        estimated: bool = False,
     ) -> None:
         self.estimators, self.weighs, self._cap = estimators, weighs, cap
+        self._tolerated = _ESTIMATION_ERROR if estimated else 0.0
         self.weights = Weights()
         self.accepted = self.rewarded = 0
         self.gains = Tail()
@@ -96,6 +105,10 @@ class Tally(Accumulator):
     @property
     def never_matched(self) -> bool:
         return self.weighs and self.weights.effective_size == 0
+
+    @property
+    def mean_weight_is_off(self) -> bool:
+        return not self.never_matched and self.weights.mean_is_not_one(self._tolerated)
 
     def result(self, estimator: str) -> RunEstimate | None:
         if self.never_matched or estimator not in self.estimators:

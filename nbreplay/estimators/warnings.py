@@ -2,9 +2,10 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import fmean
+from statistics import fmean, median_low
 
 from nbreplay.estimators.accumulators.tails import HEAVY_TAIL
+from nbreplay.estimators.figures import apart_from, percent
 from nbreplay.estimators.intervals import Estimate, Range
 from nbreplay.estimators.tally import Tally
 
@@ -21,14 +22,15 @@ def about_support(runs: Sequence[Tally], bounds: Range | None) -> Iterator[str]:
             )
         return
     share = fmean(run.unsupported_share for run in runs)
+    middle = (bounds.low + bounds.high) / 2
     verdict = "Partial support: the intervals are widened"
     if not all(run.supported for run in runs):
         verdict = "No support: the log cannot speak for this policy"
     yield (
-        f"{verdict}. {share:.2%} of its choices are actions that were not on offer or that the "
-        f"logger never plays, so its value may be anywhere from {bounds.low:.3g} to "
-        f"{bounds.high:.3g}. Log some traffic that explores them, or limit the policy to the "
-        "logger's candidates."
+        f"{verdict}. {percent(share).capitalize()} of its choices are actions that were not on "
+        "offer or that the logger never plays, so its value may be anywhere from "
+        f"{apart_from(bounds.low, middle)} to {apart_from(bounds.high, middle)}. Log some traffic "
+        "that explores them, or limit the policy to the logger's candidates."
     )
 
 
@@ -57,8 +59,7 @@ def about_missing_mass(runs: Sequence[Tally], rewards: Range) -> Iterator[str]:
 
 
 def weights_are_off(runs: Sequence[Tally]) -> bool:
-    off = sum(not run.never_matched and run.weights.mean_is_not_one() for run in runs)
-    return 2 * off >= len(runs)
+    return 2 * sum(run.mean_weight_is_off for run in runs) >= len(runs)
 
 
 def about_weights(runs: Sequence[Tally]) -> Iterator[str]:
@@ -89,9 +90,10 @@ def about_weights(runs: Sequence[Tally]) -> Iterator[str]:
             "state its limits with --reward-range."
         )
     if weights_are_off(runs):
-        mean = fmean(run.weights.total / run.weights.events for run in runs)
+        means = [run.weights.total / run.weights.events for run in runs if run.mean_weight_is_off]
+        mean = apart_from(median_low(means), 1)
         yield (
-            f"The mean weight is {mean:.3g}, and should be 1: the propensities are wrong, or the "
+            f"The mean weight is {mean}, and should be 1: the propensities are wrong, or the "
             "logger seldom or never plays some of this policy's actions. The intervals may miss. "
             "Check the propensity column and the candidates."
         )
@@ -101,8 +103,9 @@ def about_estimates(estimates: Mapping[str, Estimate], rewards: Range) -> Iterat
     slack = 1e-9 * (rewards.high - rewards.low)
     for name, estimate in estimates.items():
         if (value := estimate.value) is not None and abs(rewards.clip(value) - value) > slack:
+            shown = apart_from(value, rewards.clip(value))
             yield (
-                f"{name} is {value:.3g}, outside the rewards' range of {rewards.low:g} to "
+                f"{name} is {shown}, outside the rewards' range of {rewards.low:g} to "
                 f"{rewards.high:g}. It is printed unclipped: a weighted row can overshoot, and "
                 "cutting it would bias the estimate. snips always stays in range."
             )

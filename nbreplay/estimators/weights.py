@@ -8,6 +8,9 @@ from nbreplay.estimators.accumulators.tails import Tail
 from nbreplay.estimators.intervals import padded_half_width
 from nbreplay.estimators.observations import Observations
 
+_ROUNDING = 0.005
+"""Propensities that were rounded when they were written can move the mean weight this far."""
+
 
 class Weights(Accumulator):
     """Sums of the powers of s·w, and the largest weights."""
@@ -47,7 +50,11 @@ class Weights(Accumulator):
         """Σw³ / (n·Σw²)."""
         return float(self._powers.products[0, 1] / self._powers.totals[1]) / self.events
 
-    def mean_is_not_one(self) -> bool:
-        """Whether the padded interval at z = 3 leaves out 1, which right propensities must give."""
+    def mean_is_not_one(self, tolerated: float = 0.0) -> bool:
+        """Whether the padded interval at z = 3 leaves out 1, which right propensities must give.
+
+        The interval is never narrower than rounding explains, and is widened by `tolerated`.
+        """
         mean, error = self._mean.ratio()
-        return abs(mean - 1) > padded_half_width(error, self.ips_leverage, z=3)
+        by_chance = padded_half_width(error, self.ips_leverage, z=3)
+        return abs(mean - 1) > max(by_chance, _ROUNDING) + tolerated

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nbreplay.errors import listing
 from nbreplay.estimators.differences import pooled
+from nbreplay.estimators.figures import apart_from, percent
 from nbreplay.estimators.intervals import Range
 from nbreplay.gate.baseline import BaselineRecord
 from nbreplay.gate.config import GateConfig
@@ -90,7 +91,7 @@ def _test(
 
 def _doubts(now: BaselineRecord, before: BaselineRecord) -> Iterator[Finding]:
     if now.unsupported > 0:
-        share = f"{now.unsupported:.2%}"
+        share = percent(now.unsupported)
         yield _BLOCKED, f"It cannot pass: {share} of its choices have no support in the log."
     for whose, about in (("its", now), ("the baseline's", before)):
         if about.weights_off:
@@ -104,7 +105,10 @@ def _floors(check: GateConfig, result: PolicyResult) -> Iterator[Finding]:
         yield _BLOCKED, f"It has no value to hold against the floor of {floor:g}."
     elif floor is not None and found.value is not None and found.value < floor:
         unsure = found.high is not None and found.high >= floor
-        text = f"Its value of {found.value:.4g} is under the floor of {floor:g}"
+        text = f"Its value of {apart_from(found.value, floor, 4)} is under the floor of {floor:g}"
         yield (UNDECIDED, f"{text}, though its interval is not.") if unsure else (FAIL, f"{text}.")
     if (floor := check.min_effective_sample_size) is not None and size < floor:
-        yield FAIL, f"Its effective sample size of {size:,.0f} is under the floor of {floor:,.0f}."
+        yield (
+            FAIL,
+            f"Its effective sample size of {int(size):,} is under the floor of {floor:,.15g}.",
+        )

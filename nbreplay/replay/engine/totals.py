@@ -108,5 +108,6 @@ def _tally(study: Study, runner: PolicyRunner) -> Tally:
         for spec in study.estimators_for(runner)
         if not spec.kind.feedback_rule
     }
-    shared = study.rule.acceptance
-    return Tally(estimators, study.rewards, shared.needs_probabilities, 1 / shared.constant)
+    shared, estimated = study.rule.acceptance, study.calibration is not None
+    weighs, cap = shared.needs_probabilities, 1 / shared.constant
+    return Tally(estimators, study.rewards, weighs, cap, estimated)
