@@ -1,7 +1,7 @@
 """The difference between two policies, paired row by row on the same log and coins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import NormalDist
 
 import numpy as np
@@ -12,24 +12,33 @@ from nbreplay.estimators.accumulators.sums import Sums
 from nbreplay.estimators.intervals import Range, RunEstimate, combine, padded_half_width
 from nbreplay.estimators.observations import Observations
 
+_ALIKE = 0.005
+"""Weights that differ by less, in root mean square, differ only by rounding."""
+
 
 @dataclass(frozen=True)
 class PolicyRows:
-    """One policy's rows. `distribution` is None where only π of the logged action is known."""
+    """One policy's rows.
+
+    Attributes:
+        distribution: None where only π of the logged action is known.
+        is_logger: whether it wrote the log. Its DR score is then the reward itself.
+    """
 
     rows: Observations
     distribution: Floats | None
+    is_logger: bool = field(default=False, kw_only=True)
 
     def take(self, rows: Ints) -> "PolicyRows":
         shares = None if self.distribution is None else self.distribution[rows]
-        return PolicyRows(self.rows.filter(rows), shares)
+        return PolicyRows(self.rows.filter(rows), shares, is_logger=self.is_logger)
 
 
 class Difference(Accumulator):
     """The mean difference of the two policies' DR scores.
 
     Without a reward model, or without all of a policy's probabilities, the model is the
-    constant `baseline`, which keeps the estimate unbiased.
+    constant `baseline`, which keeps the estimate unbiased. The logger needs no probabilities.
     """
 
     _merge_ops = {"bounded": min}
@@ -52,7 +61,13 @@ class Difference(Accumulator):
     def add(self, one: PolicyRows, other: PolicyRows, propensity: Floats) -> None:
         rows, gap = one.rows, one.rows.weight - other.rows.weight
         scores, apart = gap * (rows.reward - self._baseline), np.abs(gap) * propensity
-        if one.distribution is None or other.distribution is None:
+        policy = other if one.is_logger else one
+        with_logger = one.is_logger != other.is_logger
+        if with_logger and self._has_model and policy.distribution is not None:
+            # The logger's choice is the logged action, whatever its propensities claim.
+            apart = np.maximum(apart, 1 - policy.rows.weight * propensity)
+            scores = rows.direct - other.rows.direct + gap * rows.error
+        elif one.distribution is None or other.distribution is None:
             self.bounded = False
         else:
             apart = np.maximum(apart, np.abs(one.distribution - other.distribution).sum(axis=1) / 2)
@@ -62,6 +77,13 @@ class Difference(Accumulator):
         self._apart.add(rows.units, rows.size * apart, rows.size)
         self._reach.add(None, rows.size * apart**2 / propensity, apart)
         self._gaps.add(None, np.square(rows.size * gap), rows.size * np.abs(gap))
+
+    @property
+    def rests_on_equal_weights(self) -> bool:
+        """Whether no model enters and the weights agree, so that it is 0 whatever the rewards."""
+        squared_gaps, squared_sizes = self._gaps.totals[0], self._scores.products[1, 1]
+        modelled = self._has_model and self.bounded
+        return not modelled and bool(squared_gaps <= _ALIKE**2 * squared_sizes)
 
     def moments(self) -> tuple[float, float, float]:
         """The mean, its standard error, and what one more row on which they differ could add."""
@@ -79,6 +101,15 @@ class Difference(Accumulator):
         leverage = float(self._apart.products[1, 1] / self._apart.totals[1] ** 2)
         most = min(share + padded_half_width(error, leverage, z), 1.0)
         return self._span * (most if self.bounded else 1.0)
+
+
+def repeats_propensities(with_logger: Sequence[Difference], smallest_propensity: float) -> bool:
+    """Whether a difference from the logger is 0 only because the propensities say so.
+
+    A policy whose probabilities are the propensities is the logger if these are right. If they
+    are wrong, nothing but a reward model can show it. Where all are 1, the choices can.
+    """
+    return smallest_propensity < 1 and all(each.rests_on_equal_weights for each in with_logger)
 
 
 def pooled(repeats: Sequence[Difference], tail: float = 0.025) -> tuple[float, float, float]:

@@ -11,6 +11,11 @@ from nbreplay.estimators.tally import Tally
 
 _ENOUGH_ROWS = 100
 _ENOUGH_REWARDS = 10
+ONLY_PROPENSITIES = (
+    "The policy's probabilities are the log's propensities, so it cannot be compared with the "
+    "logging policy by its weights: they would agree even if the propensities were wrong. That "
+    "takes the estimator dr, and the policy's probabilities of all actions."
+)
 
 
 def about_support(runs: Sequence[Tally], bounds: Range | None) -> Iterator[str]:

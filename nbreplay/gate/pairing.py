@@ -9,8 +9,8 @@ import numpy as np
 from nbreplay.arrays import Array, Floats
 from nbreplay.data.batch import Batch
 from nbreplay.data.source import ROW
-from nbreplay.estimators.differences import Difference, PolicyRows
-from nbreplay.gate.baseline import PRECISION, Baseline, Choices, rounded
+from nbreplay.estimators.differences import Difference, PolicyRows, repeats_propensities
+from nbreplay.gate.baseline import PRECISION, Baseline, BaselineRecord, Choices, rounded
 from nbreplay.gate.outcome import Change
 from nbreplay.gate.segments import Segment, Segments
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
@@ -67,6 +67,15 @@ class Pairing:
         self.changed, self.changes = 0, list[Change]()
         self._rows, runner = hashlib.sha256(), engine.runs[0][0].runner
         self.draws = runner.traits.knows_all_actions and not runner.traits.is_logger
+        self._is_logger = runner.traits.is_logger
+        self._was_logger = baseline is not None and _is_of_logger(baseline.about)
+
+    @property
+    def only_repeats_propensities(self) -> bool:
+        """Whether just one of the two is the logger, and their difference can show nothing."""
+        smallest = self._engine.log.statistics.smallest_propensity
+        with_logger = self._is_logger != self._was_logger
+        return with_logger and repeats_propensities(self.whole.differences, smallest)
 
     @property
     def kept_rows(self) -> str:
@@ -91,8 +100,10 @@ class Pairing:
         stored, at = self._baseline.choices, (repeat % self._baseline.about.repeats, batch.row)
         before = stored.chosen[at], stored.probability[at]
         self._note_changes(batch, repeat, before, now)
-        new = _rows(annotated, out, now, self.draws)
-        old = _rows(annotated, out, before, self._baseline.about.draws)
+        logger = PolicyRows(annotated.as_logged, None, is_logger=True)
+        drew = self._baseline.about.draws
+        new = logger if self._is_logger else _rows(annotated, out, now, self.draws)
+        old = logger if self._was_logger else _rows(annotated, out, before, drew)
         self.whole.add(repeat, new, old, batch.propensity)
         for segment, rows in self._groups:
             if segment not in self.parts:
@@ -118,6 +129,11 @@ class Pairing:
             if candidate < 0
             else self._engine.log.actions.ids[int(batch.candidates[row, candidate])]
         )
+
+
+def _is_of_logger(about: BaselineRecord) -> bool:
+    """A baseline keeps its policy's label, and a policy's name may be in any letter case."""
+    return not about.draws and about.policy.strip().lower() == "logged"
 
 
 def _rows(annotated: AnnotatedBatch, out: Decisions, stored: Stored, draws: bool) -> PolicyRows:

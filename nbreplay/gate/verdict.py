@@ -7,6 +7,7 @@ from nbreplay.errors import listing
 from nbreplay.estimators.differences import pooled
 from nbreplay.estimators.figures import apart_from, percent
 from nbreplay.estimators.intervals import Range
+from nbreplay.estimators.warnings import ONLY_PROPENSITIES
 from nbreplay.gate.baseline import BaselineRecord
 from nbreplay.gate.config import GateConfig
 from nbreplay.gate.noninferiority import decide, judge_segments, rows_needed
@@ -40,6 +41,8 @@ def judge(
         findings = [(FAIL, f"The decisions differ in {pairing.changed:,} of {now.rows:,} rows.")]
     elif tolerance is None:
         findings = [(_BLOCKED, "The log cannot speak for the baseline, which has no support.")]
+    elif pairing.only_repeats_propensities:
+        findings = [(_BLOCKED, ONLY_PROPENSITIES)]
     else:
         slack = (now.unsupported + before.unsupported) * rewards.span_with_zero
         outcome, findings = _test(check, outcome, pairing, tolerance, slack)

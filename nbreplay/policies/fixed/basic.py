@@ -43,7 +43,7 @@ class Uniform(FixedPolicy):
 
 @dataclass(kw_only=True)
 class Logged(FixedPolicy):
-    """The policy that wrote the log.
+    """The policy that wrote the log. Its value is the log's mean reward.
 
     Its DM and DR need the probabilities of all actions: a uniform log, or `logging_probs`.
     """

@@ -56,6 +56,11 @@ class AnnotatedBatch:
         weight = self.weighting.weights(self.batch, out)
         return replace(self.logger, weight=weight, accepted=out.accepted, direct=direct)
 
+    @property
+    def as_logged(self) -> Observations:
+        """The logger's own rows. It played the logged action, so its DR score is the reward."""
+        return replace(self.logger, direct=self.logger.predicted)
+
     def play(self, runner: PolicyRunner, plan: ReplayPlan, explained: bool = False) -> RunOutput:
         out = runner.play(self.batch, plan, explained)
         unsupported = constant(0.0, len(out.chosen))
@@ -64,7 +69,9 @@ class AnnotatedBatch:
         if self.missing is not None:
             unsupported = unsupported + np.einsum("nk,nk->n", out.distribution, self.missing)
         distribution = out.distribution if runner.traits.knows_all_actions else None
-        return RunOutput(self.observe(out), distribution, out, unsupported)
+        is_logger = runner.traits.is_logger
+        rows = replace(self.as_logged, accepted=out.accepted) if is_logger else self.observe(out)
+        return RunOutput(rows, distribution, out, unsupported, is_logger=is_logger)
 
     def filter(self, keep: Mask) -> "AnnotatedBatch":
         return replace(

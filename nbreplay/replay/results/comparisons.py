@@ -1,44 +1,44 @@
 """Each policy against the reference, with intervals that hold all together."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from statistics import fmean
 
-from nbreplay.estimators.differences import Difference, pooled
-from nbreplay.estimators.intervals import Range
+from nbreplay.estimators.differences import Difference, pooled, repeats_propensities
 from nbreplay.estimators.warnings import weights_are_off
 from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.engine.runs import PolicyRun
 from nbreplay.replay.results.records import Comparison
 
 
 def compare(engine: Engine) -> list[Comparison]:
     """Bonferroni's correction shares the 5% out among the comparisons."""
-    reference = engine.runs[engine.settings.against or 0]
-    by_policy = defaultdict(list)
-    for (index, _), difference in engine.totals.differences.items():
-        by_policy[index].append(difference)
-    tail = 0.025 / max(len(by_policy), 1)
-    return [
-        _comparison(engine.runs[index], reference, differences, engine.study.rewards, tail)
-        for index, differences in by_policy.items()
-    ]
+    compared = [index for index in engine.runs if _differences(engine, index)]
+    return [_comparison(engine, index, 0.025 / len(compared)) for index in compared]
 
 
-def _comparison(
-    runs: Sequence[PolicyRun],
-    reference: Sequence[PolicyRun],
-    differences: Sequence[Difference],
-    rewards: Range,
-    tail: float,
-) -> Comparison:
+def only_repeats_propensities(engine: Engine, index: int) -> bool:
+    """Whether this policy's comparison is one with the logger that can show nothing."""
+    if not (differences := _differences(engine, index)):
+        return False
+    one, other = (engine.first_repeats[at].traits for at in (index, engine.settings.against or 0))
+    smallest = engine.log.statistics.smallest_propensity
+    return one.is_logger != other.is_logger and repeats_propensities(differences, smallest)
+
+
+def _differences(engine: Engine, index: int) -> list[Difference]:
+    """One for each repeat, or none if the policy is compared with no other."""
+    found = (engine.totals.differences.get((index, repeat)) for repeat in engine.group.repeats)
+    return [each for each in found if each is not None]
+
+
+def _comparison(engine: Engine, index: int, tail: float) -> Comparison:
+    runs, reference = engine.runs[index], engine.runs[engine.settings.against or 0]
     labels = runs[0].runner.label, reference[0].runner.label
     sides = [[run.tally for run in side] for side in (runs, reference)]
-    if not all(tally.supported and not tally.never_matched for side in sides for tally in side):
+    supported = all(t.supported and not t.never_matched for side in sides for t in side)
+    if not supported or only_repeats_propensities(engine, index):
         return Comparison(*labels, None, None, None, "unknown")
-    value, low, high = pooled(differences, tail)
+    value, low, high = pooled(_differences(engine, index), tail)
     unsupported = sum(fmean(tally.unsupported_share for tally in side) for side in sides)
-    slack = unsupported * rewards.span_with_zero
+    slack = unsupported * engine.study.rewards.span_with_zero
     low, high = low - slack, high + slack
     verdict = (
         "same" if low == high == 0 else "better" if low > 0 else "worse" if high < 0 else "unclear"

@@ -69,7 +69,8 @@ class Comparison:
     """A policy's value less that of the reference.
 
     Attributes:
-        verdict: "better", "worse", "same" (on every row), "unclear", or "unknown" (no support).
+        verdict: "better", "worse", "same" (on every row), "unclear", or "unknown" where the
+            log cannot compare the two.
     """
 
     policy: str

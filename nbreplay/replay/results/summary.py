@@ -13,7 +13,7 @@ from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import PolicyRun
 from nbreplay.replay.engine.totals import LogTally
-from nbreplay.replay.results.comparisons import compare
+from nbreplay.replay.results.comparisons import compare, only_repeats_propensities
 from nbreplay.replay.results.records import LogSummary, PolicyResult
 from nbreplay.replay.results.result import Result
 
@@ -36,10 +36,10 @@ def summarise(engine: Engine) -> Result:
         )
     if engine.log.costs.any():
         notes.append("All rewards are net of what the actions cost.")
-    results = [_policy(engine, repeats) for repeats in engine.runs.values()]
     own = engine.totals.log
     assert own is not None
     log, fit = _log(engine, own), own.fit.result() if own.fit else None
+    results = [_policy(engine, index, log) for index in engine.runs]
     return Result(log, results, compare(engine), fit, options.seed, options.repeats, notes)
 
 
@@ -68,7 +68,8 @@ def _log(engine: Engine, own: LogTally) -> LogSummary:
     )
 
 
-def _policy(engine: Engine, runs: Sequence[PolicyRun]) -> PolicyResult:
+def _policy(engine: Engine, index: int, log: LogSummary) -> PolicyResult:
+    runs = engine.runs[index]
     runner, tallies = runs[0].runner, [run.tally for run in runs]
     share, limits = fmean(tally.unsupported_share for tally in tallies), None
     if share > 1e-9:
@@ -76,6 +77,8 @@ def _policy(engine: Engine, runs: Sequence[PolicyRun]) -> PolicyResult:
         limits = bounds(supported, share, engine.study.rewards)
     labels = [spec.label for spec in engine.settings.estimators]
     estimates = {label: _estimate(runs, label, engine.study.rewards, limits) for label in labels}
+    if runner.traits.is_logger:
+        estimates = {label: _as_the_log(each, log) for label, each in estimates.items()}
     headline = next((name for name, e in estimates.items() if e.value is not None), None)
     value, base = estimates[headline].value if headline else None, engine.log.mean_reward
     accepted = round(fmean(tally.accepted for tally in tallies))
@@ -84,6 +87,8 @@ def _policy(engine: Engine, runs: Sequence[PolicyRun]) -> PolicyResult:
         found.insert(0, engine.study.calibration.warning)
     if all(tally.supported for tally in tallies) and not all(t.never_matched for t in tallies):
         found += _doubts(engine, runs, estimates)
+    if only_repeats_propensities(engine, index):
+        found.append(warnings.ONLY_PROPENSITIES)
     return PolicyResult(
         policy=runner.label,
         parameters=settings(runner.policy),
@@ -123,6 +128,15 @@ def _estimate(
     return Estimate(found.value, min(found.low, limits.low), max(found.high, limits.high))
 
 
+def _as_the_log(estimate: Estimate, log: LogSummary) -> Estimate:
+    """The logger's value needs no estimator: it is the log's mean, with that mean's interval."""
+    if estimate.value is None:
+        return estimate
+    if estimate.low is None:
+        return Estimate(log.mean_reward)
+    return Estimate(log.mean_reward, log.low, log.high)
+
+
 def _thresholds(tallies: Sequence[Tally]) -> dict[str, float | None]:
     found: dict[str, float | None] = {}
     for label in tallies[0].estimators:
@@ -137,9 +151,10 @@ def _doubts(
 ) -> Iterator[str]:
     tallies, statistics = [run.tally for run in runs], engine.log.statistics
     starved = runs[0].runner.learns and not engine.study.rule.teaches_rejected_rows
-    if starved or "replay" in estimates:
+    replayed = not runs[0].runner.traits.is_logger
+    if starved or (replayed and "replay" in estimates):
         yield from warnings.about_acceptance(tallies, statistics.rows, starved)
-    if engine.study.rule.acceptance.constant > statistics.smallest_propensity:
+    if replayed and engine.study.rule.acceptance.constant > statistics.smallest_propensity:
         yield from warnings.about_missing_mass(tallies, engine.study.rewards)
     yield from warnings.about_weights(tallies)
     apart = runs[0].estimator_runs if starved else {}
