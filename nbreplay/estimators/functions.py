@@ -27,6 +27,7 @@ from nbreplay.estimators.intervals import Estimate, Range, combine, reward_range
 from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.weights import Weights
+from nbreplay.storage.arguments import plain
 
 Rows = ArrayLike
 
@@ -136,7 +137,8 @@ def dr_replay(
 ) -> Estimate:
     """DR with each row counted by c, a running low quantile of 1/w that starts at 1 / max w."""
     rows, rewards = _observations(options, reward, weight, predicted, direct)
-    estimator = NonStationaryDR(rewards, quantile, constant=1 / max(float(rows.weight.max()), 1.0))
+    first_constant = 1 / max(float(rows.weight.max()), 1.0)
+    estimator = NonStationaryDR(rewards, plain(quantile), constant=first_constant)
     for period in estimator.periods(np.arange(len(rows.reward))):
         estimator.add(rows.filter(period))
     return _estimate(estimator, rows, rewards)
@@ -144,7 +146,7 @@ def dr_replay(
 
 def _run(kind: Callable[..., Estimator], options: Options, *arrays: Rows, **own: Any) -> Estimate:
     rows, rewards = _observations(options, *arrays)
-    estimator = kind(rewards, **own)
+    estimator = kind(rewards, **plain(own))
     estimator.add(rows)
     return _estimate(estimator, rows, rewards)
 

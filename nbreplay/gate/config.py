@@ -3,26 +3,20 @@
 import tomllib
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from nbreplay.errors import InputError, first_line, require, require_choice
-from nbreplay.replay.options import (
-    GROUPS,
-    ExecutionOptions,
-)
+from nbreplay.replay.options import OPTION_TYPES, ExecutionOptions, names_of
+from nbreplay.storage.arguments import plain
 from nbreplay.storage.paths import PathLike
 
 _FILES = ("nbreplay.toml", "pyproject.toml")
 _LISTS = ("estimators", "features", "user_key", "segments")
 _OPTION_TYPES = {
-    field.name: field.type
-    for group in GROUPS.values()
-    if group is not ExecutionOptions
-    for field in fields(group)
+    name: kind for name, kind in OPTION_TYPES.items() if name not in names_of(ExecutionOptions)
 }
 _OBJECTS = ["log", "policy", "baseline", "users"]
 _OBJECTS += [name for name, kind in _OPTION_TYPES.items() if kind is Any]
@@ -67,13 +61,13 @@ def make_check(keys: Mapping[str, Any], typed: bool = True) -> GateConfig:
         require_choice("key", name, KEYS)
         require(name not in known, f"{name} is given twice. Keep one.")
         split = name in _LISTS and isinstance(value, str)
-        known[name] = [part.strip() for part in value.split(",")] if split else value
+        known[name] = [part.strip() for part in value.split(",")] if split else plain(value)
     objects = {} if typed else {name: known[name] for name in _OBJECTS if name in known}
     if not typed and isinstance(costs := known.get("action_cost"), Mapping):
         known["action_cost"] = {str(action): cost for action, cost in costs.items()}
     try:
-        plain = known | dict.fromkeys(objects, "")
-        check, options = msgspec.convert(plain, GateConfig), msgspec.convert(plain, _OptionKeys)
+        as_text = known | dict.fromkeys(objects, "")
+        check, options = msgspec.convert(as_text, GateConfig), msgspec.convert(as_text, _OptionKeys)
     except msgspec.ValidationError as error:
         hint = " A margin of 2% is 0.02." if "$.margin" in str(error) else ""
         raise InputError(f"{error}. docs/gate.md lists the keys.{hint}") from error

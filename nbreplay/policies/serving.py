@@ -23,6 +23,7 @@ from nbreplay.policies.sampling.choices import sample_all, to_scores
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.policies.saved import read_policies
 from nbreplay.policies.specs import Spec, label_of, loaded_spec, parse_spec, policy_errors
+from nbreplay.storage.arguments import plain, plain_arguments
 from nbreplay.storage.paths import PathLike
 
 _DRAWS = 512
@@ -37,6 +38,7 @@ class Decision:
     probabilities: dict[Any, float]
 
 
+@plain_arguments
 def load_policy(
     file: PathLike,
     policy: Any = None,
@@ -103,13 +105,13 @@ class SavedPolicy:
             arm_features: a vector per candidate, if it learned on them.
         """
         codebook = self._codebook
-        ids = self.actions if candidates is None else list(candidates)
+        ids = self.actions if candidates is None else plain(list(candidates))
         offered = codebook.actions.index(pl.Series(ids, strict=False))
         unknown = [each for each, index in zip(ids, offered, strict=True) if index < 0]
         require(not unknown, f"the policy does not know the action {listing(unknown, 5)}.")
         require(0 < len(ids) == len(set(offered)), "give at least one candidate, and each once.")
         users = codebook.users
-        person = users.index(pl.Series([user])) % (len(users) + 1) if users else [0]
+        person = users.index(pl.Series([plain(user)])) % (len(users) + 1) if users else [0]
         rounds = Rounds(
             row=read_only(np.array([self._row])),
             context=read_only(self._context(context)),

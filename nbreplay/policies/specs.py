@@ -27,6 +27,7 @@ from nbreplay.policies.protocol import Learner, Ranker
 from nbreplay.policies.registry import BUILT_IN, Parameter, find_class, parameters
 from nbreplay.policies.saved import StoredPolicy
 from nbreplay.policies.user_learner import UserLearner
+from nbreplay.storage.arguments import plain, plain_arguments
 from nbreplay.storage.paths import PACKAGE_ROOT
 
 _PLAIN = (str, int, float, bool, type(None))
@@ -45,6 +46,7 @@ class Spec:
 
 def parse_specs(policies: Any) -> list[Spec]:
     """One policy, a list of them, or a dict by label. A repeated label is numbered."""
+    policies = plain(policies)
     if isinstance(policies, Mapping):
         return [parse_spec(policy, str(label)) for label, policy in policies.items()]
     listed = policies if isinstance(policies, list | tuple) else [policies]
@@ -64,6 +66,7 @@ def label_of(policy: Any) -> str:
     return policy if isinstance(policy, str) else getattr(policy, "__name__", type(policy).__name__)
 
 
+@plain_arguments
 def make_policy(name: str, **values: Any) -> Any:
     """A built-in policy, for parameters that a SPEC cannot spell, such as a network."""
     with policy_errors(name):
@@ -129,7 +132,7 @@ def decisions_spec(table: Any) -> Spec:
 def settings(policy: Policy) -> dict[str, Any]:
     """A started policy's parameters, with `auto` resolved."""
     values = {name: getattr(policy.owner, name, ...) for name in parameters(type(policy.owner))}
-    return {name: value for name, value in values.items() if isinstance(value, _PLAIN)}
+    return {name: value for name, value in plain(values).items() if isinstance(value, _PLAIN)}
 
 
 def replaced_defaults(policy: Policy) -> dict[str, Any]:

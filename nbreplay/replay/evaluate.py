@@ -11,6 +11,7 @@ from nbreplay.replay.forecast import Forecast
 from nbreplay.replay.options import Options
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.results.result import Result
+from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.paths import PathLike
 
 
@@ -132,6 +133,7 @@ def dry_run(log: Any, policies: Any = (), **keywords: Any) -> Forecast:
     return _evaluation(**bound.arguments).forecast()
 
 
+@plain_arguments
 def _evaluation(log: Any, policies: Any, progress: bool, **keywords: Any) -> Evaluation:
     options = Options.of(**keywords)
     output = options.output

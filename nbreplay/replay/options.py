@@ -4,13 +4,16 @@ Each field is a keyword of `evaluate` and a flag. Outside `ExecutionOptions` it 
 gate. One of type `Any` takes a path or a name, or from Python an object.
 """
 
-from collections.abc import Sequence
+import numbers
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from decimal import Decimal
 from typing import Any, get_type_hints
 
 from nbreplay.data.schema.roles import LogOptions
 from nbreplay.errors import require
 from nbreplay.estimators.registry import DEFAULT_ESTIMATORS
+from nbreplay.storage.arguments import plain
 from nbreplay.storage.paths import PathLike, paths_of
 
 MAX_REPEATS = 1000
@@ -101,6 +104,7 @@ class Options:
 
     @classmethod
     def of(cls, **keywords: Any) -> "Options":
+        keywords = {name: _checked(name, plain(value)) for name, value in keywords.items()}
         for name in ("decisions", "load_policy"):
             if (given := keywords.get(name)) is not None:
                 keywords[name] = list(given) or None if isinstance(given, list | tuple) else [given]
@@ -130,7 +134,28 @@ class Options:
 
 
 GROUPS: dict[str, type] = get_type_hints(Options)
+OPTION_TYPES = {field.name: field.type for group in GROUPS.values() for field in fields(group)}
 
 
 def names_of(*groups: type) -> list[str]:
     return [field.name for group in groups for field in fields(group)]
+
+
+def _checked(name: str, value: Any) -> Any:
+    """The value as the type that its option is stored as. Objects and lists are checked later."""
+    kind = OPTION_TYPES.get(name)
+    if value is None and kind not in (int, float):
+        return value
+    is_number = isinstance(value, numbers.Real | Decimal)
+    if kind in (int, int | None):
+        require(is_number and value % 1 == 0, f"{name} must be a whole number, not {value!r}.")
+        return int(value)
+    if kind in (float, float | None):
+        require(is_number, f"{name} must be a number, not {value!r}.")
+        return value if isinstance(value, int) else float(value)
+    if name in ("map", "action_cost") and value:
+        require(isinstance(value, Mapping), f"{name} must be a dict, not {type(value).__name__}.")
+    if name == "reward_range":
+        is_pair = isinstance(value, list | tuple) and len(value) == 2
+        require(is_pair, "reward_range must be two numbers: the lowest reward and the highest.")
+    return value

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean, median_low
+from typing import Any
 
 from nbreplay.estimators import warnings
 from nbreplay.estimators.intervals import Estimate, Range, combine
@@ -91,7 +92,7 @@ def _policy(engine: Engine, index: int, log: LogSummary) -> PolicyResult:
         found.append(warnings.ONLY_PROPENSITIES)
     return PolicyResult(
         policy=runner.label,
-        parameters=settings(runner.policy),
+        parameters={name: _as_json(value) for name, value in settings(runner.policy).items()},
         question=_question(engine, runner, accepted),
         estimator=headline,
         lift=(value - base) / abs(base) if value is not None and base else None,
@@ -106,6 +107,11 @@ def _policy(engine: Engine, index: int, log: LogSummary) -> PolicyResult:
         warnings=found,
         diagnostics=_diagnostics(runs),
     )
+
+
+def _as_json(parameter: Any) -> Any:
+    """JSON has no infinity and no NaN."""
+    return None if isinstance(parameter, float) and not math.isfinite(parameter) else parameter
 
 
 def _diagnostics(runs: Sequence[PolicyRun]) -> dict[str, float]:

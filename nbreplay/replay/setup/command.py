@@ -5,8 +5,6 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from nbreplay.policies.specs import label_of
 from nbreplay.replay.options import Options
 from nbreplay.storage.paths import is_url, paths_of, without_secrets
@@ -27,13 +25,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, str):
         return without_secrets(value) if is_url(value) else value
     if isinstance(value, int | float | None):
-        return value.item() if isinstance(value, np.generic) else value
+        return value
     if isinstance(value, Mapping):
         return {str(key): _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
-    if isinstance(value, np.generic):
-        return value.item()
     return os.fspath(value) if isinstance(value, os.PathLike) else f"<{label_of(value)}>"
 
 
