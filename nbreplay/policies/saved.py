@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from nbreplay.data.codebook import Codebook, FeatureSpec
-from nbreplay.errors import InputError
+from nbreplay.errors import InputError, require
 from nbreplay.policies.base import LearningPolicy
 from nbreplay.policies.protocol import Setup, State
 from nbreplay.storage.array_file import (
@@ -86,6 +86,7 @@ def write_policies(path: PathLike, policies: Sequence[StoredPolicy]) -> None:
 
 def read_policies(path: PathLike) -> list[StoredPolicy]:
     about, arrays = read_arrays(path, _File, _KIND, POLICY_FORMAT)
+    require(bool(about.policies), f"{path} holds no policy. Train one, and save it again.")
     return [
         StoredPolicy(
             record,

@@ -18,11 +18,12 @@ from nbreplay.data.validation import RowValidator
 from nbreplay.errors import listing, require
 from nbreplay.kernels.random import Stream
 from nbreplay.policies.base import LearningPolicy
+from nbreplay.policies.naming import pick_saved
 from nbreplay.policies.protocol import Choice, Gaussian, Probabilities, Rounds
 from nbreplay.policies.sampling.choices import sample_all, to_scores
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.policies.saved import read_policies
-from nbreplay.policies.specs import Spec, label_of, loaded_spec, parse_spec, policy_errors
+from nbreplay.policies.specs import Spec, policy_errors
 from nbreplay.storage.arguments import plain, plain_arguments
 from nbreplay.storage.paths import PathLike
 
@@ -50,20 +51,15 @@ def load_policy(
     """Open what `evaluate(..., save_policy=file)` wrote. The file alone never runs code.
 
     Args:
-        policy: which one, by its label, if the file holds several learners. For a class or a
-            network of your own, the SPEC, class or object that was trained.
+        policy: which one, by its label or SPEC, if the file holds several learners. For a class
+            or a network of your own, the SPEC, class or object that was trained.
         greedy: play the best estimate, without exploring.
         seed: of the draws. By default a new one, so that two servers do not draw alike.
         items: an item table, or its file, with actions that are new to it.
     """
     learners = [each for each in read_policies(file) if each.codebook is not None]
     require(bool(learners), f"{file} holds no policy that learns. Save one that does.")
-    labels = [each.record.label for each in learners]
-    if policy is not None and label_of(policy) in labels:
-        learners = [learners[labels.index(label_of(policy))]]
-    require(len(learners) == 1, f"{file} holds {listing(labels)}. Name one of them as `policy`.")
-    given = [] if policy is None else [parse_spec(policy, label_of(policy))]
-    spec, _ = loaded_spec(learners[0], given, file)
+    spec = pick_saved(file, learners, policy)
     return SavedPolicy(spec, greedy, secrets.randbits(63) if seed is None else seed, items)
 
 

@@ -3,14 +3,15 @@
 import copy
 import importlib
 import inspect
+import itertools
 import json
 import os
 import re
+import sys
 import traceback
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +25,11 @@ from nbreplay.policies.fixed.basic import FixedPolicy
 from nbreplay.policies.fixed.decision_file import FromFile
 from nbreplay.policies.fixed.ranker import RankerPolicy
 from nbreplay.policies.protocol import Learner, Ranker
-from nbreplay.policies.registry import BUILT_IN, Parameter, find_class, parameters
+from nbreplay.policies.registry import BUILT_IN, Parameter, built_in_name, find_class, parameters
 from nbreplay.policies.saved import StoredPolicy
 from nbreplay.policies.user_learner import UserLearner
 from nbreplay.storage.arguments import plain, plain_arguments
-from nbreplay.storage.paths import PACKAGE_ROOT
+from nbreplay.storage.paths import PACKAGE_ROOT, PathLike
 
 _PLAIN = (str, int, float, bool, type(None))
 _MACHINERY = (str(PACKAGE_ROOT), str(Path(importlib.__file__).parent), "<")
@@ -36,12 +37,25 @@ _MACHINERY = (str(PACKAGE_ROOT), str(Path(importlib.__file__).parent), "<")
 
 @dataclass(frozen=True)
 class Spec:
-    """A policy as the user asked for it. `make` gives a new, unstarted policy each time."""
+    """A policy as the user asked for it. `make` gives a new, unstarted policy each time.
+
+    Attributes:
+        given: the SPEC, class, object or table that it was made from.
+        recipe: it is equal for all the ways to ask for one and the same policy.
+        stated: the parameters that were not left to their defaults.
+        file: that of its decisions, or the one that it was loaded from.
+        unnumbered: its label as it was given, if a number had to be added.
+    """
 
     label: str
     make: Callable[[], FixedPolicy | LearningPolicy]
     learns: bool
+    given: Any
+    recipe: Any
+    stated: Mapping[str, Any] = field(default_factory=dict)
     saved: StoredPolicy | None = None
+    file: PathLike | None = None
+    unnumbered: str | None = None
 
 
 def parse_specs(policies: Any) -> list[Spec]:
@@ -53,13 +67,17 @@ def parse_specs(policies: Any) -> list[Spec]:
     return numbered([parse_spec(policy, label_of(policy)) for policy in listed])
 
 
-def numbered(specs: list[Spec]) -> list[Spec]:
-    seen: Counter[str] = Counter()
-    for index, spec in enumerate(specs):
-        seen[spec.label] += 1
-        if seen[spec.label] > 1:
-            specs[index] = replace(spec, label=f"{spec.label} #{seen[spec.label]}")
-    return specs
+def numbered(specs: Sequence[Spec]) -> list[Spec]:
+    """The policies under labels that all differ. A repeated one gets the first free number."""
+    taken, found = {spec.label for spec in specs}, dict[str, Spec]()
+    for spec in specs:
+        if spec.label in found:
+            labels = (f"{spec.label} #{number}" for number in itertools.count(2))
+            label = next(each for each in labels if each not in taken and each not in found)
+            found[label] = replace(spec, label=label, unnumbered=spec.label)
+        else:
+            found[spec.label] = spec
+    return list(found.values())
 
 
 def label_of(policy: Any) -> str:
@@ -87,46 +105,56 @@ def _short(value: Any) -> str:
     return str(value) if isinstance(value, _PLAIN) else label_of(value)
 
 
-def loaded_spec(saved: StoredPolicy, given: Sequence[Spec], file: object) -> tuple[Spec, int]:
-    """A saved policy, and the place of the given one that it stands for, or else their number.
-
-    A file names built-in policies only. The code of any other must be among those given.
-    """
-    record, free = saved.record, [at for at, spec in enumerate(given) if spec.saved is None]
-    indices = [at for at in free if given[at].label == record.label]
-    if record.name is not None:
-        stated = {key: value for key, value in record.parameters.items() if value is not None}
-        spec = parse_spec(make_policy(record.name, **stated), record.label)
-        return replace(spec, saved=saved), [*indices, len(given)][0]
-    indices += [at for at in free if type(given[at].make().owner).__name__ == record.class_name]
-    require(
-        bool(indices),
-        f"{file} holds {record.label!r}, which needs code of your own, and a file is never trusted "
-        "to name code. Give that policy too, as it was given for training.",
-    )
-    return replace(given[indices[0]], saved=saved), indices[0]
-
-
 def parse_spec(policy: Any, label: str) -> Spec:
     with policy_errors(label):
-        first = build(policy) if isinstance(policy, str | type) else policy
-        if isinstance(first, FixedPolicy | LearningPolicy):
-            return Spec(label, lambda: copy.deepcopy(first), isinstance(first, LearningPolicy))
-        if isinstance(first, Learner):
-            return Spec(label, lambda: UserLearner(copy.deepcopy(first)), learns=True)
-        require(
-            isinstance(first, Ranker),
-            "it is neither a learner (methods start, choose and learn) nor a ranker (an attribute "
-            "`columns` and a method score).",
-        )
-        return Spec(label, lambda: RankerPolicy(first), learns=False)
+        first, stated = policy, None
+        if isinstance(policy, str | type):
+            cls, stated = _parse(policy)
+            first = cls(**stated)
+        elif built_in_name(policy):
+            known = parameters(type(policy)).values()
+            values = ((each, getattr(policy, each.name)) for each in known)
+            stated = {each.name: value for each, value in values if value != each.default}
+        recipe = id(policy) if stated is None else _recipe(policy, type(first), stated)
+        make, learns = _maker(first)
+        return Spec(label, make, learns, policy, recipe, stated or {})
+
+
+def _recipe(given: Any, cls: type, stated: Mapping[str, Any]) -> Any:
+    """The class and all its parameters. A file is run anew for each SPEC, and gives a new class."""
+    if isinstance(given, type) and not cls.__module__.startswith("nbreplay."):
+        return given
+    known = parameters(cls).values()
+    defaults = {each.name: each.default for each in known if isinstance(each.default, _PLAIN)}
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    home = os.path.realpath(file) if file else cls.__module__
+    # What a SPEC spells can be compared. Any other object, such as a network, is only itself.
+    spelled = (*_PLAIN, list, dict)
+    own = {name: v if isinstance(v, spelled) else id(v) for name, v in stated.items()}
+    return home, cls.__qualname__, defaults | own
+
+
+def _maker(first: Any) -> tuple[Callable[[], FixedPolicy | LearningPolicy], bool]:
+    """What makes new policies like this object, and whether they learn."""
+    if isinstance(first, FixedPolicy | LearningPolicy):
+        return lambda: copy.deepcopy(first), isinstance(first, LearningPolicy)
+    if isinstance(first, Learner):
+        return lambda: UserLearner(copy.deepcopy(first)), True
+    require(
+        isinstance(first, Ranker),
+        "it is neither a learner (methods start, choose and learn) nor a ranker (an attribute "
+        "`columns` and a method score).",
+    )
+    return lambda: RankerPolicy(first), False
 
 
 def decisions_spec(table: Any) -> Spec:
     """It is labelled by the file's name. All repeats share one reading of the file."""
-    label = Path(table).name if isinstance(table, str | os.PathLike) else "decisions"
     opened: list[DecisionFile] = []
-    return Spec(label, lambda: FromFile(table, opened), learns=False)
+    spec = Spec("decisions", lambda: FromFile(table, opened), False, table, id(table))
+    if not isinstance(table, str | os.PathLike):
+        return spec
+    return replace(spec, label=Path(table).name, recipe=os.path.realpath(table), file=table)
 
 
 def settings(policy: Policy) -> dict[str, Any]:
@@ -161,6 +189,12 @@ def policy_errors(label: str, batch: Batch | None = None, kind: str = "policy") 
 
 
 def build(policy: str | type) -> Any:
+    cls, values = _parse(policy)
+    return cls(**values)
+
+
+def _parse(policy: str | type) -> tuple[type, dict[str, Any]]:
+    """The class, and the parameters that are stated."""
     name, *pairs = re.split(r",\s*(?=[\w-]+\s*=)", policy) if isinstance(policy, str) else [""]
     require(
         "," not in name, "write parameters as NAME,key=value, and give --policy once per policy."
@@ -176,7 +210,7 @@ def build(policy: str | type) -> Any:
     for parameter in known.values():
         needed = parameter.default is inspect.Parameter.empty and parameter.name not in values
         require(not needed, f"it needs {parameter.name}. Add ,{parameter.name}=VALUE.")
-    return cls(**values)
+    return cls, values
 
 
 def _convert(parameter: Parameter, text: str) -> Any:

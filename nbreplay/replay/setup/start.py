@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from nbreplay.data.log import Log
 from nbreplay.errors import listing, require, require_choice
 from nbreplay.estimators.models.registry import parse_reward_model
 from nbreplay.estimators.registry import parse_estimators
+from nbreplay.policies.naming import with_loaded, with_reference
 from nbreplay.policies.neural.networks.device import check_device
-from nbreplay.policies.specs import Spec, decisions_spec, label_of, numbered, parse_specs
+from nbreplay.policies.specs import Spec, decisions_spec, numbered
 from nbreplay.replay.engine.feedback import LEARN_FROM
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.study import Settings, Study
 from nbreplay.replay.engine.totals import RunGroup
 from nbreplay.replay.options import LearningOptions, Options
 from nbreplay.replay.setup.memory import MemoryBudget
-from nbreplay.replay.setup.training import open_warm_start, refuse_own_rows, split, with_loaded
+from nbreplay.replay.setup.training import open_warm_start, refuse_own_rows, split
 
 
 def resolve_options(specs: Sequence[Spec], options: Options) -> tuple[list[Spec], Settings]:
@@ -29,28 +29,29 @@ def resolve_options(specs: Sequence[Spec], options: Options) -> tuple[list[Spec]
     require(bool(specs), "name at least one --policy. `nbreplay policies` lists them.")
     weighted = any(each.kind.needs_weights for each in estimators)
     reference = 0 if weighted and len(specs) > 1 else None
-    if (against := estimation.against) is not None:
-        files = [str(each) for each in estimation.decisions or () if isinstance(each, str | Path)]
-        is_file = isinstance(against, str | Path) and str(against) in files
-        label = Path(against).name if is_file else label_of(against)
-        if label not in [spec.label for spec in specs]:
-            specs += parse_specs(against)
-        reference = [spec.label for spec in specs].index(label)
+    if estimation.against is not None:
+        specs, reference = with_reference(specs, estimation.against)
     model = parse_reward_model(estimation.reward_model, learning.device)
     require_choice("learn_from", learning.learn_from, LEARN_FROM)
     if learning.frozen and learning.holdout is None and learning.warm_start is None:
-        blank = [spec.label for spec in specs if spec.learns and not spec.saved]
-        require(
-            not blank,
-            f"--frozen would freeze {listing(blank)} before it has learned anything. Train it with "
-            "--load-policy, --warm-start or --holdout.",
-        )
+        _require_trained(specs)
     if learning.device != "cpu":
         check_device(learning.device)
     # Settings go to workers, so a warm start that is a table in memory stays out of them.
     frozen = learning.frozen or learning.holdout is not None
     learning = replace(learning, frozen=frozen, warm_start=None)
     return specs, Settings(estimators, model, estimation.reward_range, reference, learning)
+
+
+def _require_trained(specs: Sequence[Spec]) -> None:
+    blank = [spec.label for spec in specs if spec.learns and not spec.saved]
+    remedy = "Train it with --load-policy, --warm-start or --holdout."
+    if loaded := [spec.label for spec in specs if spec.saved]:
+        remedy = f"--load-policy gives only {listing(loaded)}. Name that, or leave the other out."
+    require(
+        not blank,
+        f"--frozen would freeze {listing(blank)} before it has learned anything. {remedy}",
+    )
 
 
 def build_engine(

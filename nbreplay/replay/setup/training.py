@@ -14,8 +14,8 @@ from nbreplay.data.sources.opening import open_source
 from nbreplay.errors import require, require_choice
 from nbreplay.policies.fixed.basic import FixedPolicy
 from nbreplay.policies.registry import built_in_name
-from nbreplay.policies.saved import PolicyRecord, StoredPolicy, read_policies, write_policies
-from nbreplay.policies.specs import Spec, loaded_spec, policy_errors, settings
+from nbreplay.policies.saved import PolicyRecord, StoredPolicy, write_policies
+from nbreplay.policies.specs import Spec, policy_errors, settings
 from nbreplay.policies.state import state_of
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.storage.array_file import Arrays
@@ -56,16 +56,6 @@ def _first_late_row(log: Log, share: float) -> int:
         if (late := batch.first_row >= (1 - share) * log.statistics.rows).any():
             return int(batch.frame[ROW][int(late.argmax())])
     return log.source.rows
-
-
-def with_loaded(specs: Sequence[Spec], files: Sequence[PathLike]) -> list[Spec]:
-    """A saved policy takes the place of the policy of its label, or else comes last."""
-    found = list(specs)
-    for file in files:
-        for saved in read_policies(file):
-            spec, index = loaded_spec(saved, found, file)
-            found[index : index + 1] = [spec]
-    return found
 
 
 def with_saved_features(source: Source, options: LogOptions, specs: Sequence[Spec]) -> LogOptions:
