@@ -3,9 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from nbreplay.data.batch import Batch
+from nbreplay.data.decision_forms import RANKING
 from nbreplay.data.decisions import DecisionFile
 from nbreplay.data.log import Log
+from nbreplay.data.ranking import UNSCORED
+from nbreplay.policies.base import Traits
 from nbreplay.policies.fixed.basic import Column, FixedPolicy
 from nbreplay.policies.protocol import Greedy
 from nbreplay.policies.sampling.choices import sample_all
@@ -23,20 +28,21 @@ class FromFile(FixedPolicy):
             self._opened.append(DecisionFile(self._table, log))
         self._file = file = self._opened[0]
         self.source = file.source
-        holds: Any = file.holds.removeprefix("candidate-")
-        self._column = column = Column(name=file.column, holds=holds)
-        column.bind(log)
-        self.reads, self.traits = (file.event,), column.traits
-        if file.unused:
-            self.remarks = (
-                f"{file.unused:,} events of {file.source.name} are not among the replayed rows. "
-                "That is as it should be if the log is a sample or is filtered.",
-            )
+        self.reads, self.remarks = (file.key.in_log,), tuple(file.remarks)
+        self.traits, self._column = Traits(), None
+        if file.form.holds != RANKING:
+            (name,) = file.form.columns.values()
+            holds: Any = file.form.holds
+            self._column = Column(name=name, holds=holds)
+            self._column.bind(log)
+            self.traits = self._column.traits
 
     def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
-        if self._file.holds == "candidate-scores":
-            scores = self._file.candidate_scores(batch)
-            sample_all(Greedy(scores), scores.shape[1], plan, out)
-        else:
+        if self._column:
             joined = replace(batch, source=self._file.source, frame=self._file.rows(batch))
             self._column.decide(joined, plan, out)
+        else:
+            scores = self._file.candidate_scores(batch)
+            sample_all(Greedy(scores), scores.shape[1], plan, out)
+            # A run explains each choice, and must show that a candidate had no score.
+            out.estimates[out.estimates == UNSCORED] = np.nan

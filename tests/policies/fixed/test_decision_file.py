@@ -45,7 +45,13 @@ def test_each_form_gives_what_the_same_column_of_the_log_would(table, column, tm
             "repeats an id (first at row 400",
         ),
         (LONG[[*range(1200), 5]], "with the same action"),
-        (LONG.head(-1), "no score for the action 2 in the event '0399'"),
+        (LONG.head(-3), "lacks (first at row 399"),
+        (LONG.with_columns(pl.col("action") + 10), "scores none of the actions"),
+        (LONG.drop("score"), "add a `score` or `rank`"),
+        (LOG.select("event_id", actions=pl.lit([1, 1])), "with the same action"),
+        (LOG.select("event_id", actions=pl.lit([1, 2]), scores=pl.lit([0.5])), "entry per action"),
+        (LOG.select("event_id", top=pl.lit([1, 2])), "just one of these"),
+        (pl.DataFrame({"user": [1], "action": [1]}), "--map user=COLUMN"),
         (LOG.select("event_id", "share"), "must have just one of these"),
         (LOG.select("event_id", action="best", probability="share"), "just one of these"),
         (
@@ -67,6 +73,80 @@ def test_the_log_must_have_one_row_an_id_and_may_have_fewer(save):
     result = nbreplay.evaluate(LOG.head(300), "uniform", decisions=file, against=file)
     assert result.comparisons[0].against == "model.parquet"
     assert warned(result.results[1], "100 events")
+
+
+PEOPLE = random_log(600, actions=4, users=6).with_columns(event_id=pl.int_range(600))
+FAVOURITES = pl.DataFrame({"user": range(6), "first": [0, 1, 2, 3, 0, 2]})
+FAVOURITES = FAVOURITES.with_columns(second=(pl.col("first") + 1) % 4)
+
+
+def best_two(form, table):
+    """Each row's `first` and `second` action, as a service might write them."""
+    key = table.select(pl.exclude("first", "second"))
+    pair = table.select(pl.concat_list("first", "second")).to_series()
+    if form == "list":
+        return key.with_columns(actions=pair)
+    if form == "two lists":
+        return key.with_columns(action=pair.list.reverse(), score=pl.lit([-9.0, -2.0]))
+    name, order = {"rank": ("rank", [1, 2]), "score": ("score", [-2.0, -9.0])}[form]
+    rows = key.with_columns(pair.alias("item"), pl.lit(order).alias(name))
+    return rows.explode("item", name).reverse()
+
+
+@pytest.mark.parametrize("form", ["score", "rank", "list", "two lists"])
+@pytest.mark.parametrize("key", ["user", "event_id"])
+@pytest.mark.parametrize("slots", [1, 2])
+def test_the_best_few_actions_fill_the_slots_in_order(form, key, slots):
+    log = PEOPLE.join(FAVOURITES, on="user", maintain_order="left")
+    log = log.with_columns(position=pl.col("event_id") % slots + 1)
+    log = log.with_columns(due=pl.when(pl.col("position") == 1).then("first").otherwise("second"))
+    table = FAVOURITES if key == "user" else log.select("event_id", "first", "second")
+    found = one(log, [], decisions=best_two(form, table))
+    assert found.estimates == one(log, "column,name=due").estimates
+    assert warned(found, "1,200 of the 2,400 candidates on offer are unscored")
+    assert not warned(found, "at random")
+
+
+def test_a_users_action_is_played_on_each_of_their_rows(tmp_path):
+    log = PEOPLE.join(FAVOURITES, on="user", maintain_order="left").drop("event_id")
+    FAVOURITES.select(member="user", action="first").write_csv(file := tmp_path / "users.csv")
+    found = one(log.rename({"user": "member"}), [], decisions=file, map={"user": "member"})
+    assert found.estimates == one(log, "column,name=first").estimates
+
+
+def test_a_slot_that_no_scored_action_is_left_for_is_drawn_and_counted(tmp_path):
+    away = pl.col("user") == 0
+    table = FAVOURITES.select("user", action=pl.when(away).then(77).otherwise("first"), score=1.0)
+    log = PEOPLE.join(FAVOURITES, on="user", maintain_order="left")
+    found = one(log, [], decisions=table, out=tmp_path / "run")
+    weight = pl.when(away).then(1.0).otherwise(4.0 * (pl.col("action") == pl.col("first")))
+    expected = log.select((weight * pl.col("reward")).mean()).item()
+    assert found.estimates["ips"].value == pytest.approx(expected)
+    assert warned(found, f"On {log.filter(away).height} of 600 rows")
+    assert warned(found, "The log has no action 77")
+    scores = nbreplay.query(tmp_path / "run", "SELECT DISTINCT estimate FROM scores")
+    assert set(scores["estimate"]) == {1.0, None}
+    for form in ("table", "json"):
+        assert cli("explain", tmp_path / "run", "--row", 0, "--format", form).exit_code == 0
+
+
+def test_a_rank_beside_each_rows_only_action_orders_nothing():
+    log = PEOPLE.with_columns(position=pl.col("event_id") % 2 + 1, mine=pl.col("user") % 4)
+    table = log.select("event_id", action="mine", rank="position")
+    assert one(log, [], decisions=table).estimates == one(log, "column,name=mine").estimates
+
+
+@pytest.mark.parametrize(
+    ("columns", "decision", "words"),
+    [
+        ({}, {"probability": 0.5}, "differs from row to row"),
+        ({"candidates": [3, 2, 1, 0]}, {"scores": [1.0, 2.0, 3.0, 4.0]}, "follow the candidates"),
+        ({"position": pl.col("event_id") % 2 + 1}, {"action": 1}, "cannot fill 2 slots"),
+    ],
+)
+def test_a_users_decision_must_mean_the_same_on_each_row(columns, decision, words):
+    with pytest.raises(nbreplay.InputError, match=words):
+        one(PEOPLE.with_columns(**columns), [], decisions=FAVOURITES.select("user", **decision))
 
 
 def test_a_sample_keeps_whole_users_in_order_and_smaller_ones_nest(save, tmp_path):

@@ -1,0 +1,77 @@
+"""The actions that a file of decisions puts in order, which may be only its best few."""
+
+import numpy as np
+import polars as pl
+
+from nbreplay.arrays import Floats, Ints, flatten, numbers
+from nbreplay.data.batch import Batch
+from nbreplay.data.ids import Vocabulary, as_ids
+from nbreplay.data.validation import RowValidator
+
+UNSCORED = -np.inf
+"""The score of a candidate that the file leaves out. It ranks below all that it has."""
+
+
+class Ranking:
+    """A score for some pairs of a key, which is an event or a user, and an action.
+
+    Args:
+        checks: holds the file's rows.
+        columns: the file's columns by their meaning.
+        keys: the index of each row's key.
+
+    Attributes:
+        unknown: the file's actions that the log does not have.
+    """
+
+    def __init__(
+        self, checks: RowValidator, columns: dict[str, str], keys: Ints, actions: Vocabulary
+    ) -> None:
+        read = _from_lists if "actions" in columns else _from_rows
+        rows, ids, scores = read(checks, columns)
+        pairs = pl.DataFrame({"key": keys[rows], "action": as_ids(ids)})
+        again = ~pairs.select(pl.struct(pl.all())).to_series().is_first_distinct().to_numpy()
+        repeated = np.isin(np.arange(len(keys)), rows[again])
+        column = columns.get("actions") or columns["action"]
+        checks.flag(repeated, column, "repeats an id with the same action", "Keep one of them")
+        checks.stop()
+        self._width, places = len(actions) + 1, actions.index(ids)
+        self.unknown = ids.filter(places < 0).drop_nulls().unique(maintain_order=True)
+        codes = self._codes(keys[rows], places)[places >= 0]
+        order = np.argsort(codes)
+        # The last entry is past every code, so that any search ends on an entry.
+        self._scored = np.append(codes[order], np.iinfo(np.int64).max)
+        self._scores = np.append(scores[places >= 0][order], UNSCORED)
+
+    def _codes(self, key: Ints, action: Ints) -> Ints:
+        return key * self._width + action + 1
+
+    def scores(self, keys: Ints, batch: Batch) -> Floats:
+        """[n, K] each candidate's score under its row's key, or `UNSCORED`."""
+        wanted = self._codes(keys[:, None], batch.candidates)
+        found = self._scored.searchsorted(wanted)
+        return np.where(self._scored[found] == wanted, self._scores[found], UNSCORED)
+
+
+def _from_rows(checks: RowValidator, columns: dict[str, str]) -> tuple[Ints, pl.Series, Floats]:
+    """Each entry's row in the file, its action and its score. The lowest rank is the best."""
+    by_score = "score" in columns
+    scores = checks.numbers(columns["score"]) if by_score else -checks.numbers(columns["rank"])
+    return np.arange(len(scores)), checks.frame[columns["action"]], scores
+
+
+def _from_lists(checks: RowValidator, columns: dict[str, str]) -> tuple[Ints, pl.Series, Floats]:
+    """The same for a list of actions, which has the best first unless it comes with scores."""
+    ids, lengths = flatten(checks.present(columns["actions"], "Give a list, which may be empty"))
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    if "scores" not in columns:
+        ranks = 1.0 + np.arange(len(rows)) - (lengths.cumsum() - lengths)[rows]
+        return rows, ids, -ranks
+    column = columns["scores"]
+    entries, counts = flatten(checks.frame[column])
+    checks.flag(counts != lengths, column, "does not have one entry per action")
+    checks.stop()
+    scores = numbers(entries)
+    broken = np.isin(np.arange(len(lengths)), rows[~np.isfinite(scores)])
+    checks.flag(broken, column, "holds a null, NaN or infinity", "Give a finite number")
+    return rows, ids, scores
