@@ -33,8 +33,8 @@ def with_reference(specs: Sequence[Spec], against: Any) -> tuple[list[Spec], int
             added = parse_specs(against)
         except InputError as error:
             cause = f"{against} is none of this run's files." if is_file else str(error)
-            labels = listing(spec.label for spec in specs)
-            raise InputError(f"--against: {cause} The run has {labels}.") from error
+            present = listing(spec.label for spec in specs)
+            raise InputError(f"--against: {cause} The run has {present}.") from error
         require(len(added) == 1, f"--against takes one policy, and was given {len(added)}.")
         places = [at for at, spec in enumerate(specs) if spec.recipe == added[0].recipe]
         if not places:

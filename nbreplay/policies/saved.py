@@ -1,7 +1,7 @@
 """Policies in a file: each with its parameters, its codebook and all that it has learned."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -48,12 +48,18 @@ class _File(FileHeader):
 
 @dataclass(frozen=True)
 class StoredPolicy:
-    """A policy in a file. `trained_on` is a sketch of the rows that it may have learned from."""
+    """A policy in a file.
+
+    Attributes:
+        trained_on: a sketch of the rows that it may have learned from.
+        seen: which of the codebook's "actions" and "users" those rows hold. Older files lack it.
+    """
 
     record: PolicyRecord
     codebook: Codebook | None
     state: State
     trained_on: Arrays
+    seen: Arrays = field(default_factory=dict)
 
     def start(
         self, policy: LearningPolicy, codebook: Codebook, rows: int, device: str = "cpu"
@@ -80,6 +86,7 @@ def write_policies(path: PathLike, policies: Sequence[StoredPolicy]) -> None:
     for index, each in enumerate(policies):
         arrays |= prefixed(f"{index}/state/", each.state)
         arrays |= prefixed(f"{index}/trained_on/", each.trained_on)
+        arrays |= prefixed(f"{index}/seen/", each.seen)
         arrays |= prefixed(f"{index}/codebook/", each.codebook.arrays() if each.codebook else {})
     write_arrays(path, _File(_KIND, POLICY_FORMAT, [each.record for each in policies]), arrays)
 
@@ -95,6 +102,7 @@ def read_policies(path: PathLike) -> list[StoredPolicy]:
             else None,
             under(f"{index}/state/", arrays),
             under(f"{index}/trained_on/", arrays),
+            under(f"{index}/seen/", arrays),
         )
         for index, record in enumerate(about.policies)
     ]

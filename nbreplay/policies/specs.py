@@ -157,6 +157,11 @@ def decisions_spec(table: Any) -> Spec:
     return replace(spec, label=Path(table).name, recipe=os.path.realpath(table), file=table)
 
 
+def can_be_saved(spec: Spec) -> bool:
+    """A policy that does not learn can be, if its name and parameters are all there is to it."""
+    return spec.learns or built_in_name(spec.make()) is not None
+
+
 def settings(policy: Policy) -> dict[str, Any]:
     """A started policy's parameters, with `auto` resolved."""
     values = {name: getattr(policy.owner, name, ...) for name in parameters(type(policy.owner))}

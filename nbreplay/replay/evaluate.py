@@ -66,9 +66,9 @@ def evaluate(
         policies: a SPEC such as "linucb,alpha=0.5", a policy class or object, a list of these,
             or a dict of them by label. Objects are copied, so yours learn nothing.
         decisions: a file or table with the scores or choices of a model that runs elsewhere, or a
-            list of them. Each is joined by event id, and is one more policy.
+            list of them. Each is joined by event id or by user, and is one more policy.
         against: the policy that the others are compared with; by default the first. It is
-            added if it is not among them.
+            added if it is not among them. It may be a label, a SPEC, a file or an object.
         estimators: their names, as in "dr" or "switch-dr,lambda=10".
             The first that has a value is the headline.
         reward_model: "ridge", "logistic", "mlp", "column:NAME" for a list of predictions per row,

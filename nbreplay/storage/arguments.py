@@ -34,12 +34,11 @@ def plain(value: Any) -> Any:
 def plain_arguments(function: Callable[P, R]) -> Callable[P, R]:
     """A decorator for a public function, which then gets each of its arguments through `plain`."""
 
-    @functools.wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
         return function(*plain(arguments), **{name: plain(v) for name, v in keywords.items()})
 
     call.__kwdefaults__ = function.__kwdefaults__
-    return call
+    return functools.wraps(function)(call)
 
 
 def _scalar(value: Any) -> Any:

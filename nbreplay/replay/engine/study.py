@@ -30,6 +30,7 @@ class Settings:
         against: the index of the policy that the others are compared with, if they are.
         detailed: whether every row is scored and explained, for an observer.
         exposure: whether each policy's diagnostics say how evenly it shows the actions.
+        saves: whether the policies are written to a file after the pass.
     """
 
     estimators: tuple[EstimatorSpec, ...]
@@ -39,6 +40,7 @@ class Settings:
     learning: LearningOptions
     detailed: bool = False
     exposure: bool = False
+    saves: bool = False
 
     @property
     def seeds(self) -> range:

@@ -136,7 +136,8 @@ def _lift(policy: PolicyResult, logger: Estimate) -> str:
         return _NONE
     low, high = policy.headline.low, policy.headline.high
     clear = low is not None and high is not None and (low > logger.high or high < logger.low)  # type: ignore[operator]
-    return f"{policy.lift:+.1%}" + ("" if clear else " (unclear)")
+    is_logger = policy.headline == logger
+    return f"{policy.lift:+.1%}" + ("" if clear or is_logger else " (unclear)")
 
 
 def widths(intervals: Iterable[Estimate | Comparison]) -> list[float]:

@@ -9,7 +9,7 @@ from nbreplay.estimators import warnings
 from nbreplay.estimators.intervals import Estimate, Range, combine
 from nbreplay.estimators.tally import Tally
 from nbreplay.estimators.weighting import bounds
-from nbreplay.policies.specs import settings
+from nbreplay.policies.specs import can_be_saved, settings
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import PolicyRun
@@ -17,6 +17,7 @@ from nbreplay.replay.engine.totals import LogTally
 from nbreplay.replay.results.comparisons import compare, only_repeats_propensities
 from nbreplay.replay.results.records import LogSummary, PolicyResult
 from nbreplay.replay.results.result import Result
+from nbreplay.replay.results.unseen import about_unseen, count_unseen
 
 _LARGEST_USER_SHARE = 0.05
 
@@ -83,7 +84,12 @@ def _policy(engine: Engine, index: int, log: LogSummary) -> PolicyResult:
     headline = next((name for name, e in estimates.items() if e.value is not None), None)
     value, base = estimates[headline].value if headline else None, engine.log.mean_reward
     accepted = round(fmean(tally.accepted for tally in tallies))
-    found = [*runner.policy.warnings(), *warnings.about_support(tallies, limits)]
+    unseen = count_unseen(engine.study, runner)
+    shares_unseen = {f"unseen_{kind}": new / total for kind, (new, total) in unseen.items()}
+    found = [*runner.policy.warnings(), *about_unseen(engine.study, runner, unseen)]
+    found += warnings.about_support(tallies, limits)
+    if engine.settings.saves and not can_be_saved(runner.spec):
+        found.append("--save-policy left it out: it does not learn, and is not built in.")
     if engine.study.calibration:
         found.insert(0, engine.study.calibration.warning)
     if all(tally.supported for tally in tallies) and not all(t.never_matched for t in tallies):
@@ -105,7 +111,7 @@ def _policy(engine: Engine, index: int, log: LogSummary) -> PolicyResult:
         estimates=estimates,
         thresholds=_thresholds(tallies),
         warnings=found,
-        diagnostics=_diagnostics(runs),
+        diagnostics=_diagnostics(runs) | shares_unseen,
     )
 
 

@@ -11,17 +11,19 @@ from nbreplay.data.schema.roles import ROLES, LogOptions, find_column
 from nbreplay.data.schema.splits import Split
 from nbreplay.data.source import ROW, Source
 from nbreplay.data.sources.opening import open_source
-from nbreplay.errors import require, require_choice
+from nbreplay.errors import InputError, listing, require, require_choice
 from nbreplay.policies.fixed.basic import FixedPolicy
 from nbreplay.policies.registry import built_in_name
 from nbreplay.policies.saved import PolicyRecord, StoredPolicy, write_policies
-from nbreplay.policies.specs import Spec, policy_errors, settings
+from nbreplay.policies.specs import Spec, can_be_saved, policy_errors, settings
 from nbreplay.policies.state import state_of
 from nbreplay.replay.engine.runner import PolicyRunner
+from nbreplay.replay.engine.seen import seen_in_training
 from nbreplay.storage.array_file import Arrays
 from nbreplay.storage.paths import PathLike
 
 _NEEDED = ("action", "reward", "context", "user", "arm_features")
+_LONGER_LOG = "Use a longer log, or another share."
 _OWN_ROWS = (
     "--warm-start holds rows of the evaluated log, so a policy would be judged on rewards that "
     "it has already seen. Warm-start from earlier rows, kept in another file."
@@ -41,9 +43,35 @@ def split(log: Log, share: float, by: str | None) -> tuple[Log, Log]:
         part = Split(True, None, share, _first_late_row(log, share))
     else:
         part = Split(True, log.layout.get("user" if by == "user" else "impression") or ROW, share)
-    held_out = Log(log.stored, log.options, splits=(*log.splits, part))
-    rest = (*log.splits, replace(part, held_out=False))
-    return held_out, Log(log.stored, log.options, splits=rest, like=held_out)
+    asked = f"--holdout {share:g}"
+    remedy = "Split by row, with --holdout-by row." if by == "user" else _LONGER_LOG
+    held_out = open_side(log, part, asked, remedy)
+    return held_out, open_side(log, replace(part, held_out=False), asked, remedy, like=held_out)
+
+
+def open_side(
+    log: Log, side: Split, asked: str, remedy: str = _LONGER_LOG, like: Log | None = None
+) -> Log:
+    """One side of a split of the log. If it is empty, the error names `asked`, its reason."""
+    try:
+        return Log(log.stored, log.options, splits=(*log.splits, side), like=like)
+    except InputError as error:
+        # The whole log has passed the same checks, so the only fault left is a side without rows.
+        count, units = _units(log, side)
+        raise InputError(
+            f"{log.name}: {asked} leaves one side without rows, because there are too few {units} "
+            f"to split ({count:,}). {remedy}"
+        ) from error
+
+
+def _units(log: Log, side: Split) -> tuple[int, str]:
+    """How many things the split could have put on either side, and what they are."""
+    if log.statistics.users is not None and side.column == log.layout.get("user"):
+        return len(log.statistics.users), "users"
+    if log.layout.get("impression") is None:
+        return log.statistics.rows, "rows"
+    starts = (batch.row == batch.first_row for batch in log.batches(features=False))
+    return sum(int(each.sum()) for each in starts), "impressions"
 
 
 def _first_late_row(log: Log, share: float) -> int:
@@ -77,11 +105,27 @@ def refuse_own_rows(runner: PolicyRunner, log: Log) -> None:
             )
 
 
+def require_something_to_save(specs: Sequence[Spec], path: PathLike) -> None:
+    """Beside a learner, a policy that cannot be saved is only left out, with a warning."""
+    left_out = [spec.label for spec in specs if not can_be_saved(spec)]
+    require(
+        not left_out or any(spec.learns for spec in specs),
+        f"--save-policy {path}: {listing(left_out)} cannot be saved, since the file holds only "
+        "policies that learn or are built in. Drop --save-policy, or add a policy that learns.",
+    )
+
+
+def require_state(runner: PolicyRunner) -> None:
+    """A learner of the user's can be saved only if it keeps its `state` as arrays."""
+    if runner.learner and runner.learner.owner is not runner.learner:
+        with policy_errors(runner.label):
+            state_of(runner.learner.owner)
+
+
 def save_policies(
     path: PathLike, runners: Sequence[PolicyRunner], log: Log, warm: Log | None
 ) -> None:
-    """A fixed policy is saved if its name and parameters are all there is to it."""
-    kept = [each for each in runners if each.codebook or built_in_name(each.policy)]
+    kept = [each for each in runners if can_be_saved(each.spec)]
     write_policies(path, [_saved(runner, log, warm) for runner in kept])
 
 
@@ -106,8 +150,10 @@ def _saved(runner: PolicyRunner, log: Log, warm: Log | None) -> StoredPolicy:
     for each in taught:
         new = _sketch(runner, each)
         trained_on = joined(trained_on, new) if trained_on else new
+    assert codebook is not None
+    seen = seen_in_training(codebook, before, taught)
     with policy_errors(runner.label):
-        return StoredPolicy(record, codebook, state_of(policy), trained_on)
+        return StoredPolicy(record, codebook, state_of(policy), trained_on, seen)
 
 
 def _sketch(runner: PolicyRunner, log: Log) -> Arrays:
