@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 import nbreplay
+from nbreplay.estimators.figures import apart_from, percent
 from tests.helpers import log_l, one, random_log, values, warned
 
 ZERO = "constant,action=0"
@@ -94,3 +95,30 @@ def test_a_heavy_tail_is_told_from_weights_that_are_merely_large():
     log = log.with_columns(action=1 * action, propensity=np.where(action, 1 - odds, odds))
     assert warned(one(log, ZERO), "heavy tail")
     assert not warned(one(random_log(n, actions=80), "epsilon-greedy"), "heavy tail")
+
+
+def test_rounded_propensities_are_not_called_wrong():
+    log = random_log(30_000)
+    assert not warned(one(log.with_columns(propensity=0.333), "uniform"), "mean weight")
+    assert warned(one(log.with_columns(propensity=0.33), "uniform"), "mean weight is 1.01,")
+
+
+def test_the_noise_of_estimated_propensities_is_not_called_wrong():
+    log = random_log(2000, actions=20, dim=20)
+    found = one(log, "uniform", logging="estimate", estimators="ips,snips")
+    mean_weight = values(found)["ips"] / values(found)["snips"]
+    assert 1.01 < mean_weight < 1.03
+    assert not warned(found, "mean weight")
+
+
+def test_a_figure_is_printed_on_its_own_side_of_a_limit():
+    assert [apart_from(each, 1) for each in (1.00042, 0.99996, 0.61234)] == [
+        "1.0004",
+        "0.99996",
+        "0.612",
+    ]
+    assert [percent(each) for each in (0, 1e-6, 0.02)] == ["0.00%", "under 0.01%", "2.00%"]
+    log = log_l(action=[0, 0, 0, 1], propensity=0.7499, reward=1)
+    assert warned(one(log, ZERO), "ips is 1.0001, outside")
+    with pytest.raises(nbreplay.InputError, match=r"to 1\.0000001, which the reward range 0 to 1 "):
+        one(log_l(reward=[0.0, 0.0, 0.0, 1.0000001]), ZERO, reward_range=(0, 1))

@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 
 import nbreplay
-from tests.helpers import cli, random_log, values
+from nbreplay.estimators.registry import ESTIMATORS
+from tests.helpers import cli, random_log, values, warned
 
 ARMS = [f"constant,action={action}" for action in range(3)]
 
@@ -89,3 +90,52 @@ def test_no_verdict_without_support_or_with_wrong_propensities():
     )
     wrong = clicks().with_columns(propensity=0.2)
     assert nbreplay.evaluate(wrong, ARMS[:2]).comparisons[0].verdict == "unclear"
+
+
+def mislabelled(propensity, rows=3000):
+    """Action 1 always pays, and is played 80% of the time whatever the propensity claims."""
+    action = (np.random.default_rng(3).random(rows) < 0.8).astype(int)
+    return pl.DataFrame({"action": action, "reward": action, "propensity": propensity})
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        ({}, {}),
+        ({"logging_probs": [0.2, 0.3, 0.5]}, {"on_invalid": "skip"}),
+        ({}, {"logging": "estimate"}),
+        ({"s": pl.int_range(900) % 5 + 1}, {"map": {"weight": "s"}}),
+        ({}, {"action_cost": {1: 0.3}, "repeats": 2}),
+        ({"position": pl.int_range(900) % 2 + 1, "impression": pl.int_range(900) // 2}, {}),
+    ],
+    ids=["uniform", "logging_probs", "estimate", "weights", "costs", "slots"],
+)
+def test_logged_is_the_logs_mean_by_every_estimator(columns, options):
+    log = clicks(900).with_columns(**columns)
+    if "logging_probs" in columns:
+        log = log.with_columns(propensity=pl.col("logging_probs").list.get("action"))
+    found = nbreplay.evaluate(log, ["logged", ARMS[1]], estimators=list(ESTIMATORS), **options)
+    logged, other = found.results
+    assert set(values(logged).values()) == {found.log.mean_reward}
+    assert (logged.lift, logged.headline.low) == (0, found.log.low)
+    expected = values(other)["dr"] - found.log.mean_reward
+    assert found.comparisons[0].difference == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("propensity", [0.5, 0.4999])
+def test_a_policy_that_matches_wrong_propensities_is_not_the_logger(propensity):
+    log = mislabelled(propensity)
+    (found,) = nbreplay.evaluate(log, "uniform", against="logged").comparisons
+    assert found.difference == pytest.approx(0.5 - log["reward"].mean(), abs=0.01)
+    assert found.verdict == "worse"
+    for policy, estimator in (("uniform", "ips"), ("column,name=propensity", "dr")):
+        blind = nbreplay.evaluate(log, policy, against="logged", estimators=estimator)
+        assert (blind.comparisons[0].verdict, blind.comparisons[0].difference) == ("unknown", None)
+        assert warned(blind.results[0], "even if the propensities were wrong")
+
+
+def test_a_copy_of_a_logger_that_never_explores_is_the_same():
+    log = mislabelled(1.0).with_columns(mine="action")
+    for estimator in ("dr", "ips"):
+        found = nbreplay.evaluate(log, "column,name=mine", against="logged", estimators=estimator)
+        assert found.comparisons[0].verdict == "same"

@@ -16,7 +16,7 @@ from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.options import LearningOptions
 from nbreplay.replay.setup.training import split
 from tests.environment import ROOT
-from tests.helpers import EVERY_LEARNER, Bench, cli, one, random_log, refusal, rich_log
+from tests.helpers import EVERY_LEARNER, Bench, cli, one, random_log, refusal, rich_log, warned
 
 UCB1 = f"{ROOT}/examples/ucb1.py:UCB1"
 
@@ -226,3 +226,89 @@ def test_a_policy_file_of_format_1_opens_whole():
     for label, probabilities in expected.items():
         decision = nbreplay.load_policy(file, label, seed=0).act({"x": 0.5, "kind": "b"}, user=1)
         assert list(decision.probabilities.values()) == pytest.approx(probabilities, abs=0.01)
+
+
+class Cheapest:
+    columns = ()
+
+    def score(self, frame):
+        return -frame["candidate"].to_numpy()
+
+
+class Forgetful:
+    """A learner without a `state`. No pass may reach it."""
+
+    def start(self, setup):
+        pass
+
+    def choose(self, rounds):
+        raise AssertionError("the pass has begun")
+
+    def learn(self, feedback):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("policy", "options", "words"),
+    [
+        (Cheapest, {}, "'Cheapest' cannot be saved"),
+        (Cheapest, {"against": "logged"}, "'Cheapest' cannot be saved"),
+        ([], {"decisions": {"event_id": [0], "action": [0]}}, "'decisions' cannot be saved"),
+        (Forgetful, {}, "keep what it learns in `state`"),
+        ({"caf\udce9": "linucb"}, {}, "label cannot be stored"),
+    ],
+)
+def test_what_cannot_be_saved_is_refused_and_the_file_is_kept(tmp_path, policy, options, words):
+    (file := tmp_path / "policy").write_text("trained")
+    with pytest.raises(nbreplay.InputError, match=words):
+        one(random_log(), policy, save_policy=file, **options)
+    assert file.read_text() == "trained"
+
+
+def test_beside_a_learner_a_ranker_is_left_out_with_a_warning(tmp_path):
+    found = nbreplay.evaluate(random_log(), ["linucb", Cheapest], save_policy=tmp_path / "policy")
+    assert [warned(each, "left it out") for each in found.results] == [False, True]
+    assert [each.record.label for each in read_policies(tmp_path / "policy")] == ["linucb"]
+
+
+@pytest.mark.parametrize(
+    ("log", "by", "words"),
+    [
+        (random_log(users=1), "user", "too few users to split (1). Split by row"),
+        (random_log().head(1), "row", "too few rows to split (1)"),
+        (random_log().head(2), "time", "too few rows to split (2)"),
+        (random_log().with_columns(impression=5), "row", "too few impressions to split (1)"),
+    ],
+)
+def test_a_holdout_that_cannot_split_names_the_cause(save, log, by, words):
+    message = refusal("evaluate", save(log), "-p", "linucb", "--holdout", 0.2, "--holdout-by", by)
+    assert words in message
+    assert "--where" not in message
+
+
+def test_a_result_says_what_a_loaded_policy_never_saw(tmp_path):
+    policies, file = ["linucb", "linucb,model=per-user", "uniform"], tmp_path / "policy"
+    trained = nbreplay.evaluate(random_log(users=4), policies, save_policy=file)
+    assert [each.diagnostics for each in trained.results] == [{}] * 3
+    later = random_log(users=4, seed=1).with_columns(pl.col("user") + 3, pl.col("action") + 1)
+    shared, personal, fixed = nbreplay.evaluate(later, load_policy=file).results
+    expected = {"unseen_actions": 1 / 3, "unseen_users": 3 / 4}
+    assert [each.diagnostics for each in (shared, personal, fixed)] == [expected, expected, {}]
+    assert not warned(shared, "never saw")
+    assert warned(personal, "never saw 3 of this log's 4 users")
+    renamed = later.with_columns(action=pl.format("item-{}", "action"))
+    assert warned(one(renamed, [], load_policy=file), "never saw 3 of this log's 3 actions")
+
+
+def test_only_rows_that_taught_a_policy_count_as_seen(tmp_path):
+    log, policy, file = random_log(900, users=40), "linucb,model=per-user", tmp_path / "policy"
+    held_out = one(log, policy, holdout=0.7, save_policy=file)
+    assert held_out.diagnostics == {"unseen_actions": 0, "unseen_users": 1}
+    assert not warned(held_out, "never saw")
+    judged_users = len(split(Log(log, LogOptions()), 0.7, "user")[0].users)
+    later = one(random_log(900, users=40, seed=1), [], load_policy=file)
+    assert later.diagnostics["unseen_users"] == judged_users / 40
+    earlier = random_log(users=40, seed=2).filter(action=0)
+    assert warned(one(log, policy, warm_start=earlier), "2 of this log's 3 actions")
+    newcomers = log.with_columns(user=pl.int_range(900) // 30)
+    assert warned(one(newcomers, policy, holdout=0.3, holdout_by="time"), "9 of this log's 9 users")
