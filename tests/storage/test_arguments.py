@@ -80,6 +80,5 @@ def test_tables_are_left_as_they_are():
     for table in (LOG, LOG.to_arrow(), {"action": np.arange(3)}, records, np.eye(2)):
         assert plain(table) is table
     both = plain_arguments(lambda first, *, second=0: (first, second))
-    assert (
-        json.dumps(both(pl.Series(["a"]), second=(np.int8(1), range(2)))) == '[["a"], [1, [0, 1]]]'
-    )
+    converted = both(pl.Series(["a"]), second=(np.int8(1), range(2)))
+    assert json.dumps(converted) == '[["a"], [1, [0, 1]]]'
