@@ -79,12 +79,23 @@ class DecisionFile:
             if self._ranking:
                 counts.update(_count_unscored(self._ranking.scores(place, batch), batch))
         remarks = self._about_unscored(counts, log) if counts["unscored"] else []
+        if self.form.holds == "action":
+            remarks += self._about_foreign_actions(log)
         if unused := int(np.count_nonzero(first_use == _UNUSED)):
             remarks.append(
                 f"{unused:,} {self.key.unit}s of {self.source.name} are not among the replayed "
                 "rows. That is as it should be if the log is a sample or is filtered."
             )
         return remarks
+
+    def _about_foreign_actions(self, log: Log) -> list[str]:
+        chosen = self._frame[self.form.columns["action"]]
+        if (log.actions.index(chosen) >= 0).any():
+            return []
+        return [
+            f"The log has none of the actions in {self.source.name}, such as {chosen[0]!r}. Spell "
+            "the ids as the log does. If these are lists, name their column `actions`."
+        ]
 
     def _about_unscored(self, counts: Counter[str], log: Log) -> list[str]:
         assert self._ranking is not None

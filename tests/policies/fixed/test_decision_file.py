@@ -130,6 +130,11 @@ def test_a_slot_that_no_scored_action_is_left_for_is_drawn_and_counted(tmp_path)
         assert cli("explain", tmp_path / "run", "--row", 0, "--format", form).exit_code == 0
 
 
+def test_actions_that_the_log_never_has_are_shown():
+    found = one(PEOPLE, [], decisions=FAVOURITES.select("user", action=pl.lit("3 1")))
+    assert warned(found, "none of the actions in the table, such as '3 1'")
+
+
 def test_a_rank_beside_each_rows_only_action_orders_nothing():
     log = PEOPLE.with_columns(position=pl.col("event_id") % 2 + 1, mine=pl.col("user") % 4)
     table = log.select("event_id", action="mine", rank="position")
