@@ -71,6 +71,13 @@ class Pairing:
         self._was_logger = baseline is not None and _is_of_logger(baseline.about)
 
     @property
+    def baseline_value(self) -> float | None:
+        """As it was recorded. The logger's is the log's mean, even where an estimate was stored."""
+        if self._was_logger:
+            return self._engine.log.mean_reward
+        return self._baseline.about.value if self._baseline else None
+
+    @property
     def only_repeats_propensities(self) -> bool:
         """Whether just one of the two is the logger, and their difference can show nothing."""
         smallest = self._engine.log.statistics.smallest_propensity

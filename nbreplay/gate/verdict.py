@@ -29,8 +29,9 @@ def judge(
     result: PolicyResult,
     rewards: Range,
 ) -> Outcome:
-    outcome = replace(outcome, baseline_value=before.value, changed=pairing.changed)
-    tolerance = None if before.value is None else check.margin * abs(before.value)
+    value_before = pairing.baseline_value
+    outcome = replace(outcome, baseline_value=value_before, changed=pairing.changed)
+    tolerance = None if value_before is None else check.margin * abs(value_before)
     if now.value is None and not check.exact:
         findings = [(_BLOCKED, "The log cannot speak for this policy, which has no support.")]
     elif not pairing.changed:
