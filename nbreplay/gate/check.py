@@ -14,12 +14,12 @@ from nbreplay.estimators.warnings import weights_are_off
 from nbreplay.gate import baseline as stored
 from nbreplay.gate import compatibility
 from nbreplay.gate.config import GateConfig, read_config
+from nbreplay.gate.judged import judged_spec
 from nbreplay.gate.outcome import Outcome
 from nbreplay.gate.pairing import Pairing
 from nbreplay.gate.result import GateResult, as_junit, as_markdown
 from nbreplay.gate.segments import Segments
 from nbreplay.gate.verdict import judge
-from nbreplay.policies.specs import decisions_spec, label_of, parse_spec
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.options import Options
@@ -110,10 +110,7 @@ def _run(
     saves = "save_policy" in check.options
     require(not saves, "a check saves nothing. Use `evaluate --save-policy`.")
     require(given, "it has no policy. Give it one, or a model's output with --decisions FILE.")
-    if check.decisions is None:
-        spec = parse_spec(check.policy, label_of(check.policy))
-    else:
-        spec = decisions_spec(check.decisions)
+    spec = judged_spec(check)
     usual = _LEARNER_REPEATS if spec.learns else 1
     usual = before.about.repeats if before and before.about.learns else usual
     options = Options.of(**{"repeats": usual} | check.options)

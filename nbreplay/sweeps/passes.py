@@ -17,6 +17,7 @@ from nbreplay.replay.execution.tasks import Workers
 from nbreplay.replay.options import GROUPS, Options, OutputOptions, names_of
 from nbreplay.replay.setup.memory import MemoryBudget
 from nbreplay.replay.setup.start import resolve_options
+from nbreplay.replay.setup.training import open_side
 from nbreplay.storage.paths import PathLike
 from nbreplay.sweeps.grid import expand
 
@@ -78,7 +79,9 @@ class SweepPasses:
         by_user = whole.users is not None and len(whole.users) >= _FEWEST_USERS
         column = whole.layout.get("user" if by_user else "impression") or ROW
         split = Split(judges, column, self._judge, salt="judges ")
-        return Log(whole.stored, whole.options, splits=(split,)) if self._judge else whole
+        remedy = "Use a longer log, or rank on all rows with --judge 0."
+        asked = f"keeping {self._judge:.0%} of the log to judge the winner"
+        return open_side(whole, split, asked, remedy) if self._judge else whole
 
     def choosing(self) -> Evaluation:
         evaluation = self._evaluation(self._part(judges=False), self._specs, against=None)

@@ -312,3 +312,9 @@ def test_only_rows_that_taught_a_policy_count_as_seen(tmp_path):
     assert warned(one(log, policy, warm_start=earlier), "2 of this log's 3 actions")
     newcomers = log.with_columns(user=pl.int_range(900) // 30)
     assert warned(one(newcomers, policy, holdout=0.3, holdout_by="time"), "9 of this log's 9 users")
+
+
+def test_a_sweep_that_cannot_split_names_the_cause(save):
+    message = refusal("sweep", save(random_log().head(1)), "-p", "linucb", "--grid", "alpha=1,2")
+    assert "too few rows to split (1)" in message
+    assert "--where" not in message
