@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from nbreplay.errors import listing
 from nbreplay.estimators.differences import pooled
+from nbreplay.estimators.figures import apart_from, percent
 from nbreplay.estimators.intervals import Range
+from nbreplay.estimators.warnings import ONLY_PROPENSITIES
 from nbreplay.gate.baseline import BaselineRecord
 from nbreplay.gate.config import GateConfig
 from nbreplay.gate.noninferiority import decide, judge_segments, rows_needed
@@ -27,8 +29,9 @@ def judge(
     result: PolicyResult,
     rewards: Range,
 ) -> Outcome:
-    outcome = replace(outcome, baseline_value=before.value, changed=pairing.changed)
-    tolerance = None if before.value is None else check.margin * abs(before.value)
+    value_before = pairing.baseline_value
+    outcome = replace(outcome, baseline_value=value_before, changed=pairing.changed)
+    tolerance = None if value_before is None else check.margin * abs(value_before)
     if now.value is None and not check.exact:
         findings = [(_BLOCKED, "The log cannot speak for this policy, which has no support.")]
     elif not pairing.changed:
@@ -39,6 +42,8 @@ def judge(
         findings = [(FAIL, f"The decisions differ in {pairing.changed:,} of {now.rows:,} rows.")]
     elif tolerance is None:
         findings = [(_BLOCKED, "The log cannot speak for the baseline, which has no support.")]
+    elif pairing.only_repeats_propensities:
+        findings = [(_BLOCKED, ONLY_PROPENSITIES)]
     else:
         slack = (now.unsupported + before.unsupported) * rewards.span_with_zero
         outcome, findings = _test(check, outcome, pairing, tolerance, slack)
@@ -90,7 +95,7 @@ def _test(
 
 def _doubts(now: BaselineRecord, before: BaselineRecord) -> Iterator[Finding]:
     if now.unsupported > 0:
-        share = f"{now.unsupported:.2%}"
+        share = percent(now.unsupported)
         yield _BLOCKED, f"It cannot pass: {share} of its choices have no support in the log."
     for whose, about in (("its", now), ("the baseline's", before)):
         if about.weights_off:
@@ -104,7 +109,10 @@ def _floors(check: GateConfig, result: PolicyResult) -> Iterator[Finding]:
         yield _BLOCKED, f"It has no value to hold against the floor of {floor:g}."
     elif floor is not None and found.value is not None and found.value < floor:
         unsure = found.high is not None and found.high >= floor
-        text = f"Its value of {found.value:.4g} is under the floor of {floor:g}"
+        text = f"Its value of {apart_from(found.value, floor, 4)} is under the floor of {floor:g}"
         yield (UNDECIDED, f"{text}, though its interval is not.") if unsure else (FAIL, f"{text}.")
     if (floor := check.min_effective_sample_size) is not None and size < floor:
-        yield FAIL, f"Its effective sample size of {size:,.0f} is under the floor of {floor:,.0f}."
+        yield (
+            FAIL,
+            f"Its effective sample size of {int(size):,} is under the floor of {floor:,.15g}.",
+        )

@@ -18,11 +18,13 @@ from nbreplay.data.validation import RowValidator
 from nbreplay.errors import listing, require
 from nbreplay.kernels.random import Stream
 from nbreplay.policies.base import LearningPolicy
+from nbreplay.policies.naming import pick_saved
 from nbreplay.policies.protocol import Choice, Gaussian, Probabilities, Rounds
 from nbreplay.policies.sampling.choices import sample_all, to_scores
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.policies.saved import read_policies
-from nbreplay.policies.specs import Spec, label_of, loaded_spec, parse_spec, policy_errors
+from nbreplay.policies.specs import Spec, policy_errors
+from nbreplay.storage.arguments import plain, plain_arguments
 from nbreplay.storage.paths import PathLike
 
 _DRAWS = 512
@@ -37,6 +39,7 @@ class Decision:
     probabilities: dict[Any, float]
 
 
+@plain_arguments
 def load_policy(
     file: PathLike,
     policy: Any = None,
@@ -48,20 +51,15 @@ def load_policy(
     """Open what `evaluate(..., save_policy=file)` wrote. The file alone never runs code.
 
     Args:
-        policy: which one, by its label, if the file holds several learners. For a class or a
-            network of your own, the SPEC, class or object that was trained.
+        policy: which one, by its label or SPEC, if the file holds several learners. For a class
+            or a network of your own, the SPEC, class or object that was trained.
         greedy: play the best estimate, without exploring.
         seed: of the draws. By default a new one, so that two servers do not draw alike.
         items: an item table, or its file, with actions that are new to it.
     """
     learners = [each for each in read_policies(file) if each.codebook is not None]
     require(bool(learners), f"{file} holds no policy that learns. Save one that does.")
-    labels = [each.record.label for each in learners]
-    if policy is not None and label_of(policy) in labels:
-        learners = [learners[labels.index(label_of(policy))]]
-    require(len(learners) == 1, f"{file} holds {listing(labels)}. Name one of them as `policy`.")
-    given = [] if policy is None else [parse_spec(policy, label_of(policy))]
-    spec, _ = loaded_spec(learners[0], given, file)
+    spec = pick_saved(file, learners, policy)
     return SavedPolicy(spec, greedy, secrets.randbits(63) if seed is None else seed, items)
 
 
@@ -103,13 +101,13 @@ class SavedPolicy:
             arm_features: a vector per candidate, if it learned on them.
         """
         codebook = self._codebook
-        ids = self.actions if candidates is None else list(candidates)
+        ids = self.actions if candidates is None else plain(list(candidates))
         offered = codebook.actions.index(pl.Series(ids, strict=False))
         unknown = [each for each, index in zip(ids, offered, strict=True) if index < 0]
         require(not unknown, f"the policy does not know the action {listing(unknown, 5)}.")
         require(0 < len(ids) == len(set(offered)), "give at least one candidate, and each once.")
         users = codebook.users
-        person = users.index(pl.Series([user])) % (len(users) + 1) if users else [0]
+        person = users.index(pl.Series([plain(user)])) % (len(users) + 1) if users else [0]
         rounds = Rounds(
             row=read_only(np.array([self._row])),
             context=read_only(self._context(context)),

@@ -11,6 +11,7 @@ from nbreplay.replay.forecast import Forecast
 from nbreplay.replay.options import Options
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.results.result import Result
+from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.paths import PathLike
 
 
@@ -65,9 +66,9 @@ def evaluate(
         policies: a SPEC such as "linucb,alpha=0.5", a policy class or object, a list of these,
             or a dict of them by label. Objects are copied, so yours learn nothing.
         decisions: a file or table with the scores or choices of a model that runs elsewhere, or a
-            list of them. Each is joined by event id, and is one more policy.
+            list of them. Each is joined by event id or by user, and is one more policy.
         against: the policy that the others are compared with; by default the first. It is
-            added if it is not among them.
+            added if it is not among them. It may be a label, a SPEC, a file or an object.
         estimators: their names, as in "dr" or "switch-dr,lambda=10".
             The first that has a value is the headline.
         reward_model: "ridge", "logistic", "mlp", "column:NAME" for a list of predictions per row,
@@ -132,6 +133,7 @@ def dry_run(log: Any, policies: Any = (), **keywords: Any) -> Forecast:
     return _evaluation(**bound.arguments).forecast()
 
 
+@plain_arguments
 def _evaluation(log: Any, policies: Any, progress: bool, **keywords: Any) -> Evaluation:
     options = Options.of(**keywords)
     output = options.output
