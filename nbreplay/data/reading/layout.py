@@ -81,10 +81,6 @@ def laid_out(source: Source, options: LogOptions) -> tuple[Source, Layout]:
     return source, layout
 
 
-def resolve_layout(source: Source, options: LogOptions) -> Layout:
-    return laid_out(source, options)[1]
-
-
 def with_values_of_cells(
     source: Source, stated: Mapping[str, str], patterns: Sequence[str], categories: frozenset[str]
 ) -> Source:

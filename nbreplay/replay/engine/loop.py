@@ -124,6 +124,7 @@ class Engine:
         columns = [column for reader in readers if reader for column in reader.reads]
         learners = bool(observers) or any(runner.learner is not None for runner in runners)
         features = learners or (model is not None and model.needs_features)
+        features |= self.group.keeps_log and self.study.reads_features
         return self.log.batches(features=features, columns=columns, since=self.offset)
 
     def _warm_up(self, observers: Sequence[Observer]) -> Iterator[int]:

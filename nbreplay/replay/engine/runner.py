@@ -49,6 +49,8 @@ class PolicyRunner:
         if self.learner:
             self._start_learner(self.learner, log, warm)
         self.traits = self.policy.traits
+        if self.traits.knows_all_actions and not self.traits.is_logger:
+            log.require_actions(self.label)
 
     def _start_learner(self, policy: LearningPolicy, log: Log, warm: Log | None) -> None:
         saved, logs = self.spec.saved, [each for each in (log, warm) if each]

@@ -73,6 +73,12 @@ class Study:
         self.model: RewardModel | None = None
 
     @property
+    def reads_features(self) -> bool:
+        """Whether a learner or the reward model needs them."""
+        fitted = self.modelled and not self.settings.reward_model.label.startswith("column:")
+        return fitted or any(spec.learns for spec in self.specs)
+
+    @property
     def warm_rows(self) -> int:
         return self.warm.statistics.rows if self.warm else 0
 

@@ -1,11 +1,13 @@
 """All the sums of an evaluation, or of one group of its runs, over some rows."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
+from nbreplay.data.feature_checks import LogSurvey
 from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.differences import Difference
 from nbreplay.estimators.models.fit_quality import FitTally
@@ -13,6 +15,7 @@ from nbreplay.estimators.tally import Tally
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import AnnotatedBatch
 from nbreplay.replay.engine.study import Study
+from nbreplay.storage.array_file import Arrays
 
 RunKey = tuple[int, int]
 """A policy's index, and a repeat."""
@@ -40,12 +43,24 @@ class RunGroup(msgspec.Struct, frozen=True):
         return [(index, repeat) for index in self.policies for repeat in self.repeats]
 
 
+class SurveyTally(LogSurvey, Accumulator):
+    """The survey of the features, as sums."""
+
+    _merge_ops = {"rows": operator.add, "missing": np.add, "far": np.add, "ends": np.maximum}
+
+    def restore(self, arrays: Arrays, prefix: str = "") -> None:
+        """A checkpoint may lack it. It then covers the rows from there on."""
+        if f"{prefix}rows" in arrays:
+            super().restore(arrays, prefix)
+
+
 class LogTally(Accumulator):
     """The sums that describe the log itself, whatever the policy.
 
     Attributes:
         logger: the tally of the log's own rewards.
         user_events: [users] how much of the log each user is.
+        survey: None if nothing reads the features.
     """
 
     _merge_ops = {"user_events": np.add}
@@ -55,15 +70,18 @@ class LogTally(Accumulator):
         self.logger = Tally({}, study.rewards, weighs=True, cap=1.0)
         self.fit = FitTally(model, log.mean_reward) if study.modelled else None
         self.user_events = np.zeros(len(log.users or ()))
+        self.survey = SurveyTally(log) if study.reads_features else None
 
     def _parts(self) -> Parts:
-        return {"logger": self.logger, "fit": self.fit}
+        return {"logger": self.logger, "fit": self.fit, "survey": self.survey}
 
     def add(self, annotated: AnnotatedBatch) -> None:
         batch = annotated.batch
         self.logger.add(annotated.logger, annotated.gain, np.zeros(0))
         if self.fit:
             self.fit.add(batch.reward, annotated.logger.predicted, batch.weight)
+        if self.survey:
+            self.survey.add_batch(batch)
         if len(self.user_events):
             np.add.at(self.user_events, batch.user, batch.weight)
 

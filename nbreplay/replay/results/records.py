@@ -14,8 +14,9 @@ class LogSummary:
     Attributes:
         rows: those replayed, after `where` and without the skipped ones.
         mean_reward, low, high: the logging policy's value, and its interval.
-        skipped: the invalid rows that were dropped, by cause.
+        skipped: the invalid rows that were dropped, here or when the log was written, by cause.
         calibration: the check of estimated propensities; None for logged ones.
+        missing: how many rows lack a value, by feature.
     """
 
     name: str
@@ -29,6 +30,7 @@ class LogSummary:
     skipped: dict[str, int]
     calibration: Calibration | None
     warnings: list[str]
+    missing: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

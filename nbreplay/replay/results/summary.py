@@ -1,10 +1,12 @@
 """From a finished pass to its result."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean, median_low
 from typing import Any
 
+from nbreplay.data.feature_checks import LogSurvey, unknown_categories
 from nbreplay.estimators import warnings
 from nbreplay.estimators.intervals import Estimate, Range, combine
 from nbreplay.estimators.tally import Tally
@@ -40,6 +42,7 @@ def summarise(engine: Engine) -> Result:
         notes.append("All rewards are net of what the actions cost.")
     own = engine.totals.log
     assert own is not None
+    notes += own.survey.notes() if own.survey else []
     log, fit = _log(engine, own), own.fit.result() if own.fit else None
     results = [_policy(engine, index, log) for index in engine.runs]
     return Result(log, results, compare(engine), fit, options.seed, options.repeats, notes)
@@ -48,6 +51,10 @@ def summarise(engine: Engine) -> Result:
 def _log(engine: Engine, own: LogTally) -> LogSummary:
     log, statistics = engine.log, engine.log.statistics
     found = [text for each in (log, engine.study.warm) if each for text in each.warnings()]
+    found += own.survey.warnings() if own.survey else []
+    if warm := engine.study.warm:
+        outliers = LogSurvey.of(warm, warm.sample()).outliers()
+        found += [f"Among the rows that were trained on: {text}" for text in outliers]
     if log.users and (share := own.user_events.max() / statistics.events) > _LARGEST_USER_SHARE:
         found.append(
             f"The user {log.users.ids[int(own.user_events.argmax())]!r} has {share:.0%} of the "
@@ -64,9 +71,10 @@ def _log(engine: Engine, own: LogTally) -> LogSummary:
         low=logger.low,
         high=logger.high,
         reward_range=list(engine.study.rewards),
-        skipped=dict(statistics.skipped),
+        skipped=dict(statistics.skipped + Counter(log.layout.skipped)),
         calibration=engine.study.calibration,
         warnings=found,
+        missing=own.survey.missing_by_column if own.survey else {},
     )
 
 
@@ -87,6 +95,8 @@ def _policy(engine: Engine, index: int, log: LogSummary) -> PolicyResult:
     unseen = count_unseen(engine.study, runner)
     shares_unseen = {f"unseen_{kind}": new / total for kind, (new, total) in unseen.items()}
     found = [*runner.policy.warnings(), *about_unseen(engine.study, runner, unseen)]
+    if runner.spec.saved and runner.codebook:
+        found += unknown_categories(runner.codebook, engine.log)
     found += warnings.about_support(tallies, limits)
     if engine.settings.saves and not can_be_saved(runner.spec):
         found.append("--save-policy left it out: it does not learn, and is not built in.")

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from nbreplay.data.log import Log
+from nbreplay.data.features.encoding import Categories
+from nbreplay.data.log import Log, NoRowsLeftError
 from nbreplay.data.overlap import joined, share_rows, sketch
-from nbreplay.data.reading.layout import resolve_layout
+from nbreplay.data.reading.layout import laid_out
 from nbreplay.data.schema.roles import ROLES, LogOptions, find_column
 from nbreplay.data.schema.splits import Split
 from nbreplay.data.source import ROW, Source
@@ -55,8 +56,7 @@ def open_side(
     """One side of a split of the log. If it is empty, the error names `asked`, its reason."""
     try:
         return Log(log.stored, log.options, splits=(*log.splits, side), like=like)
-    except InputError as error:
-        # The whole log has passed the same checks, so the only fault left is a side without rows.
+    except NoRowsLeftError as error:
         count, units = _units(log, side)
         raise InputError(
             f"{log.name}: {asked} leaves one side without rows, because there are too few {units} "
@@ -90,7 +90,11 @@ def with_saved_features(source: Source, options: LogOptions, specs: Sequence[Spe
     """A log that names no features gets a loaded policy's, for the reward model's sake."""
     saved = [spec.saved.record.features for spec in specs if spec.saved]
     first = next(filter(None, saved), None)
-    if not first or not first.encoded or resolve_layout(source, options).has_context:
+    # Text that a saved policy knows as categories stays text, whatever it looks like.
+    for part in (part for each in filter(None, saved) for part in each.context.parts):
+        if isinstance(part, Categories) and not part.is_list:
+            source.categories |= {find_column(part.name, source.schema) or part.name}
+    if not first or not first.encoded or laid_out(source, options)[1].has_context:
         return options
     return replace(options, features=[part.name for part in first.context.parts])
 
