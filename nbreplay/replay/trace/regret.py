@@ -86,7 +86,7 @@ class EstimatedRegret:
 
     def __call__(self, output: RunOutput, chosen: Ints) -> Regrets:
         batch, distribution, weight = self._batch, output.distribution, output.rows.weight
-        if distribution is None:
+        if distribution is None or output.is_logger:
             value = self._baseline + weight * (batch.reward - self._baseline)
         else:
             value = np.einsum("nk,nk->n", distribution, self._predicted) + weight * self._error

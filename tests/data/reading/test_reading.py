@@ -156,3 +156,31 @@ def test_the_sample_jumps_to_the_rows_that_a_whole_pass_would_keep(
         found, wanted = ([getattr(each, name) for each in some] for some in (log.sample(), kept))
         np.testing.assert_array_equal(np.concatenate(found), np.concatenate(wanted))
     assert 0 < sum(decoded) <= (20_000 if room == 500 and slate < 700 else 40_000)
+
+
+def carousel(first):
+    return pl.DataFrame(
+        {"action": [0, 1, 2] * 40, "position": [first, first + 1, first + 2] * 40, "reward": 1.0}
+    )
+
+
+def test_a_stray_or_skipped_row_never_renumbers_the_slots():
+    clean = Bench(carousel(1), "uniform", logging="uniform").rows.slot.tolist()
+    stray = carousel(0).head(1)
+    bench = Bench(pl.concat([stray, carousel(1)]), "uniform", logging="uniform")
+    assert bench.rows.slot.tolist() == [0, *clean]
+    assert "position 0 in only 1 rows, and 1 in 40" in bench.log.warnings()[0]
+    invalid = pl.concat([stray] * 40).with_columns(reward=pl.lit(None, pl.Float64))
+    for first in (0, 1):
+        log = pl.concat([invalid, carousel(first)])
+        assert (
+            Bench(log, "uniform", logging="uniform", on_invalid="skip").rows.slot.tolist() == clean
+        )
+
+
+@pytest.mark.parametrize("kind", [pl.Date, pl.Datetime, pl.Datetime("us", "UTC"), pl.String])
+@pytest.mark.parametrize("time", ["'2024-02-01'", "DATE '2024-02-01'", "TIMESTAMP '2024-02-01'"])
+def test_where_compares_times_as_sql_does(kind, time):
+    days = pl.Series(["2024-01-31", "2024-02-01", "2024-02-02", "2024-03-01"]).str.to_date()
+    log = log_l(day=days.cast(kind))
+    assert Bench(log, "uniform", where=f"day >= {time}").rows.action.tolist() == [1, 0, 1]
