@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 import threading
@@ -12,6 +13,7 @@ import click
 from nbreplay.cli.check import check
 from nbreplay.cli.demo import demo
 from nbreplay.cli.evaluate import evaluate
+from nbreplay.cli.exits import exit_codes
 from nbreplay.cli.explain import explain
 from nbreplay.cli.export import export
 from nbreplay.cli.importing import importing
@@ -22,7 +24,6 @@ from nbreplay.cli.report import report
 from nbreplay.cli.sample import sample
 from nbreplay.cli.simulate import simulate
 from nbreplay.cli.sweep import sweep
-from nbreplay.errors import InputError
 
 _EVALUATING = check, demo, evaluate, policies, sweep
 _LOGS = importing, inspect, sample, simulate
@@ -30,7 +31,14 @@ _RUNS = explain, export, query, report
 
 
 class _Commands(click.Group):
-    """The group of commands, which turns bad input and Ctrl-C into exit codes."""
+    """The group of commands, which gives every ending its exit code."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Python leaves a stream None if the shell has closed it.
+        sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
+        sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+        with exit_codes():
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         if threading.current_thread() is threading.main_thread():
@@ -39,15 +47,8 @@ class _Commands(click.Group):
         # Full collections go over every imported object: a quarter of a short command's time.
         gc.set_threshold(*gc.get_threshold()[:2], 100)
         atexit.register(gc.freeze)
-        try:
+        with exit_codes():
             return super().invoke(ctx)
-        except InputError as error:
-            click.echo(f"error: {error}", err=True)
-            sys.exit(2)
-        except KeyboardInterrupt as stop:
-            # click would exit with 1, which means that the gate failed.
-            click.echo(f"interrupted: {stop}" if stop.args else "interrupted", err=True)
-            sys.exit(130)
 
 
 @click.group(

@@ -1,4 +1,5 @@
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -34,6 +35,7 @@ def check(form: str, **options: Any) -> None:
     from nbreplay.gate.result import as_csv, warning_lines
 
     found = nbreplay.check(progress=sys.stderr.isatty(), **options)
-    output.print_result(found, form, as_csv)
-    output.print_warnings(warning_lines(found))
-    sys.exit(found.exit_code)
+    with suppress(BrokenPipeError):  # The verdict stands, whether or not anyone reads it.
+        output.print_result(found, form, as_csv)
+        output.print_warnings(warning_lines(found))
+    click.get_current_context().exit(found.exit_code)

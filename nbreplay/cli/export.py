@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 import nbreplay
+from nbreplay.cli import output
 from nbreplay.cli.options import database_options
 
 
@@ -13,4 +14,4 @@ from nbreplay.cli.options import database_options
 def export(runs: tuple[str, ...], file: str, **options: Any) -> None:
     """Write every view of `query` as a table of one file, for other SQL clients."""
     nbreplay.export(runs, file, **options)
-    click.echo(f"Wrote {file}.")
+    output.echo(f"Wrote {file}.")

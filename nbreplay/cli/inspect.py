@@ -22,8 +22,8 @@ def inspect(form: str, **options: Any) -> None:
     if form == "json":
         output.print_json(found.to_dict())
     elif form == "csv":
-        click.echo(found._findings().csv())
+        output.echo(found._findings().csv(), exact=True)
     elif form == "markdown":
-        click.echo(found._render(Table.markdown))
+        output.echo(found._render(Table.markdown))
     else:
-        click.echo(found._render(lambda table: table.text(min(output.width(), 120))))
+        output.echo(found._render(lambda table: table.text(min(output.width(), 120))))

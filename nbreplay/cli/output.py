@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from nbreplay.cli.spelling import spelled_for
+from nbreplay.errors import InputError
+from nbreplay.storage.access import cause_of
 from nbreplay.tables import Section, printable, render_sections
 
 if TYPE_CHECKING:
@@ -20,12 +23,24 @@ def width() -> int:
     return min(shutil.get_terminal_size().columns, 120) if sys.stdout.isatty() else 10_000
 
 
+def echo(text: str, *, newline: bool = True, exact: bool = False) -> None:
+    """Print on stdout. `exact` is for text that a program reads, as in `spelled_for`."""
+    try:
+        click.echo(spelled_for(sys.stdout, text, exact), nl=newline)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(
+            f"standard output: cannot write ({cause_of(error)}). Fix that or send it elsewhere."
+        ) from error
+
+
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2, allow_nan=False))
+    echo(json.dumps(value, indent=2, allow_nan=False))
 
 
 def print_sections(sections: Sequence[Section], form: str) -> None:
-    click.echo(render_sections(sections, form, width()))
+    echo(render_sections(sections, form, width()))
 
 
 def print_result(found: Any, form: str, as_csv: Callable[[Any], str]) -> None:
@@ -33,7 +48,7 @@ def print_result(found: Any, form: str, as_csv: Callable[[Any], str]) -> None:
     if form == "json":
         print_json(found.to_dict())
     elif form == "csv":
-        click.echo(as_csv(found))
+        echo(as_csv(found), exact=True)
     else:
         print_sections(found._sections(), form)
     print_warnings(found._warnings())
@@ -48,7 +63,7 @@ def print_warnings(lines: Iterable[str]) -> None:
 
 
 def print_written(written: "Written") -> None:
-    click.echo(f"Wrote {written.rows:,} rows with {written.actions:,} actions to {written.path}.")
+    echo(f"Wrote {written.rows:,} rows with {written.actions:,} actions to {written.path}.")
     for note in written.notes:
-        click.echo(printable(note))
+        echo(printable(note))
     print_warnings(f"warning: {text}" for text in written.warnings)

@@ -25,9 +25,9 @@ def policies(name: str | None, form: str) -> None:
         rows = [(p["name"], "yes" if p["learns"] else "no", p["summary"]) for p in found]
         table = Table(("policy", "learns", "what it does"), rows)
     if name and form != "csv":
-        click.echo(found[0]["description"] + "\n")
+        output.echo(found[0]["description"] + "\n")
     if table.rows or form == "csv":
-        click.echo(table.text(output.width()) if form == "table" else getattr(table, form)())
+        output.echo(table.text(output.width()) if form == "table" else getattr(table, form)())
 
 
 def _row(parameter: dict[str, Any]) -> tuple[object, ...]:

@@ -31,4 +31,4 @@ def query(
         return
     require(form != "parquet", "Parquet goes to a file. Add -o FILE.parquet.")
     for text in query_text(runs, sql, form or "table", output.width(), **options):
-        click.echo(text, nl=False)
+        output.echo(text, newline=False, exact=form in ("csv", "json"))

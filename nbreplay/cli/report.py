@@ -47,14 +47,14 @@ def report(run: str, html: str | None, top: int | None, form: str, **options: An
     if html is not None:
         require(top is None and form == "table", "--top and --format do not apply to --html.")
         nbreplay.report_html(run, html, **options)
-        click.echo(f"Wrote {html}.")
+        output.echo(f"Wrote {html}.")
         return
     shown = _SHOWN if top is None and form in ("table", "markdown") else top
     found = nbreplay.report(run, top=shown, **options)
     if form == "json":
         output.print_json(found.to_dict())
     elif form == "csv":
-        click.echo(frame_csv(found.groups), nl=False)
+        output.echo(frame_csv(found.groups), newline=False, exact=True)
         output.print_warnings(found.notes)
     else:
         output.print_sections(report_sections(found), form)
