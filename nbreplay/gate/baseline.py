@@ -12,8 +12,10 @@ import pyarrow.parquet as pq
 
 from nbreplay.arrays import Array, Floats, Singles
 from nbreplay.errors import InputError, first_line, require
-from nbreplay.storage.atomic import claim_folder, whole_folder
+from nbreplay.storage.access import require_permission
+from nbreplay.storage.atomic import whole_folder
 from nbreplay.storage.formats import Versioned, decode
+from nbreplay.storage.guard import Folder
 from nbreplay.storage.paths import PathLike
 
 BASELINE_FORMAT = 1
@@ -83,6 +85,7 @@ def rounded(probability: Floats) -> Singles:
 
 def read_baseline(path: PathLike) -> Baseline:
     folder = Path(path)
+    require_permission(*(folder / entry for entry in ENTRIES))
     require((folder / _ABOUT).is_file(), f"there is no baseline at {path}. {UPDATE}")
     try:
         if_newer = f"a newer nbreplay wrote the baseline {path}."
@@ -107,10 +110,12 @@ def _damaged(path: PathLike, cause: str) -> str:
     return f"the baseline {path} is damaged ({cause}). Restore it from git. Or else: {UPDATE}"
 
 
-def claim_baseline(path: PathLike) -> None:
+def baseline_output(path: PathLike) -> Folder:
+    """For the guard."""
     folder = Path(path)
     only_hidden = folder.is_dir() and not any(folder.glob("[!.]*"))
-    claim_folder(path, "baseline", only_hidden or any((folder / e).is_file() for e in ENTRIES))
+    is_ours = only_hidden or any((folder / entry).is_file() for entry in ENTRIES)
+    return Folder(path, "baseline", ENTRIES, is_ours)
 
 
 def write_baseline(path: PathLike, baseline: Baseline) -> str:

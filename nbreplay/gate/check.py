@@ -25,8 +25,10 @@ from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.options import Options
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.results.records import PolicyResult
-from nbreplay.storage.atomic import refuse_overwrite, whole_or_absent
-from nbreplay.storage.paths import PathLike, paths_of
+from nbreplay.storage.atomic import whole_or_absent
+from nbreplay.storage.guard import guard_outputs
+from nbreplay.storage.inputs import files_in_specs, local_inputs
+from nbreplay.storage.paths import PathLike
 
 _LEARNER_REPEATS = 5
 
@@ -55,27 +57,40 @@ def check(
     Raises:
         InputError: for a changed log, other settings or a missing baseline, among others.
     """
-    path, checks = read_config(config)
+    path, configured = read_config(config)
     for name in (names := [names] if isinstance(names, str) else names):
-        require_choice("check", name, [each.name for each in checks])
-    checks = [each for each in checks if each.name in names or not names]
+        require_choice("check", name, [each.name for each in configured])
+    checks = [each for each in configured if each.name in names or not names]
     if exact:
         checks = [msgspec.structs.replace(each, exact=True) for each in checks]
     if decisions is not None:
         require(len(checks) == 1, "--decisions is for one check. Name it: nbreplay check NAME.")
         given = str(Path(decisions).resolve())
         checks = [msgspec.structs.replace(checks[0], policy=None, decisions=given)]
-    outputs = {file: form for file, form in ((junit, as_junit), (markdown, as_markdown)) if file}
-    inputs = [path, *(path.parent / file for each in checks for file in _inputs(each))]
-    baselines = [path.parent / each.baseline / name for each in checks for name in stored.ENTRIES]
-    for file in outputs:
-        refuse_overwrite(file, [*inputs, *baselines])
+    outputs = [(file, form) for file, form in ((junit, as_junit), (markdown, as_markdown)) if file]
+    if outputs or update:
+        files = [file for file, _ in outputs]
+        _guard(path, [*configured, *checks], checks if update else [], files)
     with chdir(path.parent):
         found = run_checks(checks, update, progress)
-    for file, form in outputs.items():
+    for file, form in outputs:
         with whole_or_absent(file) as draft:
             draft.write_text(form(found), "utf-8")
     return found
+
+
+def _guard(
+    config: Path, every: Sequence[GateConfig], updated: Sequence[GateConfig], files: list[PathLike]
+) -> None:
+    """The inputs and baselines of all checks are spared, also of those that are not run."""
+    home = config.parent
+    replaced = {(home / each.baseline).resolve(): home / each.baseline for each in updated}
+    inputs = [config]
+    for each in every:
+        inputs += _inputs(each, home)
+        if (baseline := home / each.baseline).resolve() not in replaced:
+            inputs += [baseline / entry for entry in stored.ENTRIES]
+    guard_outputs([*files, *map(stored.baseline_output, replaced.values())], inputs)
 
 
 def run_checks(checks: Sequence[GateConfig], update: bool, progress: bool = False) -> GateResult:
@@ -88,8 +103,7 @@ def run_checks(checks: Sequence[GateConfig], update: bool, progress: bool = Fals
     for each in checks:
         with _naming(each):
             if update:
-                refuse_overwrite(each.baseline, _inputs(each))
-                stored.claim_baseline(each.baseline)
+                guard_outputs([stored.baseline_output(each.baseline)], _inputs(each, Path()))
             before.append(None if update else stored.read_baseline(each.baseline))
     done = []
     for each, baseline in zip(checks, before, strict=True):
@@ -174,12 +188,11 @@ def _about(
     )
 
 
-def _inputs(check: GateConfig) -> list[str]:
+def _inputs(check: GateConfig, home: Path) -> list[Path]:
     files: list[Any] = [check.log, check.decisions, check.users]
     files += map(check.options.get, ("items", "warm_start", "load_policy", "user_graph"))
-    if isinstance(check.policy, str):
-        files.append(check.policy.partition(",")[0].rpartition(":")[0] or None)
-    return [path for each in files for path in paths_of(each)]
+    specs = [check.policy, *map(check.options.get, ("against", "reward_model"))]
+    return [*local_inputs(files, home), *files_in_specs(specs, home)]
 
 
 @contextmanager

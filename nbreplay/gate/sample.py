@@ -16,8 +16,8 @@ from nbreplay.errors import InputError, require
 from nbreplay.estimators.intervals import reward_range
 from nbreplay.gate.noninferiority import margin_for, rows_for
 from nbreplay.kernels.hashing import hash_fraction
-from nbreplay.storage.atomic import refuse_overwrite
-from nbreplay.storage.paths import PathLike, paths_of
+from nbreplay.storage.guard import refuse_overwrite
+from nbreplay.storage.paths import PathLike
 
 _LUCK = 1.4
 """The spread between five repeats of a learner adds about this much to the variance."""
@@ -51,7 +51,7 @@ def sample(
     require(0 < margin < 1, "--margin must be between 0 and 1. A margin of 2% is 0.02.")
     require(0 < changed <= 1, "--changed must be over 0 and at most 1.")
     require(rows is None or rows >= 1, "--rows must be at least 1.")
-    refuse_overwrite(output, [*paths_of(log), items])
+    refuse_overwrite(output, [log, items])
     options = LogOptions(
         map=map,
         features=features,
@@ -62,7 +62,6 @@ def sample(
         user_key=user_key,
     )
     opened = Log(log, options)
-    refuse_overwrite(output, opened.source.files)
     require(
         opened.layout.logging != "estimate" or rows is not None,
         "without logged propensities a sample cannot be sized for a margin. Give --rows.",

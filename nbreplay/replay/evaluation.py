@@ -12,7 +12,12 @@ from nbreplay.data.sources.opening import open_source
 from nbreplay.errors import require
 from nbreplay.policies.specs import Spec, parse_specs
 from nbreplay.replay.engine.loop import Engine, Observer
-from nbreplay.replay.execution.checkpoint import Checkpoint, checkpoint_folder, locked_folder
+from nbreplay.replay.execution.checkpoint import (
+    Checkpoint,
+    checkpoint_folder,
+    checkpoint_output,
+    locked_folder,
+)
 from nbreplay.replay.execution.driver import run_pass
 from nbreplay.replay.execution.identity import identify
 from nbreplay.replay.execution.tasks import Job, Workers
@@ -21,13 +26,17 @@ from nbreplay.replay.options import Options
 from nbreplay.replay.progress import Begin
 from nbreplay.replay.results.result import Result
 from nbreplay.replay.results.summary import summarise
-from nbreplay.replay.run_folder import TAKEN, claim_run, write_run
+from nbreplay.replay.run_folder import TAKEN, run_output, write_run
+from nbreplay.replay.setup.command import flag_of, plain_options
 from nbreplay.replay.setup.memory import MemoryBudget
 from nbreplay.replay.setup.start import build_engine, resolve_options
 from nbreplay.replay.setup.training import save_policies, with_saved_features
-from nbreplay.replay.trace.manifest import MANIFEST, read_manifest
+from nbreplay.replay.trace.manifest import read_manifest
+from nbreplay.replay.trace.origins import inputs_of
 from nbreplay.replay.trace.recorder import Tracing
-from nbreplay.storage.atomic import refuse_overwrite, require_file
+from nbreplay.storage.formats import require_storable
+from nbreplay.storage.guard import guard_outputs
+from nbreplay.storage.layouts import MANIFEST
 
 
 class Evaluation:
@@ -52,18 +61,37 @@ class Evaluation:
         compare: bool = True,
     ) -> None:
         self._log, self._policies, self.options = log, policies, options
-        output, inputs = options.output, options.inputs(log)
+        output = options.output
         specs, self._budget = specs or parse_specs(policies), MemoryBudget(options.execution)
-        if output.out is not None:
-            claim_run(output.out, output.force or options.execution.resume, inputs)
-        self._folder = checkpoint_folder(options.execution, output.out, inputs)
-        if output.save_policy is not None:
-            refuse_overwrite(output.save_policy, inputs)
-            require_file(output.save_policy)
+        self._folder = checkpoint_folder(options.execution, output.out)
+        self._inputs = self._claim_outputs()
         self._specs, settings = resolve_options(specs, options)
+        if output.out is not None or output.save_policy is not None:
+            self._require_storable()
         detailed |= output.out is not None
         against = settings.against if compare else None
         self._settings = replace(settings, against=against, detailed=detailed, exposure=exposure)
+
+    def _claim_outputs(self) -> list[str]:
+        """Refuse any place where something would be lost. Gives the inputs of what is written."""
+        output, run = self.options.output, run_output(self.options.output.out)
+        outputs = [run, checkpoint_output(self._folder), output.save_policy]
+        if all(each is None for each in outputs):
+            return []
+        inputs = inputs_of(self._log, self._policies, self.options)
+        guard_outputs(outputs, inputs)
+        if run and run.is_ours:
+            require(output.force or self.options.execution.resume, TAKEN.format(output.out))
+        return inputs
+
+    def _require_storable(self) -> None:
+        """What goes into the manifest or a saved policy is tried before the pass."""
+        for spec in self._specs:
+            require_storable("a policy's name", spec.label)
+        if (out := self.options.output.out) is not None:
+            require_storable("a path", [*self._inputs, str(Path(out).resolve())])
+            for name, value in plain_options(self.options).items():
+                require_storable(flag_of(name), value)
 
     @cached_property
     def source(self) -> Source:
@@ -117,7 +145,7 @@ class Evaluation:
         result = summarise(engine)
         if job.tracing:
             call = self._log, self._policies, options
-            write_run(engine, job.tracing, progress, result, call, checkpoint)
+            write_run(engine, job.tracing, progress, result, call, self._inputs, checkpoint)
         if options.output.save_policy is not None:
             runners = list(engine.first_repeats.values())
             save_policies(options.output.save_policy, runners, engine.log, engine.study.warm)

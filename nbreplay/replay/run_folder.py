@@ -10,17 +10,14 @@ from typing import Any
 import polars as pl
 
 from nbreplay.data.sources.fingerprint import column_digests, digest
-from nbreplay.errors import require
 from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.execution.checkpoint import PARTS, Checkpoint, Progress, partial_folder
+from nbreplay.replay.execution.checkpoint import Checkpoint, Progress, partial_folder
 from nbreplay.replay.execution.identity import LOG
 from nbreplay.replay.execution.tasks import TRACE
 from nbreplay.replay.options import Options
 from nbreplay.replay.results.result import Result
 from nbreplay.replay.setup.command import command_line, plain_options
 from nbreplay.replay.trace.manifest import (
-    ENTRIES,
-    MANIFEST,
     RUN_FORMAT,
     ClusterRecord,
     LogRecord,
@@ -29,23 +26,18 @@ from nbreplay.replay.trace.manifest import (
 )
 from nbreplay.replay.trace.parts import join_parts
 from nbreplay.replay.trace.recorder import Tracing
-from nbreplay.storage.atomic import claim_folder, refuse_overwrite, whole_folder
+from nbreplay.storage.atomic import whole_folder
+from nbreplay.storage.guard import Folder
+from nbreplay.storage.layouts import PARTS, RUN_ENTRIES, is_run
 from nbreplay.storage.paths import PathLike, paths_of
 
 _LIBRARIES = ("nbreplay", "numpy", "numba", "polars", "pyarrow", "scipy", "torch")
 TAKEN = "{} already holds a run. Name another folder, or replace it with --force."
 
 
-def claim_run(out: PathLike, force: bool, inputs: Sequence[str]) -> None:
-    """Refuse, before any work is done, a place where something would be lost."""
-    folder = Path(out)
-    refuse_overwrite(out, inputs)
-    if not claim_folder(out, "run", (folder / MANIFEST).is_file() and (folder / "trace").is_dir()):
-        return
-    require(force, TAKEN.format(out))
-    for entry in ENTRIES:
-        inside = [p for p in inputs if Path(p).resolve().is_relative_to((folder / entry).resolve())]
-        require(not inside, f"{out} holds an input that would be replaced. Name another folder.")
+def run_output(out: PathLike | None) -> Folder | None:
+    """For the guard."""
+    return None if out is None else Folder(out, "run", RUN_ENTRIES, is_run(Path(out)))
 
 
 def write_run(
@@ -54,12 +46,14 @@ def write_run(
     progress: Progress,
     result: Result,
     call: tuple[Any, Any, Options],
+    inputs: Sequence[str],
     checkpoint: Checkpoint | None,
 ) -> None:
     """Make the folder from a finished pass, whose parts lie in its `partial_folder`.
 
     Args:
         call: the log, the policies and the options, as they were given.
+        inputs: as the manifest keeps them.
     """
     (log, policies, options), opened, layout = call, engine.log, engine.log.layout
     out = options.output.out
@@ -70,7 +64,7 @@ def write_run(
     identity, clusters = checkpoint.identity.values if checkpoint else {}, tracing.clusters
     clustering = [r.label for r in engine.first_repeats.values() if r.traits.finds_clusters]
     span = float(progress.snapshots[0][f"{TRACE}span"])
-    with whole_folder(out, ENTRIES, within=source) as folder:
+    with whole_folder(out, RUN_ENTRIES, within=source) as folder:
         for table, parts in tables.items():
             join_parts(parts, folder / f"{table}.parquet", checkpoint.listed if checkpoint else ())
         pl.DataFrame({"action": opened.actions.ids}).write_parquet(folder / "actions.parquet")
@@ -92,4 +86,6 @@ def write_run(
             clusters=ClusterRecord(clusters.origin, clusters.traits, clustering),
             result=result,
             identity=identity,
+            inputs=list(inputs),
+            folder=str(Path(out).resolve()),
         ).write(folder)

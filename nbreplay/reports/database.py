@@ -15,11 +15,16 @@ import polars as pl
 
 from nbreplay.data.schema.roles import find_column
 from nbreplay.data.side_tables.users import read_users
-from nbreplay.errors import InputError, first_line, require
-from nbreplay.replay.trace.manifest import ENTRIES, Manifest, read_manifest
-from nbreplay.storage.atomic import refuse_overwrite, whole_or_absent
+from nbreplay.errors import InputError, require
+from nbreplay.replay.trace.manifest import Manifest, read_manifest
+from nbreplay.replay.trace.origins import made_from
+from nbreplay.storage.access import require_permission
+from nbreplay.storage.atomic import whole_or_absent
+from nbreplay.storage.guard import refuse_overwrite
+from nbreplay.storage.layouts import RUN_ENTRIES
 from nbreplay.storage.paths import PathLike
 from nbreplay.storage.sql import literal, open_database, quoted, sql_errors
+from nbreplay.storage.sql_files import guarding_sql
 from nbreplay.tables import distinct_names
 
 Runs = PathLike | Sequence[PathLike]
@@ -59,6 +64,8 @@ _SCRIPTS = (
     "cluster_sizes",
     "page",
 )
+_YOUR_SQL = "the query failed: {}. Fix the SQL. `SHOW TABLES` lists the views, and `DESCRIBE view` "
+"gives the columns."
 
 
 def connect(runs: Runs, *, users: Any = None, memory_limit: str | None = None) -> Connection:
@@ -77,8 +84,7 @@ def connect(runs: Runs, *, users: Any = None, memory_limit: str | None = None) -
     connection = _blank(memory_limit)
     for number, path in enumerate(paths):
         connection.execute(f"CREATE SCHEMA run_{number}; USE run_{number}")
-        _define(connection, path, read_manifest(path), users)
-        connection.execute(_script("views"))
+        _define(connection, path, read_manifest(path), users, memory_limit, (*_SCRIPTS, "views"))
     connection.execute("USE main")
     for view in VIEWS if users is None else (*VIEWS, "users"):
         parts = (
@@ -92,17 +98,36 @@ def query(
     runs: Runs, sql: str, *, users: Any = None, memory_limit: str | None = None
 ) -> pl.DataFrame:
     """The result of a query on the views of `connect`."""
-    with connect(runs, users=users, memory_limit=memory_limit) as connection, sql_errors(YOUR_SQL):
-        return pl.DataFrame(select(connection, sql))
+    with answer(runs, sql, users=users, memory_limit=memory_limit) as rows:
+        return pl.DataFrame(rows)
+
+
+@contextmanager
+def answer(
+    runs: Runs,
+    sql: str,
+    file: PathLike | None = None,
+    *,
+    users: Any = None,
+    memory_limit: str | None = None,
+) -> Iterator[duckdb.DuckDBPyRelation]:
+    """The rows of a user's query. `file` is where the caller will put them after the block."""
+    with (
+        connect(runs, users=users, memory_limit=memory_limit) as connection,
+        _errors(_YOUR_SQL, memory_limit),
+        guarding_sql(connection, sql, file, inputs_of_runs(runs, users)),
+    ):
+        yield _select(connection, sql)
 
 
 def export(
     runs: Runs, file: PathLike, *, users: Any = None, memory_limit: str | None = None
 ) -> None:
     """Write every view as a table of one DuckDB file, which needs neither the runs nor nbreplay."""
-    protect(file, runs, users)
+    refuse_overwrite(file, inputs_of_runs(runs, users))
     connection = connect(runs, users=users, memory_limit=memory_limit)
-    with whole_or_absent(file) as draft, connection, sql_errors(f"{file} cannot be written: {{}}."):
+    failed = f"{file} cannot be written: {{}}. Check that the runs are whole, or write elsewhere."
+    with whole_or_absent(file) as draft, connection, _errors(failed, memory_limit):
         connection.execute(f"ATTACH {literal(str(draft))} AS export (STORAGE_VERSION 'v1.0.0')")
         for view in VIEWS if users is None else (*VIEWS, "users"):
             connection.execute(f"CREATE TABLE export.{view} AS SELECT * FROM {view}")
@@ -115,29 +140,50 @@ def opened(
 ) -> Iterator[tuple[Connection, Manifest]]:
     """One run's tables and the reports' macros, without the column `run`."""
     manifest = read_manifest(run)
-    with _blank(memory_limit) as connection, sql_errors(f"{run} cannot be read: {{}}."):
-        _define(connection, Path(run), manifest, users)
+    with _blank(memory_limit) as connection, _errors(_damaged(run), memory_limit):
+        _define(connection, Path(run), manifest, users, memory_limit, _SCRIPTS)
         yield connection, manifest
 
 
-def protect(output: PathLike, runs: Runs, users: Any) -> None:
-    """An output may lie in a run's folder, but not in place of a part of the run."""
-    refuse_overwrite(output, [users, *(run / entry for run in _paths(runs) for entry in ENTRIES)])
+def inputs_of_runs(runs: Runs, users: Any) -> Iterator[Any]:
+    """What no output of a command on runs may replace. Other names in a run's folder are free."""
+    yield users
+    for run in _paths(runs):
+        yield from (run / entry for entry in RUN_ENTRIES)
+        yield from made_from(run)
 
 
-def select(connection: Connection, sql: str) -> duckdb.DuckDBPyRelation:
+@contextmanager
+def _errors(message: str, memory_limit: str | None) -> Iterator[None]:
+    """As `sql_errors`, but a lack of memory is not blamed on the run or on the query."""
+    with sql_errors(message):
+        try:
+            yield
+        except duckdb.OutOfMemoryException as error:
+            raise InputError(
+                "the memory ran out, or the disk that DuckDB works on. Free some of either."
+                if memory_limit is None
+                else f"the work needs more memory than --memory-limit {memory_limit}. Raise it."
+            ) from error
+
+
+def _damaged(run: PathLike) -> str:
+    return f"{run} is incomplete or damaged ({{}}). Copy it again, or repeat it."
+
+
+def _select(connection: Connection, sql: str) -> duckdb.DuckDBPyRelation:
     """A user's query, with distinct column names and with sums of integers as integers."""
     relation = connection.sql(sql)
-    require(relation is not None, "the SQL is empty. Give a query, such as 'FROM policy_regret'.")
+    require(
+        relation is not None,
+        "the SQL is empty, or does not end in a query. Give one, such as 'FROM policy_regret'.",
+    )
     relation = relation.project("*")
     wide = {"hugeint": "::BIGINT", "uhugeint": "::BIGINT", "interval": "::VARCHAR"}
     columns = zip(relation.columns, relation.types, strict=True)
     return relation.project(
         ", ".join(f"{quoted(c)}{wide.get(kind.id, '')} AS {quoted(c)}" for c, kind in columns)
     )
-
-
-YOUR_SQL = "the query failed: {}. docs/sql.md lists the views; `DESCRIBE view` gives the columns."
 
 
 def comparator(manifest: Manifest) -> str:
@@ -160,15 +206,23 @@ def _blank(memory_limit: str | None) -> Connection:
     return connection.execute("SET parquet_metadata_cache = true")
 
 
-def _define(connection: Connection, run: Path, manifest: Manifest, users: Any) -> None:
+def _define(
+    connection: Connection,
+    run: Path,
+    manifest: Manifest,
+    users: Any,
+    memory_limit: str | None,
+    scripts: Sequence[str],
+) -> None:
     def parquet(*names: str) -> str:
+        require_permission(*(run / f"{name}.parquet" for name in names))
         paths = (literal(glob.escape(str(run.resolve() / f"{name}.parquet"))) for name in names)
         return f"read_parquet([{', '.join(paths)}], hive_partitioning = false)"
 
     places = range(len(manifest.policies))
     stored = {name: parquet(name) for name in ("log", "actions")}
     stored |= {name: parquet(*(f"{name}/{at}" for at in places)) for name in ("trace", "scores")}
-    try:
+    with _errors(_damaged(run), memory_limit):
         if users is not None and (cluster := _add_users(connection, run, manifest, users)):
             own = f"users.{quoted(cluster)}::VARCHAR"
             stored["trace"] = (
@@ -181,12 +235,8 @@ def _define(connection: Connection, run: Path, manifest: Manifest, users: Any) -
         for name, table in stored.items():
             connection.execute(f"CREATE VIEW {name} AS SELECT * FROM {table}")
         _add_facts(connection, manifest)
-        for script in _SCRIPTS:
+        for script in scripts:
             connection.execute(_script(script))
-    except duckdb.Error as error:
-        raise InputError(
-            f"{run} is incomplete or damaged ({first_line(error)}). Copy it again, or repeat it."
-        ) from error
 
 
 def _add_users(connection: Connection, run: Path, manifest: Manifest, users: Any) -> str | None:
@@ -194,6 +244,7 @@ def _add_users(connection: Connection, run: Path, manifest: Manifest, users: Any
     table = read_users(users, manifest.log.roles.get("user"))
     names = distinct_names(table.columns[1:], taken=("run", "user"))
     _add_table(connection, "users", table.rename({table.columns[0]: "user"} | names))
+    connection.execute(f"CREATE MACRO user_columns() AS {_texts(list(names))}")
     known = connection.sql(
         'SELECT count(*) FROM (SELECT 1 FROM read_parquet($1) WHERE "user"::VARCHAR IN '
         '(SELECT "user" FROM users) LIMIT 1)',
@@ -206,9 +257,6 @@ def _add_users(connection: Connection, run: Path, manifest: Manifest, users: Any
 def _add_facts(connection: Connection, manifest: Manifest) -> None:
     measure, result = manifest.measure, manifest.result
 
-    def texts(values: Sequence[str]) -> str:
-        return f"[{', '.join(map(literal, values))}]::VARCHAR[]"
-
     macros = {
         "span()": f"'{measure.span!r}'::DOUBLE",
         "exact()": measure.exact,
@@ -216,8 +264,8 @@ def _add_facts(connection: Connection, manifest: Manifest) -> None:
         "comparator()": literal(comparator(manifest)),
         "log_rows()": result.log.rows,
         "repeats()": result.repeats,
-        "policies()": texts(manifest.policies),
-        "own_clusters()": texts(manifest.clusters.own),
+        "policies()": _texts(manifest.policies),
+        "own_clusters()": _texts(manifest.clusters.own),
         "weighted()": measure.weighted,
         "all_supported()": not any(each.unsupported for each in result.results),
     }
@@ -243,6 +291,10 @@ def _add_facts(connection: Connection, manifest: Manifest) -> None:
     schema = {"policy": str, "estimator": str, "value": float, "low": float, "high": float}
     table = pl.DataFrame(estimates, schema | {"accepted": int}, orient="row")
     _add_table(connection, "estimates", table)
+
+
+def _texts(values: Sequence[str]) -> str:
+    return f"[{', '.join(map(literal, values))}]::VARCHAR[]"
 
 
 def _add_table(connection: Connection, name: str, table: pl.DataFrame) -> None:

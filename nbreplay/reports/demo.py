@@ -8,7 +8,10 @@ from nbreplay.data.simulators.demo_world import write_demo_log
 from nbreplay.errors import require
 from nbreplay.replay.evaluate import evaluate
 from nbreplay.replay.results.result import Result
+from nbreplay.replay.run_folder import run_output
 from nbreplay.reports.page.build import report_html
+from nbreplay.storage.access import require_local
+from nbreplay.storage.guard import guard_outputs
 from nbreplay.storage.paths import PathLike
 
 POLICIES = ("linucb", "neuralts", "dynucb,clusters=5")
@@ -18,12 +21,14 @@ _MARK = ".nbreplay-demo"
 
 def demo(out: PathLike = "nbreplay-demo", *, progress: bool = False) -> Result:
     """Write a simulated log, a run and its page into a folder. An earlier demo is replaced."""
+    require_local(out)
     folder = Path(out)
     taken = [name for name in (LOG, RUN, PAGE) if (folder / name).exists()]
     require(
         not taken or (folder / _MARK).exists(),
         f"{out} holds {' and '.join(taken)}, which the demo would replace. Name a new folder.",
     )
+    guard_outputs([folder / LOG, run_output(folder / RUN), folder / PAGE], inputs=[])
     write_demo_log(folder / LOG, rows=80_000, users=2000, seed=0)
     (folder / _MARK).touch()
     # A first run spends most of its time compiling, so another process does the last policy's.

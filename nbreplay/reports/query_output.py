@@ -1,6 +1,7 @@
 """A query's rows in each output format, a chunk at a time."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,10 @@ import polars as pl
 from duckdb import DuckDBPyRelation
 
 from nbreplay.errors import require
-from nbreplay.reports.database import YOUR_SQL, Runs, connect, protect, select
+from nbreplay.reports.database import Runs, answer
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.paths import PathLike
-from nbreplay.storage.sql import quoted, sql_errors
+from nbreplay.storage.sql import quoted
 from nbreplay.tables import FORMULA, Table
 
 MOST_PRINTED = 1000
@@ -19,21 +20,17 @@ _SUFFIXES = {".parquet": "parquet", ".csv": "csv", ".json": "json", ".md": "mark
 
 
 def query_text(runs: Runs, sql: str, form: str, width: int, **options: Any) -> Iterator[str]:
-    with connect(runs, **options) as connection, sql_errors(YOUR_SQL):
-        yield from _text(select(connection, sql), form, width)
+    with answer(runs, sql, **options) as rows:
+        yield from _text(rows, form, width)
 
 
 def query_file(runs: Runs, sql: str, file: PathLike, form: str | None, **options: Any) -> None:
     """Without a `form`, the file's ending says which."""
     form = form or _SUFFIXES.get(Path(file).suffix.lower())
     require(form is not None, f"{file}: end its name in {', '.join(_SUFFIXES)}, or give --format.")
-    protect(file, runs, options.get("users"))
-    with (
-        connect(runs, **options) as connection,
-        whole_or_absent(file) as draft,
-        sql_errors(YOUR_SQL),
-    ):
-        rows = select(connection, sql)
+    with ExitStack() as last, answer(runs, sql, file, **options) as rows:
+        # The file is put in place only after `answer` has seen what the query read.
+        draft = last.enter_context(whole_or_absent(file))
         if form == "parquet":
             rows.write_parquet(str(draft), compression="zstd")
             return

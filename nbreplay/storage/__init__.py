@@ -1,1 +1,1 @@
-"""Files: paths, outputs that appear whole or not at all, array files, Parquet and DuckDB."""
+"""Files: paths, the guard of outputs, whole writes, array files, Parquet and DuckDB."""

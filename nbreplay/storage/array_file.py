@@ -13,6 +13,7 @@ from safetensors.numpy import save_file
 
 from nbreplay.arrays import Array
 from nbreplay.errors import InputError, first_line, require
+from nbreplay.storage.access import full_disk, require_permission
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.formats import decode
 from nbreplay.storage.paths import PathLike
@@ -38,11 +39,12 @@ def write_arrays(path: PathLike, about: FileHeader, arrays: Mapping[str, Array])
         try:
             save_file(dense, draft, {"nbreplay": msgspec.json.encode(about).decode()})
         except SafetensorError as error:
-            raise InputError(f"{path}: cannot write ({first_line(error)}). Fix that.") from error
+            raise full_disk(error) or OSError(first_line(error)) from error
         draft.chmod(mode)  # safetensors leaves it readable by its owner alone.
 
 
 def read_arrays(path: PathLike, schema: type[T], kind: str, newest: int) -> tuple[T, Arrays]:
+    require_permission(path)
     require(Path(path).is_file(), f"{path}: no such file. Give the path of a {kind}.")
     try:
         with safe_open(path, "numpy") as file:

@@ -1,30 +1,23 @@
-"""Files and folders that appear whole or not at all, and never in place of an input."""
+"""Files and folders that appear whole or not at all."""
 
-import os
 import shutil
 import uuid
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from nbreplay.errors import InputError, first_line, require
-from nbreplay.storage.paths import PathLike, is_url
+from nbreplay.storage.access import require_file, writing
+from nbreplay.storage.guard import refuse_overwrite
+from nbreplay.storage.paths import PathLike
 
-
-def refuse_overwrite(output: PathLike, inputs: Iterable[object]) -> None:
-    """Inputs are never changed: neither a file, nor a folder by what is put into it."""
-    target = Path(output).resolve()
-    for path in (Path(each) for each in inputs if isinstance(each, str | os.PathLike)):
-        if target.exists() and path.exists() and path.samefile(target):
-            raise InputError(f"{output} is also an input. Write to another name.")
-        if path.is_dir() and target.is_relative_to(path.resolve()):
-            raise InputError(f"{output} lies inside the input {path}. Write elsewhere.")
-
-
-def require_file(path: PathLike) -> None:
-    if (target := Path(path)).exists() and not target.is_file():
-        kind = "a folder" if target.is_dir() else "a device or a pipe"
-        raise InputError(f"{path} is {kind}. Name a file to write.")
+__all__ = [
+    "hidden_beside",
+    "refuse_overwrite",
+    "require_file",
+    "whole_folder",
+    "whole_or_absent",
+    "writing",
+]
 
 
 @contextmanager
@@ -72,22 +65,6 @@ def whole_folder(
 
 def hidden_beside(target: Path) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
-    return target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
-
-
-@contextmanager
-def writing(path: PathLike) -> Iterator[None]:
-    require(not is_url(path), f"{path}: outputs go to this machine. Write a file, and upload it.")
-    try:
-        yield
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else first_line(error)
-        raise InputError(f"{path}: cannot write ({cause}). Fix that or write elsewhere.") from error
-
-
-def claim_folder(path: PathLike, kind: str, is_ours: bool) -> bool:
-    """Refuse a place that holds anything but an earlier output of this kind. True if it has one."""
-    folder = Path(path)
-    free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
-    require(free or is_ours, f"{path} exists and is not a {kind}. Name a new folder.")
-    return not free
+    # Short enough for any file system, and in the UTF-8 that Arrow and DuckDB ask for.
+    name = target.name.encode(errors="ignore")[:100].decode(errors="ignore")
+    return target.with_name(f".{name}.{uuid.uuid4().hex[:8]}.part")

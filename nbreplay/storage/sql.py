@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from nbreplay.errors import InputError
+from nbreplay.storage.access import full_disk
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -19,7 +20,7 @@ def open_database(memory_limit: str | None = None, **config: Any) -> "DuckDBPyCo
     database = duckdb.connect(config={"autoinstall_known_extensions": False, **config})
     database.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
     if memory_limit is not None:
-        with sql_errors("--memory-limit cannot be used: {}. Write it as 2GB."):
+        with sql_errors(f"--memory-limit {memory_limit} is not a usable size. Write it as 2GB."):
             database.execute(f"SET memory_limit = {literal(memory_limit)}")
     return database
 
@@ -35,7 +36,10 @@ def sql_errors(
     cause: Callable[[Exception], str] = _first_paragraph,
     also: tuple[type[Exception], ...] = (pl.exceptions.PolarsError,),
 ) -> Iterator[None]:
-    """An error of DuckDB's, or one of `also`, becomes the message, with its cause at the {}."""
+    """An error of DuckDB's, or one of `also`, becomes the message, with its cause at the {}.
+
+    A full disk is no fault of the SQL or the data, so it becomes an OSError.
+    """
     import duckdb
 
     caught: tuple[type[Exception], ...] = (duckdb.Error, *also)
@@ -44,7 +48,7 @@ def sql_errors(
     except duckdb.InterruptException as error:
         raise KeyboardInterrupt from error
     except caught as error:
-        raise InputError(message.replace("{}", cause(error))) from error
+        raise full_disk(error) or InputError(message.replace("{}", cause(error))) from error
 
 
 def literal(value: object) -> str:

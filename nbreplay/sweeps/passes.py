@@ -49,7 +49,7 @@ class SweepPasses:
         self.settings = {each.spec: each for each in expand(policies, grid)}
         self._specs = parse_specs(list(self.settings))
         resolve_options(self._specs, options)
-        self.folder = checkpoint_folder(options.execution, out, options.inputs(log))
+        self.folder = checkpoint_folder(options.execution, out)
         self._keywords = {**keywords, "checkpoint": self.folder}
         self._log, self._judge, self._versus = log, judge, versus
 

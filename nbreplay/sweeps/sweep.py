@@ -11,17 +11,21 @@ import msgspec
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.execution.checkpoint import (
-    PARTS,
     Checkpoint,
     Identity,
+    checkpoint_output,
     locked_folder,
     partial_folder,
 )
 from nbreplay.replay.forecast import Forecast
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.results.result import Result
+from nbreplay.replay.trace.origins import inputs_of
 from nbreplay.reports.charts import check_picture, write_chart
-from nbreplay.storage.atomic import claim_folder, refuse_overwrite, require_file, whole_folder
+from nbreplay.storage.access import require_permission
+from nbreplay.storage.atomic import whole_folder
+from nbreplay.storage.guard import Folder, guard_outputs
+from nbreplay.storage.layouts import PARTS
 from nbreplay.storage.paths import PathLike
 from nbreplay.sweeps.outcome import Point, Sweep
 from nbreplay.sweeps.passes import SweepPasses
@@ -58,17 +62,17 @@ def sweep(
             about saved policies, decisions and traces. `against` is compared with the winner.
     """
     passes = SweepPasses(log, policies, grid, judge, versus, out, keywords)
-    inputs, folder = passes.options.inputs(log), passes.folder
+    folder = passes.folder
     require(out is not None or not force, "--force needs --out FOLDER.")
     if plot is not None:
         check_picture(plot)
-        require_file(plot)
-        refuse_overwrite(plot, inputs)
-    if out is not None:
-        refuse_overwrite(out, inputs)
-        if claim_folder(out, "sweep", (Path(out) / _ENTRIES[0]).is_file()):
-            taken = f"{out} holds a finished sweep. Name another folder, or use --force."
-            require(force or passes.options.execution.resume, taken)
+    finished = out is not None and (Path(out) / _ENTRIES[0]).is_file()
+    kept = None if out is None else Folder(out, "sweep", _ENTRIES, finished)
+    inputs = inputs_of(log, list(passes.settings), passes.options)
+    guard_outputs([plot, kept, checkpoint_output(folder)], inputs)
+    if finished:
+        taken = f"{out} holds a finished sweep. Name another folder, or use --force."
+        require(force or passes.options.execution.resume, taken)
     with ExitStack() as stack:
         workers = stack.enter_context(passes.workers())
         first = passes.choosing()
@@ -117,6 +121,7 @@ def forecast_sweep(
 
 
 def _read(file: Path, kind: type[T]) -> T:
+    require_permission(file)
     try:
         return msgspec.json.decode(file.read_bytes(), type=kind)
     except (OSError, msgspec.DecodeError) as error:

@@ -12,6 +12,8 @@ from nbreplay.errors import InputError
 from nbreplay.storage.paths import PathLike
 
 _LIKED = 4.0
+_MOVIELENS = ("ratings.csv", "movies.csv")
+_LASTFM = ("user_artists.dat", "user_taggedartists.dat", "user_friends.dat")
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class RatingSet:
 
 def read_rating_set(source: PathLike) -> RatingSet:
     """`source` is the set's folder, or a file in it. The files may be gzipped."""
-    folder = Path(source).parent if Path(source).is_file() else Path(source)
+    folder = _folder(source)
     if _find(folder, "ratings.csv"):
         ratings = _read(folder, "ratings.csv", {"userId": "user", "movieId": "item", "rating": "r"})
         names = {"movieId": "item", "genres": "genres"}
@@ -52,6 +54,15 @@ def read_rating_set(source: PathLike) -> RatingSet:
         f"{source} has neither ratings.csv nor user_artists.dat. Give the folder of MovieLens, or "
         "of the HetRec 2011 Last.fm set."
     )
+
+
+def rating_files(source: PathLike) -> list[Path | None]:
+    """Those that `read_rating_set` may read."""
+    return [_find(_folder(source), name) for name in (*_MOVIELENS, *_LASTFM)]
+
+
+def _folder(source: PathLike) -> Path:
+    return Path(source).parent if Path(source).is_file() else Path(source)
 
 
 def _find(folder: Path, name: str) -> Path | None:

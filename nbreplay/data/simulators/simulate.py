@@ -14,10 +14,11 @@ from nbreplay.data.simulators import structured
 from nbreplay.data.simulators.classification import LabelledExamples
 from nbreplay.data.simulators.clusters import PlantedClusters
 from nbreplay.data.simulators.logging_policy import logged
+from nbreplay.data.simulators.rating_sets import rating_files, read_rating_set
 from nbreplay.data.simulators.worlds import SimulatedRows, synthetic
 from nbreplay.data.validation import MAX_FEATURES
 from nbreplay.errors import require, require_choice
-from nbreplay.storage.atomic import refuse_overwrite
+from nbreplay.storage.guard import refuse_overwrite
 from nbreplay.storage.paths import PathLike
 
 _CHUNK_VALUES = 1 << 21
@@ -58,7 +59,7 @@ def simulate(
         (source is None) != (kind in ("classification", "ratings")),
         "`classification` and `ratings` need a source, and the other kinds take none.",
     )
-    refuse_overwrite(output, [source])
+    refuse_overwrite(output, [source, *(rating_files(source) if kind == "ratings" else ())])
     for name, kinds in _ONLY_FOR.items():
         require(
             kind in kinds or given[name] == (simulate.__kwdefaults__ or {})[name],
@@ -145,7 +146,6 @@ def _clusters(a: _Request) -> World:
 
 
 def _ratings(a: _Request) -> World:
-    from nbreplay.data.simulators.rating_sets import read_rating_set
     from nbreplay.data.simulators.ratings import RatedItems
 
     require(a.clusters is None or a.clusters >= 1, "--clusters must be at least 1.")

@@ -1,7 +1,7 @@
 """The folder of an unfinished run: its checkpoint, and the parts of its trace so far."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ import msgspec
 from nbreplay.errors import InputError, require
 from nbreplay.replay.engine.totals import RunGroup
 from nbreplay.replay.options import ExecutionOptions
+from nbreplay.storage.access import require_local, writing
 from nbreplay.storage.array_file import (
     Arrays,
     FileHeader,
@@ -19,12 +20,12 @@ from nbreplay.storage.array_file import (
     under,
     write_arrays,
 )
-from nbreplay.storage.atomic import refuse_overwrite, writing
+from nbreplay.storage.guard import Folder
+from nbreplay.storage.layouts import CHECKPOINT_ENTRIES, CHECKPOINTS, LOCK, PARTS
 from nbreplay.storage.paths import PathLike
 
 CHECKPOINT_FORMAT = 1
-PARTS = "parts"
-_KIND, _LOCK, _SUFFIX = "checkpoint", "nbreplay.lock", ".safetensors"
+_KIND = "checkpoint"
 
 
 class GroupProgress(msgspec.Struct):
@@ -82,9 +83,7 @@ def partial_folder(out: PathLike) -> Path:
     return place.with_name(f"{place.name}.partial")
 
 
-def checkpoint_folder(
-    execution: ExecutionOptions, out: PathLike | None, inputs: Sequence[str]
-) -> Path | None:
+def checkpoint_folder(execution: ExecutionOptions, out: PathLike | None) -> Path | None:
     """Where the checkpoints go, if anywhere."""
     if out is not None:
         require(execution.checkpoint is None, "--out keeps its own checkpoints. Drop --checkpoint.")
@@ -92,8 +91,13 @@ def checkpoint_folder(
     if execution.checkpoint is None:
         require(not execution.resume, "--resume needs the --out or --checkpoint of the first try.")
         return None
-    refuse_overwrite(execution.checkpoint, inputs)
+    require_local(execution.checkpoint)
     return Path(execution.checkpoint)
+
+
+def checkpoint_output(folder: Path | None) -> Folder | None:
+    """For the guard. `locked_folder` sees to it that the folder holds nothing but a checkpoint."""
+    return None if folder is None else Folder(folder, _KIND, CHECKPOINT_ENTRIES, is_ours=True)
 
 
 @contextmanager
@@ -102,10 +106,10 @@ def locked_folder(folder: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     with writing(folder):
-        ours = not folder.exists() or (folder / _LOCK).exists() or not any(folder.iterdir())
+        ours = not folder.exists() or (folder / LOCK).exists() or not any(folder.iterdir())
         require(ours, f"{folder} exists and holds no checkpoint. Move it, or name another folder.")
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / _LOCK)
+        lock = FileLock(folder / LOCK)
         try:
             lock.acquire(blocking=False)
         except Timeout as error:
@@ -115,15 +119,15 @@ def locked_folder(folder: Path) -> Iterator[None]:
         yield
         finished = True
     finally:
-        if finished or not any(folder.glob(f"*{_SUFFIX}")):
+        if finished or not any((folder / name).exists() for name in CHECKPOINTS):
             # The checkpoints go first, since they are of no use without their parts.
-            for file in folder.glob(f"*{_SUFFIX}"):
-                file.unlink()
+            for name in CHECKPOINTS:
+                (folder / name).unlink(missing_ok=True)
             shutil.rmtree(folder / PARTS, ignore_errors=True)
             for draft in (*folder.glob(".*.part"), *folder.glob(".tmp*")):
                 draft.unlink()
             lock.release()
-            (folder / _LOCK).unlink(missing_ok=True)
+            (folder / LOCK).unlink(missing_ok=True)
             with suppress(OSError):
                 folder.rmdir()
         lock.release()
@@ -133,6 +137,7 @@ class Checkpoint:
     """The file from which a pass can go on.
 
     Args:
+        name: one of `CHECKPOINTS`, without its ending.
         keeps_end: whether the finished pass is saved too, because more work follows it.
 
     Attributes:
@@ -144,7 +149,7 @@ class Checkpoint:
         self, folder: Path, name: str, identity: Identity, keeps_end: bool = False
     ) -> None:
         self.keeps_end = keeps_end
-        self.folder, self.file, self.identity = folder, folder / f"{name}{_SUFFIX}", identity
+        self.folder, self.file, self.identity = folder, folder / f"{name}.safetensors", identity
         self._parts, self.listed, self.rows = folder / PARTS, set[str](), 0.0
 
     def open(self, resume: bool) -> Progress | None:

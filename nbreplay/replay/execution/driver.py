@@ -10,11 +10,12 @@ from threadpoolctl import threadpool_limits
 from nbreplay.errors import Interrupted
 from nbreplay.replay.engine.loop import FINISHED, Engine, Observer
 from nbreplay.replay.execution.assignment import assign_groups
-from nbreplay.replay.execution.checkpoint import PARTS, Checkpoint, GroupProgress, Progress
+from nbreplay.replay.execution.checkpoint import Checkpoint, GroupProgress, Progress
 from nbreplay.replay.execution.checkpointer import Checkpointer
 from nbreplay.replay.execution.tasks import Job, TaskRunner, Workers
 from nbreplay.replay.options import ExecutionOptions
 from nbreplay.replay.progress import Advance, Begin
+from nbreplay.storage.layouts import PARTS
 
 
 def run_pass(

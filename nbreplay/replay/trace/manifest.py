@@ -1,4 +1,4 @@
-"""A run's manifest.json, and the layout of its folder."""
+"""A run's manifest.json."""
 
 from pathlib import Path
 from typing import Any
@@ -7,12 +7,12 @@ import msgspec
 
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.replay.results.result import Result
+from nbreplay.storage.access import require_permission
 from nbreplay.storage.formats import Versioned, decode
+from nbreplay.storage.layouts import MANIFEST
 from nbreplay.storage.paths import PathLike
 
 RUN_FORMAT = 1
-MANIFEST = "manifest.json"
-ENTRIES = (MANIFEST, "log.parquet", "actions.parquet", "trace", "scores")
 
 
 class LogRecord(msgspec.Struct):
@@ -61,6 +61,9 @@ class Manifest(Versioned):
     `options` are the keywords of `evaluate`, and `command` the line that repeats the run.
 
     `identity` is all that the result depends on, by which `--resume` knows a finished run.
+
+    `inputs` are the files and folders that the run was made from, and `folder` is where it was
+    written, all as absolute paths. A run of an earlier release has neither.
     """
 
     versions: dict[str, str]
@@ -71,6 +74,8 @@ class Manifest(Versioned):
     clusters: ClusterRecord
     result: Result
     identity: dict[str, str] = {}
+    inputs: list[str] = []
+    folder: str | None = None
 
     @property
     def policies(self) -> list[str]:
@@ -82,6 +87,7 @@ class Manifest(Versioned):
 
 def read_manifest(run: PathLike) -> Manifest:
     path = Path(run) / MANIFEST
+    require_permission(path)
     if not path.is_file():
         require(
             not Path(f"{Path(run)}.partial").is_dir(),

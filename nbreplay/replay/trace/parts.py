@@ -4,12 +4,13 @@ import uuid
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from nbreplay.data.source import ROW
 from nbreplay.data.sources.local_file import LocalFile
-from nbreplay.storage.atomic import writing
+from nbreplay.storage.access import writing
 from nbreplay.storage.parquet_writer import TableFile
 
 
@@ -29,7 +30,12 @@ class Parts(ExitStack):
         if table not in self._open:
             file = _new_file(self._folder)
             self.files[table], self._open[table] = file.name, self.enter_context(TableFile(file))
-        self._open[table].add(frame)
+        with writing(str(self._folder)):
+            self._open[table].add(frame)
+
+    def __exit__(self, *failure: Any) -> bool | None:
+        with writing(str(self._folder)):
+            return super().__exit__(*failure)
 
 
 def store_part(folder: Path | None, parquet: bytes) -> str:
@@ -40,7 +46,8 @@ def store_part(folder: Path | None, parquet: bytes) -> str:
 
 def _new_file(folder: Path | None) -> Path:
     assert folder is not None
-    folder.mkdir(exist_ok=True)
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
     return folder / f"{uuid.uuid4().hex}.parquet"
 
 

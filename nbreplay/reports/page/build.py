@@ -8,7 +8,7 @@ import polars as pl
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.replay.results.result import number_format, warning_lines, widths
 from nbreplay.replay.trace.manifest import Manifest
-from nbreplay.reports.database import Connection, opened, protect
+from nbreplay.reports.database import Connection, inputs_of_runs, opened
 from nbreplay.reports.notes import too_thin
 from nbreplay.reports.page import plots
 from nbreplay.reports.page.bars import Scale
@@ -16,6 +16,7 @@ from nbreplay.reports.page.verdict import judge
 from nbreplay.reports.regret import ReportRequest, make_report
 from nbreplay.reports.result import Figures, group_name, percent, verdict
 from nbreplay.storage.atomic import whole_or_absent
+from nbreplay.storage.guard import refuse_overwrite
 from nbreplay.storage.paths import PathLike
 from nbreplay.tables import printable
 
@@ -39,7 +40,7 @@ def report_html(
     It shows both the regret of each group, and what each would lose by a switch from `against`,
     which is "logged" by default.
     """
-    protect(file, run, users)
+    refuse_overwrite(file, inputs_of_runs(run, users))
     with opened(run, users, memory_limit) as (connection, manifest):
         lagging, losing = ReportRequest(comparator), ReportRequest(against or "logged", harm=True)
         alone = against is None and manifest.policies == ["logged"]
