@@ -57,9 +57,10 @@ def find_grouping(
             kind, name, f"SELECT * RENAME ({quoted(name)} AS label) FROM {macro}({arguments})"
         )
     name, values = _column(connection, manifest, by)
+    values = _with_nan_as_missing(connection, values)
     if bins is None and _is_continuous(connection, values):
         bins = _BINS
-    labels = f"in_ranges('raw', {bins})" if bins else "raw"
+    labels = f"in_ranges('raw', {bins})" if bins else _unbinned(connection, values)
     sql = f"WITH raw AS ({values}), named AS (FROM {labels}) FROM by_label('named', {arguments})"
     return Grouping("column", name, sql)
 
@@ -67,12 +68,17 @@ def find_grouping(
 def _column(connection: Connection, manifest: Manifest, by: str) -> tuple[str, str]:
     """The column's name, and a query for each row's value. `log.NAME` passes over the others."""
     of_log, of_users = manifest.log.columns, _user_columns(connection)
-    if column := find_column(by, of_users):
+    # An exact name in the log comes before one of the users' that differs in its letter case.
+    column = None if by in of_log and by not in of_users else find_column(by, of_users)
+    if column is not None:
         return column, (
-            f"SELECT row, users.{quoted(column)} AS label FROM trace LEFT JOIN users "
-            'ON trace."user"::VARCHAR = users."user" WHERE policy = policies()[1] AND repeat = 0'
+            f"SELECT trace.row, users.{quoted(of_users[column])} AS label FROM trace "
+            'LEFT JOIN users ON trace."user"::VARCHAR = users."user" '
+            "WHERE trace.policy = policies()[1] AND trace.repeat = 0"
         )
-    column = find_column(by, of_log) or find_column(by.removeprefix("log."), of_log)
+    column = find_column(by, of_log)
+    if column is None:
+        column = find_column(by.removeprefix("log."), of_log)
     if column is None:
         valid = [*_MACROS, *of_users, *of_log]
         raise InputError(f"--by {by!r} is no column of single values. {nearest(by, valid)}")
@@ -85,11 +91,31 @@ def _column(connection: Connection, manifest: Manifest, by: str) -> tuple[str, s
     return column, f"SELECT row, {quoted(of_log[column])} AS label FROM log"
 
 
-def _user_columns(connection: Connection) -> list[str]:
+def _user_columns(connection: Connection) -> dict[str, str]:
+    """The columns of the table of users, each with its name in SQL."""
     found = connection.sql(
-        "SELECT column_name FROM duckdb_columns() WHERE table_name = 'users' AND column_index > 1"
-    )
-    return [name for (name,) in found.fetchall()]
+        "SELECT column_name FROM duckdb_columns() WHERE table_name = 'users' AND column_index > 1 "
+        "ORDER BY column_index"
+    ).fetchall()
+    given = connection.sql("SELECT unnest(user_columns())").fetchall() if found else []
+    return {name: in_sql for (name,), (in_sql,) in zip(given, found, strict=True)}
+
+
+def _is_float(connection: Connection, values: str) -> bool:
+    return connection.sql(values).project("label").types[0].id in ("float", "double")
+
+
+def _with_nan_as_missing(connection: Connection, values: str) -> str:
+    if not _is_float(connection, values):
+        return values
+    return f"SELECT row, if(isnan(label), NULL, label) AS label FROM ({values})"
+
+
+def _unbinned(connection: Connection, values: str) -> str:
+    """JSON has no infinite numbers, so where there is one the groups are named by text."""
+    if _is_float(connection, values) and len(connection.sql(values).filter("isinf(label)")):
+        return "(SELECT row, label::VARCHAR AS label FROM raw)"
+    return "raw"
 
 
 def _is_continuous(connection: Connection, values: str) -> bool:

@@ -142,14 +142,18 @@ def _groups(
     if grouping.kind == "action":
         shares = connection.sql("SELECT policy, action AS label, share, logged_share FROM exposure")
         return groups.join(pl.DataFrame(shares), ["policy", "label"], "left", maintain_order="left")
-    clock = manifest.log.columns.get(manifest.log.roles.get("timestamp", ""))
-    if grouping.kind == "time" and clock:
+    if grouping.kind == "time" and (clock := _clock(manifest)):
         times = connection.sql(
             f"SELECT row AS first_row, {quoted(clock)} AS start FROM log "
             "WHERE row IN (SELECT first_row FROM grouped)"
         )
         return groups.join(pl.DataFrame(times), "first_row", "left", maintain_order="left")
     return groups
+
+
+def _clock(manifest: Manifest) -> str | None:
+    column = manifest.log.roles.get("timestamp")
+    return None if column is None else manifest.log.columns.get(column)
 
 
 def _in_order(table: pl.DataFrame, manifest: Manifest) -> pl.DataFrame:

@@ -72,7 +72,7 @@ def _harm(policy: PolicyResult, harm: Report | None) -> str:
     groups = f"{counts['groups']:,} {'clusters' if harm.by == 'cluster' else 'groups'}"
     if not counts["flagged"]:
         return f"None of the {groups} is shown to be worse off than under {before}."
-    hurt = harm.groups.filter(pl.col("flagged"), policy=policy.policy)[harm.by]
-    names = ", ".join(map(group_name, hurt.head(_NAMED)))
+    hurt = harm.groups.filter(pl.col("flagged"), policy=policy.policy)[harm.by].to_list()
+    names = ", ".join(map(group_name, hurt[:_NAMED]))
     names += " and more" if len(hurt) > _NAMED else ""
     return f"{counts['flagged']:,} of the {groups} would be worse off than under {before}: {names}."

@@ -4,14 +4,17 @@ CREATE MACRO by_label(valued, versus, test) AS TABLE
     WITH joined AS (SELECT * FROM measured(versus) JOIN query_table(valued) USING (row))
     SELECT * FROM group_regret('joined', versus, test);
 
--- The same table with its labels merged into ranges of about equally many rows.
+-- The same table with its labels merged into ranges of about equally many rows. Missing labels
+-- are in no range, and neither are infinite ones, which each stay a group.
 CREATE MACRO in_ranges(valued, bins) AS TABLE
-    WITH counts AS (SELECT label, count(*) AS rows FROM query_table(valued) GROUP BY label),
+    WITH counts AS (
+        SELECT label, count(*) AS rows
+        FROM query_table(valued)
+        GROUP BY label
+        HAVING label::VARCHAR NOT IN ('inf', '-inf')
+    ),
     binned AS (
-        SELECT
-            label,
-            if(label IS NULL, NULL,
-               (sum(rows) OVER (ORDER BY label) - rows) * bins // sum(rows) OVER ()) AS bin
+        SELECT label, (sum(rows) OVER (ORDER BY label) - rows) * bins // sum(rows) OVER () AS bin
         FROM counts
     ),
     ranges AS (
@@ -19,6 +22,6 @@ CREATE MACRO in_ranges(valued, bins) AS TABLE
         FROM binned
         WINDOW each_bin AS (PARTITION BY bin)
     )
-    SELECT row, if(lowest = highest, lowest::VARCHAR, lowest || ' to ' || highest) AS label
+    SELECT row, if(lowest <> highest, lowest || ' to ' || highest, label::VARCHAR) AS label
     FROM query_table(valued)
     LEFT JOIN ranges USING (label);
