@@ -17,6 +17,7 @@ from nbreplay.policies.sampling.sampler import Decisions
 from nbreplay.policies.specs import Spec, parse_specs
 from nbreplay.replay.engine.feedback import Acceptance, AcceptedRows
 from nbreplay.replay.engine.runner import PolicyRunner
+from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.paths import PathLike
 
 __all__ = ["assert_no_regression", "check_policy"]
@@ -70,6 +71,7 @@ def assert_no_regression(
         raise AssertionError(f"the regression gate did not pass\n\n{found!r}")
 
 
+@plain_arguments
 def check_policy(policy: Any, log: Any = None, **options: Any) -> None:
     """Raise AssertionError, with the rule that was broken, unless the policy is fit for replay.
 

@@ -109,3 +109,20 @@ def assert_same_results(resumed, whole):
             for name, estimate in expected.estimates.items():
                 assert numbers(found.estimates[name]) == pytest.approx(numbers(estimate), rel=1e-6)
             assert found.diagnostics == pytest.approx(expected.diagnostics)
+
+
+@pytest.mark.slow
+def test_files_whose_users_keys_follow_the_given_order_keep_their_users(tmp_path, monkeypatch):
+    shutil.unpack_archive(STORED / "user-key-format-1.tar.xz", tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    expected = json.loads((tmp_path / "values.json").read_text())
+    options = {"user_key": ["region", "os"], "estimators": "snips"}
+    loaded = {"load_policy": "policy.safetensors", "frozen": True}
+    (found,) = nbreplay.evaluate("later.parquet", **options, **loaded).results
+    assert found.headline.value == pytest.approx(expected["loaded"])
+    assert found.diagnostics["unseen_users"] == 0
+    resuming = {"holdout": 0.5, "checkpoint": "checkpoint", "resume": True}
+    (found,) = nbreplay.evaluate("log.parquet", "dynucb", **options, **resuming).results
+    assert found.headline.value == pytest.approx(expected["resumed"])
+    (outcome,) = nbreplay.check("nbreplay.toml").checks
+    assert (outcome.verdict, outcome.changed) == ("pass", 0)

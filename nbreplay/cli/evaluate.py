@@ -23,7 +23,7 @@ from nbreplay.cli.options import format_option
     "--decisions",
     metavar="FILE",
     multiple=True,
-    help="One more policy: the scores or choices of a model that runs elsewhere, by event id.",
+    help="One more policy: the scores or choices of a model run elsewhere, by event id or user.",
 )
 @click.option(
     "--against", metavar="SPEC", help="The policy to compare the others with. Default: the first."

@@ -25,7 +25,7 @@ PRECISION = 2.0 ** (_DROPPED_BITS - 23)
 UPDATE = "Record it with `nbreplay check --update`, on the code that you want to compare with."
 
 
-class BaselineRecord(Versioned):
+class BaselineRecord(Versioned, omit_defaults=True):
     """The contents of baseline.json. With no date, version or path, only the policy changes it.
 
     Attributes:
@@ -34,6 +34,7 @@ class BaselineRecord(Versioned):
         settings: all that decides which rows there are, and what a value means.
         columns: the digest of each column of the log.
         kept_rows, decisions: digests of which rows were replayed, and of decisions.parquet.
+        sorted_key: whether it had a `user_key`, whose parts were in the order of their names.
     """
 
     policy: str
@@ -49,6 +50,7 @@ class BaselineRecord(Versioned):
     columns: dict[str, str]
     kept_rows: str
     decisions: str
+    sorted_key: bool = False
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from nbreplay.data.reading.user_key import with_unsorted_key
 from nbreplay.data.sources.fingerprint import column_digests
 from nbreplay.errors import InputError, require, require_choice
 from nbreplay.estimators.warnings import weights_are_off
@@ -25,6 +26,7 @@ from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.options import Options
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.results.records import PolicyResult
+from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.guard import guard_outputs
 from nbreplay.storage.inputs import files_in_specs, local_inputs
@@ -33,6 +35,7 @@ from nbreplay.storage.paths import PathLike
 _LEARNER_REPEATS = 5
 
 
+@plain_arguments
 def check(
     config: PathLike | None = None,
     *,
@@ -128,6 +131,8 @@ def _run(
     usual = _LEARNER_REPEATS if spec.learns else 1
     usual = before.about.repeats if before and before.about.learns else usual
     options = Options.of(**{"repeats": usual} | check.options)
+    if before and not before.about.sorted_key:
+        options = replace(options, log=with_unsorted_key(options.log))
     evaluation = Evaluation(check.log, check.policy, options, [spec], detailed=True)
     with progress_bar(progress) as begin:
         columns = column_digests(evaluation.source)
@@ -181,6 +186,7 @@ def _about(
         settings=compatibility.settings_of(engine),
         columns=columns,
         kept_rows=pairing.kept_rows,
+        sorted_key=bool(engine.log.layout.user_key),
         decisions=pairing.choices.digest(),
     )
 

@@ -117,7 +117,9 @@ def _section(path: Path) -> dict[str, Any]:
     try:
         tables = tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Name the file with --config.") from error
+        denied = isinstance(error, PermissionError)
+        remedy = "Make the file readable" if denied else "Name the file with --config"
+        raise InputError(f"{path}: {error.strerror}. {remedy}.") from error
     except ValueError as error:
         cause = "it is not UTF-8" if isinstance(error, UnicodeError) else first_line(error)
         raise InputError(f"{path} is not valid TOML: {cause}. Fix it.") from error

@@ -16,6 +16,7 @@ from nbreplay.errors import InputError, require
 from nbreplay.estimators.intervals import reward_range
 from nbreplay.gate.noninferiority import margin_for, rows_for
 from nbreplay.kernels.hashing import hash_fraction
+from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.guard import refuse_overwrite
 from nbreplay.storage.paths import PathLike
 
@@ -23,6 +24,7 @@ _LUCK = 1.4
 """The spread between five repeats of a learner adds about this much to the variance."""
 
 
+@plain_arguments
 def sample(
     log: Any,
     output: PathLike,

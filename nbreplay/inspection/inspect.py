@@ -17,8 +17,10 @@ from nbreplay.inspection.ntk import neural_tangent_kernel, sample_vectors
 from nbreplay.inspection.overlap import Overlap
 from nbreplay.inspection.propensities import Frequencies, Predictability
 from nbreplay.inspection.result import KERNEL_ROWS, Column, Inspection
+from nbreplay.storage.arguments import plain_arguments
 
 
+@plain_arguments
 def inspect(
     log: Any,
     *,

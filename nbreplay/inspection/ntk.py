@@ -9,6 +9,7 @@ from nbreplay.arrays import Floats
 from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import LogOptions
 from nbreplay.errors import require
+from nbreplay.storage.arguments import plain_arguments
 
 _MOST_ROWS = 10_000
 
@@ -25,6 +26,7 @@ class Kernel:
     effective_dimension: float
 
 
+@plain_arguments
 def neural_tangent_kernel(
     contexts: Any, *, rows: int = 500, layers: int = 1, ridge: float = 1.0, **options: Any
 ) -> Kernel:

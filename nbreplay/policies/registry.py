@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from nbreplay.errors import InputError, nearest, require, require_choice
+from nbreplay.storage.access import require_permission
 
 BUILT_IN = {
     "uniform": "fixed.basic:Uniform",
@@ -72,6 +73,7 @@ def find_class(name: str) -> type:
         require_choice("policy", name.lower(), BUILT_IN)
         name = f"nbreplay.policies.{BUILT_IN[name.lower()]}"
     place, _, attribute = name.rpartition(":")
+    require_permission(place)
     module = _run_file(Path(place)) if place.endswith(".py") else _import(place)
     found = getattr(module, attribute, None)
     if not isinstance(found, type):

@@ -19,7 +19,7 @@ from nbreplay.replay.execution.checkpoint import (
     locked_folder,
 )
 from nbreplay.replay.execution.driver import run_pass
-from nbreplay.replay.execution.identity import identify
+from nbreplay.replay.execution.identity import identify, options_to_resume
 from nbreplay.replay.execution.tasks import Job, Workers
 from nbreplay.replay.forecast import Forecast, forecast, require_disk
 from nbreplay.replay.options import Options
@@ -102,7 +102,8 @@ class Evaluation:
         """Opening it reads the log's first passes, starts the policies and fits the model."""
         log, options = self._log, self.options
         if not isinstance(log, Log):
-            log = Log(self.source, with_saved_features(self.source, options.log, self._specs))
+            reading = options_to_resume(options, self._folder)
+            log = Log(self.source, with_saved_features(self.source, reading, self._specs))
         return build_engine(log, self._specs, self._settings, options.learning, self._budget)
 
     @cached_property

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, astuple, dataclass, fields, replace
+from dataclasses import asdict, astuple, dataclass, field, fields, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,12 +45,16 @@ class Forecast(Printable):
     memory_bytes: int
     seconds: float
     disk_bytes: int
+    warnings: list[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def _sections(self) -> list[Section]:
         return forecast_sections(self)
+
+    def _warnings(self) -> list[str]:
+        return [f"warning: {text}" for text in self.warnings]
 
 
 def forecast_sections(found: Forecast) -> list[Section]:
@@ -106,7 +110,7 @@ def forecast(engine: Engine, tracing: Tracing | None, budget: MemoryBudget) -> F
         found.append(PolicyForecast(runner.label, accepted, memory, seconds * repeats, disk))
     seconds = sum(each.seconds for each in found) + (rows + study.warm_rows) * min(reading)
     disk = round(shared) + sum(each.disk_bytes for each in found)
-    return Forecast(rows, found, round(budget.needed), seconds, disk)
+    return Forecast(rows, found, round(budget.needed), seconds, disk, engine.log.warnings())
 
 
 def require_disk(engine: Engine, tracing: Tracing, budget: MemoryBudget, out: PathLike) -> None:

@@ -19,6 +19,7 @@ from nbreplay.errors import InputError, require
 from nbreplay.replay.trace.manifest import Manifest, read_manifest
 from nbreplay.replay.trace.origins import made_from
 from nbreplay.storage.access import require_permission
+from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.guard import refuse_overwrite
 from nbreplay.storage.layouts import RUN_ENTRIES
@@ -68,6 +69,7 @@ _YOUR_SQL = "the query failed: {}. Fix the SQL. `SHOW TABLES` lists the views, a
 "gives the columns."
 
 
+@plain_arguments
 def connect(runs: Runs, *, users: Any = None, memory_limit: str | None = None) -> Connection:
     """A DuckDB connection with the views of docs/sql.md. Each has a first column `run`.
 
@@ -94,6 +96,7 @@ def connect(runs: Runs, *, users: Any = None, memory_limit: str | None = None) -
     return connection
 
 
+@plain_arguments
 def query(
     runs: Runs, sql: str, *, users: Any = None, memory_limit: str | None = None
 ) -> pl.DataFrame:
@@ -120,6 +123,7 @@ def answer(
         yield _select(connection, sql)
 
 
+@plain_arguments
 def export(
     runs: Runs, file: PathLike, *, users: Any = None, memory_limit: str | None = None
 ) -> None:

@@ -11,6 +11,7 @@ from nbreplay.replay.results.result import Result
 from nbreplay.replay.run_folder import run_output
 from nbreplay.reports.page.build import report_html
 from nbreplay.storage.access import require_local
+from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.guard import guard_outputs
 from nbreplay.storage.paths import PathLike
 
@@ -19,6 +20,7 @@ LOG, RUN, PAGE = "log.parquet", "run", "report.html"
 _MARK = ".nbreplay-demo"
 
 
+@plain_arguments
 def demo(out: PathLike = "nbreplay-demo", *, progress: bool = False) -> Result:
     """Write a simulated log, a run and its page into a folder. An earlier demo is replaced."""
     require_local(out)

@@ -9,6 +9,7 @@ import polars as pl
 from nbreplay.arrays import Floats
 from nbreplay.errors import require, require_choice
 from nbreplay.reports.database import opened
+from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.paths import PathLike
 from nbreplay.tables import Printable, Section, Table
 
@@ -79,6 +80,7 @@ class Explanation(Printable):
         return [action, *("-" if x is None else f"{x:.4g}" for x in numbers), ", ".join(marks)]
 
 
+@plain_arguments
 def explain(run: PathLike, row: int, *, policy: str | None = None) -> Explanation:
     """Each candidate's estimate, bonus and probability in one row, counted from 0."""
     with opened(run, None, None) as (connection, manifest):

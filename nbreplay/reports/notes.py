@@ -27,9 +27,10 @@ def about_measure(manifest: Manifest, versus: str | None, harm: bool) -> Iterato
             "policy beats that model."
         )
     warned = [each.policy for each in manifest.result.results if each.warnings]
-    if (warned and not exact) or manifest.result.log.warnings:
-        whose = f" about {_names(warned)}" if warned and not exact else ""
-        yield f"The evaluation gave warnings{whose}, which hold here too; the manifest has them."
+    if warned and not exact:
+        about = f"about {_names(warned)}"
+        yield f"The evaluation gave warnings {about}, which hold here too; the manifest has them."
+    yield from manifest.result.log.warnings
 
 
 def about_groups(

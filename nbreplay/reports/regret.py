@@ -11,6 +11,7 @@ from nbreplay.reports.database import Connection, comparator, opened
 from nbreplay.reports.groupings import Grouping, find_grouping
 from nbreplay.reports.notes import about_groups, about_measure, about_own_clusters
 from nbreplay.reports.result import Report
+from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.paths import PathLike
 from nbreplay.storage.sql import literal, quoted
 from nbreplay.tables import distinct_names
@@ -28,6 +29,7 @@ _COUNTS = """
 """
 
 
+@plain_arguments
 def report(
     run: PathLike,
     by: str = "cluster",

@@ -12,7 +12,7 @@ from nbreplay.errors import require, require_choice
 from nbreplay.policies.specs import Spec, parse_specs
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.execution.checkpoint import Identity, checkpoint_folder
-from nbreplay.replay.execution.identity import identify
+from nbreplay.replay.execution.identity import identify, options_to_resume
 from nbreplay.replay.execution.tasks import Workers
 from nbreplay.replay.options import GROUPS, Options, OutputOptions, names_of
 from nbreplay.replay.setup.memory import MemoryBudget
@@ -72,7 +72,7 @@ class SweepPasses:
 
     @cached_property
     def _whole(self) -> Log:
-        return Log(self._log, self.options.log)
+        return Log(self._log, options_to_resume(self.options, self.folder))
 
     def _part(self, judges: bool) -> Log:
         whole = self._whole

@@ -23,6 +23,7 @@ from nbreplay.replay.results.result import Result
 from nbreplay.replay.trace.origins import inputs_of
 from nbreplay.reports.charts import check_picture, write_chart
 from nbreplay.storage.access import require_permission
+from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.atomic import whole_folder
 from nbreplay.storage.guard import Folder, guard_outputs
 from nbreplay.storage.layouts import PARTS
@@ -35,6 +36,7 @@ T = TypeVar("T")
 _ENTRIES = ("sweep.json", "sweep.svg", "identity.json")
 
 
+@plain_arguments
 def sweep(
     log: Any,
     policies: str | Sequence[str],

@@ -248,7 +248,7 @@ class ColumnType:
         if self._integer:
             return text.cast(pl.Int64, strict=False)
         if self._number and not (self._code and self._use is ColumnHint.ANY):
-            return self._plain(text).cast(pl.Float64, strict=False)
+            return self._plain(text).cast(pl.Float64, strict=False).fill_nan(None)
         if self._use is ColumnHint.TIME:
             return parsing.as_times(text, self._options.time_format)
         if self._truth and not self._number:

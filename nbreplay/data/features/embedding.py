@@ -8,6 +8,7 @@ import polars as pl
 from nbreplay.arrays import Singles
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.kernels.hashing import scrambled
+from nbreplay.storage.arguments import plain_arguments
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _MOST_VALUES = 1 << 29
@@ -62,6 +63,7 @@ class Embedder:
         return vectors if distinct.equals(texts) else vectors[distinct.search_sorted(texts)]
 
 
+@plain_arguments
 def embed(texts: Iterable[str], *, model: str = DEFAULT_MODEL, dims: int | None = None) -> Singles:
     """[n, dims] the vectors that `import table --embed` gives these texts, for serving."""
     listed = [texts] if isinstance(texts, str) else list(texts)

@@ -8,7 +8,8 @@ from nbreplay.data.importers.table import import_table
 from nbreplay.data.schema.footer import Written
 from nbreplay.data.side_tables.items import read_items
 from nbreplay.errors import InputError
-from nbreplay.storage.atomic import refuse_overwrite
+from nbreplay.storage.arguments import plain_arguments
+from nbreplay.storage.guard import refuse_overwrite
 from nbreplay.storage.paths import PathLike
 
 _ROLES = {
@@ -21,6 +22,7 @@ _ROLES = {
 _FEATURES = ("user_feature_*", "user-item_affinity_*")
 
 
+@plain_arguments
 def import_obd(
     sources: PathLike | Sequence[PathLike],
     output: PathLike,

@@ -17,7 +17,8 @@ from nbreplay.data.schema.roles import Layout
 from nbreplay.data.source import ROW, Source, Wanted
 from nbreplay.data.sources.parquet import ParquetSource
 from nbreplay.errors import InputError, first_line
-from nbreplay.storage.atomic import hidden_beside, require_file, writing
+from nbreplay.storage.access import require_file, writing
+from nbreplay.storage.atomic import hidden_beside
 from nbreplay.storage.paths import PathLike
 from nbreplay.storage.sql import literal, open_database, sql_errors
 

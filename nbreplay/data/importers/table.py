@@ -1,7 +1,7 @@
 """`import table`: a user's tables to a log."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -26,10 +26,13 @@ from nbreplay.data.source import Source
 from nbreplay.data.sources.csv import CsvSource
 from nbreplay.data.sources.structs import unpacked
 from nbreplay.errors import require
-from nbreplay.storage.atomic import refuse_overwrite
+from nbreplay.storage.arguments import plain_arguments
+from nbreplay.storage.guard import refuse_overwrite
 from nbreplay.storage.paths import PathLike
+from nbreplay.storage.sql_files import guarding_sql
 
 
+@plain_arguments
 def import_table(
     sources: Any,
     output: PathLike,
@@ -65,9 +68,8 @@ def import_table(
     Every column is kept under its own name. The options are those of `nbreplay import table`.
     Wherever that takes a file, a table in memory will do.
     """
-    refuse_overwrite(
-        output, [p for each in (sources, outcomes, items, users, user_graph) for p in _listed(each)]
-    )
+    given = (sources, outcomes, items, users, user_graph, embed_model if embed else None)
+    refuse_overwrite(output, [path for each in given for path in _listed(each)])
     options = LogOptions(
         map=map,
         features=features,
@@ -89,7 +91,8 @@ def import_table(
     dialect = CsvOptions(decimal_comma, time_format, encoding)
     with scratch_folder(output) as folder, closing(Staging(folder, memory_limit)) as staging:
         tables = _Tables(staging, dialect, options.roles, [*text, *embed], slates)
-        source = tables.decisions(sources, query, columns)
+        with guarding_sql(staging.database, query, output) if query else nullcontext():
+            source = tables.decisions(sources, query, columns)
         stated = {**stored_layout(source).columns, **options.roles}
         source = with_values_of_cells(source, stated, (), source.categories)
         seen = tables.open(outcomes) if _listed(outcomes) else None

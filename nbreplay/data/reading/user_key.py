@@ -8,7 +8,7 @@ import polars as pl
 
 from nbreplay.arrays import anonymous
 from nbreplay.data.ids import as_ids, as_labels
-from nbreplay.data.schema.roles import Layout, match_columns, refuse_outcome
+from nbreplay.data.schema.roles import Layout, LogOptions, match_columns, refuse_outcome
 from nbreplay.data.source import Source
 from nbreplay.data.sources.derived import DerivedSource
 from nbreplay.errors import require
@@ -18,6 +18,11 @@ _PART = re.compile(r"((?:\\.|[^/\\])*)/", re.DOTALL)
 
 class UnsortedKey(tuple[str, ...]):
     """A key whose parts follow the order of its columns, as files without `sorted_key` hold it."""
+
+
+def with_unsorted_key(options: LogOptions) -> LogOptions:
+    key = options.user_key.split(",") if isinstance(options.user_key, str) else options.user_key
+    return replace(options, user_key=UnsortedKey(key)) if key else options
 
 
 def with_keyed_users(source: Source, layout: Layout, key: Sequence[str]) -> tuple[Source, Layout]:

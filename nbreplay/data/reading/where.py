@@ -14,6 +14,8 @@ _TYPED_TIME = re.compile(
     r"""\b(?:DATE|TIMESTAMP(?:TZ)?)\s+('[^']*')|('[^']*'|"[^"]*")""", re.IGNORECASE
 )
 
+_TIME = re.compile(r"(\b(DATE|TIMESTAMP(TZ)?)\s+)?'\d{4}-\d\d-\d\d[^'%]*'", re.IGNORECASE)
+
 
 class Where:
     """A SQL condition on single rows."""
@@ -28,10 +30,18 @@ class Where:
         names = condition.meta.root_names()
         self._spelled = {name: require_column(source, name, "--where") for name in names}
         self.columns = list(self._spelled.values())
-        if not condition.meta.is_row_separable():
+        empty = pl.DataFrame(schema={name: source.schema[name] for name in self.columns})
+        schema = {name: source.schema[column] for name, column in self._spelled.items()}
+        try:
+            # Only a whole query can compare a time with text, and no constant matters here.
+            timeless = pl.sql_expr(_TIME.sub("NULL", self._sql))
+            alone = timeless.meta.is_row_separable(schema=schema)
+        except pl.exceptions.PolarsError as error:
+            raise self._refusal(first_line(error)) from error
+        if not alone:
             raise self._refusal("it looks at other rows")
         try:
-            self.apply(pl.DataFrame(schema={name: source.schema[name] for name in self.columns}))
+            self.apply(empty)
         except InputError:
             # polars compares a plain string with times of any zone, and with times that are text.
             self._sql = _TYPED_TIME.sub(lambda found: found[1] or found[2], self._sql)

@@ -18,6 +18,7 @@ from nbreplay.data.simulators.rating_sets import rating_files, read_rating_set
 from nbreplay.data.simulators.worlds import SimulatedRows, synthetic
 from nbreplay.data.validation import MAX_FEATURES
 from nbreplay.errors import require, require_choice
+from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.guard import refuse_overwrite
 from nbreplay.storage.paths import PathLike
 
@@ -27,6 +28,7 @@ _MAX_USER_VALUES = 1 << 28
 World = tuple[Iterator[pl.DataFrame], Layout, int]
 
 
+@plain_arguments
 def simulate(
     kind: str,
     output: PathLike,

@@ -16,6 +16,7 @@ from pyarrow import csv as arrow_csv
 
 from nbreplay.arrays import flatten
 from nbreplay.errors import InputError, first_line, require
+from nbreplay.storage.access import require_permission
 from nbreplay.storage.paths import PathLike
 
 _SEPARATORS = ",;\t|"
@@ -45,6 +46,7 @@ class CsvFile:
     ) -> None:
         self.path, self._encoding = Path(path), encoding
         self._ragged: Any = None
+        require_permission(path)
         names = set() if columns else {name.strip().lower() for name in expected}
 
         def fit(reading: tuple[list[str], int, str]) -> tuple[int, int, int]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from nbreplay.data.sources.arrow import from_arrow
 from nbreplay.data.sources.table_formats.recognition import find_table
 from nbreplay.errors import InputError, first_line
+from nbreplay.storage.access import require_permission
 from nbreplay.storage.paths import PathLike, is_url
 
 CSV, JSON, ARROW, PARQUET, DUCKDB = "CSV", "JSON Lines", "Arrow", "Parquet", "DuckDB"
@@ -35,6 +36,7 @@ def kind_of(path: PathLike) -> str:
 
 def arrow_frames(path: PathLike) -> Iterator[pl.DataFrame]:
     """An Arrow IPC file or stream."""
+    require_permission(path)
     try:
         with pa.OSFile(str(path)) as file:
             is_file = file.read(6) == b"ARROW1"

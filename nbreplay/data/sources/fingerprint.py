@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Array, flatten, is_list
+from nbreplay.arrays import Array, anonymous, flatten, is_list
 from nbreplay.data.source import Source
 from nbreplay.kernels.hashing import text_bytes
 
@@ -35,6 +35,7 @@ def digest(parts: Mapping[str, str]) -> str:
 
 def _streams(values: pl.Series, name: str) -> Iterator[tuple[str, Array]]:
     """Each kind of content goes to a stream of its own, so the chunks' ends leave no mark."""
+    values = anonymous(values)
     yield f"{name}/null", values.is_null().to_numpy()
     values = values.drop_nulls()
     values = values.map.entries() if isinstance(values.dtype, pl.Map) else values

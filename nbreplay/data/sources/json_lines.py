@@ -13,6 +13,7 @@ import pyarrow as pa
 from nbreplay.data.cells.column_type import MAX_DEPTH
 from nbreplay.data.schema.roles import find_column
 from nbreplay.errors import InputError, first_line
+from nbreplay.storage.access import require_permission
 from nbreplay.storage.paths import PathLike
 from nbreplay.storage.sql import literal, quoted
 
@@ -35,20 +36,23 @@ class JsonFile:
     def __init__(self, path: PathLike, database: Any, ids: Collection[str]) -> None:
         import duckdb
 
+        require_permission(path)
         self._path, self._database, self._errors = path, database, (duckdb.Error, OSError)
         self._read = (
-            f"FROM read_json({literal(glob.escape(str(path)))}, format = 'auto', records = true, "
+            f"FROM read_json({literal(glob.escape(str(path)))}, format = 'auto', "
             f"hive_partitioning = false, maximum_object_size = {MAX_OBJECT_BYTES}, "
         )
         detect = (
-            "sample_size = -1, field_appearance_threshold = 0, map_inference_threshold = -1, "
-            f"maximum_depth = {MAX_DEPTH})"
+            "records = false, sample_size = -1, field_appearance_threshold = 0, "
+            f"map_inference_threshold = -1, maximum_depth = {MAX_DEPTH})"
         )
         try:
-            found = database.sql(self._read + detect)
+            (found,) = database.sql(self._read + detect).types
         except self._errors as error:
             raise self._refusal(error) from error
-        self._types = dict(zip(found.columns, map(_type_to_read, found.types), strict=True))
+        if found.id != "struct":
+            raise self._refusal(None)
+        self._types = {name: _type_to_read(kind) for name, kind in found.children}
         as_ids = {find_column(name, self._types) for name in ids}
         self.mixed = frozenset(
             name
@@ -62,12 +66,12 @@ class JsonFile:
             for name, kind in self._types.items()
         )
         try:
-            rows = self._database.sql(f"{self._read}columns = {{{columns}}})")
+            rows = self._database.sql(f"{self._read}records = true, columns = {{{columns}}})")
             yield from map(pl.DataFrame, rows.to_arrow_reader(_FRAME_ROWS))
         except self._errors as error:
             raise self._refusal(error) from error
 
-    def _refusal(self, error: Exception) -> InputError:
+    def _refusal(self, error: Exception | None) -> InputError:
         if "Out of Memory" in str(error):
             return InputError(f"{self._path} needs more memory to be read. Raise --memory-limit.")
         return InputError(f"{self._path}: {_first_fault(self._path) or _whole_file(error)}")
@@ -120,7 +124,7 @@ def _fault_of(line: str) -> str | None:
     return "has a key without a name. Name or remove it" if "" in found else None
 
 
-def _whole_file(error: Exception) -> str:
+def _whole_file(error: Exception | None) -> str:
     if "Duplicate name" in str(error):
         key = str(error).split("Duplicate name ")[1].split(" in struct")[0]
         return f"the key {key} is written in two letter cases. Spell it in one way."

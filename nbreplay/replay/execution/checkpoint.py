@@ -184,5 +184,11 @@ class Checkpoint:
         self.rows, self.listed = rows, _files(progress.groups)
 
 
+def stored_identities(folder: Path) -> list[dict[str, str]]:
+    """Those of the checkpoints in a folder."""
+    files = [folder / name for name in CHECKPOINTS if (folder / name).is_file()]
+    return [read_arrays(file, _File, _KIND, CHECKPOINT_FORMAT)[0].identity for file in files]
+
+
 def _files(groups: list[GroupProgress]) -> set[str]:
     return {name for group in groups for names in group.parts.values() for name in names}

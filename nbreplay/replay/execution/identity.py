@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from nbreplay.data.reading.user_key import with_unsorted_key
+from nbreplay.data.schema.roles import LogOptions
 from nbreplay.data.source import Source
 from nbreplay.data.sources.fingerprint import column_digests, digest
 from nbreplay.data.sources.in_memory import TableSource
@@ -17,11 +19,13 @@ from nbreplay.policies.registry import built_in_name, find_class
 from nbreplay.policies.specs import replaced_defaults, settings
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runner import PolicyRunner
-from nbreplay.replay.execution.checkpoint import Identity
+from nbreplay.replay.execution.checkpoint import Identity, stored_identities
 from nbreplay.replay.options import Options
 from nbreplay.replay.setup.command import flag_of, plain_options
 
 LOG = "the log"
+_SORTED_KEY = "the order of a user's key"
+_GAPS = "whether --on-invalid skip keeps rows with missing features"
 _TRIED_ROWS = 1024
 _FILES = ("items", "user_graph", "warm_start", "load_policy", "decisions")
 
@@ -36,6 +40,10 @@ def identify(engine: Engine, options: Options) -> Identity:
     found["the columns' roles"] = [dict(log.layout.columns), log.layout.features]
     for name, table in (("the items", log.layout.items), ("the user graph", log.layout.user_graph)):
         found[name] = _content(None if table is None else TableSource(table))
+    if log.layout.user_key:
+        found[_SORTED_KEY] = "by name"
+    if log.options.on_invalid == "skip" and any(batch.gaps.any() for batch in log.sample()):
+        found[_GAPS], defaults[_GAPS] = True, False
     found["the list of policies"] = [runner.label for runner in engine.first_repeats.values()]
     for runner in engine.first_repeats.values():
         resolved = settings(runner.policy)
@@ -45,6 +53,14 @@ def identify(engine: Engine, options: Options) -> Identity:
             for name, value in (resolved | replaced_defaults(runner.spec.make())).items():
                 defaults[f"the {name} of {runner.label!r}"] = value
     return Identity(_as_text(found), _as_text(defaults))
+
+
+def options_to_resume(options: Options, folder: Path | None) -> LogOptions:
+    """A checkpoint that does not say how users' keys are ordered has them in the given order."""
+    if not (folder and options.execution.resume and options.log.user_key):
+        return options.log
+    is_sorted = all(_SORTED_KEY in identity for identity in stored_identities(folder))
+    return options.log if is_sorted else with_unsorted_key(options.log)
 
 
 def _flags(options: Options) -> dict[str, Any]:

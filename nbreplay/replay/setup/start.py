@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-import msgspec
-
 from nbreplay.data.log import Log
-from nbreplay.errors import InputError, listing, require, require_choice
+from nbreplay.errors import listing, require, require_choice
 from nbreplay.estimators.models.registry import parse_reward_model
 from nbreplay.estimators.registry import parse_estimators
 from nbreplay.policies.naming import with_loaded, with_reference
@@ -18,7 +16,6 @@ from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.study import Settings, Study
 from nbreplay.replay.engine.totals import RunGroup
 from nbreplay.replay.options import LearningOptions, Options
-from nbreplay.replay.setup.command import plain_options
 from nbreplay.replay.setup.memory import MemoryBudget
 from nbreplay.replay.setup.training import (
     open_warm_start,
@@ -47,8 +44,6 @@ def resolve_options(specs: Sequence[Spec], options: Options) -> tuple[list[Spec]
     saves = options.output.save_policy is not None
     if saves:
         require_something_to_save(specs, options.output.save_policy)
-    if saves or options.output.out is not None:
-        _require_storable(specs, options)
     if learning.device != "cpu":
         check_device(learning.device)
     # Settings go to workers, so a warm start that is a table in memory stays out of them.
@@ -56,18 +51,6 @@ def resolve_options(specs: Sequence[Spec], options: Options) -> tuple[list[Spec]
     learning = replace(learning, frozen=frozen, warm_start=None)
     settings = Settings(estimators, model, estimation.reward_range, reference, learning)
     return specs, replace(settings, saves=saves)
-
-
-def _require_storable(specs: Sequence[Spec], options: Options) -> None:
-    """Text that is not Unicode, such as a file's name in another encoding, cannot be stored."""
-    labels = {"a policy's label": [spec.label for spec in specs]}
-    for name, value in (labels | plain_options(options)).items():
-        try:
-            msgspec.json.encode(value)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(
-                f"{name} cannot be stored: {value!r}. Give plain numbers, and text in UTF-8."
-            ) from error
 
 
 def _require_trained(specs: Sequence[Spec]) -> None:

@@ -37,6 +37,7 @@ class Tracing:
 
     def __init__(self, study: Study, clusters: int | None, kept: int | None) -> None:
         log, schema = study.log, study.log.source.schema
+        log.require_actions("--out")
         require(kept is None or kept >= 0, "--explain-actions must not be negative.")
         usual = actions_to_keep(log.statistics.rows, log.shape.most_candidates)
         self.kept, self.clusters = usual if kept is None else kept, find_clusters(log, clusters)

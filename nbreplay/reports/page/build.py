@@ -15,6 +15,7 @@ from nbreplay.reports.page.bars import Scale
 from nbreplay.reports.page.verdict import judge
 from nbreplay.reports.regret import ReportRequest, make_report
 from nbreplay.reports.result import Figures, group_name, percent, verdict
+from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.guard import refuse_overwrite
 from nbreplay.storage.paths import PathLike
@@ -24,6 +25,7 @@ _GROUPS, _USERS, _ACTIONS = 12, 25, 5
 _LONGEST_TEXT = 2000
 
 
+@plain_arguments
 def report_html(
     run: PathLike,
     file: PathLike,
