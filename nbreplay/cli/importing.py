@@ -31,28 +31,29 @@ def obd(**given: Any) -> None:
     print_written(nbreplay.import_obd(**given))
 
 
-@importing.command()
+@importing.command(short_help="Import Vowpal Wabbit's text.")
 @_sources
 @options.output_option
 @click.option(
     "--kind",
-    type=click.Choice(["cb", "cb_adf"]),
-    help="One line an event, or several. Default: as the file's first lines show.",
+    type=click.Choice(["cb", "cb_adf", "eval"]),
+    help="An event has one line (cb), several (cb_adf), or one that starts with the action of a "
+    "policy to evaluate (eval). Default: as the files show.",
 )
 @_hash_width
 @options.on_invalid_option
 def vw(**given: Any) -> None:
-    """Import Vowpal Wabbit's text for --cb or --cb_adf. Rewards are minus its costs."""
+    """Import Vowpal Wabbit's text for --cb, --cb_adf or --eval. Rewards are minus its costs."""
     print_written(nbreplay.import_vw(**given))
 
 
-@importing.command()
+@importing.command(short_help="Import Vowpal Wabbit's or Azure Personalizer's JSON.")
 @_sources
 @options.output_option
 @_hash_width
 @options.on_invalid_option
 def dsjson(**given: Any) -> None:
-    """Import Vowpal Wabbit's or Azure Personalizer's JSON. Rewards are minus its costs."""
+    """Import Vowpal Wabbit's --json or --dsjson, or Personalizer's log. Rewards are minus costs."""
     print_written(nbreplay.import_dsjson(**given))
 
 

@@ -1,43 +1,48 @@
-"""`import dsjson`: the JSON logs of Vowpal Wabbit and Azure Personalizer."""
+"""`import dsjson`: Vowpal Wabbit's `--json` and `--dsjson`, which Azure Personalizer writes too."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from functools import partial
-from typing import Any
 
 import msgspec
 
 from nbreplay.data.importers.events import (
     Event,
-    Sparse,
+    Parsed,
     as_paths,
     check_offer,
     import_events,
     line_by_line,
 )
-from nbreplay.data.importers.lines import ParseError, bucket, number, probability
-from nbreplay.data.importers.vw import UNLABELLED, hashed
+from nbreplay.data.importers.lines import ParseError, number, numbered_lines
+from nbreplay.data.importers.vowpal.json_features import MAX_NESTING as MAX_NESTING
+from nbreplay.data.importers.vowpal.json_features import TOO_DEEP, Example, Pairs, add_mark
+from nbreplay.data.importers.vowpal.json_labels import (
+    Marks,
+    chosen,
+    label_of,
+    refuse_slots_and_ranges,
+    text_label,
+)
+from nbreplay.data.importers.vowpal.labels import action_number, are_for_eval
+from nbreplay.data.importers.vowpal.reader import UNLABELLED, Reader
 from nbreplay.data.schema.footer import Written
-from nbreplay.errors import first_line
 from nbreplay.storage.paths import PathLike
 
-MAX_NESTING = 32
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-class _Line(msgspec.Struct):
-    cost: float | None = msgspec.field(default=None, name="_label_cost")
-    probability: float | None = msgspec.field(default=None, name="_label_probability")
-    index: int | None = msgspec.field(default=None, name="_labelIndex")
-    action: int | None = msgspec.field(default=None, name="_label_Action")
-    never_shown: bool = msgspec.field(default=False, name="_skipLearn")
-    event_id: str | int | None = msgspec.field(default=None, name="EventId")
-    time: datetime | None = msgspec.field(default=None, name="Timestamp")
-    pdrop: float = 0.0
-    c: dict[str, Any] = {}
-
-
-_DECODER = msgspec.json.Decoder(_Line)
+_DECODER = json.JSONDecoder(object_pairs_hook=tuple)
+_TEXT_LABEL = re.compile(r'"_label"\s*:\s*"([^"]*)"')
+_BESIDE_CONTEXT = ("a", "c", "o", "pdrop", "Timestamp", "Version", "VWState")
+_REPEATED = (
+    "events give two candidates the same _tag. Each stays a candidate, and the second is named "
+    "as in 'news (2)'."
+)
+_NO_TIME = "events have a Timestamp that is no ISO 8601 time, so the log has no times."
+_OUTCOME_AS_FEATURE = (
+    "events are no dsjson, so their lists a and p were read as features. If they are the logger's "
+    "ranking and probabilities, they tell its choice: put the context and _multi under c."
+)
 
 
 def import_dsjson(
@@ -48,63 +53,186 @@ def import_dsjson(
     on_invalid: str = "stop",
 ) -> Written:
     """Rewards are minus the costs. The options are those of `nbreplay import dsjson`."""
-    form = hashed(partial(line_by_line, _event, width=hash_width), hash_width)
-    return import_events(as_paths(sources), output, form, on_invalid)
+    paths = as_paths(sources)
+    reader = _JsonLines(hash_width, bool(are_for_eval(_text_labels(paths))))
+    return import_events(paths, output, reader.format(), on_invalid)
 
 
-def _event(text: str, width: int) -> Event | str:
-    try:
-        line = _DECODER.decode(text)
-    except RecursionError as error:
-        raise ParseError(_TOO_DEEP) from error
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise ParseError(f"it is no JSON event: {first_line(error).split(' (byte')[0]}") from error
-    if line.never_shown:
-        return "events marked _skipLearn, which were never shown"
-    if line.cost is None and line.probability is None:
-        return UNLABELLED
-    offers = line.c.get("_multi")
-    if not isinstance(offers, list) or not all(isinstance(each, dict) for each in offers):
-        raise ParseError("c._multi is not a list of candidates")
-    places = {place for place in (line.index, line.action and line.action - 1) if place is not None}
-    if len(places) != 1 or not 0 <= (place := places.pop()) < len(offers):
-        raise ParseError(
-            "_labelIndex and _label_Action name no one candidate", (line.index, line.action)
+def _text_labels(paths: Sequence[PathLike]) -> Iterator[list[str]]:
+    """The words of each `_label`, up to the first event that is not written as for `--cb`."""
+    for path in paths:
+        for _, text in numbered_lines(path):
+            found = _TEXT_LABEL.search(text)
+            if '"_multi"' in text or '"_label_' in text:
+                return
+            if found:
+                yield found[1].split()
+
+
+class _JsonLines(Reader):
+    _has_candidates: bool | None = None
+
+    def parse(self, path: PathLike) -> Iterator[Parsed]:
+        return line_by_line(self._line, path)
+
+    def _line(self, text: str) -> Event | str:
+        text = text.strip()
+        if text[0] != "{":
+            return _between_events(text)
+        try:
+            return self._event(_decoded(text))
+        except UnicodeError as error:
+            raise ParseError("it holds text that is not UTF-8") from error
+
+    def _event(self, pairs: Pairs) -> Event | str:
+        top = dict(pairs)
+        if top.get("_skipLearn") is True:
+            return "events marked _skipLearn, which were never shown"
+        if not _is_dsjson(top):
+            if _has_ranking(top):
+                self.noticed[_OUTCOME_AS_FEATURE] += 1
+            return self._decision(Example(pairs, self.width))
+        dropped = number(top.get("pdrop") or 0, "pdrop")
+        if dropped == 1:
+            return "events whose pdrop is 1, which can be given no weight"
+        if not 0 <= dropped < 1:
+            raise ParseError("pdrop is outside [0, 1]", dropped)
+        context = Example(top["c"], self.width)
+        for key, value in pairs:
+            if key[:1] == "_" or key == "c":
+                add_mark(context.marks, key, value)
+        event = self._decision(context)
+        if isinstance(event, Event):
+            event.weight = 1 / (1 - dropped)
+            event.timestamp = self._microseconds(top.get("Timestamp"))
+            event.event_id = _as_id(top.get("EventId"))
+        return event
+
+    def _decision(self, context: Example) -> Event | str:
+        offers = context.marks.get("_multi") or []
+        if not isinstance(offers, list) or not all(type(each) is tuple for each in offers):
+            raise ParseError("its _multi is not a list of candidates")
+        check_offer(len(offers), self.width)
+        candidates = [Example(each, self.width) for each in offers]
+        marks = [each.marks for each in candidates]
+        refuse_slots_and_ranges(context.marks, marks)
+        if any("__aid" in each for each in marks):
+            raise ParseError(
+                "a candidate has an __aid, which stands for features that are kept elsewhere",
+                remedy="Export the log with each candidate's features written out",
+            )
+        event = self._among(candidates, context) if candidates else self._numbered(context)
+        if isinstance(event, Event):
+            if self._has_candidates is None:
+                self._has_candidates = bool(candidates)
+            if self._has_candidates != bool(candidates):
+                raise ParseError(
+                    "some events list their candidates in _multi and others do not",
+                    remedy="Import the two kinds separately",
+                )
+        return event
+
+    def _numbered(self, context: Example) -> Event | str:
+        """An event as for `--cb`."""
+        if words := text_label(context.marks):
+            return self.numbered_event(words, context.features)
+        if (label := label_of(context.marks)) is None:
+            return UNLABELLED
+        if "_labelindex" in context.marks or not label.action:
+            raise ParseError("it has a label, but no candidates in _multi")
+        action = action_number(label.action)
+        return Event(action, label.reward, label.propensity, None, context.features)
+
+    def _among(self, candidates: list[Example], context: Example) -> Event | str:
+        """An event as for `--cb_adf`."""
+        if (found := chosen(context.marks, [each.marks for each in candidates])) is None:
+            return UNLABELLED
+        place, label = found
+        tags = [_as_id(each.marks.get("_tag")) for each in candidates]
+        names = [tag or str(at) for at, tag in enumerate(tags, 1)]
+        if len(set(names)) < len(names):
+            names = _told_apart(names)
+            self.noticed[_REPEATED] += 1
+        return Event(
+            action=names[place],
+            reward=label.reward,
+            propensity=label.propensity,
+            candidates=names,
+            context=context.features,
+            arms=[each.features for each in candidates],
+            place=None if any(tags) else place,
         )
-    if not 0 <= line.pdrop < 1:
-        raise ParseError("pdrop is outside [0, 1)", line.pdrop)
-    names = [str(each.get("_tag", at)) for at, each in enumerate(offers, 1)]
-    check_offer(names, width)
-    time = line.time and line.time.replace(tzinfo=line.time.tzinfo or UTC)
-    return Event(
-        action=names[place],
-        reward=0.0 - number(line.cost, "the cost"),
-        propensity=probability(line.probability),
-        candidates=names,
-        context=_features(line.c, "", width),
-        arms=[_features(each, "", width) for each in offers],
-        weight=1 / (1 - line.pdrop),
-        timestamp=None if time is None else (time - _EPOCH) // timedelta(microseconds=1),
-        event_id=None if line.event_id is None else str(line.event_id),
-    )
+
+    def _microseconds(self, text: object) -> int | None:
+        if text is None:
+            return None
+        try:
+            time = msgspec.convert(text, datetime)
+        except msgspec.ValidationError:
+            self.noticed[_NO_TIME] += 1
+            return None
+        return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
 
 
-def _features(value: dict[str, Any] | list[Any], space: str, width: int, depth: int = 0) -> Sparse:
-    """Objects in an array share its namespace. Its numbers are named by their places."""
-    if depth > MAX_NESTING:
-        raise ParseError(_TOO_DEEP)
-    found, named = [], isinstance(value, dict)
-    for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-        if each is None or each is False or str(key).startswith("_"):
-            continue
-        if isinstance(each, dict | list):
-            inner = f"{space}/{key}" if named or isinstance(each, list) else space
-            found += _features(each, inner, width, depth + 1)
-        elif isinstance(each, str):
-            found.append((bucket(space, f"{key if named else ''}={each}", width), 1.0))
-        else:
-            found.append((bucket(space, str(key), width), number(each + 0, "a feature's value")))
-    return found
+def _between_events(text: str) -> str:
+    """Why a line that starts with no brace is left out. It is a fault if it could hold an event."""
+    if text[0] == "[" and '"_label' in text:
+        raise ParseError("it is a list of events", remedy="Write each event on a line of its own")
+    if text[0] in "[#" or not any(mark in text for mark in '{}"|'):
+        return "lines that are no events, such as checkpoints"
+    if "|" in text and "}" not in text:
+        raise ParseError("it is no JSON", text, remedy="Import text with `nbreplay import vw`")
+    raise ParseError("it is no JSON event: its start is missing", text, skippable=True)
 
 
-_TOO_DEEP = f"it nests deeper than {MAX_NESTING} levels, which is the limit"
+def _decoded(text: str) -> Pairs:
+    try:
+        pairs: Pairs = _DECODER.decode(text)
+    except RecursionError as error:
+        raise ParseError(TOO_DEEP) from error
+    except ValueError as error:
+        if text.count("{") > text.count("}"):
+            raise ParseError(
+                "it is no JSON event: its end is missing",
+                remedy="Write each event whole on one line",
+                skippable=True,
+            ) from error
+        near = max(getattr(error, "pos", 0) - 10, 0)
+        raise ParseError("it is no JSON event", text[near : near + 25]) from error
+    return pairs
+
+
+def _has_ranking(top: Marks) -> bool:
+    return isinstance(top.get("a"), list) and isinstance(top.get("p"), list)
+
+
+def _is_dsjson(top: Marks) -> bool:
+    """dsjson has its context under `c`. Plain JSON is all context, where `c` is a namespace."""
+    inside = top.get("c")
+    if "_multi" in top or not isinstance(inside, tuple):
+        return False
+    if any(key == "_multi" for key, _ in inside) or _has_ranking(top) or "EventId" in top:
+        return True
+    return "a" in top and all(key in _BESIDE_CONTEXT or key[:1] == "_" for key in top)
+
+
+def _as_id(value: object) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, tuple | list):
+        raise ParseError("a _tag or the EventId is not a single value")
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).encode().decode()
+
+
+def _told_apart(names: list[str]) -> list[str]:
+    taken, last_copy, distinct = set(names), dict[str, int](), []
+    for name in names:
+        own, copy = name, last_copy.get(name, 0) + 1
+        if copy > 1:
+            while (own := f"{name} ({copy})") in taken:
+                copy += 1
+        last_copy[name] = copy
+        distinct.append(own)
+    return distinct

@@ -1,10 +1,11 @@
 """From the events of a text format to a log."""
 
+import itertools
 import os
 import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow as pa
 
 from nbreplay.data.ids import are_integers
 from nbreplay.data.importers.lines import ParseError, numbered_lines
+from nbreplay.data.importers.places import ChosenPlaces, numbered_by_features
 from nbreplay.data.importers.staging import scratch_folder
 from nbreplay.data.log import Log
 from nbreplay.data.reading.shape import MAX_CANDIDATES
@@ -27,11 +29,23 @@ from nbreplay.storage.paths import PathLike
 Sparse = list[tuple[int, float]]
 _CHUNK_VALUES, _CHUNK_ROWS = 1 << 20, 1 << 13
 MAX_EVENT_VALUES = 1 << 24
+_LOOK_AHEAD = 1000
+_RENUMBERED = (
+    "The chosen candidate has the same place in every event, so its place tells what was chosen. "
+    "Each event's candidates are numbered by their features instead. Evaluate policies that score "
+    "the features, and not one that names an action."
+)
 
 
 @dataclass(slots=True)
 class Event:
-    """One decision. Ids are text, and no `candidates` means all actions from 1 to the greatest."""
+    """One decision. Ids are text.
+
+    Attributes:
+        candidates: None for all actions up to the log's greatest, from 1, or from 0 if it has one.
+        place: the chosen candidate's, from 0, where ids are only places in the event.
+        eval_action: what another policy would have played, where the log says so.
+    """
 
     action: str
     reward: float
@@ -42,6 +56,8 @@ class Event:
     weight: float = 1.0
     timestamp: int | None = None
     event_id: str | None = None
+    place: int | None = None
+    eval_action: str | None = None
 
 
 Parsed = Event | ParseError | str
@@ -50,38 +66,42 @@ Parsed = Event | ParseError | str
 
 @dataclass(frozen=True)
 class Format:
-    """A text format. `timestamp` counts microseconds, and a `constant` leads the context."""
+    """A text format. `timestamp` counts microseconds, and a `constant` leads the context.
+
+    Attributes:
+        remark: how the files were read.
+        doubt: why they may be of another format, and what to do then.
+        noticed: `parse` counts here what deserves a warning. Each key reads after its count.
+    """
 
     parse: Callable[[PathLike], Iterator[Parsed]]
     width: int
     constant: bool
     remark: str = ""
+    doubt: str = ""
+    noticed: Counter[str] = field(default_factory=Counter)
 
 
-def line_by_line(
-    event: Callable[[str, int], Event | str], path: PathLike, width: int
-) -> Iterator[Parsed]:
+def line_by_line(event: Callable[[str], Event | str], path: PathLike) -> Iterator[Parsed]:
     """For formats with an event a line. `event` raises `ParseError`."""
     for at, text in numbered_lines(path):
         try:
             if text:
-                yield event(text, width)
+                yield event(text)
         except ParseError as fault:
-            yield ParseError(fault.cause, fault.text, at)
+            yield fault.at(at)
 
 
 def most_candidates(width: int) -> int:
     return min(MAX_CANDIDATES, MAX_EVENT_VALUES // width)
 
 
-def check_offer(candidates: Sequence[str], width: int) -> None:
-    most = most_candidates(width)
-    if len(candidates) > most:
+def check_offer(candidates: int, width: int) -> None:
+    if candidates > (most := most_candidates(width)):
         raise ParseError(
-            f"it offers over {most:,} actions, the limit at this width", len(candidates)
+            f"it offers over {most:,} actions, the limit at this width",
+            remedy="Check where that event ends",
         )
-    if len(set(candidates)) < len(candidates):
-        raise ParseError("it offers an action twice", Counter(candidates).most_common(1)[0][0])
 
 
 def as_paths(sources: PathLike | Sequence[PathLike]) -> list[PathLike]:
@@ -100,21 +120,24 @@ def import_events(
     draft = _Draft(form, on_invalid == "skip")
     with scratch_folder(output) as folder:
         rows = write_log(folder / "draft", draft.frames(paths), Layout())
-        left_out = "; ".join(f"{n:,} {why}" for why, n in (draft.left_out + draft.invalid).items())
-        require(
-            rows > 0,
-            f"{short_name(paths)} has no labelled events ({left_out or 'it is empty'}). Check "
-            "that it is of this format.",
-        )
+        left_out = [f"{n:,} {why}" for why, n in draft.left_out.items()]
+        causes = [f"{n:,} where {why}" for why, n in draft.skipped.items()]
+        found = "; ".join(left_out + causes) or "it is empty"
+        remedy = form.doubt or "Check that it is of this format."
+        require(rows > 0, f"{short_name(paths)} has no labelled events ({found}). {remedy}")
         layout = Layout({"weight": "weight"} if "weight" in draft.filled else {})
         write_log(folder / "log", map(draft.finished, draft.read(folder / "draft")), layout)
         log = Log(folder / "log", LogOptions())
         (folder / "log").replace(Path(output).resolve())
-    notes = [f"Left out: {n:,} {why}." for why, n in draft.left_out.items()]
+    notes = [f"Left out: {text}." for text in left_out]
     warnings = [text.replace(str(folder / "log"), str(output)) for text in log.warnings().values()]
-    if draft.invalid:
-        causes = "; ".join(f"{n:,} {why}" for why, n in draft.invalid.items())
-        warnings.append(f"Skipped {draft.invalid.total():,} damaged events: {causes}.")
+    if draft.skipped:
+        warnings.append(f"Skipped {draft.skipped.total():,} damaged events: {'; '.join(causes)}.")
+    warnings += [f"{n:,} {what}" for what, n in form.noticed.items()]
+    if draft.renumbers:
+        warnings.append(_RENUMBERED)
+    if form.doubt:
+        warnings.append(form.doubt)
     written = Written(str(output), rows, len(log.actions), warnings)
     return replace(written, notes=[*filter(None, [form.remark]), *notes])
 
@@ -123,26 +146,37 @@ class _Draft:
     def __init__(self, form: Format, skip: bool) -> None:
         self._form, self._skip = form, skip
         self.left_out: Counter[str] = Counter()
-        self.invalid: Counter[str] = Counter()
+        self.skipped: Counter[str] = Counter()
         self.filled = {"action", "reward", "propensity"}
         self._gaps: set[str] = set()
-        self._whole_ids, self._greatest = True, 0
+        self._whole_ids, self._least, self._greatest = True, 1, 0
+        self._places = ChosenPlaces()
+
+    @property
+    def renumbers(self) -> bool:
+        return self._places.tell_the_choice and "arm_features" in self.filled
 
     def _events(self, paths: Sequence[PathLike]) -> Iterator[Event]:
         for path in paths:
-            for found in self._form.parse(path):
+            parsed, any_sound = self._form.parse(path), False
+            for found in parsed:
                 if isinstance(found, Event):
+                    any_sound = True
+                    self._places.add(found.place, len(found.arms or ()), found.propensity)
                     yield found
                 elif isinstance(found, str):
                     self.left_out[found] += 1
                 elif self._skip:
-                    self.invalid[f"where {found.cause}"] += 1
+                    self.skipped[found.cause] += 1
                 else:
-                    shown = f" ({reprlib.repr(found.text)})" if found.text != "" else ""
-                    raise InputError(
-                        f"{path}, line {found.line}: {found.cause}{shown}. Fix that line, or drop "
-                        "such events with --on-invalid skip."
-                    )
+                    can_skip = found.skippable and (any_sound or _goes_on_soundly(parsed))
+                    raise self._refusal(path, found, can_skip)
+
+    def _refusal(self, path: PathLike, fault: ParseError, can_skip: bool) -> InputError:
+        shown = f" ({reprlib.repr(fault.text)})" if fault.text != "" else ""
+        or_skip = ", or drop such events with --on-invalid skip" if can_skip else ""
+        remedy = self._form.doubt or f"{fault.remedy}{or_skip}."
+        return InputError(f"{path}, line {fault.line}: {fault.cause}{shown}. {remedy}")
 
     def frames(self, paths: Sequence[PathLike]) -> Iterator[pl.DataFrame]:
         held, values = [], 0
@@ -168,9 +202,7 @@ class _Draft:
         columns["timestamp"] = columns["timestamp"].cast(pl.Datetime("us", "UTC"))
         frame = pl.DataFrame(columns | {"context": context})
         frame = frame.with_columns(arm_features=_grouped(_dense(arms, form.width, False), counts))
-        present = {
-            name: frame[name].is_not_null() for name in ("candidates", "timestamp", "event_id")
-        }
+        present = {name: frame[name].is_not_null() for name in _OPTIONAL}
         self.filled |= {name for name, there in present.items() if there.any()}
         self._gaps |= {name for name, there in present.items() if not there.all()}
         self.filled.add("context")
@@ -182,6 +214,8 @@ class _Draft:
             [frame["action"], frame["candidates"].explode(empty_as_null=False).drop_nulls()]
         )
         self._whole_ids &= are_integers(ids)
+        if (ids == "0").any():
+            self._least = 0
         greatest = ids.cast(pl.Int64, strict=False).max()
         self._greatest = max(self._greatest, greatest or 0)  # type: ignore[assignment]
         return frame
@@ -193,18 +227,34 @@ class _Draft:
 
     def finished(self, frame: pl.DataFrame) -> pl.DataFrame:
         if self._whole_ids:
-            kinds = {"action": pl.Int64(), "candidates": pl.List(pl.Int64)}
+            kinds = {
+                "action": pl.Int64(),
+                "eval_action": pl.Int64(),
+                "candidates": pl.List(pl.Int64),
+            }
             frame = frame.with_columns(frame[c].cast(kinds[c]) for c in kinds if c in frame)
         if "candidates" in self.filled & self._gaps:
-            every = pl.int_range(1, self._greatest + 1).implode()
+            every = pl.int_range(self._least, self._greatest + 1).implode()
             frame = frame.with_columns(pl.col("candidates").fill_null(every))
+        if self.renumbers:
+            frame = numbered_by_features(frame)
         return frame.drop(ROW)
 
 
+def _goes_on_soundly(parsed: Iterator[Parsed]) -> bool:
+    """If no event of a file can be read, it is of another format, and skipping will not help."""
+    try:
+        return any(isinstance(each, Event) for each in itertools.islice(parsed, _LOOK_AHEAD))
+    except InputError:
+        return False
+
+
+_OPTIONAL = ("candidates", "timestamp", "event_id", "eval_action")
 _SCALARS: dict[str, pl.DataType] = {
     "timestamp": pl.Int64(),
     "event_id": pl.String(),
     "action": pl.String(),
+    "eval_action": pl.String(),
     **dict.fromkeys(("reward", "propensity", "weight"), pl.Float64()),
     "candidates": pl.List(pl.String),
 }

@@ -15,15 +15,37 @@ MAX_LINE = 1 << 24
 
 
 class ParseError(Exception):
-    """What is wrong with a line. `cause` is the same for all lines with that fault."""
+    """What is wrong with a line.
 
-    def __init__(self, cause: str, text: object = "", line: int = 0) -> None:
+    Attributes:
+        cause: the same for all lines with that fault. It reads well after "3 events where".
+        text: the faulty part.
+        skippable: the fault has nothing to do with the action, the cost or the probability, so
+            that leaving the event out cannot bias an estimate.
+    """
+
+    def __init__(
+        self,
+        cause: str,
+        text: object = "",
+        *,
+        remedy: str = "Fix that line",
+        skippable: bool = False,
+    ) -> None:
         super().__init__(cause)
-        self.cause, self.text, self.line = cause, text, line
+        self.cause, self.text, self.remedy, self.skippable = cause, text, remedy, skippable
+        self.line = 0
+
+    def at(self, line: int) -> "ParseError":
+        self.line = line
+        return self
 
 
 def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
-    """Stripped, from line 1. Bytes that are not UTF-8 are kept as `surrogateescape` does."""
+    """From line 1, without their ends. A line of only spaces is empty.
+
+    Bytes that are not UTF-8 are kept as `surrogateescape` does.
+    """
     number = 0
     try:
         stream = pa.input_stream(path, buffer_size=1 << 20)
@@ -40,7 +62,7 @@ def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
                         f"{path}, line {number}: this is not UTF-8 text. Save it as that, and give "
                         "a compressed file its ending, such as .gz."
                     )
-                yield number, line.strip()
+                yield number, "" if line.isspace() else line.rstrip("\n")
     except FileNotFoundError as error:
         raise InputError(f"{path}: no such file. Check the name.") from error
     except (OSError, pa.ArrowException) as error:
@@ -49,20 +71,21 @@ def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
         ) from error
 
 
-def number(text: object, what: str) -> float:
+def number(text: object, what: str, skippable: bool = False) -> float:
     try:
         value = float(text)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
         value = float("nan")
     if not abs(value) < 1e30 or isinstance(text, bool) or (isinstance(text, str) and "_" in text):
-        raise ParseError(f"{what} is not a finite number", text)
+        raise ParseError(f"{what} is not a finite number", text, skippable=skippable)
     return value
 
 
 def probability(text: object) -> float:
-    if not SMALLEST_PROPENSITY <= (value := number(text, "the probability")) <= 1:
+    """A sum in single precision can pass 1 by a rounding error, which is taken off."""
+    if not SMALLEST_PROPENSITY <= (value := number(text, "the probability")) <= 1 + 1e-6:
         raise ParseError("the probability is outside (0, 1]", text)
-    return value
+    return min(value, 1.0)
 
 
 @lru_cache(1 << 16)

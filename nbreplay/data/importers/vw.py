@@ -1,12 +1,11 @@
-"""`import vw`: Vowpal Wabbit's text formats for `--cb` and `--cb_adf`."""
+"""`import vw`: Vowpal Wabbit's text formats for `--cb`, `--cb --eval` and `--cb_adf`."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from nbreplay.data.importers.events import (
     Event,
-    Format,
     Parsed,
     Sparse,
     as_paths,
@@ -15,17 +14,37 @@ from nbreplay.data.importers.events import (
     line_by_line,
     most_candidates,
 )
-from nbreplay.data.importers.lines import ParseError, bucket, number, numbered_lines, probability
-from nbreplay.data.reading.shape import MAX_CANDIDATES
+from nbreplay.data.importers.lines import ParseError, numbered_lines
+from nbreplay.data.importers.vowpal.features import line_features
+from nbreplay.data.importers.vowpal.kinds import (
+    CB_OR_EVAL,
+    KINDS,
+    common_kind,
+    doubt_about,
+    kinds_of,
+    lists_touch_the_bar,
+)
+from nbreplay.data.importers.vowpal.labels import (
+    has_cost,
+    is_comment,
+    label_words,
+    only_label,
+    overlooked_words,
+    refuse_other_problems,
+)
+from nbreplay.data.importers.vowpal.reader import COMMENTS, UNLABELLED, Reader
 from nbreplay.data.schema.footer import Written
-from nbreplay.data.validation import MAX_FEATURES
-from nbreplay.errors import require, require_choice
+from nbreplay.errors import require_choice
 from nbreplay.storage.paths import PathLike
 
-UNLABELLED = "events without a label"
-_LOOKED_AT = 2000
-
-Line = tuple[int, str]
+_OVERLOOKED = (
+    "labels touch the bar or precede a tab. They were read as labels, but Vowpal Wabbit would "
+    "pass over them: put a space after each."
+)
+_ACTION_AT_BAR = (
+    "lists of actions end in a number that touches the bar. It was read as an action, but Vowpal "
+    "Wabbit would take it for a tag: put a space after it."
+)
 
 
 def import_vw(
@@ -38,125 +57,106 @@ def import_vw(
 ) -> Written:
     """Rewards are minus the costs. The options are those of `nbreplay import vw`."""
     paths = as_paths(sources)
-    require_choice("kind", kind := kind or _kind_of(paths[0]), _PARSERS)
-    form = hashed(partial(_PARSERS[kind], width=hash_width), hash_width, f"Read as --{kind}. ")
-    return import_events(paths, output, form, on_invalid)
-
-
-def hashed(parse: partial[Iterator[Parsed]], width: int, lead: str = "") -> Format:
-    require(1 <= width < MAX_FEATURES, f"--hash-width must be from 1 to {MAX_FEATURES - 1:,}.")
-    remark = f"{lead}Rewards are minus the costs, and features are hashed to {width:,} numbers."
-    return Format(parse, width, constant=True, remark=remark)
-
-
-def _kind_of(path: PathLike) -> str:
-    """Only a multi-line event has a shared line or an action 0, or one label among many lines."""
-    lines = [text for _, text in itertools.islice(numbered_lines(path), _LOOKED_AT)]
-    heads = [_labels(text) for text in lines]
-    if any(head[:1] == ["shared"] or (head and head[0].startswith("0:")) for head in heads):
-        return "cb_adf"
-    blocks = [list(block) for filled, block in itertools.groupby(lines, bool) if filled]
-    labels = [sum(len(_labels(text)) for text in block) for block in blocks]
-    if max(labels, default=0) != 1 or max(map(len, blocks)) == 1:
-        return "cb"
-    require(
-        len(blocks) > 1 and min(map(len, blocks[:-1])) > 1,
-        f"{path}: its events may have one line each, or several. Give --kind cb or --kind cb_adf.",
+    if kind:
+        require_choice("kind", kind, KINDS)
+    found = kinds_of(paths)
+    read_as = kind or common_kind(found)
+    lead = f"Read as --{read_as}. "
+    if not kind and list(found) == [CB_OR_EVAL]:
+        lead += "If each line starts with the action of a policy to evaluate, give --kind eval. "
+    reader = (_Blocks if read_as == "cb_adf" else _Lines)(hash_width, read_as == "eval")
+    return import_events(
+        paths, output, reader.format(lead, doubt_about(read_as, found)), on_invalid
     )
-    return "cb_adf"
 
 
-def _labels(line: str) -> list[str]:
-    """The words before the first bar, without the tag: one that touches it, or starts with '."""
-    head = line.partition("|")[0]
-    words = head.split()
-    if words and (words[-1][0] == "'" or (not head[-1].isspace() and ":" not in words[-1])):
-        return words if words == ["shared"] else words[:-1]
+def _checked_words(line: str) -> list[str]:
+    words = label_words(line)
+    if words:
+        refuse_other_problems(words)
+    if "|" not in line and not has_cost(words) and words != ["shared"]:
+        raise ParseError("it has no | before its features", line)
     return words
 
 
-def _features(line: str, width: int) -> Sparse:
-    if "|" not in line:
-        raise ParseError("it has no | before its features", line)
-    found = []
-    for section in line.split("|")[1:]:
-        words, space, scale = section.split(), "", 1.0
-        if section[:1].strip():
-            space, colon, text = words.pop(0).partition(":")
-            scale = number(text, "a namespace's scale") if colon else 1.0
-        for word in words:
-            name, colon, text = word.partition(":")
-            if not colon or (text[:1].isalpha() and text.lower() not in ("nan", "inf", "infinity")):
-                found.append((bucket(space, word, width), scale))
-            else:
-                value = number(scale * number(text, "a feature's value"), "a scaled value")
-                found.append((bucket(space, name, width), value))
-    return found
+class _Lines(Reader):
+    """An event a line, whose actions are numbers."""
+
+    def parse(self, path: PathLike) -> Iterator[Parsed]:
+        return line_by_line(partial(self._event, lists_touch_the_bar(path)), path)
+
+    def _event(self, actions_touch_the_bar: bool, line: str) -> Event | str:
+        if is_comment(line):
+            return COMMENTS
+        words = _checked_words(line)
+        if words[:1] == ["shared"]:
+            raise ParseError("it is the shared line of an event of several lines", line)
+        if not has_cost(words):
+            if overlooked := overlooked_words(line):
+                words = overlooked
+                self.noticed[_OVERLOOKED] += 1
+        elif actions_touch_the_bar:
+            with_last = label_words(line, tag_at_bar=False)
+            if with_last != words and with_last[-1].isdigit():
+                words = with_last
+                self.noticed[_ACTION_AT_BAR] += 1
+        return self.numbered_event(words, line_features(line, self.width, self.noticed))
 
 
-def _label(word: str) -> tuple[str, float, float]:
-    parts = word.split(":")
-    if len(parts) != 3 or " " in word:
-        raise ParseError("its label is not action:cost:probability", word)
-    return parts[0], 0.0 - number(parts[1], "the cost"), probability(parts[2])
+class _Blocks(Reader):
+    """Events of several lines, each but the shared one a candidate, and blank lines between."""
 
+    def parse(self, path: PathLike) -> Iterator[Parsed]:
+        most = most_candidates(self.width) + 2
+        for filled, block in itertools.groupby(numbered_lines(path), lambda line: bool(line[1])):
+            lines: list[tuple[int, str]] = []
+            for line in block if filled else ():
+                if is_comment(line[1]):
+                    yield COMMENTS
+                elif len(lines) < most:
+                    lines.append(line)
+            if lines:
+                yield self._event(lines)
 
-def _action(text: str) -> str:
-    if text in ("0", "shared"):
-        raise ParseError("it is a line of a multi-line event, which takes --kind cb_adf", text)
-    if not (
-        text.isascii() and text.isdigit() and len(text) < 9 and 0 < int(text) <= MAX_CANDIDATES
-    ):
-        raise ParseError(f"an action is not a whole number from 1 to {MAX_CANDIDATES:,}", text)
-    return str(int(text))
-
-
-def _single_line(line: str, width: int) -> Event | str:
-    context, words = _features(line, width), _labels(line)
-    offered = [_action(word.partition(":")[0]) for word in words]
-    labels = [_label(word) for word in words if ":" in word]
-    if len(labels) > 1:
-        raise ParseError("it has more than one label", " ".join(words))
-    if not labels:
-        return UNLABELLED
-    check_offer(offered, 1)
-    (action, reward, propensity), candidates = labels[0], offered if len(offered) > 1 else None
-    return Event(_action(action), reward, propensity, candidates, context)
-
-
-def _blocks(path: PathLike, width: int) -> Iterator[Parsed]:
-    most = most_candidates(width) + 2
-    for filled, block in itertools.groupby(numbered_lines(path), lambda line: bool(line[1])):
-        if filled:
-            yield _block(list(itertools.islice(block, most)), width)
-
-
-def _block(lines: list[Line], width: int) -> Parsed:
-    context, arms, label, at = [], list[Sparse](), None, lines[0][0]
-    try:
-        for at, line in lines:
-            words = _labels(line)
-            if words == ["shared"] and at == lines[0][0]:
-                context = _features(line, width)
-                continue
-            if words == ["shared"] or (words and label):
+    def _event(self, lines: list[tuple[int, str]]) -> Parsed:
+        context, arms, label, place, at = [], list[Sparse](), None, 0, lines[0][0]
+        try:
+            heads = []
+            for at, line in lines:  # noqa: B007 (a fault is reported at this line)
+                heads.append(_checked_words(line))
+            if not any(map(has_cost, heads)):
+                heads = self._with_overlooked(heads, lines)
+            for (at, line), words in zip(lines, heads, strict=True):
+                features = line_features(line, self.width, self.noticed)
+                is_shared = words[:1] == ["shared"]
+                own = only_label(words) if words else None
+                if is_shared and own:
+                    raise ParseError("its shared line has a label", line)
+                if (is_shared and at != lines[0][0]) or (own and label):
+                    raise ParseError("it starts a new event without a blank line", line)
+                if own:
+                    label, place = own, len(arms)
+                if is_shared:
+                    context = features
+                else:
+                    arms.append(features)
+            if label and len(arms) == 1 and label.propensity < 1:
                 raise ParseError(
-                    "it starts a new event without a blank line, or needs --kind cb", line
+                    "its only candidate has a probability under 1",
+                    remedy="Check whether a blank line has cut the event in two",
                 )
-            if words:
-                label = len(arms), *_label(" ".join(words))[1:]
-            arms.append(_features(line, width))
-        if label and len(arms) == 1 and label[2] < 1:
-            raise ParseError(
-                "its only candidate has a probability under 1; is a blank line astray?"
-            )
-        check_offer(places := list(map(str, range(len(arms)))), width)
-    except ParseError as fault:
-        return ParseError(fault.cause, fault.text, at)
-    return Event(str(label[0]), label[1], label[2], places, context, arms) if label else UNLABELLED
+            check_offer(len(arms), self.width)
+        except ParseError as fault:
+            return fault.at(at)
+        if not label:
+            return UNLABELLED
+        places = list(map(str, range(len(arms))))
+        return Event(str(place), label.reward, label.propensity, places, context, arms, place=place)
 
-
-_PARSERS: dict[str, Callable[..., Iterator[Parsed]]] = {
-    "cb": partial(line_by_line, _single_line),
-    "cb_adf": _blocks,
-}
+    def _with_overlooked(
+        self, heads: list[list[str]], lines: list[tuple[int, str]]
+    ) -> list[list[str]]:
+        overlooked = [overlooked_words(line) for _, line in lines]
+        if any(overlooked):
+            self.noticed[_OVERLOOKED] += 1
+        return [new or old for new, old in zip(overlooked, heads, strict=True)]

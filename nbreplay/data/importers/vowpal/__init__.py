@@ -1,0 +1,1 @@
+"""The parts of Vowpal Wabbit's formats, for `import vw` and `import dsjson`."""
