@@ -217,13 +217,16 @@ def _is_dsjson(top: Marks) -> bool:
 
 
 def _as_id(value: object) -> str | None:
+    if isinstance(value, str):
+        value.encode()  # Raises UnicodeError for what no log can store.
+        return value
     if value is None:
         return None
     if isinstance(value, tuple | list):
         raise ParseError("a _tag or the EventId is not a single value")
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return str(value).encode().decode()
+    return str(value)
 
 
 def _told_apart(names: list[str]) -> list[str]:

@@ -199,6 +199,8 @@ class _Draft:
             name: pl.Series([getattr(event, name) for event in events], dtype=dtype)
             for name, dtype in _SCALARS.items()
         }
+        offers = pa.array([event.candidates for event in events], pa.large_list(pa.large_string()))
+        columns["candidates"] = pl.Series(offers)
         columns["timestamp"] = columns["timestamp"].cast(pl.Datetime("us", "UTC"))
         frame = pl.DataFrame(columns | {"context": context})
         frame = frame.with_columns(arm_features=_grouped(_dense(arms, form.width, False), counts))
@@ -256,12 +258,12 @@ _SCALARS: dict[str, pl.DataType] = {
     "action": pl.String(),
     "eval_action": pl.String(),
     **dict.fromkeys(("reward", "propensity", "weight"), pl.Float64()),
-    "candidates": pl.List(pl.String),
 }
 
 
 def _dense(vectors: Sequence[Sparse], width: int, constant: bool) -> pl.Series:
-    entries = np.array([pair for vector in vectors for pair in vector]).reshape(-1, 2)
+    pairs = itertools.chain.from_iterable(vectors)
+    entries = np.fromiter(itertools.chain.from_iterable(pairs), np.float64).reshape(-1, 2)
     rows = np.repeat(np.arange(len(vectors)), [len(vector) for vector in vectors])
     dense = np.zeros((len(vectors), constant + width), np.float32)
     dense[:, :constant] = 1

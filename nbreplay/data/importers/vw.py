@@ -23,6 +23,7 @@ from nbreplay.data.importers.vowpal.kinds import (
     doubt_about,
     kinds_of,
     lists_touch_the_bar,
+    tags_look_like_actions,
 )
 from nbreplay.data.importers.vowpal.labels import (
     has_cost,
@@ -44,6 +45,10 @@ _OVERLOOKED = (
 _ACTION_AT_BAR = (
     "lists of actions end in a number that touches the bar. It was read as an action, but Vowpal "
     "Wabbit would take it for a tag: put a space after it."
+)
+_TAGS_OR_ACTIONS = (
+    "files end each label in a number that touches the bar. It was read as a tag, as Vowpal "
+    "Wabbit reads it. If it is an action, put a space after it."
 )
 
 
@@ -83,7 +88,10 @@ class _Lines(Reader):
     """An event a line, whose actions are numbers."""
 
     def parse(self, path: PathLike) -> Iterator[Parsed]:
-        return line_by_line(partial(self._event, lists_touch_the_bar(path)), path)
+        actions_touch_the_bar = lists_touch_the_bar(path)
+        if not actions_touch_the_bar and tags_look_like_actions(path):
+            self.noticed[_TAGS_OR_ACTIONS] += 1
+        return line_by_line(partial(self._event, actions_touch_the_bar), path)
 
     def _event(self, actions_touch_the_bar: bool, line: str) -> Event | str:
         if is_comment(line):

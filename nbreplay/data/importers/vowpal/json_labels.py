@@ -16,6 +16,7 @@ from nbreplay.data.importers.vowpal.labels import (
 
 Marks = dict[str, Any]
 """An object's keys that are no features. Those of its label are in lower case."""
+_LABEL_KEYS = frozenset(("_label", "_label_cost", "_label_probability"))
 
 
 def refuse_slots_and_ranges(event: Marks, candidates: list[Marks]) -> None:
@@ -58,7 +59,7 @@ def chosen(event: Marks, candidates: list[Marks]) -> tuple[int, Label] | None:
     found = {
         (_whole(marks.get("_labelindex", place)), label)
         for place, marks in enumerate(candidates)
-        if marks and (label := label_of(marks))
+        if not _LABEL_KEYS.isdisjoint(marks) and (label := label_of(marks))
     }
     if label := label_of(event):
         index = _whole(event.get("_labelindex"))

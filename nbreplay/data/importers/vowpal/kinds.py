@@ -25,6 +25,7 @@ _LOOKS_WRONG = {
 }
 _OF_SEVERAL_LINES = ("shared", "ccb", "slates")
 _JSON = re.compile(r'^\s*\[?\s*\{\s*"', re.MULTILINE)
+_SMALL_NUMBER = re.compile(r"[0-9]{1,6}")
 _CERTAIN = re.compile(r"\S+:1(\.0*)?")
 
 
@@ -79,6 +80,21 @@ def lists_touch_the_bar(path: PathLike) -> bool:
         not has_cost(label_words(line)) and len(overlooked_words(line)) > 1
         for line in itertools.islice(_lines(path), _LOOKED_AT)
     )
+
+
+def tags_look_like_actions(path: PathLike) -> bool:
+    """Whether every line's tag is a number that could be the last of its actions."""
+    tags, greatest = [], 0
+    for line in itertools.islice(filter(None, _lines(path)), _LOOKED_AT):
+        words, with_tag = label_words(line), label_words(line, tag_at_bar=False)
+        if not has_cost(words):
+            continue
+        *actions, tag = names = [word.partition(":")[0] for word in with_tag]
+        if with_tag == words or tag in actions or not all(map(_SMALL_NUMBER.fullmatch, names)):
+            return False
+        tags.append(int(tag))
+        greatest = max(greatest, *map(int, actions))
+    return bool(tags) and max(tags) <= greatest + 1
 
 
 def _lines(path: PathLike) -> Iterator[str]:
