@@ -7,17 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nbreplay.storage.access import require_file, writing
-from nbreplay.storage.guard import refuse_overwrite
 from nbreplay.storage.paths import PathLike
-
-__all__ = [
-    "hidden_beside",
-    "refuse_overwrite",
-    "require_file",
-    "whole_folder",
-    "whole_or_absent",
-    "writing",
-]
 
 
 @contextmanager
