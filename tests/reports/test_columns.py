@@ -33,7 +33,7 @@ def test_any_column_of_the_log_can_be_reported_on(save, tmp_path):
     log, run = save(with_columns(random_log(), NAMES)), tmp_path / "run"
     assert nbreplay.evaluate(log, "uniform", out=run) == nbreplay.evaluate(log, "uniform")
     for at, name in enumerate(NAMES):
-        assert set(sizes_by(run, name)) == set(range(at + 2)), name
+        assert set(sizes_by(run, name or "column_4")) == set(range(at + 2)), name
     assert "start" not in nbreplay.report(run, "time").groups
     assert nbreplay.explain(run, 3).stored_row == 3
     for form in ("table", "csv", "json"):

@@ -38,7 +38,7 @@ def test_numpys_values_give_the_run_that_pythons_give(tmp_path):
         found = nbreplay.evaluate(LOG, policies, out=out, save_policy=f"{out}.policy", **options)
         manifests.append(json.loads((out / "manifest.json").read_text()))
         assert json.loads(json.dumps(found.to_dict())) == manifests[-1]["result"]
-    assert manifests[0] == manifests[1]
+    assert manifests[0] | {"folder": None} == manifests[1] | {"folder": None}
     served = nbreplay.load_policy(tmp_path / "b.policy", np.str_("linucb"), seed=np.int64(1))
     decision = served.act({"x": np.float32(1)}, candidates=np.array([0, 2]))
     assert json.loads(json.dumps(asdict(decision)))["action"] in (0, 2)

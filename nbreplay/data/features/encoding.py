@@ -94,6 +94,9 @@ class Numbers(msgspec.Struct, tag="numbers", dict=True):
                 if scaled:
                     center[place], scale[place] = own.center[0], own.scale[0]
         gaps = sorted(patterns.values())
+        if not scaled:
+            # Rounded, so that the same values in another order give the same encoding.
+            means = np.array([float(f"{mean:.9g}") for mean in means])
         return cls(sample.name, lists, center.tolist(), scale.tolist(), means.tolist(), gaps)
 
     @property

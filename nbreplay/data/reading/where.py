@@ -1,6 +1,7 @@
 """`--where`: a SQL condition that selects a log's rows."""
 
 import re
+from contextlib import suppress
 
 import polars as pl
 
@@ -13,8 +14,6 @@ _BARE_USER = re.compile(r"""('[^']*'|"[^"]*"|`[^`]*`)|(?<![\w.])user\b""", re.IG
 _TYPED_TIME = re.compile(
     r"""\b(?:DATE|TIMESTAMP(?:TZ)?)\s+('[^']*')|('[^']*'|"[^"]*")""", re.IGNORECASE
 )
-
-_TIME = re.compile(r"(\b(DATE|TIMESTAMP(TZ)?)\s+)?'\d{4}-\d\d-\d\d[^'%]*'", re.IGNORECASE)
 
 
 class Where:
@@ -33,18 +32,26 @@ class Where:
         empty = pl.DataFrame(schema={name: source.schema[name] for name in self.columns})
         schema = {name: source.schema[column] for name, column in self._spelled.items()}
         try:
-            # Only a whole query can compare a time with text, and no constant matters here.
-            timeless = pl.sql_expr(_TIME.sub("NULL", self._sql))
-            alone = timeless.meta.is_row_separable(schema=schema)
-        except pl.exceptions.PolarsError as error:
-            raise self._refusal(first_line(error)) from error
-        if not alone:
-            raise self._refusal("it looks at other rows")
-        try:
             self.apply(empty)
         except InputError:
             # polars compares a plain string with times of any zone, and with times that are text.
             self._sql = _TYPED_TIME.sub(lambda found: found[1] or found[2], self._sql)
+            self.apply(empty)
+        if not self._is_about_one_row(schema):
+            raise self._refusal("it looks at other rows")
+
+    def _is_about_one_row(self, schema: dict[str, pl.DataType]) -> bool:
+        """Outside a whole query polars compares no time with text, so then times count as text."""
+        condition = pl.sql_expr(self._sql).meta
+        with suppress(pl.exceptions.PolarsError):
+            return condition.is_row_separable(schema=schema)
+        as_text = {
+            name: pl.String() if each.is_temporal() else each for name, each in schema.items()
+        }
+        try:
+            return condition.is_row_separable(schema=as_text)
+        except pl.exceptions.PolarsError as error:
+            raise self._refusal(first_line(error)) from error
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         spelled = (frame[column].alias(name) for name, column in self._spelled.items())

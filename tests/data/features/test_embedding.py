@@ -82,5 +82,6 @@ def test_what_cannot_be_embedded_is_refused(save, tmp_path):
     assert "'action'" in refusal(*command, "--embed", "action")
     assert "need --embed" in refusal(*command, "--embed-dims", 8)
     assert "from 1 to 384" in refusal(*command, "--embed", "note", "--embed-dims", 999)
-    assert "cannot be loaded" in refusal(*command, "--embed", "note", "--embed-model", tmp_path)
+    (empty := tmp_path / "model").mkdir()
+    assert "cannot be loaded" in refusal(*command, "--embed", "note", "--embed-model", empty)
     assert not (tmp_path / "out.parquet").exists()

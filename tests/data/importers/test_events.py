@@ -123,7 +123,7 @@ def test_a_log_written_out_and_imported_is_the_same_log(tmp_path_factory, kind, 
         )
         assert row["context"] == [1] * (kind != "r6") + vector(event["context"])
         assert row.get("arm_features", arms := list(map(vector, event["arms"]))) == arms
-        assert "arm_features" in row or kind == "cb" or not any(event["arms"])
+        assert "arm_features" in row or kind == "cb" or not np.any(arms)
 
 
 @pytest.mark.slow
@@ -153,7 +153,7 @@ def test_r6b_and_skipping_damaged_lines(tmp_path):
         "import", "r6", file, "-o", tmp_path / "log"
     )
     written = imported("r6", file, on_invalid="skip")
-    assert written.rows == 3 and "Skipped 2 damaged events" in written.warnings[0]
+    assert written.rows == 3 and "lacks 2 invalid rows" in written.warnings[0]
     row = pl.read_parquet(written.path).row(0, named=True)
     assert (np.flatnonzero(row["context"]).tolist(), row["action"]) == ([0, 8, 135], "id-8002")
     assert one(written.path, "linucb").accepted >= 0

@@ -203,7 +203,9 @@ def test_logs_in_an_object_store(store, tmp_path, expected):
         "s3://logs/spark/day=*/*.parquet",
         signed,
     ):
-        assert found(url) == expected, url
+        results, warnings = found(url)
+        assert results == expected[0], url
+        assert all("_temporary was left out" in text for text in warnings)
     assert nbreplay.evaluate("s3://logs/spark/", "uniform", where="day = 2").log.rows == 100
     nbreplay.evaluate(signed, "uniform", out=tmp_path / "run")
     assert "Signature" not in (tmp_path / "run" / "manifest.json").read_text()

@@ -255,7 +255,7 @@ class Forgetful:
         (Cheapest, {"against": "logged"}, "'Cheapest' cannot be saved"),
         ([], {"decisions": {"event_id": [0], "action": [0]}}, "'decisions' cannot be saved"),
         (Forgetful, {}, "keep what it learns in `state`"),
-        ({"caf\udce9": "linucb"}, {}, "label cannot be stored"),
+        ({"caf\udce9": "linucb"}, {}, "name cannot be stored"),
     ],
 )
 def test_what_cannot_be_saved_is_refused_and_the_file_is_kept(tmp_path, policy, options, words):
