@@ -40,7 +40,7 @@ def test_any_column_of_the_log_can_be_reported_on(save, tmp_path):
         assert "^k$" in cli("query", run, "FROM log LIMIT 2", "--format", form).stdout
     nbreplay.export(run, tmp_path / "all.duckdb")
     with duckdb.connect(tmp_path / "all.duckdb") as database:
-        largest = database.sql('SELECT max(_), max("^k$"), max("*"), max(size_) FROM log')
+        largest = database.sql('SELECT max(column_4), max("^k$"), max("*"), max(size_) FROM log')
         assert largest.fetchall() == [(1, 2, 3, 7)]
 
 

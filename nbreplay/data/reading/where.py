@@ -62,6 +62,8 @@ class Where:
         return kept[frame.columns]
 
     def _refusal(self, cause: str) -> InputError:
+        if "aggregate functions" in cause:
+            cause = "it looks at other rows"
         if "date/datetime/time" in cause:
             cause = "it compares a time with text that is not written as '2024-02-01' is"
         return InputError(
