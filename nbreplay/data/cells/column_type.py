@@ -112,8 +112,7 @@ class ColumnType:
         seen = text.unique().drop_nulls()
         if self._integer and len(seen) and are_integers(seen):
             self._truth &= set(seen.head(3)) <= {"0", "1"}
-            self._array = self._object = False
-            self._not_nested = self._not_nested or _first(text, rows, seen)
+            self._rule_out_nesting(text, rows, seen)
             self._code |= bool(seen.str.len_bytes().to_numpy().max() >= _CODE_DIGITS)
             self._cells += len(seen)
             self._like_numbers += len(seen)
@@ -122,18 +121,25 @@ class ColumnType:
         self._gap_words |= set(seen.filter(gaps))
         if len(seen := seen.filter(~gaps)):
             self._cells += len(seen)
-            self._watch_single_values(text, rows, seen)
-            self._watch_nested(text, rows, seen)
+            if self._use is not ColumnHint.STRING:
+                self._watch_single_values(text, rows, seen)
+            if self._number:
+                self._rule_out_nesting(text, rows, seen)
+            else:
+                self._watch_nested(text, rows, seen)
+
+    def _rule_out_nesting(self, text: pl.Series, rows: Ints, seen: pl.Series) -> None:
+        self._array = self._object = False
+        self._not_nested = self._not_nested or _first(text, rows, seen)
 
     def _watch_single_values(self, text: pl.Series, rows: Ints, seen: pl.Series) -> None:
-        if self._use is ColumnHint.STRING:
-            return
         numbers = self._plain(seen).str.contains(NUMBER)
         self._integer &= are_integers(as_ids(seen) if self._use is ColumnHint.ID else seen)
         self._number &= numbers.all()
         self._code |= seen.str.contains(CODE).any()
-        self._truth &= seen.str.to_lowercase().is_in([*_TRUTH, "0", "1"]).all()
-        self._like_numbers += int((numbers | seen.str.contains(FORMATTED_NUMBER)).sum())
+        self._truth = self._truth and seen.str.to_lowercase().is_in([*_TRUTH, "0", "1"]).all()
+        formatted = seen.filter(~numbers).str.contains(FORMATTED_NUMBER)
+        self._like_numbers += int(numbers.sum() + formatted.sum())
         if self._use is ColumnHint.TIME and not numbers.all():
             numbers |= parsing.as_times(seen, self._options.time_format).is_not_null()
         if not self._truth and self._odd is None and not numbers.all():
