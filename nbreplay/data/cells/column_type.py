@@ -139,7 +139,7 @@ class ColumnType:
         self._code |= seen.str.contains(CODE).any()
         self._truth = self._truth and seen.str.to_lowercase().is_in([*_TRUTH, "0", "1"]).all()
         formatted = seen.filter(~numbers).str.contains(FORMATTED_NUMBER)
-        self._like_numbers += int(numbers.sum() + formatted.sum())
+        self._like_numbers += int(numbers.sum()) + int(formatted.sum())
         if self._use is ColumnHint.TIME and not numbers.all():
             numbers |= parsing.as_times(seen, self._options.time_format).is_not_null()
         if not self._truth and self._odd is None and not numbers.all():
