@@ -92,6 +92,11 @@ def warned(result, words):
     return any(words in text for text in result.warnings)
 
 
+def text_of(result):
+    """As it is printed, but with its paragraphs unwrapped."""
+    return " ".join(repr(result).split())
+
+
 def cli(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 

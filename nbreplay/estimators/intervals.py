@@ -119,3 +119,14 @@ def combine(runs: Sequence[RunEstimate | None], limits: Range, tail: float = 0.0
     above = math.sqrt(statistics.fmean((run.above or 0) ** 2 for run in known) + between)
     inside = limits.clip(value)
     return Estimate(value, limits.clip(inside - below), limits.clip(inside + above))
+
+
+def widened(estimate: Estimate, squared: float, limits: Range) -> Estimate:
+    """With an independent error, given as the square of the half-width that it would have alone."""
+    if not squared or estimate.value is None or estimate.low is None or estimate.high is None:
+        return estimate
+    inside = limits.clip(estimate.value)
+    below, above = (
+        math.sqrt((end - inside) ** 2 + squared) for end in (estimate.low, estimate.high)
+    )
+    return Estimate(estimate.value, limits.clip(inside - below), limits.clip(inside + above))

@@ -47,8 +47,8 @@ def about_acceptance(runs: Sequence[Tally], rows: int, starved: bool) -> Iterato
     counts = f"Replay accepted {accepted:,.0f} of {rows:,} rows, {rewarded:,.0f} of them rewarded"
     if starved:
         yield (
-            f"{counts}: too few to learn from or to tell. Use a longer log, or --learn-from all "
-            "with the dr estimate."
+            f"{counts}: too few to learn from or to tell. Use a longer log, or go by "
+            "--learn-from completed."
         )
     else:
         yield f"{counts}: too few for the replay estimate. Go by dr or snips, or use a longer log."

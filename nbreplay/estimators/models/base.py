@@ -1,13 +1,14 @@
 """What a reward model is, and the sample and folds that fitted ones share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nbreplay.arrays import Floats, Ints, is_number
+from nbreplay.arrays import Floats, Ints, constant, is_number
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import list_of, require_column
@@ -16,6 +17,7 @@ from nbreplay.errors import require
 from nbreplay.estimators.intervals import Range
 
 FOLDS = 5
+FoldsOf = Callable[[Batch], Ints]
 
 
 class RewardModel(ABC):
@@ -85,8 +87,8 @@ class TrainingSample:
     fold: Ints
 
     @classmethod
-    def of(cls, log: Log, rewards: Range) -> "TrainingSample":
-        (for_context, for_arms), folds = log.scalings, Folds(log)
+    def of(cls, log: Log, batches: Iterable[Batch], folds: FoldsOf) -> "TrainingSample":
+        for_context, for_arms = log.scalings
         chunks = [
             cls(
                 context=for_context(batch.context),
@@ -97,13 +99,9 @@ class TrainingSample:
                 weight=batch.weight,
                 fold=folds(batch),
             )
-            for batch in log.sample()
+            for batch in batches
         ]
         rows = cls(**{k: np.concatenate([vars(c)[k] for c in chunks]) for k in vars(chunks[0])})
-        if len(np.unique(rows.fold)) == 1:
-            # Leaving that fold out would leave nothing, so it is predicted by the range's middle.
-            middle = np.full(len(rows.reward), (rewards.low + rewards.high) / 2)
-            rows = replace(rows, reward=middle, fold=rows.fold * 0 - 1)
         return rows._take(np.argsort(rows.action, kind="stable"))
 
     def outside(self, fold: int) -> "TrainingSample":
@@ -111,3 +109,29 @@ class TrainingSample:
 
     def _take(self, rows: Ints) -> "TrainingSample":
         return TrainingSample(*(values.take(rows, axis=0) for values in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """The rows of each of a model's fits, and which of the fits predicts a row."""
+
+    samples: Iterable[TrainingSample]
+    folds: FoldsOf
+
+    @classmethod
+    def by_folds(cls, log: Log, rewards: Range) -> "Fitting":
+        """A fit for each of the five folds, on the log's sample without that fold."""
+        rows = TrainingSample.of(log, log.sample(), folds := Folds(log))
+        if len(np.unique(rows.fold)) == 1:
+            # Leaving that fold out would leave nothing, so it is predicted by the range's middle.
+            middle = np.full(len(rows.reward), (rewards.low + rewards.high) / 2)
+            rows = replace(rows, reward=middle, fold=rows.fold * 0 - 1)
+        return cls(map(rows.outside, range(FOLDS)), folds)
+
+    @classmethod
+    def once(cls, log: Log, rows: Batch) -> "Fitting":
+        return cls([TrainingSample.of(log, [rows], _first_fold)], _first_fold)
+
+
+def _first_fold(batch: Batch) -> Ints:
+    return constant(0, len(batch))

@@ -1,7 +1,7 @@
 """How well a reward model predicts the rewards that were logged."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nbreplay.arrays import Floats
 from nbreplay.estimators.accumulators.base import Accumulator, Parts
@@ -14,11 +14,13 @@ class ModelFit:
 
     Attributes:
         r2: the share of the rewards' variance that it explains; None if there is none.
+        losses: where it was chosen or checked among several, each one's mean squared error.
     """
 
     name: str
     r2: float | None
     rmse: float
+    losses: dict[str, float] = field(default_factory=dict)
 
 
 class FitTally(Accumulator):

@@ -8,7 +8,7 @@ import numpy as np
 from nbreplay.arrays import Floats, Ints, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
-from nbreplay.estimators.models.base import Folds
+from nbreplay.estimators.models.base import FoldsOf
 from nbreplay.kernels.algebra import two_dots
 from nbreplay.kernels.jit import cached_kernel
 
@@ -24,10 +24,10 @@ class Coefficients(NamedTuple):
 class LinearScores:
     """A row's scores by its fold's coefficients, at a cost that follows its candidates."""
 
-    def __init__(self, log: Log, fits: Sequence[Coefficients]) -> None:
+    def __init__(self, log: Log, fits: Sequence[Coefficients], folds: FoldsOf) -> None:
         offset, slope, arms = map(np.stack, zip(*fits, strict=True))
         # From here on the coefficients apply to raw features, and hold the item table's part.
-        (for_context, for_arms), self._folds = log.scalings, Folds(log)
+        (for_context, for_arms), self._folds = log.scalings, folds
         self._slope, arms = np.ascontiguousarray(slope / for_context.scale), arms / for_arms.scale
         own = log.own_arm_width
         self._arms = np.ascontiguousarray(arms[:, :own])

@@ -32,7 +32,7 @@ class LoggerModel:
         with one_thread():
             penalty, start = sample.best_penalty()
             fits = [sample.fit(sample.fold != fold, penalty, start) for fold in range(FOLDS)]
-        self._scores = LinearScores(log, [sample.coefficients(fit) for fit in fits])
+        self._scores = LinearScores(log, [sample.coefficients(fit) for fit in fits], Folds(log))
 
     def predict(self, batch: Batch) -> Floats:
         """[n, K] probabilities."""

@@ -1,45 +1,96 @@
 """The reward models by name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from nbreplay.data.log import Log
 from nbreplay.errors import require, require_choice
 from nbreplay.estimators.intervals import Range
-from nbreplay.estimators.models.base import ColumnModel, RewardModel
+from nbreplay.estimators.models.base import ColumnModel, Fitting, RewardModel
+from nbreplay.estimators.models.examples import Examples
 from nbreplay.estimators.models.ridge import LogisticModel, RidgeModel
 from nbreplay.estimators.models.tabular import TabularModel
+from nbreplay.estimators.models.trees import TreeModel
+from nbreplay.estimators.models.worlds import FLEXIBLE, Fit, Worlds
 from nbreplay.policies.specs import build, label_of, policy_errors
+
+AUTO = "auto"
+Make = Callable[[Log, Range, Fitting | None], RewardModel]
+"""A model that is fitted as the `Fitting` says, or else on its own five folds."""
 
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """A reward model as it was asked for."""
+    """A reward model as it was asked for.
+
+    Attributes:
+        make: None for `auto` and the models that need validation rows, which are fitted as worlds.
+        column: the one with the user's own predictions.
+    """
 
     label: str
-    fit: Callable[[Log, Range], RewardModel]
+    device: str
+    make: Make | None = field(default=None, repr=False)
+    column: str | None = None
+
+    def fit(self, log: Log, rewards: Range) -> RewardModel:
+        return self.make(log, rewards, None) if self.make else Worlds(log, self._kinds(log))
+
+    def fit_worlds(self, log: Log, repeats: int) -> Worlds:
+        reads = ColumnModel(log, self.column).reads if self.column else ()
+        return Worlds(log, self._kinds(log), _candidates(log, self.device), repeats, reads)
+
+    def _kinds(self, log: Log) -> dict[str, Fit]:
+        if self.make:
+            return {self.label: partial(_fit_once, self.make)}
+        candidates = _candidates(log, self.device)
+        require(
+            self.label in (AUTO, *candidates),
+            f"{log.name}: --reward-model low-rank needs users. Name their column with --map "
+            "user=COLUMN.",
+        )
+        return candidates if self.label == AUTO else {self.label: candidates[self.label]}
 
 
-def _mlp(device: str, log: Log, rewards: Range) -> RewardModel:
+def _candidates(log: Log, device: str) -> dict[str, Fit]:
+    """Those among which `auto` chooses. Of two that are equally good it takes the earlier."""
+    from nbreplay.estimators.models.two_tower import LowRankModel, NetworkModel
+
+    found: dict[str, Fit] = {
+        "ridge": partial(_fit_once, RidgeModel),
+        "logistic": partial(_fit_once, LogisticModel),
+        "trees": TreeModel,
+        "network": partial(NetworkModel, device=device),
+    }
+    return found | ({"low-rank": partial(LowRankModel, device=device)} if log.users else {})
+
+
+def _fit_once(make: Make, log: Log, examples: Examples) -> RewardModel:
+    return make(log, examples.rewards, Fitting.once(log, examples.training))
+
+
+def _mlp(device: str, log: Log, rewards: Range, fitting: Fitting | None) -> RewardModel:
     from nbreplay.estimators.models.mlp import MLP
 
-    return TabularModel(log, rewards, MLP(device), "mlp")
+    return TabularModel(MLP(device), "mlp", log, rewards, fitting)
 
 
 def parse_reward_model(model: Any, device: str = "cpu") -> ModelSpec:
     """A name, `column:NAME`, `module:Class[,key=value...]`, or a class or object."""
-    label = label_of(model)
+    label = str(label_of(model))
     if isinstance(model, str) and model.startswith("column:"):
-        return ModelSpec(label, lambda log, _: ColumnModel(log, model.removeprefix("column:")))
+        column = model.removeprefix("column:")
+        return ModelSpec(label, device, lambda log, *_: ColumnModel(log, column), column)
     if isinstance(model, str) and ":" not in model:
-        fits: dict[str, Any] = {"ridge": RidgeModel, "logistic": LogisticModel}
-        fits["mlp"] = partial(_mlp, device)
-        require_choice("reward model", model, [*fits, "column:COLUMN", "module:Class"])
-        return ModelSpec(label, fits[model])
+        makers: dict[str, Make] = {"ridge": RidgeModel, "logistic": LogisticModel}
+        makers["mlp"] = partial(_mlp, device)
+        names = [*makers, *FLEXIBLE, AUTO, "column:COLUMN", "module:Class"]
+        require_choice("reward model", model, names)
+        return ModelSpec(label, device, makers.get(model))
     with policy_errors(label, kind="reward model"):
         regressor = build(model) if isinstance(model, str | type) else model
         usable = hasattr(regressor, "fit") and hasattr(regressor, "predict")
         require(usable, "it needs the methods fit(X, y) and predict(X).")
-    return ModelSpec(label, lambda log, rewards: TabularModel(log, rewards, regressor, label))
+    return ModelSpec(label, device, partial(TabularModel, regressor, label))

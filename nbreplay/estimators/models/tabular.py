@@ -10,7 +10,7 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.errors import require
 from nbreplay.estimators.intervals import Range
-from nbreplay.estimators.models.base import FOLDS, Folds, RewardModel, TrainingSample
+from nbreplay.estimators.models.base import Fitting, RewardModel, TrainingSample
 from nbreplay.policies.specs import policy_errors
 
 _NAMED_ACTIONS = 128
@@ -24,22 +24,24 @@ class TabularModel(RewardModel):
     each of the 128 most played actions.
     """
 
-    def __init__(self, log: Log, rewards: Range, regressor: Any, label: str) -> None:
+    def __init__(
+        self, regressor: Any, label: str, log: Log, rewards: Range, fitting: Fitting | None
+    ) -> None:
+        fitting = fitting or Fitting.by_folds(log, rewards)
         self._rewards = rewards
-        self._folds = Folds(log)
+        self._folds = fitting.folds
         self._scalings = log.scalings
         self._label = label
         named = np.sort(log.statistics.most_played(_NAMED_ACTIONS))
         self._indicators = (np.arange(len(log.actions))[:, None] == named).astype(np.float32)
         self._width = log.context_width + log.arm_width + 1 + len(named)
         self._classifies = hasattr(regressor, "predict_proba")
-        examples = TrainingSample.of(log, rewards)
         with policy_errors(label, kind="reward model"):
             require(
                 log.statistics.binary or not self._classifies,
                 "a classifier needs rewards of 0 and 1.",
             )
-            self._fits = [self._fit(regressor, examples.outside(fold)) for fold in range(FOLDS)]
+            self._fits = [self._fit(regressor, rows) for rows in fitting.samples]
 
     def _table(self, context: Floats, arms: Floats, slot: Ints, action: Ints) -> Floats:
         return np.hstack([context, arms, slot[:, None], self._indicators[action]], dtype=np.float32)
