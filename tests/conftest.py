@@ -94,3 +94,10 @@ def simulated(tmp_path_factory):
         return made[key]
 
     return make
+
+
+@pytest.fixture(autouse=True)
+def no_unasked_completed_replay(request, monkeypatch):
+    """Nearly every log here is short enough to get it, at the price of a dozen fits."""
+    if not request.node.get_closest_marker("automatic"):
+        monkeypatch.setattr("nbreplay.replay.setup.automatic.MOST_CANDIDATES", 0)

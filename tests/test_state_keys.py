@@ -20,6 +20,7 @@ from tests.helpers import EVERY_LEARNER, Stopped, rich_log, stopping_at_checkpoi
 VARIANTS = ["lints,model=hybrid", "neuralucb,width=2,covariance=full", "eenet,decision=network"]
 CASES = {
     "estimators": {"policies": ["linucb", "uniform"], "estimators": list(ESTIMATORS), "delay": 7},
+    "completed": {"policies": "linucb", "learn_from": "completed", "delay": 7},
     "exposure": {"policies": "linucb", "grid": {"alpha": [1]}, "versus": "gini", "judge": 0},
 }
 CASES |= {spec: {"policies": spec} for spec in [*EVERY_LEARNER, *VARIANTS]}
@@ -34,7 +35,8 @@ def stored_keys(case, folder):
     with stopping_at_checkpoints(), suppress(Stopped):
         start(log, **options, checkpoint=folder, checkpoint_every=0)
     (file,) = folder.glob("*.safetensors")
-    wanted = "" if case == "estimators" else "0/run/"
+    others = {"estimators": "", "completed": ("0/run/", "0/ledger/curves", "0/piece/curves")}
+    wanted = others.get(case, "0/run/")
     return {f"{case} {key}" for key in load_file(file) if key.startswith(wanted)}
 
 

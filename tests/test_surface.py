@@ -60,7 +60,7 @@ def _keys(name, value):
             yield from _keys(f"{name}[]", each)
     for key, each in value.items() if isinstance(value, dict) else ():
         yield f"{name}.{key}"
-        if key not in ("parameters", "grid", "choosing", "judging"):
+        if key not in ("parameters", "grid", "choosing", "judging", "losses"):
             yield from _keys(f"{name}.{key}", each)
 
 
@@ -83,6 +83,9 @@ def _outputs(folder):
         },
         "report-against": ["report", run, "--against", "logged"],
     }
+    completed = ["--learn-from", "completed", "--horizon", 900]
+    found = json.loads(cli("evaluate", log, "-p", "linucb", *completed, "--format", "json").stdout)
+    yield from _keys("json evaluate.results[].completed", found["results"][0]["completed"])
     for name, command in commands.items():
         yield from _keys(f"json {name}", json.loads(cli(*command, "--format", "json").stdout))
     manual = (ROOT / "docs/sql.md").read_text()

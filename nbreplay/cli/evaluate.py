@@ -48,6 +48,12 @@ from nbreplay.cli.options import format_option
     metavar="N",
     help="Keep the scores of only each row's N best candidates in the run, to save space.",
 )
+@click.option(
+    "--horizon",
+    type=int,
+    metavar="N",
+    help="Also value learners over N rounds, by completed replay. Past the log it is a simulation.",
+)
 @evaluating_options
 @format_option
 def evaluate(

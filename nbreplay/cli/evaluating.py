@@ -28,8 +28,9 @@ evaluating_options = together(
     click.option(
         "--reward-model",
         metavar="MODEL",
-        help="For dm and dr: ridge (the default), logistic, mlp, column:COLUMN with a prediction "
-        "per candidate, or module:Class with fit and predict.",
+        help="For dm and dr: ridge (the default), logistic, mlp, trees, network, low-rank; auto "
+        "for the best by held-out loss (the default for worlds); column:COLUMN with a prediction "
+        "per candidate; or module:Class with fit and predict.",
     ),
     click.option(
         "--reward-range",
@@ -46,8 +47,9 @@ evaluating_options = together(
     ),
     click.option(
         "--learn-from",
-        type=click.Choice(["accepted", "all"]),
-        help="Learn from accepted rows, as online (the default), or from each once it is scored.",
+        type=click.Choice(["accepted", "all", "completed"]),
+        help="Learn from accepted rows, as online (the default); from each once it is scored; or "
+        "on all rounds, with a fitted world's rewards where the log has none.",
     ),
     click.option("--warm-start", metavar="LOG", help="Train learners on this earlier log first."),
     click.option(

@@ -126,6 +126,7 @@ def _run(
     given = check.policy is not None or check.decisions is not None
     saves = "save_policy" in check.options
     require(not saves, "a check saves nothing. Use `evaluate --save-policy`.")
+    require("horizon" not in check.options, "a check judges no simulated rounds. Drop `horizon`.")
     require(given, "it has no policy. Give it one, or a model's output with --decisions FILE.")
     spec = judged_spec(check)
     usual = _LEARNER_REPEATS if spec.learns else 1

@@ -25,7 +25,7 @@ def settings_of(engine: Engine) -> dict[str, Any]:
         "reward_model": settings.reward_model.label,
         "reward_range": settings.reward_range and list(map(float, settings.reward_range)),
         "action_cost": costs,
-        "learn_from": settings.learning.learn_from,
+        "learn_from": str(settings.learning.learn_from),
         "accept_quantile": float(settings.learning.accept_quantile),
         "frozen": settings.learning.frozen,
         "delay": settings.learning.delay,

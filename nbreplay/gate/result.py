@@ -5,7 +5,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from nbreplay.gate.outcome import EXIT_CODES, FAIL, UNDECIDED, Outcome, SegmentOutcome
-from nbreplay.replay.results.result import number_format
+from nbreplay.replay.results.numbers import number_format
 from nbreplay.reports.result import group_name
 from nbreplay.tables import Printable, Section, Table, printable, render_sections
 

@@ -68,9 +68,14 @@ class Policy:
 
 
 class LearningPolicy(Policy, ABC):
-    """A policy that learns. It has the methods of `Learner`, and defaults for all the rest."""
+    """A policy that learns. It has the methods of `Learner`, and defaults for all the rest.
+
+    Attributes:
+        seconds_a_round: roughly what choosing and learning take, for a note on time.
+    """
 
     state: State
+    seconds_a_round = 3e-5
 
     @abstractmethod
     def start(self, setup: Setup) -> None: ...

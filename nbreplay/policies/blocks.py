@@ -43,5 +43,6 @@ class BlockPolicy(LearningPolicy):
             if cursor.awaited <= 0 or cursor.row == n:
                 due = slice(learned, learned := cursor.waiting)
                 rows = due.start + np.flatnonzero(out.accepted[due] | plan.taught[due])
-                self.teach(rounds, outcomes, plan.logged, rows, plan.draw_row)
+                played = outcomes.played(plan.logged, out.chosen)
+                self.teach(rounds, outcomes, played, rows, plan.draw_row)
                 cursor.awaited = self.rewards_until_update()

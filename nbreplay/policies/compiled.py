@@ -80,13 +80,15 @@ def replay_rows(
     while True:
         while awaited > 0 and waiting < i and plan.due[waiting] < i:
             if out.accepted[waiting] or plan.taught[waiting]:
+                played, own = plan.logged[waiting], outcomes.reward[waiting]
+                if outcomes.drawn.shape[1]:
+                    played = out.chosen[waiting]
+                    own = outcomes.drawn[waiting, played]
                 for b in range(-1, outcomes.side.shape[1]):
-                    reward = outcomes.reward[waiting] if b < 0 else outcomes.side[waiting, b]
+                    reward = own if b < 0 else outcomes.side[waiting, b]
                     if math.isnan(reward):
                         continue
-                    if not update(
-                        model, seen, waiting, plan.logged[waiting] if b < 0 else b, reward
-                    ):
+                    if not update(model, seen, waiting, played if b < 0 else b, reward):
                         return int(waiting)
                     awaited -= 1
             waiting += 1
@@ -105,6 +107,8 @@ def replay_rows(
 
 class CompiledPolicy(LearningPolicy):
     """A learner whose `score` and `update` are kernels, and take a whole batch in one call."""
+
+    seconds_a_round = 2e-6
 
     @abstractmethod
     def _scores(self, rounds: int, width: int) -> Scores:

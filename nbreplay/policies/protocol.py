@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from nbreplay.arrays import Array, Floats, Ints, Mask, read_only
+from nbreplay.arrays import Array, Floats, Ints, Mask, constant, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.codebook import Codebook
 from nbreplay.kernels.random import Stream
@@ -143,20 +143,46 @@ class Feedback:
 
 
 class Outcomes(NamedTuple):
-    """What n rows can teach: their rewards, and `Batch.side_rewards` and `facet_rewards`."""
+    """What n rows can teach: their rewards, and `Batch.side_rewards` and `facet_rewards`.
+
+    Attributes:
+        drawn: [n, K] under completed replay, a reward for each candidate. A learner is then taught
+            that of its own choice. Otherwise K is 0, and it is taught the logged action's `reward`.
+        logged: [n] the logged action's place, to which `facets` belong.
+    """
 
     reward: Floats
     side: Floats
     facets: Floats
+    drawn: Floats
+    logged: Ints
 
     @classmethod
-    def of(cls, batch: Batch, wanted: Collection[str]) -> "Outcomes":
-        nothing, roles = read_only(np.zeros((len(batch), 0))), ("side_rewards", "facet_rewards")
-        return cls(batch.reward, *(getattr(batch, r) if r in wanted else nothing for r in roles))
+    def of(cls, batch: Batch, wanted: Collection[str], drawn: Floats | None = None) -> "Outcomes":
+        nothing = read_only(np.zeros((len(batch), 0)))
+        return cls(
+            reward=batch.reward,
+            side=batch.side_rewards if "side_rewards" in wanted else nothing,
+            facets=batch.facet_rewards if "facet_rewards" in wanted else nothing,
+            drawn=nothing if drawn is None else drawn,
+            logged=batch.logged,
+        )
 
     @classmethod
     def plain(cls, reward: Floats) -> "Outcomes":
-        return cls(read_only(reward), *[read_only(np.zeros((len(reward), 0)))] * 2)
+        nothing, places = read_only(np.zeros((len(reward), 0))), constant(0, len(reward))
+        return cls(read_only(reward), side=nothing, facets=nothing, drawn=nothing, logged=places)
+
+    def played(self, logged: Ints, chosen: Ints) -> Ints:
+        """Which of the two a learner is taught about."""
+        return chosen if self.drawn.shape[1] else logged
+
+    def of_played(self, played: Ints, rows: Ints) -> tuple[Floats, Floats]:
+        """The reward and the facets' rewards of these rows' actions."""
+        if not self.drawn.shape[1]:
+            return self.reward[rows], self.facets[rows]
+        is_logged = (played[rows] == self.logged[rows])[:, None]
+        return self.drawn[rows, played[rows]], np.where(is_logged, self.facets[rows], np.nan)
 
     @property
     def records(self) -> Ints:
@@ -165,14 +191,14 @@ class Outcomes(NamedTuple):
 
     def feedback(self, rounds: Rounds, played: Ints, rows: Ints) -> Feedback:
         """Each row's own reward, and then its side rewards."""
-        played, reward = played[rows], self.reward[rows]
+        (reward, facets), played = self.of_played(played, rows), played[rows]
         if self.side.shape[1]:
             seen = np.column_stack([reward, self.side[rows]])
             at, column = np.nonzero(~np.isnan(seen))
-            rows, reward = rows[at], seen[at, column]
+            rows, reward, facets = rows[at], seen[at, column], facets[at]
             played = np.where(column == 0, played[at], column - 1)
-        facets = read_only(self.facets[rows]) if self.facets.shape[1] else None
-        return Feedback(rounds._take(rows), read_only(played), read_only(reward), facets)
+        by_facet = read_only(facets) if facets.shape[1] else None
+        return Feedback(rounds._take(rows), read_only(played), read_only(reward), by_facet)
 
 
 @dataclass(frozen=True)

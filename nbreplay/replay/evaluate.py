@@ -8,7 +8,7 @@ from nbreplay.errors import require
 from nbreplay.estimators.registry import DEFAULT_ESTIMATORS
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.forecast import Forecast
-from nbreplay.replay.options import Options
+from nbreplay.replay.options import ACCEPTED, RIDGE, Options
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.results.result import Result
 from nbreplay.storage.arguments import plain_arguments
@@ -22,10 +22,11 @@ def evaluate(
     decisions: Any = None,
     against: Any = None,
     estimators: Sequence[str] = DEFAULT_ESTIMATORS,
-    reward_model: Any = "ridge",
+    reward_model: Any = RIDGE,
     reward_range: tuple[float, float] | None = None,
     action_cost: Mapping[Any, float] | None = None,
-    learn_from: str = "accepted",
+    learn_from: str = ACCEPTED,
+    horizon: int | None = None,
     warm_start: Any = None,
     save_policy: PathLike | None = None,
     load_policy: Any = None,
@@ -71,11 +72,16 @@ def evaluate(
             added if it is not among them. It may be a label, a SPEC, a file or an object.
         estimators: their names, as in "dr" or "switch-dr,lambda=10".
             The first that has a value is the headline.
-        reward_model: "ridge", "logistic", "mlp", "column:NAME" for a list of predictions per row,
-            or an object with scikit-learn's `fit` and `predict`.
+        reward_model: "ridge", "logistic", "mlp", "trees", "network" or "low-rank"; "auto" for the
+            best of them, which is the default for worlds; "column:NAME" for a list of predictions
+            per row; or an object with scikit-learn's `fit` and `predict`.
         reward_range: the smallest and largest possible reward, if the log may not show them.
         action_cost: what to take off the reward, by action id; "*" stands for all others.
-        learn_from: "accepted" rows, as online; or "all" rows, each after it was scored.
+        learn_from: "accepted" rows, as online; "all" rows, each after it was scored; or all rows
+            as "completed" by a fitted world. Unless it is stated, completed replay is added for
+            learners that would have under 1,000 accepted rows.
+        horizon: also give a learner's value over this many rounds, by completed replay. Rounds
+            past the log's end are a simulation.
         warm_start: an earlier log that learners are trained on first.
         save_policy: a file to write the policies to, as the first repeat leaves them.
         load_policy: such a file, or a list of them. Its policies go on from where they were.
@@ -139,4 +145,4 @@ def _evaluation(log: Any, policies: Any, progress: bool, **keywords: Any) -> Eva
     output = options.output
     if output.force or output.clusters is not None or output.explain_actions is not None:
         require(output.out is not None, "--clusters, --explain-actions and --force need --out RUN.")
-    return Evaluation(log, policies, options)
+    return Evaluation(log, policies, options, automatic=True)

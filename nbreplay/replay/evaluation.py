@@ -1,6 +1,7 @@
 """The one way to run a pass over a log. `evaluate`, the gate and sweeps all go through it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from nbreplay.data.log import Log
 from nbreplay.data.source import Source
 from nbreplay.data.sources.opening import open_source
-from nbreplay.errors import require
+from nbreplay.errors import InputError, require
 from nbreplay.policies.specs import Spec, parse_specs
 from nbreplay.replay.engine.loop import Engine, Observer
 from nbreplay.replay.execution.checkpoint import (
@@ -25,8 +26,9 @@ from nbreplay.replay.forecast import Forecast, forecast, require_disk
 from nbreplay.replay.options import Options
 from nbreplay.replay.progress import Begin
 from nbreplay.replay.results.result import Result
-from nbreplay.replay.results.summary import summarise
+from nbreplay.replay.results.summary import summarise, with_completed
 from nbreplay.replay.run_folder import TAKEN, run_output, write_run
+from nbreplay.replay.setup.automatic import completing_options, learners_to_complete
 from nbreplay.replay.setup.command import flag_of, plain_options
 from nbreplay.replay.setup.memory import MemoryBudget
 from nbreplay.replay.setup.start import build_engine, resolve_options
@@ -47,6 +49,7 @@ class Evaluation:
         specs: the policies, if they have been parsed already.
         detailed, exposure: as in `Settings`. A run that is written is always detailed.
         compare: false to compare the policies with none of them.
+        automatic: whether completed replay is added where exact replay would starve a learner.
     """
 
     def __init__(
@@ -59,9 +62,10 @@ class Evaluation:
         detailed: bool = False,
         exposure: bool = False,
         compare: bool = True,
+        automatic: bool = False,
     ) -> None:
         self._log, self._policies, self.options = log, policies, options
-        output = options.output
+        output, self._automatic = options.output, automatic
         specs, self._budget = specs or parse_specs(policies), MemoryBudget(options.execution)
         self._folder = checkpoint_folder(options.execution, output.out)
         self._inputs = self._claim_outputs()
@@ -116,8 +120,19 @@ class Evaluation:
             require_disk(self.engine, tracing, self._budget, output.out)
         return Job(study, tracing)
 
+    @cached_property
+    def _completing(self) -> "Evaluation | None":
+        """The same learners by completed replay, where that is to be added."""
+        if not self._automatic or not (specs := learners_to_complete(self.engine, self.options)):
+            return None
+        options = completing_options(self.options)
+        return Evaluation(self.engine.log, (), options, specs, compare=False)
+
     def forecast(self) -> Forecast:
-        return forecast(self.engine, self._job.tracing, self._budget)
+        found = forecast(self.engine, self._job.tracing, self._budget)
+        with suppress(InputError):
+            return found._plus(self._completing.forecast()) if self._completing else found
+        return found
 
     def run(self, begin: Begin, observers: Sequence[Observer] = ()) -> Result:
         """Make or resume the pass, and write its outputs. An observed one keeps no checkpoint."""
@@ -125,7 +140,8 @@ class Evaluation:
         if self._folder is None:
             return self.replay(begin, observers=observers)
         if not observers:
-            checkpoint = Checkpoint(self._folder, "pass", identify(self.engine, self.options))
+            identity, keeps_end = identify(self.engine, self.options), bool(self._completing)
+            checkpoint = Checkpoint(self._folder, "pass", identity, keeps_end)
             if job.tracing and (finished := self._finished(checkpoint)):
                 return finished
         with locked_folder(self._folder):
@@ -143,7 +159,9 @@ class Evaluation:
         progress = run_pass(
             engine, job, options.execution, begin, self._folder, checkpoint, observers, workers
         )
-        result = summarise(engine)
+        result = summarise(engine, with_rounds=not self._completing)
+        if self._completing:
+            result = self._with_completed(result, self._completing, begin, checkpoint)
         if job.tracing:
             call = self._log, self._policies, options
             write_run(engine, job.tracing, progress, result, call, self._inputs, checkpoint)
@@ -151,6 +169,21 @@ class Evaluation:
             runners = list(engine.first_repeats.values())
             save_policies(options.output.save_policy, runners, engine.log, engine.study.warm)
         return result
+
+    def _with_completed(
+        self, result: Result, completing: "Evaluation", begin: Begin, first: Checkpoint | None
+    ) -> Result:
+        """What nobody asked for is no error, so a refusal becomes a note."""
+        checkpoint = first and Checkpoint(first.folder, "completed", first.identity)
+        try:
+            engine, execution = completing.engine, self.options.execution
+            run_pass(engine, completing._job, execution, begin, None, checkpoint, (), None)
+        except InputError as error:
+            if self.options.learning.horizon is not None:
+                raise
+            note = f"Completed replay could not value the learners on all rounds: {error}"
+            return replace(result, notes=[*result.notes, note])
+        return with_completed(result, summarise(engine))
 
     def _finished(self, checkpoint: Checkpoint) -> Result | None:
         """A run that is to be resumed may have come to its end. Any other run there is kept."""

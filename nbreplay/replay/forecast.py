@@ -14,7 +14,7 @@ from nbreplay.errors import require
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runs import AnnotatedBatch
 from nbreplay.replay.engine.totals import RunGroup
-from nbreplay.replay.setup.memory import MemoryBudget, format_bytes, policy_bytes
+from nbreplay.replay.setup.memory import MemoryBudget, format_bytes, policy_bytes, runs_of
 from nbreplay.replay.trace.parts import Parts
 from nbreplay.replay.trace.recorder import Recorder, Tracing
 from nbreplay.storage.paths import PathLike
@@ -49,6 +49,24 @@ class Forecast(Printable):
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+    def _plus(self, later: "Forecast") -> "Forecast":
+        """With a second pass for some of its policies, during which the first's are still held."""
+        more = {each.policy: each for each in later.policies}
+        policies = [
+            replace(
+                each,
+                memory_bytes=each.memory_bytes + more[each.policy].memory_bytes,
+                seconds=each.seconds + more[each.policy].seconds,
+            )
+            if each.policy in more
+            else each
+            for each in self.policies
+        ]
+        memory = self.memory_bytes + sum(each.memory_bytes for each in later.policies)
+        return replace(
+            self, policies=policies, memory_bytes=memory, seconds=self.seconds + later.seconds
+        )
 
     def _sections(self) -> list[Section]:
         return forecast_sections(self)
@@ -104,11 +122,13 @@ def forecast(engine: Engine, tracing: Tracing | None, budget: MemoryBudget) -> F
             spent = max(effort(first + tried * share) - effort(first), 1)
             seconds += max(extra, 0) * effort(training_rows) / spent
         shared = rows * still.log_written / still.rows
-        sizes = policy_bytes(study, runner), rows * still.written / still.rows
-        memory, disk = (round(size * repeats) for size in sizes)
+        memory = round(policy_bytes(study, runner) * runs_of(study, runner))
+        disk = round(rows * still.written / still.rows * repeats)
+        seconds *= study.last_round / rows if runner.copies else 1
         accepted = round(study.expected_accepted)
         found.append(PolicyForecast(runner.label, accepted, memory, seconds * repeats, disk))
     seconds = sum(each.seconds for each in found) + (rows + study.warm_rows) * min(reading)
+    seconds += study.fitting_seconds
     disk = round(shared) + sum(each.disk_bytes for each in found)
     return Forecast(rows, found, round(budget.needed), seconds, disk, engine.log.warnings())
 

@@ -18,6 +18,15 @@ from nbreplay.storage.paths import PathLike, paths_of
 
 MAX_REPEATS = 1000
 MAX_JOBS = 256
+MAX_HORIZON = 10**10
+COMPLETED = "completed"
+
+
+class Unstated(str):
+    """A default that can be told from the same value when the user states it."""
+
+
+ACCEPTED, RIDGE = Unstated("accepted"), Unstated("ridge")
 
 
 @dataclass(frozen=True)
@@ -27,7 +36,7 @@ class EstimationOptions:
     decisions: Any = None
     against: Any = None
     estimators: Sequence[str] = DEFAULT_ESTIMATORS
-    reward_model: Any = "ridge"
+    reward_model: Any = RIDGE
     reward_range: tuple[float, float] | None = None
 
 
@@ -35,7 +44,8 @@ class EstimationOptions:
 class LearningOptions:
     """The options that say how learners are trained and run."""
 
-    learn_from: str = "accepted"
+    learn_from: str = ACCEPTED
+    horizon: int | None = None
     warm_start: Any = None
     load_policy: Any = None
     frozen: bool = False
@@ -52,6 +62,14 @@ class LearningOptions:
         require(0 <= self.accept_quantile <= 1, "--accept-quantile must be from 0 to 1.")
         require(0 <= self.delay < 1 << 40, "--delay must be a number of rows, from 0.")
         require(1 <= self.repeats <= MAX_REPEATS, f"--repeats must be from 1 to {MAX_REPEATS:,}.")
+        if self.horizon is not None:
+            require(
+                1 <= self.horizon <= MAX_HORIZON, f"--horizon must be from 1 to {MAX_HORIZON:,}."
+            )
+            require(
+                self.learn_from == COMPLETED or isinstance(self.learn_from, Unstated),
+                f"--horizon takes completed replay. Drop --learn-from {self.learn_from}.",
+            )
         if self.holdout is None:
             require(self.frozen or not self.greedy, "--greedy needs --frozen or --holdout.")
             require(self.holdout_by is None, "--holdout-by needs --holdout SHARE.")
@@ -108,6 +126,8 @@ class Options:
         for name in ("decisions", "load_policy"):
             if (given := keywords.get(name)) is not None:
                 keywords[name] = list(given) or None if isinstance(given, list | tuple) else [given]
+        if keywords.get("learn_from") == COMPLETED:
+            keywords |= _defaults_of_completed_replay(keywords)
         groups = {
             name: group(**{key: keywords.pop(key) for key in names_of(group) if key in keywords})
             for name, group in GROUPS.items()
@@ -139,6 +159,16 @@ OPTION_TYPES = {field.name: field.type for group in GROUPS.values() for field in
 
 def names_of(*groups: type) -> list[str]:
     return [field.name for group in groups for field in fields(group)]
+
+
+def _defaults_of_completed_replay(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The best world that can be fitted, and shrunk DR as the headline."""
+    found: dict[str, Any] = {}
+    if isinstance(keywords.get("reward_model", RIDGE), Unstated):
+        found["reward_model"] = "auto"
+    if keywords.get("estimators", DEFAULT_ESTIMATORS) == DEFAULT_ESTIMATORS:
+        found["estimators"] = ("dr-shrink", *DEFAULT_ESTIMATORS)
+    return found
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -16,6 +16,7 @@ import polars as pl
 from nbreplay.data.schema.roles import find_column
 from nbreplay.data.side_tables.users import read_users
 from nbreplay.errors import InputError, require
+from nbreplay.replay.results.result import is_by_completed_replay
 from nbreplay.replay.trace.manifest import Manifest, read_manifest
 from nbreplay.replay.trace.origins import made_from
 from nbreplay.storage.access import require_permission
@@ -264,6 +265,7 @@ def _add_facts(connection: Connection, manifest: Manifest) -> None:
     macros = {
         "span()": f"'{measure.span!r}'::DOUBLE",
         "exact()": measure.exact,
+        "completed()": is_by_completed_replay(result),
         "slates()": measure.slates,
         "comparator()": literal(comparator(manifest)),
         "log_rows()": result.log.rows,

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from nbreplay.replay.results.result import number_format
+from nbreplay.replay.results.numbers import number_format
 from nbreplay.tables import Printable, Section, Table
 
 Row = dict[str, Any]

@@ -6,7 +6,7 @@ MANIFEST = "manifest.json"
 RUN_ENTRIES = (MANIFEST, "log.parquet", "actions.parquet", "trace", "scores")
 
 LOCK, PARTS = "nbreplay.lock", "parts"
-CHECKPOINTS = ("pass.safetensors", "choosing.safetensors", "judging.safetensors")
+CHECKPOINTS = tuple(f"{name}.safetensors" for name in ("pass", "completed", "choosing", "judging"))
 CHECKPOINT_ENTRIES = (LOCK, PARTS, *CHECKPOINTS)
 
 

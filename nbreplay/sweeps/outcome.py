@@ -3,11 +3,14 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from nbreplay.replay.results.numbers import figure, number_format, widths
 from nbreplay.replay.results.records import PolicyResult
-from nbreplay.replay.results.result import Result, figure, number_format, warning_lines, widths
+from nbreplay.replay.results.result import Result, warning_lines
 from nbreplay.tables import Printable, Section, Table
 
 _SHOWN = 30
+
+STARVED = "Replay starves this sweep"
 
 
 @dataclass(frozen=True)
@@ -94,10 +97,11 @@ def sweep_sections(found: Sweep) -> list[Section]:
         sections.append(f"The first's interval overlaps those of {len(close):,} of the others.")
     if found.winner and found.judging:
         sections.append(
-            f"The winner, {best.policy}, earned {number(found.winner.value)} "
-            f"({interval(found.winner)}) on {found.judging.log.rows:,} rows that did not choose "
-            f"it, where the logging policy earned {number(found.judging.log.mean_reward)}. Quote "
-            "that: the best of many estimates is too high."
+            f"The winner{_of_few_rounds(found)}, {best.policy}, earned "
+            f"{number(found.winner.value)} ({interval(found.winner)}) on "
+            f"{found.judging.log.rows:,} rows that did not choose it, where the logging policy "
+            f"earned {number(found.judging.log.mean_reward)}. Quote that: the best of many "
+            "estimates is too high."
         )
         sections += [
             f"Against {each.against} there: {number(each.difference)} ({interval(each)}), "
@@ -111,3 +115,10 @@ def sweep_sections(found: Sweep) -> list[Section]:
 
 def _figures(found: Sweep) -> list[str]:
     return list(dict.fromkeys(name for each in found.ranking for name in each.diagnostics))
+
+
+def _of_few_rounds(found: Sweep) -> str:
+    is_starved = any(text.startswith(STARVED) for text in found.choosing.log.warnings)
+    return (
+        f" over a learner's first {found.ranking[0].accepted:,} rounds only" if is_starved else ""
+    )

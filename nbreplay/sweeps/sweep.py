@@ -3,12 +3,15 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from nbreplay.errors import InputError, first_line, require
+from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.engine.study import ENOUGH_ACCEPTED
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.execution.checkpoint import (
     Checkpoint,
@@ -28,12 +31,13 @@ from nbreplay.storage.atomic import whole_folder
 from nbreplay.storage.guard import Folder, guard_outputs
 from nbreplay.storage.layouts import PARTS
 from nbreplay.storage.paths import PathLike
-from nbreplay.sweeps.outcome import Point, Sweep
+from nbreplay.sweeps.outcome import STARVED, Point, Sweep
 from nbreplay.sweeps.passes import SweepPasses
 from nbreplay.sweeps.plot import panels
 
 T = TypeVar("T")
 _ENTRIES = ("sweep.json", "sweep.svg", "identity.json")
+_LEAST_ACCEPTED_SHARE = 0.05
 
 
 @plain_arguments
@@ -93,7 +97,7 @@ def sweep(
                 return evaluation.replay(begin, checkpoint, workers=workers)
 
         judging = winner = None
-        choosing = run(first, "choosing", identity)
+        choosing = _marked_if_starved(run(first, "choosing", identity), first.engine)
         points = [Point.of(each, passes.settings[each.policy].values) for each in choosing.results]
         ranking = sorted(points, key=lambda p: (p.value is None, -(p.value or 0)))
         if judge and (best := ranking[0]).value is not None:
@@ -110,6 +114,21 @@ def sweep(
                 (draft / _ENTRIES[2]).write_text(json.dumps(identity.values, indent=2) + "\n")
                 write_chart(draft / _ENTRIES[1], *drawn)
     return found
+
+
+def _marked_if_starved(result: Result, engine: Engine) -> Result:
+    """Settings that are best for a learner's first rounds explore too little for the rest."""
+    study, rows = engine.study, result.log.rows
+    learns = any(runner.learns for runner in engine.first_repeats.values())
+    enough = max(ENOUGH_ACCEPTED, _LEAST_ACCEPTED_SHARE * rows)
+    if not learns or study.rule.teaches_rejected_rows or study.expected_accepted >= enough:
+        return result
+    warning = (
+        f"{STARVED}: each learner gets about {study.expected_accepted:,.0f} of the {rows:,} "
+        "rounds, and the setting that is best over so few may be the worst over all. Rank them on "
+        "all rounds with --learn-from completed."
+    )
+    return replace(result, log=replace(result.log, warnings=[warning, *result.log.warnings]))
 
 
 def forecast_sweep(

@@ -16,7 +16,7 @@ class Head(NamedTuple):
     Attributes:
         shown: [tile, K, m] the features of the rows from `first` on.
         waiting: [rows, 1 or K, m] those of the rows from `first_waiting` on, whose rewards may
-            come due: of the logged arm alone, or of all where there are side rewards.
+            come due: of the logged arm alone, or of all where others may be taught.
         heads: receives θ after each reward, of which there have been `count[0]`.
     """
 

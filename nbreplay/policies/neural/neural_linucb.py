@@ -79,7 +79,7 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
         for start in range(0, len(rows), self.tile_rows):
             at = np.resize(rows[start : start + self.tile_rows], self.tile_rows)
             some = rounds._take(at)
-            if not task.outcomes.side.shape[1]:
+            if not task.outcomes.side.shape[1] and not task.outcomes.drawn.shape[1]:
                 logged = np.arange(self.tile_rows)[:, None], task.plan.logged[at, None]
                 some = replace(
                     some, candidates=some.candidates[logged], _arm_lists=some._arm_lists[logged]
@@ -119,7 +119,8 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
             if head.count[0]:
                 done = slice(waiting, cursor.waiting)
                 rows = waiting + np.flatnonzero(task.out.accepted[done] | plan.taught[done])
-                feedback = task.outcomes.feedback(rounds, plan.logged, rows)
+                played = task.outcomes.played(plan.logged, task.out.chosen)
+                feedback = task.outcomes.feedback(rounds, played, rows)
                 self._buffer.add(feedback, slice(None), heads=heads)
                 self._update_if_due()
 

@@ -60,11 +60,18 @@ class DelayQueue:
             scored=_after(np.zeros(held, np.bool_), plan.scored),
             taught=_after(np.ones(held, np.bool_), plan.taught),
         )
-        return *_rounds_and_outcomes(both, rounds._items), plan
+        rounds, joined = _rounds_and_outcomes(both, rounds._items)
+        # A waiting row has one reward, whichever place it is looked up at.
+        earlier = both["reward"][:held, None].repeat(outcomes.drawn.shape[1], axis=1)
+        return rounds, joined._replace(drawn=_after(earlier, outcomes.drawn)), plan
 
-    def keep(self, plan: ReplayPlan, out: Decisions) -> None:
-        late = (plan.due >= len(plan.due)) & (out.accepted | plan.taught)
+    def keep(self, outcomes: Outcomes, plan: ReplayPlan, out: Decisions) -> None:
+        """A late row is kept with the action that it is to teach in the place of the logged one."""
+        late = np.flatnonzero((plan.due >= len(plan.due)) & (out.accepted | plan.taught))
+        played = outcomes.played(plan.logged, out.chosen)
+        reward, facets = outcomes.of_played(played, late)
         self.waiting = {name: values[late] for name, values in self._joined.items()}
+        self.waiting |= {"logged": played[late], "reward": reward, "facets": facets}
         self._joined = {}
 
     def rest(self, items: Floats) -> tuple[Rounds, Outcomes]:
@@ -87,4 +94,5 @@ def _rounds_and_outcomes(stored: Arrays, items: Floats) -> tuple[Rounds, Outcome
         _arm_lists=arrays["_arm_lists"],
         _items=items,
     )
-    return rounds, Outcomes(reward=arrays["reward"], side=arrays["side"], facets=arrays["facets"])
+    own = {name: arrays[name] for name in ("side", "facets", "logged")}
+    return rounds, Outcomes.plain(arrays["reward"])._replace(**own)

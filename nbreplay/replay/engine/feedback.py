@@ -18,6 +18,8 @@ from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.kernels.random import Stream
 from nbreplay.policies.sampling.sampler import ReplayPlan
 
+BY_COMPLETED_REPLAY = "by completed replay"
+
 
 @dataclass(frozen=True)
 class Acceptance:
@@ -40,9 +42,11 @@ class FeedbackRule(ABC):
 
     Attributes:
         by_probability: accept when u < c·π(a)/p, whichever action the policy draws.
+        completes: whether a learner is taught about its own choice, with the help of worlds.
     """
 
     teaches_rejected_rows = False
+    completes = False
     by_probability = False
 
     def __init__(self, acceptance: Acceptance) -> None:
@@ -104,6 +108,18 @@ class AllRows(FeedbackRule):
         )
 
 
+class CompletedRows(FeedbackRule):
+    """The rule that teaches every row, about the action that was chosen: see `completion.py`."""
+
+    teaches_rejected_rows = True
+    completes = True
+
+    def question(self, accepted: float, history: str) -> str:
+        return (
+            f"the mean reward over all of the log's rounds online{history}, {BY_COMPLETED_REPLAY}"
+        )
+
+
 class RunningQuantile(FeedbackRule):
     """The rule of `dr-replay`, whose c follows a quantile of the weights that it has seen."""
 
@@ -129,6 +145,7 @@ class RunningQuantile(FeedbackRule):
 LEARN_FROM: dict[str, Callable[[Acceptance], FeedbackRule]] = {
     "accepted": AcceptedRows,
     "all": AllRows,
+    "completed": CompletedRows,
 }
 ESTIMATOR_RULES: dict[str, Callable[[FeedbackRule, Any], FeedbackRule]] = {
     "running-quantile": RunningQuantile

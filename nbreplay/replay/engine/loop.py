@@ -73,6 +73,8 @@ class Engine:
     def _start(self, index: int, repeat: int) -> PolicyRun:
         study, first = self.study, repeat == self.group.repeats[0]
         runner = self.first_repeats[index] if first else study.runner(index, repeat)
+        if runner.copies and repeat == 0:
+            study.add_checks(index, runner)
         own_runs = {}
         for spec in study.estimators_for(runner):
             if spec.kind.feedback_rule:
@@ -86,7 +88,8 @@ class Engine:
     def runners(self) -> list[PolicyRunner]:
         runs = [run for repeats in self.runs.values() for run in repeats]
         copies = [own.runner for run in runs for own in run.estimator_runs.values()]
-        return [*(run.runner for run in runs), *copies, *self.references.values()]
+        first = [*(run.runner for run in runs), *copies, *self.references.values()]
+        return [*first, *(copy for runner in first for copy in runner.copies.values())]
 
     def steps(
         self, observers: Sequence[Observer], until: int | None = None, overlap: bool = True
@@ -99,7 +102,8 @@ class Engine:
         """
         if self.phase == WARMING:
             yield from self._warm_up(observers)
-        batches = self.batches(observers)
+        rows = self.log.statistics.rows
+        batches = self.batches(observers) if self.offset.row < rows else iter(())
         for batch in read_ahead(batches) if overlap else batches:
             for starts_shard, part in by_shard(batch, self.log.statistics.shards):
                 if part.row[0] == until:
@@ -110,7 +114,31 @@ class Engine:
                 self.play(self.study.annotate(part), observers)
             self.offset = Offset.after(batch)
             yield len(batch)
+        yield from self._past_the_end()
         return self._finish()
+
+    def _past_the_end(self) -> Iterator[int]:
+        """Up to the horizon, learners meet the log's rows again, and only the worlds pay them."""
+        last = self.study.last_round if self.totals.curves else 0
+        while self.offset.row < last:
+            for batch in self.batches(()):
+                batch = batch.filter(batch.first_row < last)
+                self._simulate(self.study.annotate(batch))
+                self.offset = Offset.after(batch)
+                yield len(batch)
+                if self.offset.row >= last:
+                    return
+            self.offset = Offset(self.offset.row, 0)
+
+    def _simulate(self, shared: AnnotatedBatch) -> None:
+        for number, repeat in enumerate(self.group.repeats):
+            plan = self.study.rule.plan(shared.batch, self.settings.seeds[repeat])
+            annotated = self.study.completed(shared, repeat)
+            for index, runs in self.runs.items():
+                if curve := self.shard.curves.get((index, repeat)):
+                    output = annotated.play(runs[number].runner, plan)
+                    assert output.paths is not None
+                    curve.add(annotated.batch, output.rows, output.paths)
 
     def _finish(self) -> None:
         self.totals.merge(self.shard)
@@ -144,11 +172,12 @@ class Engine:
     def play(self, annotated: AnnotatedBatch, observers: Sequence[Observer]) -> None:
         """One batch, through every policy under every seed."""
         batch, shard, against = annotated.batch, self.shard, self.settings.against
-        explained = bool(observers)
+        explained, completes = bool(observers), any(runner.copies for runner in self.runners)
         if shard.log:
             shard.log.add(annotated)
         for number, repeat in enumerate(self.group.repeats):
             plan = self.study.rule.plan(batch, self.settings.seeds[repeat])
+            annotated = self.study.completed(annotated, repeat) if completes else annotated
             for observer in observers if number == 0 else ():
                 observer.on_batch(annotated, plan)
             if self.references:
@@ -162,6 +191,8 @@ class Engine:
                 shard.tallies[index, repeat].add(output.rows, annotated.gain, output.unsupported)
                 if difference := shard.differences.get((index, repeat)):
                     difference.add(output, reference, batch.propensity)
+                if output.paths:
+                    shard.curves[index, repeat].add(batch, output.rows, output.paths)
                 if observers:
                     outputs.append(output)
             for observer in observers:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbreplay.arrays import Ints, read_only
+from nbreplay.arrays import Floats, Ints, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.codebook import Codebook, Translation
 from nbreplay.data.log import Log
@@ -24,6 +24,7 @@ class PolicyRunner:
         learns: whether it goes on learning while it is judged.
         reads: the raw columns that it needs in each batch.
         codebook: how a learner sees rows.
+        copies: by name, the further runners of the same learner that completed replay takes.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class PolicyRunner:
         self.learns = spec.learns and not self._learning.frozen
         self.queue = DelayQueue(self._learning.delay)
         self.codebook: Codebook | None = None
+        self.copies: dict[str, PolicyRunner] = {}
         self._translations: dict[int, Translation] = {}
         with policy_errors(self.label):
             self.policy = spec.make()
@@ -92,7 +94,10 @@ class PolicyRunner:
         """The batch by the learner's own codebook."""
         return self._translations[id(batch.source)](batch) if self._translations else batch
 
-    def play(self, batch: Batch, plan: ReplayPlan, explained: bool = False) -> Decisions:
+    def play(
+        self, batch: Batch, plan: ReplayPlan, explained: bool = False, drawn: Floats | None = None
+    ) -> Decisions:
+        """`drawn` is that of `Outcomes`."""
         width, held = batch.candidates.shape[1], len(self.queue)
         scores = width if explained and self.traits.has_scores else 0
         out = Decisions.empty(held + len(batch), width * plan.needs_probabilities, scores)
@@ -101,26 +106,35 @@ class PolicyRunner:
                 self.policy.decide(batch, plan, out)
                 return out
             try:
-                self._play(self.policy, batch, plan, out)
+                self._play(self.policy, batch, plan, out, drawn)
             except PolicyError as error:
                 error.index = max(error.index - held, 0)
                 raise
         return Decisions._make(values[held:] for values in out)
 
-    def _shown(self, batch: Batch) -> tuple[Rounds, Outcomes]:
-        return Rounds._of(self.translate(batch)), Outcomes.of(batch, self.traits.extra_rewards)
+    def _shown(self, batch: Batch, drawn: Floats | None = None) -> tuple[Rounds, Outcomes]:
+        outcomes = Outcomes.of(batch, self.traits.extra_rewards, drawn)
+        return Rounds._of(self.translate(batch)), outcomes
 
-    def _play(self, policy: LearningPolicy, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
-        rounds, outcomes = self._shown(batch)
+    def _play(
+        self,
+        policy: LearningPolicy,
+        batch: Batch,
+        plan: ReplayPlan,
+        out: Decisions,
+        drawn: Floats | None,
+    ) -> None:
+        rounds, outcomes = self._shown(batch, drawn)
         delayed = self.learns and self._learning.delay > 0
         if delayed:
             rounds, outcomes, plan = self.queue.join(batch, rounds, outcomes, plan)
+            out.chosen[: len(self.queue)] = plan.logged[: len(self.queue)]
         elif not self.learns:
             never = read_only(np.full(len(batch), len(batch)))
             plan = plan._replace(due=never, exploit=self._learning.greedy)
         policy.replay(rounds, outcomes, plan, out)
         if delayed:
-            self.queue.keep(plan, out)
+            self.queue.keep(outcomes, plan, out)
 
     def teach(self, batch: Batch, rows: Ints) -> None:
         """Learn from rows without being scored on them."""

@@ -13,6 +13,7 @@ from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.tally import Tally
 from nbreplay.estimators.weighting import Weighting
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
+from nbreplay.replay.engine.completion import Completion, Paths
 from nbreplay.replay.engine.feedback import FeedbackRule
 from nbreplay.replay.engine.probes import Probe
 from nbreplay.replay.engine.runner import PolicyRunner
@@ -25,10 +26,12 @@ class RunOutput(PolicyRows):
 
     Attributes:
         unsupported: [n] the probability of an action that is not on offer, or is never logged.
+        paths: those of a learner under completed replay.
     """
 
     decisions: Decisions
     unsupported: Floats
+    paths: Paths | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class AnnotatedBatch:
         missing: [n, K] the candidates without support.
         logger: the rows as the logging policy met them.
         gain: [n] each reward above the lowest possible, before costs.
+        by_world: under completed replay, what each fold's world predicts for all rows.
+        completion: what those teach, in one repeat.
     """
 
     batch: Batch
@@ -48,6 +53,8 @@ class AnnotatedBatch:
     missing: Mask | None
     logger: Observations
     gain: Floats
+    by_world: tuple[Floats, ...] = ()
+    completion: Completion | None = None
 
     def observe(self, out: Decisions) -> Observations:
         direct = self.logger.direct
@@ -62,7 +69,11 @@ class AnnotatedBatch:
         return replace(self.logger, direct=self.logger.predicted)
 
     def play(self, runner: PolicyRunner, plan: ReplayPlan, explained: bool = False) -> RunOutput:
-        out = runner.play(self.batch, plan, explained)
+        if self.completion and runner.copies:
+            assert self.predicted is not None
+            out, paths = self.completion.play(runner, plan, explained, self.predicted)
+        else:
+            out, paths = runner.play(self.batch, plan, explained), None
         unsupported = constant(0.0, len(out.chosen))
         if runner.traits.names_actions:
             unsupported = unsupported + (out.chosen < 0)
@@ -71,7 +82,7 @@ class AnnotatedBatch:
         distribution = out.distribution if runner.traits.knows_all_actions else None
         is_logger = runner.traits.is_logger
         rows = replace(self.as_logged, accepted=out.accepted) if is_logger else self.observe(out)
-        return RunOutput(rows, distribution, out, unsupported, is_logger=is_logger)
+        return RunOutput(rows, distribution, out, unsupported, paths, is_logger=is_logger)
 
     def filter(self, keep: Mask) -> "AnnotatedBatch":
         return replace(
@@ -81,6 +92,7 @@ class AnnotatedBatch:
             missing=None,
             logger=self.logger.filter(keep),
             gain=self.gain[keep],
+            by_world=tuple(each[keep] for each in self.by_world),
         )
 
 

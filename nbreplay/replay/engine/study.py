@@ -1,7 +1,8 @@
 """What is worked out once for an evaluation, and then shared by all who work on it."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,16 +11,23 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.estimators.intervals import Range, reward_range
 from nbreplay.estimators.models.base import RewardModel
+from nbreplay.estimators.models.examples import row_folds
 from nbreplay.estimators.models.propensities import estimate_propensities
 from nbreplay.estimators.models.registry import ModelSpec
+from nbreplay.estimators.models.worlds import Worlds
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.registry import EstimatorSpec
 from nbreplay.estimators.weighting import ActionWeighting, Weighting
 from nbreplay.policies.specs import Spec
-from nbreplay.replay.engine.feedback import LEARN_FROM, Acceptance
+from nbreplay.replay.engine.completion import EXACT, FOLD_COPIES, RIVAL, Completion, by_fold
+from nbreplay.replay.engine.feedback import LEARN_FROM, Acceptance, AcceptedRows
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import AnnotatedBatch
-from nbreplay.replay.options import LearningOptions
+from nbreplay.replay.options import COMPLETED, LearningOptions
+
+ENOUGH_ACCEPTED = 1000
+"""With fewer accepted rows, exact replay shows little of what a learner can do."""
+_SEEDS_APART = 1 << 40
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,7 @@ class Study:
     Attributes:
         rewards: their range, net of costs.
         model: the reward model, if an estimator needs one.
+        worlds: the same, under completed replay.
     """
 
     def __init__(
@@ -70,12 +79,15 @@ class Study:
         self.weighting: Weighting = ActionWeighting(log)
         self.rule = LEARN_FROM[settings.learning.learn_from](self._acceptance())
         self.modelled = any(spec.kind.needs_model for spec in settings.estimators)
+        self.modelled |= self.rule.completes
         self.model: RewardModel | None = None
+        self.worlds: Worlds | None = None
+        self.fitting_seconds = 0.0
 
     @property
     def reads_features(self) -> bool:
         """Whether a learner or the reward model needs them."""
-        fitted = self.modelled and not self.settings.reward_model.label.startswith("column:")
+        fitted = self.modelled and self.settings.reward_model.column is None
         return fitted or any(spec.learns for spec in self.specs)
 
     @property
@@ -91,8 +103,26 @@ class Study:
     @property
     def expected_taught(self) -> float:
         """How many of the log's rows teach a learner that is not frozen."""
-        every = self.rule.teaches_rejected_rows
-        return self.log.statistics.rows if every else self.expected_accepted
+        statistics = self.log.statistics
+        if self.rule.completes:
+            return statistics.events / statistics.largest_weight
+        return statistics.rows if self.rule.teaches_rejected_rows else self.expected_accepted
+
+    @property
+    def last_round(self) -> int:
+        """The log's rows, or the horizon where learners go on past them."""
+        horizon = self.settings.learning.horizon if self.rule.completes else None
+        return max(self.log.statistics.rows, horizon or 0)
+
+    @property
+    def checked_rounds(self) -> int | None:
+        """The first rounds, on which exact replay checks completed replay, if it can."""
+        statistics = self.log.statistics
+        alike = statistics.slots == 1 and not self.settings.learning.delay
+        exact = self.rule.acceptance.constant <= statistics.smallest_propensity
+        if not (alike and exact and self.expected_accepted >= ENOUGH_ACCEPTED):
+            return None
+        return round(self.rule.acceptance.constant * statistics.rows)
 
     def expected_training_rows(self, runner: PolicyRunner) -> float:
         return self.warm_rows + self.expected_taught * runner.learns if runner.learner else 0.0
@@ -103,11 +133,29 @@ class Study:
         return [spec for spec in self.settings.estimators if known or not spec.kind.needs_model]
 
     def runner(self, index: int, repeat: int) -> PolicyRunner:
-        seed = self.settings.seeds[repeat]
+        """Under completed replay a learner comes with a copy for each further fold."""
+        runner = self._runner(index, self.settings.seeds[repeat])
+        if self.rule.completes and runner.learns:
+            for number, name in enumerate(FOLD_COPIES, 1):
+                runner.copies[name] = self._runner(index, runner.seed + number * _SEEDS_APART)
+        return runner
+
+    def add_checks(self, index: int, runner: PolicyRunner) -> None:
+        """Give a learner under completed replay the copies that check its world."""
+        for name in (RIVAL, EXACT) if self.checked_rounds else (RIVAL,):
+            runner.copies[name] = self._runner(index, runner.seed)
+
+    def _runner(self, index: int, seed: int) -> PolicyRunner:
         return PolicyRunner(self.specs[index], self.log, seed, self.warm, self.settings.learning)
 
     def fit_model(self) -> RewardModel:
-        return self.settings.reward_model.fit(self.log, self._gross)
+        if not self.rule.completes:
+            return self.settings.reward_model.fit(self.log, self._gross)
+        began, repeats = time.perf_counter(), self.settings.learning.repeats
+        learners = not self.settings.learning.frozen and any(spec.learns for spec in self.specs)
+        self.worlds = self.settings.reward_model.fit_worlds(self.log, repeats if learners else 1)
+        self.fitting_seconds = time.perf_counter() - began
+        return self.worlds
 
     def predict(self, model: RewardModel, batch: Batch) -> Floats:
         """[n, K] net of costs."""
@@ -116,15 +164,39 @@ class Study:
 
     def annotate(self, batch: Batch) -> AnnotatedBatch:
         nothing, ones, never = (constant(value, len(batch)) for value in (0.0, 1.0, False))
-        predicted, at_logged = None, nothing
-        if self.model:
+        predicted, by_world = None, tuple[Floats, ...]()
+        if self.worlds:
+            by_world = tuple(world.model.predict(batch) for world in self.worlds.by_repeat[0])
+            predicted = by_fold(row_folds(batch), by_world) - self.log.costs[batch.candidates]
+        elif self.model:
             predicted = self.predict(self.model, batch)
-            at_logged = batch.at_logged(predicted)
+        at_logged = nothing if predicted is None else batch.at_logged(predicted)
         units = batch.unit if self.log.layout.named(["user", "impression"]) else None
         logger = Observations(batch.reward, ones, batch.weight, never, at_logged, nothing, units)
         gain = batch.gross_reward - self._unrewarded
         missing = self.weighting.unsupported_candidates(batch)
-        return AnnotatedBatch(batch, self.weighting, predicted, missing, logger, gain)
+        return AnnotatedBatch(batch, self.weighting, predicted, missing, logger, gain, by_world)
+
+    def completed(self, annotated: AnnotatedBatch, repeat: int) -> AnnotatedBatch:
+        """With what this repeat's worlds teach, if there are any."""
+        if not self.worlds or repeat >= len(self.worlds.by_repeat):
+            return annotated
+        batch, seed, exact = annotated.batch, self.settings.seeds[repeat], None
+        simulated = bool(batch.row[0] >= self.log.statistics.rows)
+        if self.checked_rounds and not repeat and not simulated:
+            unweighed = replace(self.rule.acceptance, needs_probabilities=False)
+            exact = AcceptedRows(unweighed).plan(batch, seed)
+        completion = Completion(
+            batch=batch,
+            worlds=self.worlds,
+            repeat=repeat,
+            seed=seed,
+            costs=self.log.costs,
+            simulated=simulated,
+            exact=exact,
+            first=annotated.by_world,
+        )
+        return replace(annotated, completion=completion)
 
     def _acceptance(self) -> Acceptance:
         settings, statistics = self.settings, self.log.statistics
@@ -137,5 +209,6 @@ class Study:
         weighted = any(spec.kind.needs_weights for spec in settings.estimators)
         weigh = at_risk or weighted or settings.against is not None
         weigh |= settings.detailed or settings.exposure
+        weigh |= settings.learning.learn_from == COMPLETED
         before = max(spec.saved.record.rows if spec.saved else 0 for spec in self.specs)
         return Acceptance(c, statistics.largest_weight, weigh, rows_before=before)

@@ -12,6 +12,7 @@ from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.differences import Difference
 from nbreplay.estimators.models.fit_quality import FitTally
 from nbreplay.estimators.tally import Tally
+from nbreplay.replay.engine.curve import CurveTally, period_ends
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import AnnotatedBatch
 from nbreplay.replay.engine.study import Study
@@ -88,10 +89,14 @@ class LogTally(Accumulator):
 
 @dataclass
 class Totals(Accumulator):
-    """Each run's tally, and its difference from the reference under the same seed."""
+    """Each run's tally, and its difference from the reference under the same seed.
+
+    Only a learner under completed replay has a curve.
+    """
 
     tallies: dict[RunKey, Tally]
     differences: dict[RunKey, Difference]
+    curves: dict[RunKey, CurveTally]
     log: LogTally | None
 
     @classmethod
@@ -103,12 +108,19 @@ class Totals(Accumulator):
             if study.settings.against not in (None, key[0])
         }
         tallies = {key: _tally(study, runners[key[0]]) for key in group.run_keys}
-        return cls(tallies, differences, LogTally(study) if group.keeps_log else None)
+        rows, horizon = study.log.statistics.rows, study.settings.learning.horizon
+        curves = {
+            key: CurveTally(period_ends(rows, horizon, study.checked_rounds))
+            for key in group.run_keys
+            if runners[key[0]].copies
+        }
+        return cls(tallies, differences, curves, LogTally(study) if group.keeps_log else None)
 
     def _parts(self) -> Parts:
         return {
             "tallies": {f"({p}, {r})": each for (p, r), each in self.tallies.items()},
             "differences": {f"({p}, {r})": each for (p, r), each in self.differences.items()},
+            "curves": {f"({p}, {r})": each for (p, r), each in self.curves.items()},
             "log": self.log,
         }
 
@@ -117,7 +129,8 @@ class Totals(Accumulator):
         keys = group.run_keys
         differences = {key: self.differences[key] for key in keys if key in self.differences}
         tallies = {key: self.tallies[key] for key in keys}
-        return Totals(tallies, differences, self.log if group.keeps_log else None)
+        curves = {key: self.curves[key] for key in keys if key in self.curves}
+        return Totals(tallies, differences, curves, self.log if group.keeps_log else None)
 
 
 def _tally(study: Study, runner: PolicyRunner) -> Tally:

@@ -34,7 +34,7 @@ class Checkpointer:
         self.progress = progress
         self._checkpoint = checkpoint
         self.every = every
-        self.total, self.interrupted = study.warm_rows + study.log.statistics.rows, False
+        self.total, self.interrupted = study.warm_rows + study.last_round, False
         self._due = time.monotonic() + every if checkpoint else math.inf
 
     @property

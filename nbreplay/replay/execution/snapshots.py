@@ -32,7 +32,7 @@ def position(study: Study, snapshot: Arrays) -> tuple[int, Offset]:
 
 def rows_done(study: Study, snapshot: Arrays) -> int:
     phase, offset = position(study, snapshot)
-    rows = study.log.statistics.rows if phase == FINISHED else offset.row
+    rows = study.last_round if phase == FINISHED else offset.row
     return rows + study.warm_rows * (phase != WARMING)
 
 
@@ -86,4 +86,5 @@ def _runners(engine: Engine, group: RunGroup) -> list[tuple[str, PolicyRunner]]:
     for name, run in _runs(engine, group):
         found.append((name, run.runner))
         found += [(f"{name}{label}/", own.runner) for label, own in run.estimator_runs.items()]
+    found += [(f"{name}{key}/", copy) for name, p in found for key, copy in p.copies.items()]
     return [(name, p) for name, p in found if p.learns or (engine.study.warm and p.learner)]

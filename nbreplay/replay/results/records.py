@@ -34,6 +34,60 @@ class LogSummary:
 
 
 @dataclass(frozen=True)
+class CurvePoint:
+    """A learner's mean reward over one period, which ends after `rounds`, and the logger's.
+
+    A simulated period lies past the log's end. Its value is the model's alone, without a band.
+    """
+
+    rounds: int
+    value: float
+    low: float | None
+    high: float | None
+    logged: float
+    simulated: bool
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """A learner's mean reward over its first `rounds`. Past the log's end it is a simulation."""
+
+    rounds: int
+    value: float | None
+    low: float | None
+    high: float | None
+    simulated: bool
+
+
+@dataclass(frozen=True)
+class Completed:
+    """A learner's value over all of the log's rounds, by completed replay.
+
+    Attributes:
+        world: the kind of model that gave the rewards which the log lacks.
+        losses: the mean squared error of each kind that was tried, on held-out rows.
+        model_only: the value by the model alone, which no logged reward has corrected.
+        bounds: what it could be worth, where some of its choices have no support.
+        overtakes: the round from which it earns more than the logger, if the log shows one.
+        pays_back: the round from which it has also earned more in total.
+    """
+
+    value: float | None
+    low: float | None
+    high: float | None
+    rounds: int
+    world: str
+    losses: dict[str, float]
+    model_only: float
+    bounds: list[float] | None
+    curve: list[CurvePoint]
+    overtakes: int | None
+    pays_back: int | None
+    horizon: Horizon | None
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
 class PolicyResult:
     """One policy's result. Counts and diagnostics are means over the repeats.
 
@@ -45,6 +99,7 @@ class PolicyResult:
         bounds: what it could be worth given that share; None if there is none.
         thresholds: the λ of each estimator that has one (the median repeat's); None for infinity.
         diagnostics: figures that only this kind of policy has; docs/results.md lists them.
+        completed: for a learner, if completed replay was asked for or was added.
     """
 
     policy: str
@@ -60,6 +115,7 @@ class PolicyResult:
     thresholds: dict[str, float | None]
     warnings: list[str]
     diagnostics: dict[str, float] = field(default_factory=dict)
+    completed: Completed | None = None
 
     @property
     def headline(self) -> Estimate:

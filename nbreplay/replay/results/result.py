@@ -1,17 +1,33 @@
 """An evaluation's result, and how people read it. Its fields are the keys of the JSON."""
 
-import math
-from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.estimators.models.fit_quality import ModelFit
-from nbreplay.replay.results.records import Comparison, LogSummary, PolicyResult
+from nbreplay.replay.engine.feedback import BY_COMPLETED_REPLAY
+from nbreplay.replay.results.learning_text import (
+    about_learning,
+    about_losses,
+    all_rounds_table,
+    curve_tables,
+)
+from nbreplay.replay.results.numbers import (
+    NONE,
+    figure,
+    interval_text,
+    lift_text,
+    number_format,
+    widths,
+)
+from nbreplay.replay.results.records import (
+    Comparison,
+    Completed,
+    LogSummary,
+    PolicyResult,
+)
 from nbreplay.tables import Printable, Section, Table
-
-_NONE = "-"
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,15 +60,33 @@ def as_csv(result: Result) -> str:
         for name, estimate in policy.estimates.items()
     ]
     rows += [
+        (name, "completed", each.value, each.low, each.high, None, None)
+        for name, each in added_by_completed_replay(result).items()
+    ]
+    rows += [
         (c.policy, "difference", c.difference, c.low, c.high, None, c.against)
         for c in result.comparisons
     ]
     return Table(("policy", "estimator", "value", "low", "high", "accepted", "against"), rows).csv()
 
 
+def is_by_completed_replay(result: Result) -> bool:
+    """Whether that was asked for, so that the estimates and a run's rows are its own."""
+    return any(p.question.endswith(BY_COMPLETED_REPLAY) for p in result.results)
+
+
+def added_by_completed_replay(result: Result) -> dict[str, Completed]:
+    """By policy, the values over all rounds that stand beside those of exact replay."""
+    found = {p.policy: p.completed for p in result.results if p.completed}
+    return {} if is_by_completed_replay(result) else found
+
+
 def warning_lines(result: Result) -> list[str]:
     """A warning that several policies share is given once."""
     about: dict[str, list[str]] = {}
+    for name, completed in added_by_completed_replay(result).items():
+        for text in completed.warnings:
+            about.setdefault(text, []).append(f"{name} on all rounds")
     for policy in result.results:
         for text in policy.warnings:
             about.setdefault(text, []).append(policy.policy)
@@ -64,7 +98,7 @@ def result_sections(result: Result) -> list[Section]:
     log = result.log
     logger = Estimate(log.mean_reward, log.low, log.high)
     number = number_format(widths([logger, *(policy.headline for policy in result.results)]))
-    interval = partial(_interval, number)
+    interval = partial(interval_text, number)
     users = f", {log.users:,} users" if log.users else ""
     heading = (
         f"{log.name}: {log.rows:,} rows, {log.actions:,} actions{users}. "
@@ -73,11 +107,19 @@ def result_sections(result: Result) -> list[Section]:
     header = ("policy", "value", "95% interval", "by", "lift", "accepted")
     rows = []
     for p in result.results:
-        headline = number(p.headline.value), interval(p.headline), p.estimator or _NONE
-        rows.append((p.policy, *headline, _lift(p, logger), f"{p.accepted:,}"))
-    sections: list[Section] = [heading, Table(header, rows, right=(1, 2, 4, 5))]
+        headline = number(p.headline.value), interval(p.headline), p.estimator or NONE
+        rows.append((p.policy, *headline, lift_text(p.headline, logger), f"{p.accepted:,}"))
+    sections: list[Section] = [heading]
+    completed = {p.policy: p.completed for p in result.results if p.completed}
+    if added := added_by_completed_replay(result):
+        sections += [*all_rounds_table(added, logger), *about_learning(added)]
+        accepted = max(p.accepted for p in result.results if p.policy in added)
+        sections.append(f"By exact replay, which gives a learner only {accepted:,} rounds:")
+    sections.append(Table(header, rows, right=(1, 2, 4, 5)))
     if result.comparisons:
         sections.append(_comparisons(result.comparisons))
+    if completed and not added:
+        sections += [*curve_tables(completed), *about_learning(completed)]
     others = [
         (p.policy, name, number(estimate.value), interval(estimate))
         for p in result.results
@@ -103,7 +145,7 @@ def result_sections(result: Result) -> list[Section]:
         on = "" if fit.name.startswith("column:") else " on rows that it never saw"
         sections.append(
             f"The reward model behind dm and dr ({fit.name}) {explains}"
-            f"is off by {fit.rmse:.3g} (RMSE){on}."
+            f"is off by {fit.rmse:.3g} (RMSE){on}.{about_losses(fit.losses)}"
         )
     asked: dict[str, list[str]] = {}
     for policy in result.results:
@@ -114,39 +156,12 @@ def result_sections(result: Result) -> list[Section]:
     return [*sections, " ".join(notes), *result.notes]
 
 
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
 def _comparisons(comparisons: list[Comparison]) -> Table:
     number = number_format(widths(comparisons))
-    rows = [(c.policy, number(c.difference), _interval(number, c), c.verdict) for c in comparisons]
+    rows = [
+        (c.policy, number(c.difference), interval_text(number, c), c.verdict) for c in comparisons
+    ]
     interval = "95% interval" if len(rows) == 1 else "joint 95% interval"
     return Table(
         (f"against {comparisons[0].against}", "difference", interval, "verdict"), rows, (1, 2)
     )
-
-
-def _interval(number: Callable[[float | None], str], of: Estimate | Comparison) -> str:
-    return _NONE if of.low is None else f"{number(of.low)} to {number(of.high)}"
-
-
-def _lift(policy: PolicyResult, logger: Estimate) -> str:
-    if policy.lift is None:
-        return _NONE
-    low, high = policy.headline.low, policy.headline.high
-    clear = low is not None and high is not None and (low > logger.high or high < logger.low)  # type: ignore[operator]
-    is_logger = policy.headline == logger
-    return f"{policy.lift:+.1%}" + ("" if clear or is_logger else " (unclear)")
-
-
-def widths(intervals: Iterable[Estimate | Comparison]) -> list[float]:
-    return [e.high - e.low for e in intervals if e.low is not None and e.high is not None]
-
-
-def number_format(widths: Iterable[float]) -> Callable[[float | None], str]:
-    """One number of decimals for all: enough for two digits of the narrowest interval."""
-    narrowest = min((width for width in widths if width > 0), default=0.01)
-    decimals = max(1 - math.floor(math.log10(narrowest / 2)), 0)
-    form = f",.{decimals}f" if decimals <= 10 and narrowest < 1e12 else ".4g"
-    return lambda value: _NONE if value is None else format(value, form)

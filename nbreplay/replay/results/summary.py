@@ -3,12 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import fmean, median_low
 from typing import Any
 
 from nbreplay.data.feature_checks import LogSurvey, unknown_categories
 from nbreplay.estimators import warnings
-from nbreplay.estimators.intervals import Estimate, Range, combine
+from nbreplay.estimators.intervals import Estimate, Range, combine, widened
+from nbreplay.estimators.models.worlds import Worlds
 from nbreplay.estimators.tally import Tally
 from nbreplay.estimators.weighting import bounds
 from nbreplay.policies.specs import can_be_saved, settings
@@ -17,20 +19,28 @@ from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import PolicyRun
 from nbreplay.replay.engine.totals import LogTally
 from nbreplay.replay.results.comparisons import compare, only_repeats_propensities
+from nbreplay.replay.results.completed import ASSUMED, CompletedResults
 from nbreplay.replay.results.records import LogSummary, PolicyResult
 from nbreplay.replay.results.result import Result
+from nbreplay.replay.results.rounds import about_rounds
 from nbreplay.replay.results.unseen import about_unseen, count_unseen
 
 _LARGEST_USER_SHARE = 0.05
 
 
-def summarise(engine: Engine) -> Result:
+def summarise(engine: Engine, with_rounds: bool = True) -> Result:
+    """`with_rounds` is false where completed replay will be added, and needs no mention."""
     notes, options = [], engine.settings.learning
-    if options.repeats == 1 and any(repeats[0].runner.learns for repeats in engine.runs.values()):
+    completed = CompletedResults(engine)
+    if engine.totals.curves:
+        notes.append(ASSUMED)
+    elif options.repeats == 1 and any(runner.learns for runner in engine.first_repeats.values()):
         notes.append(
             "With one repeat, an interval covers this run's path and leaves out the learner's "
             "luck; --repeats 5 takes that in."
         )
+    if with_rounds and (rounds := about_rounds(engine)):
+        notes.append(rounds)
     if options.holdout is not None:
         part = engine.log.splits[-1]
         by = {None: "the latest rows", engine.log.layout.get("user") or "": "some users"}
@@ -44,8 +54,22 @@ def summarise(engine: Engine) -> Result:
     assert own is not None
     notes += own.survey.notes() if own.survey else []
     log, fit = _log(engine, own), own.fit.result() if own.fit else None
-    results = [_policy(engine, index, log) for index in engine.runs]
-    return Result(log, results, compare(engine), fit, options.seed, options.repeats, notes)
+    if fit and isinstance(model := engine.study.model, Worlds):
+        fit = replace(fit, name=model.name, losses=model.losses)
+    results = [_policy(engine, index, log, completed) for index in engine.runs]
+    comparisons = compare(engine, results, completed.allowance)
+    return Result(log, results, comparisons, fit, options.seed, options.repeats, notes)
+
+
+def with_completed(result: Result, by_completed: Result) -> Result:
+    """Exact replay's result, in which the learners have gained their value over all rounds."""
+    found = {
+        each.policy: replace(each.completed, warnings=each.warnings)
+        for each in by_completed.results
+        if each.completed
+    }
+    results = [replace(each, completed=found.get(each.policy)) for each in result.results]
+    return replace(result, results=results, notes=[ASSUMED, *result.notes])
 
 
 def _log(engine: Engine, own: LogTally) -> LogSummary:
@@ -78,7 +102,9 @@ def _log(engine: Engine, own: LogTally) -> LogSummary:
     )
 
 
-def _policy(engine: Engine, index: int, log: LogSummary) -> PolicyResult:
+def _policy(
+    engine: Engine, index: int, log: LogSummary, completed: CompletedResults
+) -> PolicyResult:
     runs = engine.runs[index]
     runner, tallies = runs[0].runner, [run.tally for run in runs]
     share, limits = fmean(tally.unsupported_share for tally in tallies), None
@@ -87,6 +113,8 @@ def _policy(engine: Engine, index: int, log: LogSummary) -> PolicyResult:
         limits = bounds(supported, share, engine.study.rewards)
     labels = [spec.label for spec in engine.settings.estimators]
     estimates = {label: _estimate(runs, label, engine.study.rewards, limits) for label in labels}
+    allowance, rewards = completed.allowance(index), engine.study.rewards
+    estimates = {label: widened(each, allowance, rewards) for label, each in estimates.items()}
     if runner.traits.is_logger:
         estimates = {label: _as_the_log(each, log) for label, each in estimates.items()}
     headline = next((name for name, e in estimates.items() if e.value is not None), None)
@@ -106,6 +134,10 @@ def _policy(engine: Engine, index: int, log: LogSummary) -> PolicyResult:
         found += _doubts(engine, runs, estimates)
     if only_repeats_propensities(engine, index):
         found.append(warnings.ONLY_PROPENSITIES)
+    bounded, on_all_rounds = list(limits) if limits else None, None
+    if index in completed:
+        on_all_rounds = completed.record(index, estimates.get(headline or "", Estimate()), bounded)
+        found += on_all_rounds.warnings
     return PolicyResult(
         policy=runner.label,
         parameters={name: _as_json(value) for name, value in settings(runner.policy).items()},
@@ -117,11 +149,12 @@ def _policy(engine: Engine, index: int, log: LogSummary) -> PolicyResult:
             fmean(tally.weights.effective_size for tally in tallies) if tallies[0].weighs else None
         ),
         unsupported=share,
-        bounds=list(limits) if limits else None,
+        bounds=bounded,
         estimates=estimates,
         thresholds=_thresholds(tallies),
         warnings=found,
         diagnostics=_diagnostics(runs) | shares_unseen,
+        completed=on_all_rounds,
     )
 
 
@@ -174,7 +207,11 @@ def _doubts(
     tallies, statistics = [run.tally for run in runs], engine.log.statistics
     starved = runs[0].runner.learns and not engine.study.rule.teaches_rejected_rows
     replayed = not runs[0].runner.traits.is_logger
-    if starved or (replayed and "replay" in estimates):
+    # Under completed replay, few accepted rows are expected, and matter only to that estimator.
+    told = (
+        next(iter(estimates)) == "replay" if engine.study.rule.completes else "replay" in estimates
+    )
+    if starved or (replayed and told):
         yield from warnings.about_acceptance(tallies, statistics.rows, starved)
     if replayed and engine.study.rule.acceptance.constant > statistics.smallest_propensity:
         yield from warnings.about_missing_mass(tallies, engine.study.rewards)

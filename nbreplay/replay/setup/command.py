@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nbreplay.policies.specs import label_of
-from nbreplay.replay.options import Options
+from nbreplay.replay.options import Options, Unstated
 from nbreplay.storage.paths import is_url, paths_of, without_secrets
 
 _FLAGS = {"estimators": "--estimator"}
@@ -23,7 +23,7 @@ def plain_options(options: Options) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, str):
-        return without_secrets(value) if is_url(value) else value
+        return without_secrets(value) if is_url(value) else str(value)
     if isinstance(value, int | float | None):
         return value
     if isinstance(value, Mapping):
@@ -45,6 +45,11 @@ def command_line(log: Any, policies: Any, options: Options) -> str | None:
     words = ["nbreplay", "evaluate", *paths_of(log)]
     words += [word for spec in specs for word in ("--policy", spec)]
     defaults = plain_options(Options.of())
+    # Stating one of these defaults says that nothing is to be chosen in its place.
+    stated = options.recorded()
+    defaults |= {
+        n: None for n in ("learn_from", "reward_model") if not isinstance(stated[n], Unstated)
+    }
     for name, value in plain_options(options).items():
         if value != defaults[name] and value != {}:
             words += _arguments(flag_of(name), value)

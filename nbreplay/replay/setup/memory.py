@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nbreplay.errors import InputError, require
+from nbreplay.estimators.models.examples import WORLD_FOLDS
 from nbreplay.policies.protocol import Setup
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.study import Study
@@ -42,6 +43,14 @@ def policy_bytes(study: Study, runner: PolicyRunner) -> float:
     return size(runner.policy)
 
 
+def runs_of(study: Study, runner: PolicyRunner) -> int:
+    """A policy's copies: one for each repeat and fold, and those that check a world."""
+    repeats = study.settings.learning.repeats
+    if not runner.copies:
+        return repeats
+    return repeats * WORLD_FOLDS + 1 + (study.checked_rounds is not None)
+
+
 class MemoryBudget:
     """The memory that a run may take. It refuses the policy with which the run would not fit.
 
@@ -67,7 +76,7 @@ class MemoryBudget:
         return self.needed <= self.allowed
 
     def admit(self, study: Study, runner: PolicyRunner) -> None:
-        size = policy_bytes(study, runner) * study.settings.learning.repeats
+        size = policy_bytes(study, runner) * runs_of(study, runner)
         self._sizes[runner.label] = size
         self.needed += size * self._copies
         if not self.fits:

@@ -7,7 +7,7 @@ from functools import partial
 from nbreplay.data.log import Log
 from nbreplay.errors import listing, require, require_choice
 from nbreplay.estimators.models.registry import parse_reward_model
-from nbreplay.estimators.registry import parse_estimators
+from nbreplay.estimators.registry import EstimatorSpec, parse_estimators
 from nbreplay.policies.naming import with_loaded, with_reference
 from nbreplay.policies.neural.networks.device import check_device
 from nbreplay.policies.specs import Spec, decisions_spec, numbered
@@ -15,7 +15,7 @@ from nbreplay.replay.engine.feedback import LEARN_FROM
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.study import Settings, Study
 from nbreplay.replay.engine.totals import RunGroup
-from nbreplay.replay.options import LearningOptions, Options
+from nbreplay.replay.options import COMPLETED, LearningOptions, Options
 from nbreplay.replay.setup.memory import MemoryBudget
 from nbreplay.replay.setup.training import (
     open_warm_start,
@@ -41,6 +41,7 @@ def resolve_options(specs: Sequence[Spec], options: Options) -> tuple[list[Spec]
     require_choice("learn_from", learning.learn_from, LEARN_FROM)
     if learning.frozen and learning.holdout is None and learning.warm_start is None:
         _require_trained(specs)
+    _check_completed_replay(specs, estimators, options)
     saves = options.output.save_policy is not None
     if saves:
         require_something_to_save(specs, options.output.save_policy)
@@ -51,6 +52,28 @@ def resolve_options(specs: Sequence[Spec], options: Options) -> tuple[list[Spec]
     learning = replace(learning, frozen=frozen, warm_start=None)
     settings = Settings(estimators, model, estimation.reward_range, reference, learning)
     return specs, replace(settings, saves=saves)
+
+
+def _check_completed_replay(
+    specs: Sequence[Spec], estimators: Sequence[EstimatorSpec], options: Options
+) -> None:
+    learning = options.learning
+    learns = not learning.frozen and learning.holdout is None and any(s.learns for s in specs)
+    require(
+        learns or learning.horizon is None, "--horizon needs a policy that learns from this log."
+    )
+    if learning.learn_from != COMPLETED:
+        return
+    own_rules = [each.label for each in estimators if each.kind.feedback_rule]
+    require(
+        not own_rules,
+        f"{listing(own_rules)} teaches by its own rule, and not by completed replay. Run it apart.",
+    )
+    require(
+        not learns or options.output.save_policy is None,
+        "--save-policy would keep a learner that was taught simulated rewards. Train the one to "
+        "launch with --learn-from all.",
+    )
 
 
 def _require_trained(specs: Sequence[Spec]) -> None:

@@ -6,7 +6,9 @@ import jinja2
 import polars as pl
 
 from nbreplay.estimators.intervals import Estimate
-from nbreplay.replay.results.result import number_format, warning_lines, widths
+from nbreplay.replay.results.learning_text import about_learning
+from nbreplay.replay.results.numbers import number_format, widths
+from nbreplay.replay.results.result import Result, is_by_completed_replay, warning_lines
 from nbreplay.replay.trace.manifest import Manifest
 from nbreplay.reports.database import Connection, inputs_of_runs, opened
 from nbreplay.reports.notes import too_thin
@@ -69,12 +71,36 @@ def report_html(
         number=number_format(widths(intervals)),
         scale=Scale([x for e in intervals for x in (e.low, e.high)], result.log.mean_reward),
         palette=palette,
+        all_rounds=_all_rounds(result, palette),
         regret=regret,
         harm=harm,
         logger_colour=plots.LOGGER,
     )
     with whole_or_absent(file) as draft:
         draft.write_text(text, "utf-8")
+
+
+def _all_rounds(result: Result, palette: dict[str, str]) -> dict[str, Any] | None:
+    """What completed replay found, with the logger as the curve without a policy."""
+    learners = {each.policy: each.completed for each in result.results if each.completed}
+    if not learners:
+        return None
+    rows = [
+        (name, point.rounds, point.value, point.low, point.high)
+        for name, each in learners.items()
+        for point in each.curve
+        if not point.simulated
+    ]
+    longest = max((each.curve for each in learners.values()), key=len)
+    logger = [(None, p.rounds, p.logged, p.logged, p.logged) for p in longest if not p.simulated]
+    columns = {"policy": pl.String} | dict.fromkeys(("rounds", "value", "low", "high"), pl.Float64)
+    frame = pl.DataFrame([*rows, *logger], columns, orient="row")
+    axes = ("rounds", "rounds"), ("value", "reward per round")
+    return {
+        "learners": learners,
+        "sentences": about_learning(learners),
+        "curve": plots.curves(frame, palette, *axes, band=("low", "high")),
+    }
 
 
 def _over_time(
@@ -86,13 +112,14 @@ def _over_time(
     start = curve.filter(period=1).select("policy", rounds=0.0, cumulative=0.0)
     start = start.with_columns(cumulative_low=0.0, cumulative_high=0.0)
     rows, ends = ("middle", "rows of the log"), ("cumulative_low", "cumulative_high")
-    level = manifest.result.log.mean_reward
+    level, completed = manifest.result.log.mean_reward, is_by_completed_replay(manifest.result)
     return {
+        "summed_over": "all rounds" if completed else "the rounds that replay accepted",
         "learning": plots.curves(curve, palette, rows, ("reward", "reward per row"), level=level),
         "cumulative": plots.curves(
             pl.concat([start, curve[start.columns]], how="vertical_relaxed"),
             palette,
-            x=("rounds", "accepted rounds"),
+            x=("rounds", "rounds" if completed else "accepted rounds"),
             y=("cumulative", "cumulative regret"),
             band=ends,
         ),

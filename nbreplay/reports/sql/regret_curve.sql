@@ -2,7 +2,7 @@
 --
 -- The cumulative regret runs over the accepted rounds, as in the papers. With ground truth it is
 -- the sum for the actions played. A weighted score is biased on accepted rows, so otherwise each
--- round counts as its period's mean.
+-- round counts as its period's mean. Under completed replay every row is a round.
 CREATE MACRO by_time(versus, test, periods) AS TABLE
     WITH timed AS NOT MATERIALIZED (
         SELECT *, row * least(periods, log_rows()) // log_rows() + 1 AS label FROM measured(versus)
@@ -12,8 +12,9 @@ CREATE MACRO by_time(versus, test, periods) AS TABLE
             policy, label,
             min(row) AS first_row,
             max(row) AS last_row,
-            count_if(accepted) / repeats() AS new_rounds,
-            if(exact(), sum(choice_regret * accepted::INTEGER) / repeats(), NULL) AS new_regret
+            count_if(accepted OR completed()) / repeats() AS new_rounds,
+            if(exact() AND NOT completed(), sum(choice_regret * accepted::INTEGER) / repeats(), NULL)
+                AS new_regret
         FROM timed
         GROUP BY policy, label
     ),
