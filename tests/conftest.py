@@ -96,8 +96,15 @@ def simulated(tmp_path_factory):
     return make
 
 
-@pytest.fixture(autouse=True)
-def no_unasked_completed_replay(request, monkeypatch):
-    """Nearly every log here is short enough to get it, at the price of a dozen fits."""
-    if not request.node.get_closest_marker("automatic"):
-        monkeypatch.setattr("nbreplay.replay.setup.automatic.MOST_CANDIDATES", 0)
+@pytest.fixture(scope="session", autouse=True)
+def automatic_limit():
+    """Turns off the completed replay that nearly every log here would get unasked."""
+    from nbreplay.replay.setup import automatic
+
+    limit, automatic.MOST_CANDIDATES = automatic.MOST_CANDIDATES, 0
+    return limit
+
+
+@pytest.fixture
+def automatic_completed_replay(automatic_limit, monkeypatch):
+    monkeypatch.setattr("nbreplay.replay.setup.automatic.MOST_CANDIDATES", automatic_limit)

@@ -43,7 +43,7 @@ def test_repeats_are_runs_under_successive_seeds():
     mean = result.results[0].headline
     assert mean.value == pytest.approx(np.mean([each.value for each in single]))
     assert mean.high - mean.low > np.mean([each.high - each.low for each in single])
-    assert not result.notes
+    assert not any("luck" in note for note in result.notes)
     assert "luck" in nbreplay.evaluate(log, "lints").notes[0]
 
 

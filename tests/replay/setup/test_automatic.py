@@ -8,7 +8,7 @@ import pytest
 import nbreplay
 from tests.helpers import cli, one, random_log, resumed_to_the_end, text_of
 
-pytestmark = pytest.mark.automatic
+pytestmark = pytest.mark.usefixtures("automatic_completed_replay")
 
 
 def without_completed(result):
