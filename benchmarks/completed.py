@@ -118,7 +118,7 @@ def sweep_losses(name: str, data: Path, seed: int) -> list[tuple[str, str, float
             swept = nbreplay.sweep(
                 log, "linucb", {"alpha": ALPHAS}, learn_from=rule, seed=seed, **world.options
             )
-            losses.append(1 - truth[swept.ranking[0].grid["alpha"]] / max(truth.values()))
+            losses.append(1 - truth[float(swept.ranking[0].grid["alpha"])] / max(truth.values()))
         found.append((name, logger, *losses))
         print(*found[-1], file=sys.stderr, flush=True)
     return found
