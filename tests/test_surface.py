@@ -60,7 +60,7 @@ def _keys(name, value):
             yield from _keys(f"{name}[]", each)
     for key, each in value.items() if isinstance(value, dict) else ():
         yield f"{name}.{key}"
-        if key not in ("parameters", "grid", "choosing", "judging", "losses"):
+        if key not in ("parameters", "grid", "choosing", "judging", "losses", "hurt"):
             yield from _keys(f"{name}.{key}", each)
 
 

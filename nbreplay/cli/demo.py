@@ -19,6 +19,9 @@ def demo(out: str) -> None:
     from nbreplay.reports.result import report_sections
 
     result = nbreplay.demo(out, progress=sys.stderr.isatty())
-    harm = report_sections(nbreplay.report(Path(out, RUN), against="logged", top=2))
+    found = nbreplay.report(Path(out, RUN), against="logged", top=2)
+    harm, advice = report_sections(found), found.advice.reasons if found.advice else []
     ending = f"The whole report is {Path(out, PAGE)}. Try `nbreplay report {Path(out, RUN)}` too."
-    output.print_sections([*result_sections(result)[:2], harm[0], harm[2], ending], "table")
+    output.print_sections(
+        [" ".join(advice), *result_sections(result)[:2], harm[0], harm[2], ending], "table"
+    )

@@ -10,14 +10,15 @@ from nbreplay.errors import require
 _SHOWN = 15
 
 
-@click.command(short_help="Show for whom each policy of a run is worse.")
+@click.command(short_help="Advise which policy of a run to ship, and show for whom each is worse.")
 @click.argument("run")
 @click.option(
     "--by",
-    default="cluster",
+    default=["cluster"],
+    multiple=True,
     metavar="GROUPS",
-    help="cluster (the default), user, action, time, cold-start, or a column of the log or of "
-    "--users.",
+    help="cluster (the default), own-cluster, user, action, time, cold-start, or a column of the "
+    "log or of --users. Several columns, with commas or repeated, give their crossing.",
 )
 @click.option(
     "--against",
@@ -40,9 +41,8 @@ _SHOWN = 15
 @database_options
 @format_option
 def report(run: str, html: str | None, top: int | None, form: str, **options: Any) -> None:
-    """Regret in each group of RUN, a folder that `evaluate --out` wrote."""
+    """The advice, and the regret in each group of RUN, a folder that `evaluate --out` wrote."""
     from nbreplay.reports.query_output import frame_csv
-    from nbreplay.reports.result import report_sections
 
     if html is not None:
         require(top is None and form == "table", "--top and --format do not apply to --html.")
@@ -57,4 +57,4 @@ def report(run: str, html: str | None, top: int | None, form: str, **options: An
         output.echo(frame_csv(found.groups), newline=False, exact=True)
         output.print_warnings(found.notes)
     else:
-        output.print_sections(report_sections(found), form)
+        output.print_sections(found._sections(), form)

@@ -160,6 +160,8 @@ class Evaluation:
             engine, job, options.execution, begin, self._folder, checkpoint, observers, workers
         )
         result = summarise(engine, with_rounds=not self._completing)
+        if options.estimation.against is not None and engine.settings.against is not None:
+            result = replace(result, reference=result.results[engine.settings.against].policy)
         if self._completing:
             result = self._with_completed(result, self._completing, begin, checkpoint)
         if job.tracing:

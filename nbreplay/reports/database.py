@@ -65,6 +65,7 @@ _SCRIPTS = (
     "exposure",
     "cluster_sizes",
     "page",
+    "harm",
 )
 _YOUR_SQL = "the query failed: {}. Fix the SQL. `SHOW TABLES` lists the views, and `DESCRIBE view` "
 "gives the columns."

@@ -1,5 +1,6 @@
 """From `--by` to the SQL that groups a run's rows that way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nbreplay.data.schema.roles import OUTCOMES, find_column
@@ -10,11 +11,14 @@ from nbreplay.storage.sql import literal, quoted
 
 _MACROS = {
     "cluster": ("by_cluster", "cluster"),
+    "own-cluster": ("by_own_cluster", "cluster"),
     "user": ("by_user", "user"),
     "action": ("by_action", "action"),
     "time": ("by_time", "period"),
     "cold-start": ("by_visit", "visit"),
 }
+_IN_TRACE = {"cluster": "log_cluster", "cold-start": "if(visit = 0, 'cold start', 'returning')"}
+"""The built-in groupings that can be crossed with columns."""
 _BINS = 10
 _MOST_VALUES = 20
 _CONTINUOUS = ("FLOAT", "DOUBLE", "DECIMAL", "TIME")
@@ -27,24 +31,26 @@ class Grouping:
     Attributes:
         kind: a built-in grouping, or "column".
         name: what that column is called in the report.
+        labels: for columns, a query for each `row` with its `label`.
     """
 
     kind: str
     name: str
     sql: str
+    labels: str | None = None
 
 
 def find_grouping(
     connection: Connection,
     manifest: Manifest,
-    by: str,
+    by: str | Sequence[str],
     versus: str | None,
     test: str,
     bins: int | None,
 ) -> Grouping:
     require(bins is None or 1 <= bins <= 10_000, "--bins must be from 1 to 10,000.")
-    arguments, kind = f"{literal(versus)}, {literal(test)}", by.lower().replace("_", "-")
-    if kind in _MACROS:
+    arguments, names = f"{literal(versus)}, {literal(test)}", _names(connection, manifest, by)
+    if len(names) == 1 and (kind := _kind(names[0])) in _MACROS:
         require(bins is None or kind == "time", "--bins is for --by time or a column.")
         require(
             kind not in ("user", "cold-start") or "user" in manifest.log.roles,
@@ -56,18 +62,61 @@ def find_grouping(
         return Grouping(
             kind, name, f"SELECT * RENAME ({quoted(name)} AS label) FROM {macro}({arguments})"
         )
+    parts = [_labels(connection, manifest, each, bins, len(names) > 1) for each in names]
+    name, labels = parts[0] if len(parts) == 1 else _crossed(parts)
+    return Grouping(
+        "column", name, f"WITH named AS ({labels}) FROM by_label('named', {arguments})", labels
+    )
+
+
+def _kind(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+def _names(connection: Connection, manifest: Manifest, by: str | Sequence[str]) -> list[str]:
+    """Commas part the names, unless a column has them in its own."""
+    known, names = [*manifest.log.columns, *user_columns(connection)], list[str]()
+    for each in [by] if isinstance(by, str) else by:
+        is_whole = "," not in each or find_column(each.removeprefix("log."), known) is not None
+        names += [each] if is_whole else [part.strip() for part in each.split(",")]
+    require(bool(names), "--by needs a name, such as cluster.")
+    return list(dict.fromkeys(names))
+
+
+def _labels(
+    connection: Connection, manifest: Manifest, by: str, bins: int | None, crossed: bool
+) -> tuple[str, str]:
+    """A name, and a query for each row's label. In a crossing, `bins` cuts only numbers."""
+    if (kind := _kind(by)) in _MACROS:
+        require(kind in _IN_TRACE, f"--by {kind} cannot be crossed with others. Give it alone.")
+        require(kind == "cluster" or "user" in manifest.log.roles, "the run's log has no users.")
+        first = "FROM trace WHERE policy = policies()[1] AND repeat = 0"
+        return _MACROS[kind][1], f"SELECT row, {_IN_TRACE[kind]} AS label {first}"
     name, values = _column(connection, manifest, by)
     values = _with_nan_as_missing(connection, values)
-    if bins is None and _is_continuous(connection, values):
+    if crossed and connection.sql(values).project("label").types[0].id in ("varchar", "boolean"):
+        bins = None
+    elif bins is None and _is_continuous(connection, values):
         bins = _BINS
     labels = f"in_ranges('raw', {bins})" if bins else _unbinned(connection, values)
-    sql = f"WITH raw AS ({values}), named AS (FROM {labels}) FROM by_label('named', {arguments})"
-    return Grouping("column", name, sql)
+    return name, f"WITH raw AS ({values}) FROM {labels}"
+
+
+def _crossed(parts: Sequence[tuple[str, str]]) -> tuple[str, str]:
+    """The labels, parted by commas. One that holds a comma is quoted, so that none are confused."""
+    texts = (f"coalesce(part{at}.label::VARCHAR, '(none)')" for at in range(len(parts)))
+    quoting = (f"if(regexp_matches({t}, '[,\"]'), to_json({t})::VARCHAR, {t})" for t in texts)
+    joins = "".join(
+        f" JOIN ({sql}) AS part{at} USING (row)" for at, (_, sql) in enumerate(parts) if at
+    )
+    label = f"concat_ws(', ', {', '.join(quoting)})"
+    sql = f"SELECT row, {label} AS label FROM ({parts[0][1]}) AS part0{joins}"
+    return ", ".join(name for name, _ in parts), sql
 
 
 def _column(connection: Connection, manifest: Manifest, by: str) -> tuple[str, str]:
     """The column's name, and a query for each row's value. `log.NAME` passes over the others."""
-    of_log, of_users = manifest.log.columns, _user_columns(connection)
+    of_log, of_users = manifest.log.columns, user_columns(connection)
     # An exact name in the log comes before one of the users' that differs in its letter case.
     column = None if by in of_log and by not in of_users else find_column(by, of_users)
     if column is not None:
@@ -91,7 +140,7 @@ def _column(connection: Connection, manifest: Manifest, by: str) -> tuple[str, s
     return column, f"SELECT row, {quoted(of_log[column])} AS label FROM log"
 
 
-def _user_columns(connection: Connection) -> dict[str, str]:
+def user_columns(connection: Connection) -> dict[str, str]:
     """The columns of the table of users, each with its name in SQL."""
     found = connection.sql(
         "SELECT column_name FROM duckdb_columns() WHERE table_name = 'users' AND column_index > 1 "

@@ -33,6 +33,11 @@ def about_measure(manifest: Manifest, versus: str | None, harm: bool) -> Iterato
     yield from manifest.result.log.warnings
 
 
+def in_own_clusters(grouping: Grouping, harm: bool) -> bool:
+    """Whether a policy that finds clusters is shown in those."""
+    return grouping.kind in ("own-cluster", "user") or (grouping.kind == "cluster" and not harm)
+
+
 def about_groups(
     manifest: Manifest, grouping: Grouping, summary: pl.DataFrame, groups: pl.DataFrame, harm: bool
 ) -> Iterator[str]:
@@ -46,8 +51,8 @@ def about_groups(
             "A group is flagged when it has significantly more regret than the rest "
             "(Benjamini-Hochberg at 5%)."
         )
-    if grouping.kind in ("cluster", "user"):
-        own = manifest.clusters.own
+    if grouping.kind in ("cluster", "own-cluster", "user"):
+        own = manifest.clusters.own if in_own_clusters(grouping, harm) else []
         found = f" For {_names(own)} they are the policy's own, as it held them before each row."
         yield f"The clusters come from {manifest.clusters.origin}." + (found if own else "")
     if grouping.kind == "user" and (thin := too_thin(groups)):

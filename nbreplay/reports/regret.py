@@ -1,15 +1,18 @@
 """`report`: for whom is a policy worse?"""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from nbreplay.errors import require, require_choice
+from nbreplay.replay.results.standings import LOGGED
 from nbreplay.replay.trace.manifest import Manifest
 from nbreplay.reports.database import Connection, comparator, opened
 from nbreplay.reports.groupings import Grouping, find_grouping
-from nbreplay.reports.notes import about_groups, about_measure, about_own_clusters
+from nbreplay.reports.harm.findings import find
+from nbreplay.reports.notes import about_groups, about_measure, about_own_clusters, in_own_clusters
 from nbreplay.reports.result import Report
 from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.paths import PathLike
@@ -22,6 +25,8 @@ _ORDERS = {
     "time": "label",
     "cold-start": "label",
 }
+_MOST_ROWS_FOR_UNASKED_ADVICE = 2_000_000
+"""Beyond these, the advice would take longer than a report by user, action or time itself."""
 _COUNTS = """
     SELECT policy, count(*) AS groups, count_if(flagged)::BIGINT AS flagged,
            count_if(regret IS NULL)::BIGINT AS unsupported, {} AS biased
@@ -32,7 +37,7 @@ _COUNTS = """
 @plain_arguments
 def report(
     run: PathLike,
-    by: str = "cluster",
+    by: str | Sequence[str] = "cluster",
     *,
     against: str | None = None,
     comparator: str | None = None,
@@ -41,12 +46,14 @@ def report(
     users: Any = None,
     memory_limit: str | None = None,
 ) -> Report:
-    """Each policy's regret in each group of a run's rows.
+    """Each policy's regret in each group of a run's rows, and the advice on which to ship.
 
     Args:
-        by: "cluster", "user", "action", "time", "cold-start", or a column of the log or of `users`.
+        by: "cluster", "own-cluster", "user", "action", "time", "cold-start", or a column of the
+            log or of `users`. Several columns give their crossing.
         against: "logged" or a policy of the run. The report then gives what each group would
-            lose by a switch from it, and flags those that would lose anything.
+            lose by a switch from it, and flags those that would lose anything. The advice is
+            against it too, and by default against "logged".
         comparator: such a policy to measure regret against. Groups are flagged where they have
             more than the rest, as they are by default.
         top: keep only this many of each policy's worst groups.
@@ -57,7 +64,14 @@ def report(
     require(top is None or top >= 1, "--top must be at least 1.")
     with opened(run, users, memory_limit) as (connection, manifest):
         question = ReportRequest(comparator if against is None else against, against is not None)
-        return make_report(connection, manifest, by, question, top, bins)
+        found = make_report(connection, manifest, by, question, top, bins)
+        grouping = find_grouping(connection, manifest, by, None, question.test, bins)
+        is_long = manifest.result.log.rows * len(manifest.policies) > _MOST_ROWS_FOR_UNASKED_ADVICE
+        if is_long and grouping.kind in ("user", "action", "time"):
+            note = "On a run this long, the advice comes only with a report by cluster or column."
+            return replace(found, notes=[*found.notes, note])
+        reference = LOGGED if against is None else against
+        return replace(found, advice=find(connection, manifest, reference, grouping).advice)
 
 
 @dataclass(frozen=True)
@@ -75,7 +89,7 @@ class ReportRequest:
 def make_report(
     connection: Connection,
     manifest: Manifest,
-    by: str,
+    by: str | Sequence[str],
     question: ReportRequest,
     top: int | None = None,
     bins: int | None = None,
@@ -92,7 +106,11 @@ def make_report(
         *about_measure(manifest, versus, question.harm),
         *about_groups(manifest, grouping, summary, groups, question.harm),
     ]
-    if grouping.kind == "cluster" and manifest.clusters.own:
+    if (
+        in_own_clusters(grouping, question.harm)
+        and grouping.kind != "user"
+        and manifest.clusters.own
+    ):
         notes += about_own_clusters(
             manifest, pl.DataFrame(connection.sql("FROM sizes_over_time()"))
         )

@@ -1,12 +1,13 @@
 """A report, and how people read it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import msgspec
 import polars as pl
 
+from nbreplay.replay.results.advice import Advice
 from nbreplay.replay.results.numbers import number_format
 from nbreplay.tables import Printable, Section, Table
 
@@ -26,6 +27,7 @@ class Report(Printable):
         measure: the name of its column: "regret", or "loss" for the harm that a switch would do.
         groups: a row per policy and group, the worst first.
         summary: a row per policy, with its number of groups and of flagged ones, and the gap.
+        advice: which policy to ship, and whom each would hurt.
     """
 
     by: str
@@ -35,6 +37,7 @@ class Report(Printable):
     groups: pl.DataFrame
     summary: pl.DataFrame
     notes: list[str]
+    advice: Advice | None = None
 
     _width = 120
 
@@ -44,10 +47,10 @@ class Report(Printable):
             name: msgspec.json.decode(getattr(self, name).write_json())
             for name in ("summary", "groups")
         }
-        return plain | tables | {"notes": self.notes}
+        return plain | tables | {"notes": self.notes, "advice": self.advice and asdict(self.advice)}
 
     def _sections(self) -> list[Section]:
-        return report_sections(self)
+        return [*(self.advice.reasons if self.advice else ()), *report_sections(self)]
 
 
 class Figures:

@@ -7,6 +7,8 @@ from typing import Any
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.estimators.models.fit_quality import ModelFit
 from nbreplay.replay.engine.feedback import BY_COMPLETED_REPLAY
+from nbreplay.replay.results.answer import answer
+from nbreplay.replay.results.causes import by_cause
 from nbreplay.replay.results.learning_text import (
     about_learning,
     about_losses,
@@ -27,12 +29,17 @@ from nbreplay.replay.results.records import (
     LogSummary,
     PolicyResult,
 )
+from nbreplay.replay.results.standings import LOGGED
 from nbreplay.tables import Printable, Section, Table
 
 
 @dataclass(frozen=True, repr=False)
 class Result(Printable):
-    """What an evaluation found. It prints as tables in a terminal and in a notebook."""
+    """What an evaluation found. It prints as tables in a terminal and in a notebook.
+
+    Attributes:
+        reference: the policy that its answer is about replacing, which `against` names.
+    """
 
     log: LogSummary
     results: list[PolicyResult]
@@ -41,15 +48,22 @@ class Result(Printable):
     seed: int
     repeats: int
     notes: list[str]
+    reference: str = LOGGED
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def _sections(self) -> list[Section]:
-        return result_sections(self)
+        if all(each.policy in (self.reference, LOGGED) for each in self.results):
+            return result_sections(self)
+        advice = answer(self.log, self.results, self.comparisons, self.reference)
+        return [" ".join(advice.reasons), *result_sections(self)]
 
     def _warnings(self) -> list[str]:
-        return warning_lines(self)
+        lines = []
+        for heading, facts in grouped_warnings(self):
+            lines += [f"warning: {heading}", *(f"- {each}" for each in facts)]
+        return lines
 
 
 def as_csv(result: Result) -> str:
@@ -81,8 +95,19 @@ def added_by_completed_replay(result: Result) -> dict[str, Completed]:
     return {} if is_by_completed_replay(result) else found
 
 
+def grouped_warnings(result: Result) -> list[tuple[str, list[str]]]:
+    """The log's, and then the policies' by cause, as `by_cause` gives them."""
+    return [*((text, list[str]()) for text in result.log.warnings), *by_cause(_warned(result))]
+
+
 def warning_lines(result: Result) -> list[str]:
-    """A warning that several policies share is given once."""
+    """A line for each warning."""
+    named = (f"{' and '.join(names)}: {text}" for text, names in _warned(result).items())
+    return [f"warning: {text}" for text in (*result.log.warnings, *named)]
+
+
+def _warned(result: Result) -> dict[str, list[str]]:
+    """Each warning, with the policies that share it."""
     about: dict[str, list[str]] = {}
     for name, completed in added_by_completed_replay(result).items():
         for text in completed.warnings:
@@ -90,8 +115,7 @@ def warning_lines(result: Result) -> list[str]:
     for policy in result.results:
         for text in policy.warnings:
             about.setdefault(text, []).append(policy.policy)
-    lines = [f"warning: {text}" for text in result.log.warnings]
-    return lines + [f"warning: {' and '.join(names)}: {text}" for text, names in about.items()]
+    return about
 
 
 def result_sections(result: Result) -> list[Section]:

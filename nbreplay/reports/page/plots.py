@@ -1,4 +1,4 @@
-"""The page's curves, as SVG. They are Vega-Lite charts that are drawn once, here."""
+"""All of the page's charts, as SVG. They are Vega-Lite charts that are drawn once, here."""
 
 from collections.abc import Mapping
 
@@ -6,19 +6,55 @@ import polars as pl
 import vl_convert
 from markupsafe import Markup
 
+from nbreplay.replay.results.standings import Gain
 from nbreplay.reports.charts import STYLE, Spec, axis, interval
+from nbreplay.reports.page.looks import LOGGER, Look
 
-LOGGER = "#8a919c"
-_PALETTE = ("#2563c9", "#d9730d", "#14876b", "#9b45b8", "#c23b5a", "#6b7a15", "#0d8aa8", "#7a5236")
+_WIDTH = 340
+"""About that of a phone, so that no label there is much smaller than it was drawn."""
 
 
-def colours(policies: list[str]) -> dict[str, str]:
-    return {name: _PALETTE[place % len(_PALETTE)] for place, name in enumerate(policies)}
+def gains(found: Mapping[str, Gain], looks: Mapping[str, Look], title: str) -> Markup | None:
+    """A bar for each policy's interval, under its label, and a line at 0."""
+    if not found:
+        return None
+    frame = pl.DataFrame(
+        [
+            {"policy": name, "place": at, **vars(gain)}
+            for at, (name, gain) in enumerate(found.items())
+        ]
+    )
+    across = axis("value", title, {"zero": True, "padding": 10}, format=",.3~r", tickCount=4)
+    down = {"field": "place", "type": "ordinal", "axis": None}
+    span = {"x": across | {"field": "low"}, "x2": {"field": "high"}, "y": down}
+    names = [{"place": at, "label": looks[name].label} for at, name in enumerate(found)]
+    layers: list[Spec] = [
+        {"mark": {"type": "rule", "opacity": 0.45, "yOffset": 8}, "encoding": {"y": down}},
+        {
+            "data": {"values": [{"colour": LOGGER.colour, "value": 0}]},
+            "mark": {"type": "rule", "strokeDash": LOGGER.dash, "strokeWidth": 1.5},
+            "encoding": {"x": across},
+        },
+        {
+            "mark": {"type": "rule", "strokeWidth": 7, "opacity": 0.5, "yOffset": 8},
+            "encoding": span,
+        },
+        {
+            "mark": {"type": "circle", "size": 110, "opacity": 1, "yOffset": 8},
+            "encoding": {"x": across, "y": down},
+        },
+        {
+            "data": {"values": names},
+            "mark": {"type": "text", "align": "left", "x": 0, "dy": -4, "fontSize": 12},
+            "encoding": {"y": down, "text": {"field": "label"}},
+        },
+    ]
+    return _draw(frame, looks, layers, height=50 + 36 * len(found))
 
 
 def curves(
     frame: pl.DataFrame,
-    palette: Mapping[str, str],
+    looks: Mapping[str, Look],
     x: tuple[str, str],
     y: tuple[str, str],
     *,
@@ -29,35 +65,34 @@ def curves(
     """A line per policy. `x` and `y` are a column and its title, and `shares` names the axes
     that are percentages. The logger is a dashed line: at `level`, or the rows without a policy."""
     rows = frame.filter(pl.col(y[0]).is_finite())
-    if rows.is_empty():
+    if rows["policy"].is_null().all():
         return None
     across = axis(*x, {"nice": False}, format="%" if "x" in shares else ",.0f")
     up = axis(*y, {"zero": level is None}, format="%" if "y" in shares else ",.6~r")
-    dashed = {
-        "condition": {"test": f"datum.colour == '{LOGGER}'", "value": [4, 3]},
-        "value": [1, 0],
-    }
+    dashes = [each.dash for each in (LOGGER, *looks.values())]
+    scale = {"domain": list(range(-1, len(looks))), "range": dashes}
+    dashed = {"field": "series", "type": "nominal", "scale": scale, "legend": None}
     line = {"type": "line", "strokeWidth": 2, "strokeJoin": "round"}
     layers: list[Spec] = [{"mark": line, "encoding": {"x": across, "y": up, "strokeDash": dashed}}]
     if band:
-        layers.insert(0, interval("area", 0.13, across, up, band))
+        layers.insert(0, interval("area", min(0.13, 0.4 / len(looks)), across, up, band))
     if level is not None:
         layers.append(
             {
-                "data": {"values": [{"colour": LOGGER, "series": 0, y[0]: level}]},
-                "mark": {"type": "rule", "strokeDash": [4, 3], "strokeWidth": 1.5},
+                "data": {"values": [{"colour": LOGGER.colour, "series": 0, y[0]: level}]},
+                "mark": {"type": "rule", "strokeDash": LOGGER.dash, "strokeWidth": 1.5},
                 "encoding": {"y": up},
             }
         )
-    return _draw(rows.select("policy", x[0], y[0], *(band or ())), palette, layers)
+    return _draw(rows.select("policy", x[0], y[0], *(band or ())), looks, layers)
 
 
-def histogram(frame: pl.DataFrame, palette: Mapping[str, str], title: str) -> Markup | None:
+def histogram(frame: pl.DataFrame, looks: Mapping[str, Look], title: str) -> Markup | None:
     if frame.is_empty():
         return None
     # The policies' bars stand side by side, on a scale that keeps a small tail in sight.
-    place = pl.col("policy").replace_strict(list(palette), range(len(palette)))
-    start, step = pl.col("start"), (pl.col("stop") - pl.col("start")) / (len(palette) + 0.5)
+    place = pl.col("policy").replace_strict(list(looks), range(len(looks)))
+    start, step = pl.col("start"), (pl.col("stop") - pl.col("start")) / (len(looks) + 0.5)
     frame = frame.with_columns(start=start + place * step, stop=start + (place + 1) * step)
     ticks = [0, *(10**power for power in range(1, 10))]
     encoding = {
@@ -66,15 +101,18 @@ def histogram(frame: pl.DataFrame, palette: Mapping[str, str], title: str) -> Ma
         "y": axis("users", "users", {"type": "symlog"}, format=",.0f", values=ticks),
         "y2": {"datum": 0},
     }
-    return _draw(frame, palette, [{"mark": "rect", "encoding": encoding}])
+    return _draw(frame, looks, [{"mark": "rect", "encoding": encoding}])
 
 
-def _draw(frame: pl.DataFrame, palette: Mapping[str, str], layers: list[Spec]) -> Markup:
-    """No text of the user's goes into the chart: a policy is only its place and its colour."""
-    policy, places = pl.col("policy"), {name: place for place, name in enumerate(palette)}
+def _draw(
+    frame: pl.DataFrame, looks: Mapping[str, Look], layers: list[Spec], height: int = 230
+) -> Markup:
+    """The style sheet colours the text and the axes, so that they follow the reader's theme."""
+    colours = {name: each.colour for name, each in looks.items()}
+    policy, places = pl.col("policy"), {name: place for place, name in enumerate(looks)}
     values = frame.select(
         pl.exclude("policy").cast(pl.Float64),
-        colour=policy.replace_strict(dict(palette), default=LOGGER),
+        colour=policy.replace_strict(colours, default=LOGGER.colour),
         series=policy.replace_strict(places, default=-1),
     )
     chart = {
@@ -84,8 +122,8 @@ def _draw(frame: pl.DataFrame, palette: Mapping[str, str], layers: list[Spec]) -
             "detail": {"field": "series", "type": "nominal"},
         },
         "layer": layers,
-        "width": 400,
-        "height": 260,
+        "width": _WIDTH,
+        "height": height,
         "autosize": {"type": "fit", "contains": "padding"},
         "background": None,
         "config": STYLE | {"aria": False},

@@ -1,28 +1,30 @@
--- The mean regret of each group of rows. `labelled` names a table like `measured` with one more
--- column, `label`. Rows of one user are not independent, so they are first summed in buckets.
-CREATE MACRO group_means(labelled) AS TABLE
-    WITH buckets AS (
-        SELECT
-            policy, repeat, label,
-            count(*) AS rows,
-            sum(events) AS n,
-            sum(events * regret) AS total,
-            sum(events * events) AS squared_n,
-            sum(events * events * regret) AS squared_total,
-            sum(events * events * regret * regret) AS squares,
-            sum(events * reach) AS reaches,
-            sum(events * events * gap * gap) AS gap_squares,
-            sum(events * abs(gap)) AS gaps,
-            sum(events * (probability / propensity - 1)) AS excess,
-            sum(pow(events * (probability / propensity - 1), 2)) AS excess_squares,
-            sum(events * value) AS earned,
-            sum(events * unsupported) AS unsupported_n,
-            sum(events * explored::INTEGER) AS explored_n,
-            sum(events * bonus) AS bonuses
-        FROM query_table(labelled)
-        GROUP BY policy, repeat, label, unit % 4096
-    ),
-    runs AS (
+-- `labelled` names a table like `measured` with one more column, `label`. Rows of one user are not
+-- independent, so they are first summed in buckets.
+CREATE MACRO bucket_sums(labelled) AS TABLE
+    SELECT
+        policy, repeat, label,
+        unit % 4096 AS bucket,
+        count(*) AS rows,
+        sum(events) AS n,
+        sum(events * regret) AS total,
+        sum(events * events) AS squared_n,
+        sum(events * events * regret) AS squared_total,
+        sum(events * events * regret * regret) AS squares,
+        sum(events * reach) AS reaches,
+        sum(events * events * gap * gap) AS gap_squares,
+        sum(events * abs(gap)) AS gaps,
+        sum(events * (probability / propensity - 1)) AS excess,
+        sum(pow(events * (probability / propensity - 1), 2)) AS excess_squares,
+        sum(events * value) AS earned,
+        sum(events * unsupported) AS unsupported_n,
+        sum(events * explored::INTEGER) AS explored_n,
+        sum(events * bonus) AS bonuses
+    FROM query_table(labelled)
+    GROUP BY policy, repeat, label, bucket;
+
+-- The mean regret of each group, from those sums.
+CREATE MACRO bucket_means(buckets) AS TABLE
+    WITH runs AS (
         SELECT
             policy, repeat, label,
             sum(COLUMNS('^(rows|earned|unsupported_n|explored_n|bonuses)$')),
@@ -38,7 +40,7 @@ CREATE MACRO group_means(labelled) AS TABLE
             -- Importance weights average 1 in any group that was formed before the logger chose.
             NOT exact() AND abs(sum(excess)) / events
                 > pad(sum(excess_squares) / (events * events), jump / span(), z := 4) AS weights_off
-        FROM buckets
+        FROM query_table(buckets)
         GROUP BY policy, repeat, label
     ),
     counted AS (SELECT *, max(repeat) OVER (PARTITION BY policy) + 1 AS runs FROM runs)
@@ -57,6 +59,9 @@ CREATE MACRO group_means(labelled) AS TABLE
         coalesce(avg(weights_off::INTEGER) >= 0.5, false) AS weights_off
     FROM counted
     GROUP BY policy, label, runs;
+
+CREATE MACRO group_means(labelled) AS TABLE
+    WITH summed AS (FROM bucket_sums(labelled)) FROM bucket_means('summed');
 
 -- Those means with their intervals and tests. With `test` 'rest' a group is flagged when it is
 -- worse than the policy's other rows; with 'zero', when it is worse off than under `versus`.

@@ -1,0 +1,93 @@
+"""What advice is given from: how each policy stands against the reference, and whom it hurts."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+
+from nbreplay.replay.engine.study import ENOUGH_ACCEPTED
+from nbreplay.replay.results.causes import NO_SUPPORT, STARVED, Cause, obstacles
+from nbreplay.replay.results.records import PolicyResult
+
+LOGGED = "logged"
+POWER_Z = 0.84
+"""An effect that is this many standard errors beyond a test's bar is found four times in five."""
+
+
+@dataclass(frozen=True)
+class Gain:
+    """What one policy earns per row beyond another. All of a run's intervals hold together."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class HurtGroup:
+    """A group that would lose by a switch.
+
+    Attributes:
+        description: its label, with what a reader needs to know who that is.
+        share: of the log's rows.
+    """
+
+    label: str
+    description: str
+    share: float
+    loss: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Harm:
+    """The search for groups that one policy would hurt.
+
+    Attributes:
+        detectable: for each group that was tested, the loss that would be found four times in five.
+    """
+
+    hurt: list[HurtGroup]
+    detectable: list[float]
+
+    @property
+    def total(self) -> float:
+        return sum(group.share * group.loss for group in self.hurt)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One policy against the reference. With any obstacle, its gain decides nothing."""
+
+    policy: str
+    gain: Gain | None
+    obstacles: list[Cause]
+
+    @classmethod
+    def of(cls, result: PolicyResult, gain: Gain | None) -> "Standing":
+        found = obstacles_of(result) or ([] if gain else [NO_SUPPORT])
+        # A learner that is behind after few rounds may be ahead after all of them.
+        is_early = "first rounds" in result.question and result.accepted < ENOUGH_ACCEPTED
+        if gain and gain.low <= 0 and is_early and not found:
+            found = [STARVED]
+        return cls(result.policy, gain, found)
+
+    @property
+    def is_better(self) -> bool:
+        return not self.obstacles and self.gain is not None and self.gain.low > 0
+
+    @property
+    def is_no_better(self) -> bool:
+        return not self.obstacles and self.gain is not None and self.gain.high <= 0
+
+    @property
+    def value(self) -> float:
+        return self.gain.value if self.gain else float("-inf")
+
+
+def obstacles_of(result: PolicyResult) -> list[Cause]:
+    return obstacles(result.warnings) or ([NO_SUPPORT] if result.headline.value is None else [])
+
+
+def joint_z(intervals: int) -> float:
+    """With it, that many intervals hold together at 95%, by Bonferroni's correction."""
+    return NormalDist().inv_cdf(1 - 0.025 / max(intervals, 1))
