@@ -52,6 +52,7 @@ def test_a_clear_winner_that_hurts_is_advised_with_whom_and_how_much(advised):
 def test_keep_needs_every_policy_to_be_shown_no_better(advised):
     log = log_of([0.2, 0.4, 0.6])
     assert advised(log, FIRST).verdict == "keep"
+    assert advised(log_of([0.0, 0.5]), FIRST).verdict == "keep"
     assert advised(log, [FIRST, SECOND]).verdict == "undecided"
     assert advised(log, [FIRST, SECOND], against=SECOND).verdict == "keep"
     assert advised(log, [FIRST, SECOND], against=FIRST).policy == SECOND

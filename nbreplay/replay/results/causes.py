@@ -33,6 +33,11 @@ STARVED = Cause(
     "{} had too few rounds to learn from",
     "Evaluate again with --learn-from completed, which gives it all rounds.",
 )
+THIN = Cause(
+    "Too little data",
+    r"^One row carries|^The weighted estimates rest|^Only \S+ rewarded rows",
+    "the log has too few rows on which the logging policy did what {} would do",
+)
 CAUSES = (
     NO_SUPPORT,
     Cause(
@@ -42,11 +47,7 @@ CAUSES = (
         "Check the propensity column and the candidates; `nbreplay inspect` looks at both.",
     ),
     STARVED,
-    Cause(
-        "Too little data",
-        r"^One row carries|^The weighted estimates rest|^Only \S+ rewarded rows",
-        "the log has too few rows on which the logging policy did what {} would do",
-    ),
+    THIN,
     Cause(
         "A few rows that weigh too much",
         r"^The (weights|weighted rewards) have a heavy tail",

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 from nbreplay.replay.engine.study import ENOUGH_ACCEPTED
-from nbreplay.replay.results.causes import NO_SUPPORT, STARVED, Cause, obstacles
+from nbreplay.replay.results.causes import NO_SUPPORT, STARVED, THIN, Cause, obstacles
 from nbreplay.replay.results.records import PolicyResult
 
 LOGGED = "logged"
+_MANY_ROWS = 100
 POWER_Z = 0.84
 """An effect that is this many standard errors beyond a test's bar is found four times in five."""
 
@@ -65,6 +66,9 @@ class Standing:
     @classmethod
     def of(cls, result: PolicyResult, gain: Gain | None) -> "Standing":
         found = obstacles_of(result) or ([] if gain else [NO_SUPPORT])
+        # Few rewards on many rows are no lack of data, where they show that the policy is worse.
+        if gain and gain.high < 0 and (result.effective_sample_size or 0) >= _MANY_ROWS:
+            found = [cause for cause in found if cause is not THIN]
         # A learner that is behind after few rounds may be ahead after all of them.
         is_early = "first rounds" in result.question and result.accepted < ENOUGH_ACCEPTED
         if gain and gain.low <= 0 and is_early and not found:

@@ -65,7 +65,8 @@ def report_html(
             looks_of(manifest.policies),
         )
         # A figure with too little behind it would pass for a finding, so it is not drawn.
-        thin = [each.policy for each in result.results if obstacles_of(each)]
+        judged = {each.policy for each in findings.standings if not each.obstacles}
+        thin = [e.policy for e in result.results if obstacles_of(e) and e.policy not in judged]
         parts = {
             "over_time": _over_time(connection, manifest, lagging, looks, thin),
             "users": _users(connection, manifest, lagging, looks, thin),
