@@ -130,7 +130,7 @@ def print_sweeps(found: list[list[tuple[str, str, float, float]]]) -> None:
         ["world", "logger", "accepted", "completed"],
         orient="row",
     )
-    means = losses.group_by("world", maintain_order=True).mean().drop("logger").rows()
+    means = losses.drop("logger").group_by("world", maintain_order=True).mean().rows()
     means.append(("all", *losses["accepted", "completed"].mean().row(0)))
     rows = [(name, *(f"{loss:.1%}" for loss in both)) for name, *both in means]
     print(

@@ -50,7 +50,7 @@ def test_the_page_names_the_groups_of_any_column(name, tmp_path):
     log = random_log(rows=3000).with_columns(reward=(pl.col("action") > 0).cast(float))
     nbreplay.evaluate(with_columns(log, [name]), "constant,action=0", out=tmp_path / "run")
     nbreplay.report_html(tmp_path / "run", page := tmp_path / "page.html", by=name)
-    assert "would hurt those whose" in page.read_text()
+    assert page.read_text().count(">hurt</span>") == 2
 
 
 @pytest.mark.slow
