@@ -172,6 +172,26 @@ def test_evaluate_answers_about_the_policy_that_against_names():
     assert text_of(result).startswith("Keep constant,action=2")
 
 
+def test_an_estimate_without_an_interval_decides_nothing():
+    result = nbreplay.evaluate(log_of([0.6, 0.4]), FIRST, estimators="dm")
+    assert "since the estimate for it has no interval" in text_of(result)
+
+
+def test_the_search_takes_empty_constant_and_odd_columns(advised):
+    log = log_of([0.6, 0.4], rows=4000).with_columns(
+        no_text=pl.lit(None, pl.String),
+        no_number=pl.lit(None, pl.Float64),
+        same=1,
+        flag=pl.col("user") % 2 == 0,
+        huge=pl.col("user") * 1e300,
+        unbounded=1 / (pl.col("user") % 3),
+        money=pl.col("user").cast(pl.Decimal(10, 2)),
+        day=pl.col("user").cast(pl.Date),
+    )
+    found = advised(log, FIRST)
+    assert (found.verdict, found.hurt) == ("ship", {FIRST: []})
+
+
 def test_warnings_with_one_cause_share_a_heading_and_its_remedy(save):
     policies = [word for action in range(3) for word in ("-p", f"constant,action={action}")]
     lines = cli("evaluate", save(log_of([0.5] * 3, rows=150)), *policies).stderr.splitlines()

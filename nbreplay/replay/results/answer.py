@@ -17,7 +17,7 @@ def answer(
     reference: str,
 ) -> Advice:
     """A gain is the paired comparison where the result has one. Otherwise it comes from the two
-    intervals, as if they were independent, which is wider."""
+    intervals, as if they were independent."""
     own = [_on_all_rounds(each) for each in results]
     changed = {new.policy for new, old in zip(own, results, strict=True) if new is not old}
     values = {each.policy: each.headline for each in own}

@@ -38,6 +38,13 @@ THIN = Cause(
     r"^One row carries|^The weighted estimates rest|^Only \S+ rewarded rows",
     "the log has too few rows on which the logging policy did what {} would do",
 )
+NO_INTERVAL = Cause(
+    "No interval",
+    "",
+    "the estimate for {} has no interval",
+    "Evaluate again with the estimator dr, snips or ips first.",
+)
+"""It has no warning, so it is not among the causes below."""
 CAUSES = (
     NO_SUPPORT,
     Cause(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 from nbreplay.replay.engine.study import ENOUGH_ACCEPTED
-from nbreplay.replay.results.causes import NO_SUPPORT, STARVED, THIN, Cause, obstacles
+from nbreplay.replay.results.causes import NO_INTERVAL, NO_SUPPORT, STARVED, THIN, Cause, obstacles
 from nbreplay.replay.results.records import PolicyResult
 
 LOGGED = "logged"
@@ -65,7 +65,8 @@ class Standing:
 
     @classmethod
     def of(cls, result: PolicyResult, gain: Gain | None) -> "Standing":
-        found = obstacles_of(result) or ([] if gain else [NO_SUPPORT])
+        why_no_gain = NO_INTERVAL if result.headline.low is None else NO_SUPPORT
+        found = obstacles_of(result) or ([] if gain else [why_no_gain])
         # Few rewards on many rows are no lack of data, where they show that the policy is worse.
         if gain and gain.high < 0 and (result.effective_sample_size or 0) >= _MANY_ROWS:
             found = [cause for cause in found if cause is not THIN]

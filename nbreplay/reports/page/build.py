@@ -3,35 +3,29 @@
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import jinja2
-import polars as pl
 
 from nbreplay.estimators.intervals import Estimate
-from nbreplay.replay.results.advice import about_harm
-from nbreplay.replay.results.causes import obstacles
-from nbreplay.replay.results.learning_text import about_learning
+from nbreplay.replay.results.advice_text import about_harm
 from nbreplay.replay.results.numbers import number_format, widths
-from nbreplay.replay.results.result import Result, grouped_warnings, is_by_completed_replay
+from nbreplay.replay.results.result import grouped_warnings
 from nbreplay.replay.results.standings import LOGGED, obstacles_of
-from nbreplay.replay.trace.manifest import Manifest
-from nbreplay.reports.database import Connection, inputs_of_runs, opened
+from nbreplay.reports.database import inputs_of_runs, opened
 from nbreplay.reports.groupings import find_grouping
 from nbreplay.reports.harm.findings import find
-from nbreplay.reports.notes import too_thin
-from nbreplay.reports.page import plots
+from nbreplay.reports.page import plots, sections
 from nbreplay.reports.page.looks import LOGGER, Look, looks_of
 from nbreplay.reports.regret import ReportRequest, make_report
-from nbreplay.reports.result import Figures, Report, group_name, percent, verdict
+from nbreplay.reports.result import Figures, group_name, percent, verdict
 from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.guard import refuse_overwrite
 from nbreplay.storage.paths import PathLike, paths_of
 from nbreplay.tables import printable
 
-_GROUPS, _USERS, _ACTIONS = 12, 25, 5
+_GROUPS = 12
 _LONGEST_TEXT = 2000
 
 
@@ -68,10 +62,10 @@ def report_html(
         judged = {each.policy for each in findings.standings if not each.obstacles}
         thin = [e.policy for e in result.results if obstacles_of(e) and e.policy not in judged]
         parts = {
-            "over_time": _over_time(connection, manifest, lagging, looks, thin),
-            "users": _users(connection, manifest, lagging, looks, thin),
-            "exposure": _exposure(connection, looks, thin),
-            "weights": _by_policy(connection, "FROM weight_summary()"),
+            "over_time": sections.over_time(connection, manifest, lagging, looks, thin),
+            "users": sections.single_users(connection, manifest, lagging, looks, thin),
+            "exposure": sections.exposure(connection, looks, thin),
+            "weights": sections.by_policy(connection, "FROM weight_summary()"),
         }
     clear = {e.policy: e.gain for e in findings.standings if e.gain and not e.obstacles}
     versus = LOGGER.label if reference == LOGGED else looks[reference].label
@@ -92,9 +86,9 @@ def report_html(
         looks=looks,
         logger=LOGGER,
         thin=thin,
-        all_rounds=_all_rounds(result, looks),
-        regret=_without(regret, thin),
-        harm=harm and _without(harm, manifest.policies if reference in thin else thin),
+        all_rounds=sections.all_rounds(result, looks),
+        regret=sections.without(regret, thin),
+        harm=harm and sections.without(harm, manifest.policies if reference in thin else thin),
         report_flags=_flags(flags),
     )
     with whole_or_absent(file) as draft:
@@ -109,113 +103,6 @@ def _flags(given: dict[str, Any]) -> str:
         for each in values if isinstance(values, list | tuple) else [values]:
             words += [] if each is None else [f"--{name}", str(each)]
     return shlex.join(words)
-
-
-def _without(report: Report, thin: list[str]) -> Report:
-    shown = ~pl.col("policy").is_in(thin)
-    return replace(report, groups=report.groups.filter(shown), summary=report.summary.filter(shown))
-
-
-def _all_rounds(result: Result, looks: dict[str, Look]) -> dict[str, Any] | None:
-    """What completed replay found, with the logger as the curve without a policy."""
-    learners = {each.policy: each.completed for each in result.results if each.completed}
-    if not learners:
-        return None
-    own = {each.policy: each.warnings for each in result.results}
-    warnings = (
-        own if is_by_completed_replay(result) else {n: e.warnings for n, e in learners.items()}
-    )
-    drawn = {name: each for name, each in learners.items() if not obstacles(warnings[name])}
-    rows = [
-        (name, point.rounds, point.value, point.low, point.high)
-        for name, each in drawn.items()
-        for point in each.curve
-        if not point.simulated
-    ]
-    longest = max((each.curve for each in learners.values()), key=len)
-    logger = [(None, p.rounds, p.logged, p.logged, p.logged) for p in longest if not p.simulated]
-    columns = {"policy": pl.String} | dict.fromkeys(("rounds", "value", "low", "high"), pl.Float64)
-    frame = pl.DataFrame([*rows, *logger], columns, orient="row")
-    axes = ("rounds", "rounds"), ("value", "reward per round")
-    return {
-        "learners": learners,
-        "thin": [name for name in learners if name not in drawn],
-        "sentences": about_learning(drawn),
-        "curve": plots.curves(frame, looks, *axes, band=("low", "high")),
-    }
-
-
-def _over_time(
-    connection: Connection,
-    manifest: Manifest,
-    question: ReportRequest,
-    looks: dict[str, Look],
-    thin: list[str],
-) -> dict[str, Any]:
-    periods = 40 if manifest.measure.exact else 16
-    curve = _without(
-        make_report(connection, manifest, "time", question, None, periods, False), thin
-    ).groups
-    curve = curve.with_columns(middle=(pl.col("first_row") + pl.col("last_row")) / 2)
-    start = curve.filter(period=1).select("policy", rounds=0.0, cumulative=0.0)
-    start = start.with_columns(cumulative_low=0.0, cumulative_high=0.0)
-    rows, ends = ("middle", "rows of the log"), ("cumulative_low", "cumulative_high")
-    level, completed = manifest.result.log.mean_reward, is_by_completed_replay(manifest.result)
-    return {
-        "summed_over": "all rounds" if completed else "the rounds that replay accepted",
-        "learning": plots.curves(curve, looks, rows, ("reward", "reward per row"), level=level),
-        "cumulative": plots.curves(
-            pl.concat([start, curve[start.columns]], how="vertical_relaxed"),
-            looks,
-            x=("rounds", "rounds" if completed else "accepted rounds"),
-            y=("cumulative", "cumulative regret"),
-            band=ends,
-        ),
-        "explored": plots.curves(curve, looks, rows, ("explored", "choices"), shares="y"),
-        "bonus": plots.curves(curve, looks, rows, ("bonus", "mean bonus")),
-    }
-
-
-def _users(
-    connection: Connection,
-    manifest: Manifest,
-    question: ReportRequest,
-    looks: dict[str, Look],
-    thin: list[str],
-) -> dict[str, Any] | None:
-    if "user" not in manifest.log.roles or thin == manifest.policies:
-        return None
-    worst = _without(make_report(connection, manifest, "user", question, _USERS), thin)
-    bars = pl.DataFrame(connection.sql("FROM user_histogram('grouped', 24)"))
-    bars = bars.filter(~pl.col("policy").is_in(thin))
-    return {
-        "worst": worst,
-        "thin": too_thin(worst.groups),
-        "spread": plots.histogram(bars, looks, "regret per row, shrunk"),
-        "visits": _without(
-            make_report(connection, manifest, "cold-start", question, totals=False), thin
-        ),
-    }
-
-
-def _exposure(connection: Connection, looks: dict[str, Look], thin: list[str]) -> dict[str, Any]:
-    curve = pl.DataFrame(connection.sql("FROM lorenz_curve(50)"))
-    curve = curve.filter(~pl.col("policy").is_in(thin).fill_null(False))
-    axes = ("actions", "actions, the least shown first"), ("shown", "share of all showings")
-    moved = connection.sql(
-        "FROM exposure QUALIFY row_number() OVER "
-        f"(PARTITION BY policy ORDER BY abs(share - logged_share) DESC, action) <= {_ACTIONS} "
-        "ORDER BY share - logged_share DESC"
-    )
-    return {
-        "summary": _by_policy(connection, "FROM exposure_summary"),
-        "lorenz": plots.curves(curve, looks, *axes, shares="xy"),
-        "moved": pl.DataFrame(moved),
-    }
-
-
-def _by_policy(connection: Connection, sql: str) -> dict[str, dict[str, Any]]:
-    return {row["policy"]: row for row in pl.DataFrame(connection.sql(sql)).iter_rows(named=True)}
 
 
 def _environment(looks: dict[str, Look]) -> jinja2.Environment:
