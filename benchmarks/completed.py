@@ -144,25 +144,23 @@ def print_cost(data: Path, seed: int) -> None:
     from nbreplay.replay.evaluation import Evaluation
     from nbreplay.replay.options import Options
 
-    world = make_world("nonlinear", data, seed, rows=200_000)
+    world = make_world("nonlinear", data, seed, rows=30_000)
     log, rows = write_log(world, "softmax", seed), []
 
     def seconds(learner: str, **options: Any) -> float:
-        turns = []
-        for _ in range(2):
-            evaluation = Evaluation(log, learner, Options.of(**world.options, **options))
-            assert evaluation.engine  # The first passes and the fits.
-            began = time.process_time()
-            evaluation.run(lambda total: lambda done: None)
-            turns.append(time.process_time() - began)
-        return min(turns)
+        evaluation = Evaluation(log, learner, Options.of(**world.options, **options))
+        assert evaluation.engine  # The first passes and the fits.
+        began = time.process_time()
+        evaluation.run(lambda total: lambda done: None)
+        return time.process_time() - began
 
-    for learner in ("linucb", "lints", "neuralts"):
-        online = seconds(learner, learn_from="all")
+    for learner in ("linucb", "neuralts"):
+        online = min(seconds(learner, learn_from="all") for _ in range(2))
         worlds = ("ridge", "network", "trees")
         ratios = [
             seconds(learner, learn_from="completed", reward_model=w) / 3 / online for w in worlds
         ]
+        print(learner, online, *ratios, file=sys.stderr, flush=True)
         rows.append((learner, f"{online:.2f} s", *(f"{ratio:.2f}" for ratio in ratios)))
     print(Table(("a fold over an online pass", "online", *worlds), rows, range(1, 5)).markdown())
 
