@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -14,6 +15,17 @@ _hash_width = click.option(
     metavar="N",
     help="Hash the context's features, and each candidate's, to N numbers. Default: 128.",
 )
+
+
+def _names_option(flag: str, metavar: str, text: str) -> Callable[[Any], Any]:
+    """Names that are parted by commas, or given by repeating the flag."""
+    return click.option(
+        flag,
+        metavar=metavar,
+        multiple=True,
+        callback=lambda *given: options.split_commas(*given) or (),
+        help=text,
+    )
 
 
 @click.group("import")
@@ -90,21 +102,13 @@ def r6(**given: Any) -> None:
     help="What to make of several outcomes of one event. Default: stop.",
 )
 @click.option("--slates", is_flag=True, help="Each row lists a slate: write a row per slot.")
-@click.option(
-    "--per-slot",
-    metavar="COLUMNS",
-    multiple=True,
-    callback=lambda *given: options.split_commas(*given) or (),
-    help="With --slates: further columns that have an entry per slot.",
+@_names_option(
+    "--per-slot", "COLUMNS", "With --slates: further columns that have an entry per slot."
 )
 @click.option("--sort", is_flag=True, help="Put the rows in order of time.")
 @options.text_option
-@click.option(
-    "--embed",
-    metavar="COLUMNS",
-    multiple=True,
-    callback=lambda *given: options.split_commas(*given) or (),
-    help="Columns of text, of the items or of the log, to turn into vectors.",
+@_names_option(
+    "--embed", "COLUMNS", "Columns of text, of the items or of the log, to turn into vectors."
 )
 @click.option(
     "--embed-model",
@@ -115,12 +119,10 @@ def r6(**given: Any) -> None:
 @click.option("--decimal-comma", is_flag=True, help="Numbers are written as 0,25.")
 @click.option("--time-format", metavar="FORM", help="The timestamps' form, as in '%d/%m/%Y %H:%M'.")
 @click.option("--encoding", default="utf-8", help="Such as cp1252 or utf-16. Default: utf-8.")
-@click.option(
+@_names_option(
     "--columns",
-    metavar="NAMES",
-    multiple=True,
-    callback=lambda *given: options.split_commas(*given) or (),
-    help="For CSV without a header: the first columns' names. The others are column_3 and so on.",
+    "NAMES",
+    "For CSV without a header: the first columns' names. The others are column_3 and so on.",
 )
 @click.option(
     "--memory-limit",

@@ -9,7 +9,7 @@ from nbreplay.estimators.figures import apart_from, percent
 from nbreplay.estimators.intervals import Estimate, Range
 from nbreplay.estimators.tally import Tally
 
-_ENOUGH_ROWS = 100
+ENOUGH_ROWS = 100
 _ENOUGH_REWARDS = 10
 ONLY_PROPENSITIES = (
     "The policy's probabilities are the log's propensities, so it cannot be compared with the "
@@ -42,7 +42,7 @@ def about_support(runs: Sequence[Tally], bounds: Range | None) -> Iterator[str]:
 def about_acceptance(runs: Sequence[Tally], rows: int, starved: bool) -> Iterator[str]:
     """`starved`: the policy is a learner that has only the accepted rows to learn from."""
     accepted, rewarded = fmean(run.accepted for run in runs), fmean(run.rewarded for run in runs)
-    if accepted >= _ENOUGH_ROWS and rewarded >= _ENOUGH_REWARDS:
+    if accepted >= ENOUGH_ROWS and rewarded >= _ENOUGH_REWARDS:
         return
     counts = f"Replay accepted {accepted:,.0f} of {rows:,} rows, {rewarded:,.0f} of them rewarded"
     if starved:
@@ -79,7 +79,7 @@ def about_weights(runs: Sequence[Tally]) -> Iterator[str]:
     remedy = "Use a longer log, or one closer to this policy."
     if share > 0.1:
         yield f"One row carries {share:.0%} of the weighted estimate ({facts}). {remedy}"
-    elif size < _ENOUGH_ROWS:
+    elif size < ENOUGH_ROWS:
         yield f"The weighted estimates rest on too few rows ({facts}). {remedy}"
     elif rewarded < _ENOUGH_REWARDS:
         yield f"Only {rewarded:,.0f} rewarded rows have any weight: too few to tell. {remedy}"

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from statistics import NormalDist
 
+from nbreplay.estimators.warnings import ENOUGH_ROWS
 from nbreplay.replay.engine.study import ENOUGH_ACCEPTED
 from nbreplay.replay.results.causes import NO_INTERVAL, NO_SUPPORT, STARVED, THIN, Cause, obstacles
 from nbreplay.replay.results.records import PolicyResult
 
 LOGGED = "logged"
-_MANY_ROWS = 100
 POWER_Z = 0.84
 """An effect that is this many standard errors beyond a test's bar is found four times in five."""
 
@@ -35,8 +35,6 @@ class HurtGroup:
     description: str
     share: float
     loss: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ class Standing:
         why_no_gain = NO_INTERVAL if result.headline.low is None else NO_SUPPORT
         found = obstacles_of(result) or ([] if gain else [why_no_gain])
         # Few rewards on many rows are no lack of data, where they show that the policy is worse.
-        if gain and gain.high < 0 and (result.effective_sample_size or 0) >= _MANY_ROWS:
+        if gain and gain.high < 0 and (result.effective_sample_size or 0) >= ENOUGH_ROWS:
             found = [cause for cause in found if cause is not THIN]
         # A learner that is behind after few rounds may be ahead after all of them.
         is_early = "first rounds" in result.question and result.accepted < ENOUGH_ACCEPTED

@@ -7,12 +7,12 @@ from functools import cache
 from nbreplay.estimators.intervals import Z
 from nbreplay.replay.results.advice import Advice, advise, standings_of
 from nbreplay.replay.results.result import is_by_completed_replay
-from nbreplay.replay.results.standings import LOGGED, Gain, Harm, Standing, joint_z
+from nbreplay.replay.results.standings import LOGGED, Gain, Harm, HurtGroup, Standing, joint_z
 from nbreplay.replay.trace.manifest import Manifest
 from nbreplay.reports.database import Connection
 from nbreplay.reports.groupings import Grouping
 from nbreplay.reports.harm.search import RuleSearch
-from nbreplay.reports.harm.testing import Test, hurt_group, tested
+from nbreplay.reports.harm.testing import Test, tested
 from nbreplay.reports.result import group_name
 from nbreplay.storage.sql import literal
 
@@ -30,7 +30,7 @@ class Findings:
 
 
 def find(
-    connection: Connection, manifest: Manifest, reference: str, grouping: Grouping | None
+    connection: Connection, manifest: Manifest, reference: str, grouping: Grouping
 ) -> Findings:
     """`grouping` adds the segments that the user named."""
     connection.execute(
@@ -83,7 +83,7 @@ def _harm(
     connection: Connection,
     manifest: Manifest,
     reference: str,
-    grouping: Grouping | None,
+    grouping: Grouping,
     standings: list[Standing],
 ) -> dict[str, Harm]:
     harm = {each.policy: Harm([], []) for each in standings if not each.obstacles}
@@ -97,7 +97,7 @@ def _harm(
                 if test["hurt"]:
                     label = group_name(test["label"])
                     described = prefix + label if prefix else _described(label, clusters.traits)
-                    group = hurt_group(label, described, test["rows"] / rows, test)
+                    group = HurtGroup(label, described, test["rows"] / rows, test["loss"])
                     harm[test["policy"]].hurt.append(group)
 
     usual = _merged("label.cluster"), _merged("'cold start'", "label.new")
@@ -109,7 +109,7 @@ def _harm(
         for each in standings
         if each.policy in harm and not each.is_no_better
     }
-    if grouping and grouping.labels:
+    if grouping.labels:
         means = (
             f"WITH named AS ({grouping.labels}), joined AS (FROM measured({literal(reference)}) "
             "JOIN named USING (row)) FROM group_means('joined')"

@@ -12,7 +12,7 @@ from nbreplay.replay.trace.manifest import Manifest
 from nbreplay.reports.database import Connection
 from nbreplay.reports.groupings import user_columns
 from nbreplay.reports.harm.rules import Column, Rule, find_rules
-from nbreplay.reports.harm.testing import hurt_group, tested
+from nbreplay.reports.harm.testing import tested
 from nbreplay.storage.sql import literal, quoted
 
 _MOST_ROWS, _MOST_COLUMNS, _RULES_A_HALF = 500_000, 20, 3
@@ -82,7 +82,7 @@ class RuleSearch:
         Args:
             explained: the policies to search, each with the clusters to leave out of its search.
         """
-        if not self._columns or not explained:
+        if not self._columns:
             return {}
         rules = {name: self._grow(name, clusters) for name, clusters in explained.items()}
         labels, parts, numbers = {}, [], count()
@@ -116,7 +116,9 @@ class RuleSearch:
             for rule, test in sorted(passed, key=lambda each: -each[1]["z"]):
                 if covered[rule.rows].mean() < _SAME_GROUP:
                     share = float(rule.rows.mean())
-                    hurt[name].append(hurt_group(rule.text, self._described(rule), share, test))
+                    hurt[name].append(
+                        HurtGroup(rule.text, self._described(rule), share, test["loss"])
+                    )
                     covered |= rule.rows
         return hurt
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from nbreplay.replay.results.standings import POWER_Z, HurtGroup
+from nbreplay.replay.results.standings import POWER_Z
 from nbreplay.reports.database import Connection
 
 Test = dict[str, Any]
@@ -27,7 +27,3 @@ def tested(
     )
     bar = NormalDist().inv_cdf(1 - false_alarms / (tests or len(connection.table("testable")) or 1))
     return pl.DataFrame(connection.sql(f"FROM loss_tests('testable', {bar}, {POWER_Z})")).to_dicts()
-
-
-def hurt_group(label: str, description: str, share: float, test: Test) -> HurtGroup:
-    return HurtGroup(label, description, share, test["loss"], test["low"], test["high"])

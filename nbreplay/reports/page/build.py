@@ -59,15 +59,14 @@ def report_html(
             looks_of(manifest.policies),
         )
         # A figure with too little behind it would pass for a finding, so it is not drawn.
-        judged = {each.policy for each in findings.standings if not each.obstacles}
-        thin = [e.policy for e in result.results if obstacles_of(e) and e.policy not in judged]
+        clear = {e.policy: e.gain for e in findings.standings if e.gain and not e.obstacles}
+        thin = [e.policy for e in result.results if obstacles_of(e) and e.policy not in clear]
         parts = {
             "over_time": sections.over_time(connection, manifest, lagging, looks, thin),
             "users": sections.single_users(connection, manifest, lagging, looks, thin),
             "exposure": sections.exposure(connection, looks, thin),
             "weights": sections.by_policy(connection, "FROM weight_summary()"),
         }
-    clear = {e.policy: e.gain for e in findings.standings if e.gain and not e.obstacles}
     versus = LOGGER.label if reference == LOGGED else looks[reference].label
     flags = {"by": by, "against": against, "comparator": comparator, "bins": bins, "users": users}
     intervals = [

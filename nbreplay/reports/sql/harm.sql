@@ -13,8 +13,6 @@ CREATE MACRO loss_tests(means, bar, power) AS TABLE
     SELECT
         policy, label, rows,
         regret AS loss,
-        regret - pad(variance, jump) - unsupported * span() AS low,
-        regret + pad(variance, jump) + unsupported * span() AS high,
         padded_z(regret - unsupported * span(), variance, jump) AS z,
         z >= bar AS hurt,
         pad(variance, jump, z := bar + power) + unsupported * span() AS detectable
