@@ -26,22 +26,13 @@ class ListedFile(NamedTuple):
     partitions: dict[str, str]
 
 
-def list_files(
-    paths: Sequence[PathLike], endings: Collection[str] = PARQUET_ENDINGS
-) -> tuple[list[ListedFile], tuple[str, ...]]:
-    """The files of these files, folders and globs in order, and remarks on what was left out.
+class FileFinder:
+    """Lists the paths of one log, one at a time, and remembers what it left out.
 
     Args:
         endings: those of data files, in lower case. They decide only which hidden files deserve
             a remark. A file that is not hidden is listed whatever its ending.
     """
-    finder = FileFinder(paths, endings)
-    files = [file for path in paths for file in finder.files(path)]
-    return files, finder.remarks()
-
-
-class FileFinder:
-    """Lists the paths of one log, one at a time, and remembers what it left out."""
 
     def __init__(
         self, paths: Sequence[PathLike], endings: Collection[str] = PARQUET_ENDINGS

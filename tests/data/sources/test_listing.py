@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from nbreplay import InputError
-from nbreplay.data.sources.listing import list_files
+from nbreplay.data.sources.listing import FileFinder
 from nbreplay.data.sources.opening import open_source
 
 
@@ -146,7 +146,8 @@ def test_a_name_with_the_characters_of_a_glob_is_itself(write):
 
 def test_files_of_other_formats_are_listed_by_the_same_rules(write):
     write("log/day=1/p10.csv", "log/day=1/p9.csv", "log/_old.csv.gz", "log/_other.parquet")
-    files, (remark,) = list_files(["log"], [".csv"])
+    finder = FileFinder(["log"], [".csv"])
+    files, (remark,) = finder.files("log"), finder.remarks()
     assert files == [("log/day=1/p9.csv", {"day": "1"}), ("log/day=1/p10.csv", {"day": "1"})]
     assert remark.startswith("Data in log/_old.csv.gz was left out")
 
