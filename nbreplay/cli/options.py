@@ -91,6 +91,12 @@ log_options = together(
         type=click.Choice(["uniform", "estimate"]),
         help="Without propensities: say that actions were drawn uniformly, or estimate how.",
     ),
+    click.option(
+        "--logging-temperature",
+        type=float,
+        metavar="T",
+        help="What the logger divided the role logging_scores by, before its softmax. Default: 1.",
+    ),
     click.option("--where", metavar="SQL", help="Use only the rows that meet this condition."),
     on_invalid_option,
 )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, feature_matrix, is_list, round_rows
+from nbreplay.arrays import Floats, feature_matrix, is_list, numbers, round_rows
 from nbreplay.data.batch import Batch
 from nbreplay.data.features.encoding import Encoder, Numbers, Scaling
 from nbreplay.data.features.survey import UsualValues
@@ -26,7 +26,7 @@ from nbreplay.data.reading.shards import Offset
 from nbreplay.data.reading.statistics import LogStatistics, read_statistics
 from nbreplay.data.reading.user_key import with_keyed_users
 from nbreplay.data.reading.warnings import about_repeats, about_rows, by_cause
-from nbreplay.data.schema.roles import ROLES, Layout, LogOptions, can_be_feature
+from nbreplay.data.schema.roles import Layout, LogOptions, can_be_feature
 from nbreplay.data.schema.splits import Split
 from nbreplay.data.schema.suggestions import suggestion
 from nbreplay.data.side_tables.costs import action_costs
@@ -38,6 +38,7 @@ from nbreplay.errors import InputError, listing, require
 
 _BATCH_VALUES = 1 << 20
 BATCH_ROWS = 1 << 15
+_IF_SLATES = " If each row is a slate, import the log with `nbreplay import table --slates`."
 _SAMPLES = ("_raw_sample", "feature_sample")
 
 
@@ -95,7 +96,7 @@ class Log:
                 f"{source.name}: no column 'propensity'. Name the one that holds the logged "
                 "action's probability with --map propensity=COLUMN, or say --logging uniform if "
                 "actions were drawn uniformly, or else --logging estimate."
-                f"{suggestion(['propensity'], source.schema)} "
+                f"{suggestion(['propensity'], source.schema)}{_IF_SLATES * bool(layout.facets)} "
                 f"The columns are {listing(source.schema)}."
             )
         try:
@@ -108,6 +109,7 @@ class Log:
             raise NoRowsLeftError(f"{source.name}: no rows are left: {self._why_empty()}")
         self.costs = action_costs(options.action_cost or {}, self.actions)
         self._estimate: Callable[[Batch], Batch] | None = None
+        self._metric: str | None = None
         self.users = None
         if (users := self.statistics.users) is not None:
             self.users = like.users.extended(users) if like and like.users else Vocabulary(users)
@@ -150,6 +152,19 @@ class Log:
         """Net of the actions' costs."""
         statistics = self.statistics
         return statistics.mean_reward - float(self.costs @ statistics.plays) / statistics.events
+
+    def with_reward(self, metric: str) -> "Log":
+        """The same rows with a metric's column as their reward, and with no costs."""
+        own, log = self.statistics.metrics[metric], Log.__new__(Log)
+        vars(log).update(vars(self), _metric=metric, costs=np.zeros(len(self.costs)))
+        log.statistics = replace(
+            self.statistics,
+            reward_sum=own.total,
+            lowest_reward=own.lowest,
+            highest_reward=own.highest,
+            binary=own.binary,
+        )
+        return log
 
     @property
     def has_logging_probs(self) -> bool:
@@ -227,7 +242,7 @@ class Log:
     def require_features(self, who: str) -> None:
         if self.layout.has_context or self.layout.has_arm_features:
             return
-        taken = self.layout.named(ROLES)
+        taken = self.layout.taken_columns
         spare = [c for c, dtype in self.source.schema.items() if can_be_feature(dtype)]
         spare = [name for name in spare if name not in taken]
         could = f" These could serve, unless they are outcomes: {listing(spare)}." if spare else ""
@@ -296,6 +311,9 @@ class Log:
         if self.users:
             user = self.users.index(batch.frame[self.layout.columns["user"]])
             batch = replace(batch, user=user, unit=user)
+        if self._metric:
+            values = numbers(batch.frame[self._metric])
+            batch = replace(batch, reward=values, gross_reward=values)
         if self.costs.any():
             batch = replace(batch, reward=batch.reward - self.costs[batch.action])
             if batch.expected_rewards.size:

@@ -1,12 +1,14 @@
-"""The actions that a file of decisions puts in order, which may be only its best few."""
+"""The actions that a user's model puts in order, which may be only its best few."""
 
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Ints, flatten, numbers
+from nbreplay.arrays import Floats, Ints, flatten, numbers, pad_rows, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Vocabulary, as_ids
 from nbreplay.data.validation import RowValidator
+from nbreplay.errors import listing, require
+from nbreplay.kernels.jit import cached_kernel
 
 UNSCORED = -np.inf
 """The score of a candidate that the file leaves out. It ranks below all that it has."""
@@ -51,6 +53,35 @@ class Ranking:
         wanted = self._codes(keys[:, None], batch.candidates)
         found = self._scored.searchsorted(wanted)
         return np.where(self._scored[found] == wanted, self._scores[found], UNSCORED)
+
+
+def scores_of_lists(lists: pl.Series, batch: Batch, actions: Vocabulary) -> Floats:
+    """[n, K] minus each candidate's rank in its row's list of ids, or `UNSCORED`.
+
+    An id that is not on offer is passed over, and a repeated one counts where it comes first.
+    """
+    ids, lengths = flatten(lists)
+    known = actions.index(ids)
+    require(
+        bool((known >= 0).any()) or not len(ids),
+        f"the log has none of the actions that it ranks, such as {ids.head(1).to_list()}. Spell "
+        f"the ids as the log does: {listing(actions.ids, 5)}.",
+    )
+    ranked = pad_rows(known, lengths, int(lengths.max()), -1)
+    scores = np.full(batch.candidates.shape, UNSCORED)
+    _score_by_rank(read_only(ranked), batch.candidates, np.full(len(actions) + 1, UNSCORED), scores)
+    return scores
+
+
+@cached_kernel
+def _score_by_rank(ranked: Ints, candidates: Ints, by_action: Floats, out: Floats) -> None:
+    for i in range(len(out)):
+        for rank in range(ranked.shape[1] - 1, -1, -1):
+            by_action[ranked[i, rank]] = -1.0 - rank
+        for b in range(out.shape[1]):
+            out[i, b] = by_action[candidates[i, b]] if candidates[i, b] >= 0 else UNSCORED
+        for action in ranked[i]:
+            by_action[action] = UNSCORED
 
 
 def _from_rows(checks: RowValidator, columns: dict[str, str]) -> tuple[Ints, pl.Series, Floats]:

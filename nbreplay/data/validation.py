@@ -137,14 +137,16 @@ class RowValidator:
         remedy = "Follow the row's candidates, or else the log's actions in sorted order"
         self.flag(lengths != count, column, "does not have one entry per candidate", remedy)
 
-    def probabilities(self, column: str, count: Ints, width: int) -> Floats:
+    def probabilities(
+        self, column: str, count: Ints, width: int, remedy: str = "Fix that row"
+    ) -> Floats:
         """A distribution over the candidates. Its sum may be off by the rounding of an export."""
         values, lengths = self._lists(column, width)
         _find_improper(read_only(values), wrong := np.empty(len(values), np.bool_))
         if wrong.any():
             self.finite(column, values)
         self.one_each(column, lengths, count)
-        self.flag(wrong, column, "is not a set of probabilities that sum to 1")
+        self.flag(wrong, column, "is not a set of probabilities that sum to 1", remedy)
         return values
 
     def _lists(self, column: str, width: int) -> tuple[Floats, Ints]:

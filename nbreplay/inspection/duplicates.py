@@ -8,7 +8,6 @@ import polars as pl
 
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
-from nbreplay.data.schema.roles import OUTCOMES
 from nbreplay.data.side_tables.items import UNNAMED_INDEX
 from nbreplay.data.source import ROW
 from nbreplay.inspection.check import FALSE_ALARM, Finding, LogCheck, surprise
@@ -30,7 +29,7 @@ class Duplicates(LogCheck):
     def __init__(self, log: Log) -> None:
         self._log, layout = log, log.layout
         self._ids = layout.named(["event_id", "position"]) if layout.get("event_id") else []
-        left_out = [*layout.named(OUTCOMES), *_ROW_NUMBERS]
+        left_out = [*layout.outcome_columns, *_ROW_NUMBERS]
         self.reads = self._ids or [name for name in log.source.schema if name not in left_out]
         self._pieces: list[pl.DataFrame] = []
         self._ceiling: int | None = None

@@ -29,6 +29,7 @@ def inspect(
     features: Sequence[str] | None = None,
     items: Any = None,
     logging: str | None = None,
+    logging_temperature: float | None = None,
     where: str | None = None,
     on_invalid: str = "stop",
 ) -> Inspection:
@@ -41,7 +42,13 @@ def inspect(
     """
     require(1e-9 <= lift < math.inf, "--lift must be positive, such as 0.05 for 5%.")
     options = LogOptions(
-        map=map, features=features, items=items, logging=logging, where=where, on_invalid=on_invalid
+        map=map,
+        features=features,
+        items=items,
+        logging=logging,
+        logging_temperature=logging_temperature,
+        where=where,
+        on_invalid=on_invalid,
     )
     opened = Log(log, options, need_propensities=False)
     layout, statistics = opened.layout, opened.statistics

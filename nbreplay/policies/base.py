@@ -18,6 +18,8 @@ class Traits:
         names_actions: whether it says an action's id, which may then not be on offer.
         is_logger: whether it is the policy that wrote the log, and so draws no action.
         has_scores: whether it chooses by estimates, which can explain the choice.
+        fills_slates: false where it states each slot's choice apart, and no way to rank.
+        states_prefixes: whether it gives the probability of the logged slots down to each row's.
         needs_features, needs_users: what a log must have. The first is read before `start`.
         user_column: a column that stands in for the log's users. It is read before `start`.
         extra_rewards: the roles that it learns from beside `reward`.
@@ -31,6 +33,8 @@ class Traits:
     names_actions: bool = False
     is_logger: bool = False
     has_scores: bool = True
+    fills_slates: bool = True
+    states_prefixes: bool = False
     needs_features: bool = True
     needs_users: bool = False
     user_column: str | None = None

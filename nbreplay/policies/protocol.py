@@ -265,4 +265,18 @@ class Ranker(Protocol):
         """
 
 
+@runtime_checkable
+class ListRanker(Protocol):
+    """A fixed policy that lists actions in order."""
+
+    columns: Any
+    """The names of the log's columns that it needs."""
+
+    def rank(self, frame: pl.DataFrame) -> Any:
+        """A list of action ids, the best first, for each row of `frame`, which is a round.
+
+        The actions on offer are in the column `candidates`. A list may leave some out.
+        """
+
+
 State = dict[str, Array]

@@ -20,7 +20,7 @@ BUILT_IN = {
     "uniform": "fixed.basic:Uniform",
     "logged": "fixed.basic:Logged",
     "constant": "fixed.basic:Constant",
-    "column": "fixed.basic:Column",
+    "column": "fixed.column:Column",
     "epsilon-greedy": "linear.epsilon_greedy:EpsilonGreedy",
     "linucb": "linear.linucb:LinUCB",
     "lints": "linear.lints:LinTS",

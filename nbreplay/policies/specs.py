@@ -23,8 +23,8 @@ from nbreplay.errors import InputError, PolicyError, first_line, require, requir
 from nbreplay.policies.base import LearningPolicy, Policy
 from nbreplay.policies.fixed.basic import FixedPolicy
 from nbreplay.policies.fixed.decision_file import FromFile
-from nbreplay.policies.fixed.ranker import RankerPolicy
-from nbreplay.policies.protocol import Learner, Ranker
+from nbreplay.policies.fixed.ranker import ListRankerPolicy, RankerPolicy
+from nbreplay.policies.protocol import Learner, ListRanker, Ranker
 from nbreplay.policies.registry import BUILT_IN, Parameter, built_in_name, find_class, parameters
 from nbreplay.policies.saved import StoredPolicy
 from nbreplay.policies.user_learner import UserLearner
@@ -140,10 +140,12 @@ def _maker(first: Any) -> tuple[Callable[[], FixedPolicy | LearningPolicy], bool
         return lambda: copy.deepcopy(first), isinstance(first, LearningPolicy)
     if isinstance(first, Learner):
         return lambda: UserLearner(copy.deepcopy(first)), True
+    if isinstance(first, ListRanker) and not isinstance(first, Ranker):
+        return lambda: ListRankerPolicy(first), False
     require(
         isinstance(first, Ranker),
         "it is neither a learner (methods start, choose and learn) nor a ranker (an attribute "
-        "`columns` and a method score).",
+        "`columns` and a method score or rank).",
     )
     return lambda: RankerPolicy(first), False
 

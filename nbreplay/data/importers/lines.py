@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import pyarrow as pa
 
-from nbreplay.data.reading.decoding import SMALLEST_PROPENSITY
+from nbreplay.data.reading.propensities import SMALLEST_PROPENSITY
 from nbreplay.errors import InputError, first_line
 from nbreplay.storage.paths import PathLike
 

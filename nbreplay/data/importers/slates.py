@@ -5,14 +5,23 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import flatten, is_list
+from nbreplay.arrays import flatten, is_list, is_number
 from nbreplay.data.importers.staging import ORIGIN, StagedSource, Staging
 from nbreplay.data.schema.roles import find_column, require_column
 from nbreplay.data.source import ROW, Source
 from nbreplay.data.validation import RowValidator
 from nbreplay.errors import require
 
-PER_SLOT = ("action", "reward", "propensity", "position")
+PER_SLOT = ("action", "reward", "propensity", "position", "prefix_propensity")
+
+
+def roles_of_whole_slates(source: Source, roles: Mapping[str, str]) -> dict[str, str]:
+    """A reward or a propensity that is one number a row, and no list, is the whole slate's."""
+    single = {role: name for role, name in roles.items() if name and is_number(source.schema[name])}
+    found = {"slate_reward": single["reward"]} if "reward" in single else {}
+    if "propensity" in single and not roles.get("slate_propensity"):
+        found |= {"propensity": "", "slate_propensity": single["propensity"]}
+    return found
 
 
 def unrolled(
@@ -28,12 +37,15 @@ def unrolled(
         f"{source.name}: --slates needs the actions. Name their column with --map action=COLUMN.",
     )
     lists = [roles[role] for role in PER_SLOT if roles.get(role)]
+    lists = [name for name in lists if name != roles.get("slate_reward")]
+    by_slot = roles.get("slot_propensities") or find_column("slot_propensities", source.schema)
+    lists += [by_slot] if by_slot and is_list(source.schema[by_slot]) else []
     lists += [require_column(source, name, "--per-slot") for name in more]
     for name in lists:
         require(
             is_list(source.schema[name]),
             f"{source.name}: with --slates, column {name!r} must hold a list with an entry per "
-            "slot. One reward or propensity for a whole slate cannot be shared out among them.",
+            "slot. Give such lists, or map another column.",
         )
     added = [role for role in ("position", "impression") if not roles.get(role)]
     for role in added:

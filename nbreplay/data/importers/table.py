@@ -13,13 +13,19 @@ from nbreplay.data.features.embedding import DEFAULT_MODEL
 from nbreplay.data.importers.formats import open_any, open_query
 from nbreplay.data.importers.joins import JoinBuilder
 from nbreplay.data.importers.outcomes import OutcomeRule, add_outcomes
-from nbreplay.data.importers.slates import PER_SLOT, unrolled
+from nbreplay.data.importers.slates import PER_SLOT, roles_of_whole_slates, unrolled
 from nbreplay.data.importers.staging import Staging, scratch_folder
 from nbreplay.data.importers.text_features import with_embeddings
 from nbreplay.data.log import Log
-from nbreplay.data.reading.layout import ROLE_HINTS, laid_out, with_values_of_cells
+from nbreplay.data.reading.layout import ROLE_HINTS, laid_out, stated_roles, with_values_of_cells
 from nbreplay.data.schema.footer import Written, stored_layout, write_log
-from nbreplay.data.schema.roles import LogOptions, find_column, find_roles, require_column
+from nbreplay.data.schema.roles import (
+    ONLY_WHEN_MAPPED,
+    LogOptions,
+    find_column,
+    find_roles,
+    require_column,
+)
 from nbreplay.data.schema.suggestions import suggestion
 from nbreplay.data.side_tables.items import item_rows
 from nbreplay.data.source import Source
@@ -51,6 +57,7 @@ def import_table(
     per_slot: Sequence[str] = (),
     sort: bool = False,
     logging: str | None = None,
+    logging_temperature: float | None = None,
     where: str | None = None,
     on_invalid: str = "stop",
     text: Sequence[str] = (),
@@ -75,6 +82,7 @@ def import_table(
         features=features,
         items=items,
         logging=logging,
+        logging_temperature=logging_temperature,
         where=where,
         on_invalid=on_invalid,
         user_graph=user_graph,
@@ -93,12 +101,15 @@ def import_table(
         tables = _Tables(staging, dialect, options.roles, [*text, *embed], slates)
         with guarding_sql(staging.database, query, output) if query else nullcontext():
             source = tables.decisions(sources, query, columns)
-        stated = {**stored_layout(source).columns, **options.roles}
+        stated = stated_roles(stored_layout(source), options.roles)
         source = with_values_of_cells(source, stated, (), source.categories)
         seen = tables.open(outcomes) if _listed(outcomes) else None
         people = None if users is None else tables.open(users, "user")
         if slates:
-            source = unrolled(source, _own_roles(source, stated, seen), per_slot, staging)
+            roles = _own_roles(source, stated, seen)
+            of_slates = roles_of_whole_slates(source, roles)
+            options, stated = replace(options, map=options.roles | of_slates), stated | of_slates
+            source = unrolled(source, roles | of_slates, per_slot, staging)
         notes, warnings = [], []
         if seen or people or sort:
             with staging.sql_errors(f"{output} cannot be put together: {{}}."):
@@ -152,7 +163,8 @@ class _Tables:
         uses = dict(ROLE_HINTS)
         if lists:
             uses |= dict.fromkeys(PER_SLOT, ColumnHint.NUMBERS) | {"action": ColumnHint.IDS}
-        by_default = {role: uses[role] for role in uses if role not in (*self._mapped, "weight")}
+        unfilled = (*self._mapped, *ONLY_WHEN_MAPPED)
+        by_default = {role: uses[role] for role in uses if role not in unfilled}
         stated = {name: uses[role] for role, name in self._mapped.items() if name and role in uses}
         if (reward := self._mapped.get("reward", "")).startswith("-"):
             stated[reward[1:]] = uses["reward"]

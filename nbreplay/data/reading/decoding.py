@@ -6,13 +6,12 @@ import polars as pl
 from nbreplay.arrays import Floats, Ints, Mask, constant, feature_matrix, flatten, pad_rows
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Vocabulary, as_ids
+from nbreplay.data.reading.propensities import PropensityReader
 from nbreplay.data.reading.repeats import RepeatedCandidateError
 from nbreplay.data.reading.shape import LogShape
 from nbreplay.data.schema.roles import Layout
 from nbreplay.data.source import ROW
 from nbreplay.data.validation import RowValidator
-
-SMALLEST_PROPENSITY = 1e-30
 
 
 class Decoder:
@@ -25,6 +24,7 @@ class Decoder:
         self._place = np.zeros(len(actions) + 1, dtype=np.int64)
         self._place[everything] = np.arange(len(everything))
         self._tiled = everything[None]
+        self._propensities = PropensityReader(layout, log_shape)
 
     def _all_offered(self, rows: int) -> Ints:
         if len(tiled := self._tiled) < rows:
@@ -36,7 +36,11 @@ class Decoder:
         role = {r: name for r, name in self._layout.columns.items() if name in frame}
         action = self._actions.index(self._ids(checks, "action"))
         candidates, count, logged = self._offer(checks, action)
-        reward, propensity = checks.numbers(role["reward"]), self._propensity(checks, count)
+        reward, slot = checks.numbers(role["reward"]), self._slot(checks, count)
+        propensity = self._propensities(checks, count, logged, slot)
+        for column in self._layout.metric_columns:
+            checks.present(column, "Fill it in, with 0 where nothing happened")
+            checks.numbers(column)
         for name in ("user", "impression"):
             if name in role:
                 self._ids(checks, name)
@@ -71,7 +75,7 @@ class Decoder:
             gross_reward=reward,
             propensity=propensity,
             weight=self._weight(checks),
-            slot=self._slot(checks, count),
+            slot=slot,
             user=constant(0, n),
             unit=number,
             context=context,
@@ -109,23 +113,6 @@ class Decoder:
         remedy = "Add the logged action to its candidates"
         checks.flag(~match.any(axis=1), self._layout.columns["action"], cause, remedy)
         return candidates, count, match.argmax(axis=1)
-
-    def _propensity(self, checks: RowValidator, count: Ints) -> Floats:
-        column, uniform = self._layout.get("propensity"), self._layout.logging == "uniform"
-        even = 1 / np.maximum(count, 1) if uniform else constant(np.nan, len(count))
-        if column is None:
-            return even
-        values = checks.numbers(column)
-        remedy = "It must be the probability of the logged action: fix it, map another column"
-        if not SMALLEST_PROPENSITY <= values.min(initial=1) <= values.max(initial=1) <= 1:
-            checks.flag((values <= 0) | (values > 1), column, "is outside (0, 1]", remedy)
-            tiny = values < SMALLEST_PROPENSITY
-            checks.flag(tiny, column, f"is under {SMALLEST_PROPENSITY}", remedy)
-        if not uniform:
-            return values
-        remedy = "Leave out --logging uniform, ignore the column with --map propensity="
-        checks.flag(np.abs(values * count - 1) > 0.02, column, "is not uniform", remedy)
-        return even
 
     def _logging_probs(
         self, checks: RowValidator, count: Ints, logged: Ints, propensity: Floats

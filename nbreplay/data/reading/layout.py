@@ -11,9 +11,12 @@ from nbreplay.data.reading.derived_roles import (
     with_negated_cost,
     with_one_action,
 )
+from nbreplay.data.reading.metrics import with_metrics
 from nbreplay.data.schema.footer import stored_layout
 from nbreplay.data.schema.roles import (
+    ONLY_WHEN_MAPPED,
     ROLES,
+    SLOT_PROPENSITY_ROLES,
     Layout,
     LogOptions,
     check_role_types,
@@ -25,12 +28,15 @@ from nbreplay.data.side_tables.items import read_items
 from nbreplay.data.side_tables.user_graph import read_user_graph
 from nbreplay.data.source import Source
 from nbreplay.data.sources.typed_text import hint_of_feature, with_typed_text
+from nbreplay.errors import require
 
 _LISTS = ("context", "arm_features", "logging_probs", "expected_rewards", "side_rewards")
 ROLE_HINTS = {
     **dict.fromkeys(("action", "user", "impression", "event_id", "cluster"), ColumnHint.ID),
     **dict.fromkeys(("reward", "propensity", "position", "weight"), ColumnHint.NUMBER),
+    **dict.fromkeys(("prefix_propensity", "slate_propensity", "slate_reward"), ColumnHint.NUMBER),
     **dict.fromkeys((*_LISTS, "facet_rewards"), ColumnHint.NUMBERS),
+    **dict.fromkeys(("slot_propensities", "logging_scores"), ColumnHint.NUMBERS),
     "candidates": ColumnHint.IDS,
     "timestamp": ColumnHint.TIME,
 }
@@ -39,11 +45,13 @@ ROLE_HINTS = {
 def laid_out(source: Source, options: LogOptions) -> tuple[Source, Layout]:
     """The stored layout with the user's options laid over it, and a source with all its columns."""
     stored, mapped = stored_layout(source), options.roles
-    stated = {**stored.columns, **mapped}
+    stated = stated_roles(stored, mapped)
     patterns = stored.features if options.features is None else options.features
     patterns = patterns.split(",") if isinstance(patterns, str) else patterns
     if mapped.get("context") and options.features is None:
         patterns = None
+    if find_column("slot_propensities", patterns or ()):
+        stated.setdefault("slot_propensities", "")
     categories = source.categories | set(stored.categories)
     source = with_values_of_cells(source, stated, patterns or (), categories)
     source, cost = with_negated_cost(source, stated.get("reward"))
@@ -67,18 +75,50 @@ def laid_out(source: Source, options: LogOptions) -> tuple[Source, Layout]:
         layout = replace(layout, actions=None, items=None, logging=options.logging)
     if columns.get("position") != stored.columns.get("position"):
         layout = replace(layout, first_position=1)
-    if mapped.get("propensity"):
+    if any(map(mapped.get, SLOT_PROPENSITY_ROLES)):
         layout = replace(layout, logging=options.logging)
     check_role_types(source, layout)
+    layout = _with_slate_options(source, layout, options)
+    source, metrics = with_metrics(source, layout, options.metrics or ())
+    layout = replace(layout, metrics=metrics)
     if patterns is not None:
         layout = replace(layout, features=resolve_features(source, layout, patterns))
     if layout.logging == "estimate":
-        layout = replace(layout, columns={**layout.columns, "propensity": "", "logging_probs": ""})
+        unused = dict.fromkeys(filter(layout.get, SLOT_PROPENSITY_ROLES), "")
+        unused |= {"propensity": "", "logging_probs": ""}
+        layout = replace(layout, columns={**layout.columns, **unused})
     if options.items is not None:
         layout = replace(layout, items=items)
     if options.user_graph is not None:
         layout = replace(layout, user_graph=read_user_graph(options.user_graph))
     return source, layout
+
+
+def stated_roles(stored: Layout, mapped: Mapping[str, str]) -> dict[str, str]:
+    """The stored roles under the mapped ones. A slate's reward is the reward of its rows too."""
+    stated = {**stored.columns, **mapped}
+    if column := stated.get("slate_reward"):
+        column = mapped.get("slate_reward") or mapped.get("reward") or column
+        stated |= {"reward": column, "slate_reward": column}
+    return stated
+
+
+def _with_slate_options(source: Source, layout: Layout, options: LogOptions) -> Layout:
+    for role in ("prefix_propensity", "slate_propensity", "slate_reward"):
+        require(
+            not layout.get(role) or bool(layout.get("impression")),
+            f"{source.name}: the role {role} needs to know which rows were shown together. Name "
+            "that column with --map impression=COLUMN. If each row holds a whole slate, import "
+            "the log with `nbreplay import table --slates`.",
+        )
+    if options.logging_temperature is None:
+        return layout
+    require(
+        bool(layout.get("logging_scores")),
+        f"{source.name}: --logging-temperature needs the logger's scores. Name their column with "
+        "--map logging_scores=COLUMN.",
+    )
+    return replace(layout, logging_temperature=float(options.logging_temperature))
 
 
 def with_values_of_cells(
@@ -88,7 +128,7 @@ def with_values_of_cells(
     values of several types, get the type that fits them."""
     hints = {}
     for role in ROLES:
-        if name := stated.get(role, "" if role == "weight" else role):
+        if name := stated.get(role, "" if role in ONLY_WHEN_MAPPED else role):
             hints[find_column(name.removeprefix("-"), source.schema)] = ROLE_HINTS[role]
     wanted = [each.lower() for each in (*patterns, *stated.values())]
     uses, features = dict[str, ColumnHint](), []

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -102,12 +103,14 @@ class Scan:
 
     def _columns(self, extra: Sequence[str]) -> list[str]:
         layout = self._layout
-        columns = [*layout.named(_ALWAYS_READ), *extra]
+        columns = [*layout.named(_ALWAYS_READ), *extra, *layout.metric_columns]
+        columns += layout.named([layout.propensity_role or ""])
         columns += [name for each in self._filters for name in each.columns]
         if self._skip:
             # Every pass must drop the same rows, so every pass checks everything.
             columns += layout.named(["timestamp", "logging_probs", "expected_rewards"])
             columns += layout.named(["side_rewards", "facet_rewards"])
+            columns += layout.named(["prefix_propensity", "slate_propensity", "logging_scores"])
             columns += layout.feature_columns
         return list(dict.fromkeys(columns))
 
@@ -151,4 +154,16 @@ class Scan:
             first, last = (ends - lengths)[run], ends[run] - 1
             if lengths.max() > MAX_IMPRESSION_ROWS:
                 raise self._too_long(batch.frame[ROW][int(lengths[run].argmax())])
-        return batch.numbered(row, first, last)
+        batch = batch.numbered(row, first, last)
+        column = self._layout.get("slate_reward")
+        return _one_event_an_impression(batch, column) if column else batch
+
+
+def _one_event_an_impression(batch: Batch, reward: str) -> Batch:
+    """Each row repeats its slate's reward, so together they count as one event."""
+    checks = RowValidator(batch.source, batch.frame)
+    differs = batch.reward != batch.reward[batch.first_row - batch.row[0]]
+    remedy = "Repeat the slate's reward on each row, or say --map slate_reward= for one a slot"
+    checks.flag(differs, reward, "differs within an impression", remedy)
+    checks.stop()
+    return replace(batch, weight=batch.weight / (batch.last_row - batch.first_row + 1))

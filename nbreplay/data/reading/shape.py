@@ -65,6 +65,7 @@ class LogShape:
         actions: every id, sorted; combinations keep their own order.
         most_candidates: K, the most actions that one row offers.
         first_position: the position of the top slot, 0 or 1.
+        last_position: the greatest that a row could fill.
         widths: for each feature column that holds lists of numbers, the length of a vector.
         has_constant: whether the context has an entry, or a sum, that is constant and not 0.
         vectors: by column, for the roles whose vectors are used as they are.
@@ -74,15 +75,20 @@ class LogShape:
     most_candidates: int
     top_slots: TopSlots
     first_position: int
+    last_position: int
     widths: dict[str, int]
     has_constant: bool
     vectors: dict[str, RoleVectors]
+
+    @property
+    def slots(self) -> int:
+        return min(max(self.last_position - self.first_position + 1, 1), self.most_candidates)
 
 
 def read_shape(source: Source, layout: Layout) -> LogShape:
     action, candidates = layout.columns["action"], layout.get("candidates")
     position = layout.get("position")
-    ids, most, top = Distinct(), 1, TopSlots()
+    ids, most, top, last = Distinct(), 1, TopSlots(), 0
     if layout.actions is not None:
         ids.add(pl.Series(layout.actions))
     for frame in source.read(
@@ -94,7 +100,8 @@ def read_shape(source: Source, layout: Layout) -> LogShape:
             ids.add(as_ids(entries))
             most = max(most, int(lengths.max()))
         if position:
-            top = top.plus(frame[position])
+            top, values = top.plus(frame[position]), numbers(frame[position])
+            last = int(values.max(where=values <= MAX_CANDIDATES, initial=last))
         _check_candidates(source, layout, most if candidates else ids.at_least())
     actions = pl.Series("id", layout.actions) if layout.facets else ids.sorted()
     most = most if candidates else max(len(actions), 1)
@@ -117,6 +124,7 @@ def read_shape(source: Source, layout: Layout) -> LogShape:
         most_candidates=most,
         top_slots=top,
         first_position=0 if top.counts_from_zero else layout.first_position,
+        last_position=last,
         widths=widths,
         has_constant=has_constant,
         vectors=vectors,

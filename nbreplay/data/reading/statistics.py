@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Ints, anonymous
+from nbreplay.arrays import Floats, Ints, anonymous, numbers
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Distinct, as_ids
 from nbreplay.data.reading.scan import Scan
@@ -16,6 +16,22 @@ from nbreplay.data.schema.roles import Layout
 from nbreplay.errors import InputError
 
 _WATCHED_IMPRESSIONS = 1 << 17
+
+
+@dataclass
+class MetricStatistics:
+    """The weighted sum and the extremes of a metric's column, and whether it is all 0 and 1."""
+
+    total: float = 0.0
+    lowest: float = math.inf
+    highest: float = -math.inf
+    binary: bool = True
+
+    def add(self, values: Floats, weight: Floats) -> None:
+        self.total += float((weight * values).sum())
+        self.lowest = min(self.lowest, float(values.min()))
+        self.highest = max(self.highest, float(values.max()))
+        self.binary = self.binary and bool(((values == 0) | (values == 1)).all())
 
 
 @dataclass
@@ -29,6 +45,8 @@ class LogStatistics:
         binary: whether every reward is 0 or 1.
         uniform: whether every propensity is one over the number of candidates.
         certain: whether any propensity is 1.
+        impressions, squared_lengths: the events that are impressions, and the sum of the squares
+            of their numbers of events. Both are 0 in a log that does not name its impressions.
         backwards: where time first runs backwards.
         unknown_time: the first time that is text in no form that sorts.
         shards: where each starts.
@@ -48,6 +66,9 @@ class LogStatistics:
     uniform: bool = True
     certain: bool = False
     slots: int = 1
+    impressions: float = 0.0
+    squared_lengths: float = 0.0
+    metrics: dict[str, MetricStatistics] = field(default_factory=dict)
     users: pl.Series | None = None
     backwards: str | None = None
     unknown_time: str | None = None
@@ -84,9 +105,17 @@ class LogStatistics:
         else:
             self.even_plays[batch.candidates[0]] += len(batch) / batch.count[0]
 
+    def add_impressions(self, batch: Batch, has_slate_reward: bool) -> None:
+        starts = np.flatnonzero(batch.row == batch.first_row)
+        events = np.add.reduceat(batch.weight, starts)
+        lengths = 1 if has_slate_reward else np.diff(starts, append=len(batch))
+        self.impressions += float((events / lengths).sum())
+        self.squared_lengths += float((events * lengths).sum())
+
 
 def read_statistics(scan: Scan, layout: Layout, actions: int, size: int) -> LogStatistics:
     statistics = LogStatistics(np.zeros(actions), np.zeros(actions))
+    statistics.metrics = {column: MetricStatistics() for column in layout.metric_columns}
     user, clock, impression = (layout.get(role) for role in ("user", "timestamp", "impression"))
     users, impressions, latest = Distinct(), _ImpressionCheck(), None
     for batch in scan.batches(size, layout.named(["timestamp"]), statistics.skipped):
@@ -96,6 +125,9 @@ def read_statistics(scan: Scan, layout: Layout, actions: int, size: int) -> LogS
             users.add(as_ids(batch.frame[user]))
         if impression:
             impressions.add(batch, impression)
+            statistics.add_impressions(batch, bool(layout.get("slate_reward")))
+        for column, metric in statistics.metrics.items():
+            metric.add(numbers(batch.frame[column]), batch.weight)
         if clock and statistics.backwards is None:
             times = _comparable(anonymous(batch.frame[clock]))
             if times.has_nulls() and statistics.unknown_time is None:

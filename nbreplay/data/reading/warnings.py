@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from nbreplay.data.reading.shape import LogShape
 from nbreplay.data.reading.statistics import LogStatistics
-from nbreplay.data.schema.roles import OUTCOMES, Layout
+from nbreplay.data.schema.roles import Layout
 from nbreplay.errors import listing
 
 _BIASED = "If they are not like the other rows, the estimates are biased"
@@ -43,7 +43,7 @@ def about_rows(
             "time in a known form, so the rows' order was not checked. Convert it with `nbreplay "
             "import table --time-format`, or ignore it with --map timestamp=.",
         )
-    if used := [column for column in filtered if column in layout.named(OUTCOMES)]:
+    if used := [column for column in filtered if column in layout.outcome_columns]:
         yield (
             "propensities",
             f"--where selects rows by {listing(used)}, which is known only after the choice. The "

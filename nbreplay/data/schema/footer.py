@@ -45,6 +45,7 @@ class _Footer(Versioned, omit_defaults=True):
     user_graph: str | None = None
     categories: tuple[str, ...] = ()
     skipped: dict[str, int] = {}
+    logging_temperature: float = 1.0
 
 
 def stored_layout(source: Source) -> Layout:
@@ -76,6 +77,7 @@ def stored_layout(source: Source) -> Layout:
         user_graph=user_graph,
         categories=tuple(sorted({name for each in kept for name in each.categories})),
         skipped=sum((Counter(each.skipped) for each in kept), Counter[str]()),
+        logging_temperature=kept[0].logging_temperature,
     )
 
 
@@ -103,7 +105,8 @@ def _footers(source: Source) -> list[_Footer | None]:
 def _must_agree(kept: _Footer | None) -> object:
     if kept is None:
         return None
-    return frozenset(kept.columns.items()), kept.features, kept.logging, kept.items, kept.user_graph
+    logger = kept.logging, kept.logging_temperature
+    return frozenset(kept.columns.items()), kept.features, logger, kept.items, kept.user_graph
 
 
 @contextmanager
@@ -148,6 +151,7 @@ def footer(layout: Layout) -> bytes:
             user_graph=_text(layout.user_graph),
             categories=layout.categories,
             skipped=dict(layout.skipped),
+            logging_temperature=layout.logging_temperature,
         )
     )
 

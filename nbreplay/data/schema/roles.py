@@ -1,6 +1,7 @@
 """Which column of a log plays which role."""
 
 import fnmatch
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,7 @@ from nbreplay.arrays import inner, is_number
 from nbreplay.data.ids import can_be_id
 from nbreplay.data.schema.suggestions import suggestion
 from nbreplay.data.source import Source
-from nbreplay.errors import InputError, listing, require_choice
+from nbreplay.errors import InputError, listing, require, require_choice
 
 TypeTest = Callable[[pl.DataType], bool]
 
@@ -42,7 +43,23 @@ ROLES: dict[str, tuple[TypeTest, str]] = {
     "expected_rewards": _NUMBERS,
     "side_rewards": _NUMBERS,
     "facet_rewards": _NUMBERS,
+    "prefix_propensity": _NUMBER,
+    "slate_propensity": _NUMBER,
+    "slot_propensities": _NUMBERS,
+    "logging_scores": _NUMBERS,
+    "slate_reward": (is_number, "numbers or booleans"),
 }
+ONLY_WHEN_MAPPED = (
+    "weight",
+    "prefix_propensity",
+    "slate_propensity",
+    "logging_scores",
+    "slate_reward",
+)
+"""Roles that no column fills by its name alone."""
+SLOT_PROPENSITY_ROLES = ("propensity", "slot_propensities", "logging_scores")
+"""Each of these gives the logged action's probability in its slot."""
+PROPENSITY_ROLES = (*SLOT_PROPENSITY_ROLES, "prefix_propensity", "slate_propensity")
 OUTCOMES = (
     "action",
     "reward",
@@ -54,6 +71,9 @@ OUTCOMES = (
     "facet_rewards",
     "facet_arms",
     "cost",
+    "prefix_propensity",
+    "slate_propensity",
+    "slot_propensities",
 )
 """Roles that are known only after the choice. No policy may read them."""
 LOGGING = ("uniform", "estimate")
@@ -72,8 +92,14 @@ class LogOptions:
     on_invalid: str = "stop"
     user_key: Sequence[str] | None = None
     user_graph: Any = None
+    logging_temperature: float | None = None
+    metrics: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
+        if self.logging_temperature is not None:
+            require(
+                0 < self.logging_temperature < math.inf, "--logging-temperature must be over 0."
+            )
         if self.logging is not None:
             require_choice("logging", self.logging, LOGGING)
         require_choice("on_invalid", self.on_invalid, ("stop", "skip"))
@@ -82,6 +108,20 @@ class LogOptions:
     def roles(self) -> dict[str, str]:
         """`map`, whose roles may be in any letter case."""
         return {role.strip().lower(): name for role, name in (self.map or {}).items()}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """An outcome beside the reward.
+
+    Attributes:
+        columns: its own, or a ratio's numerator and denominator.
+        limits: the smallest and largest possible value of a column, if the user has stated them.
+    """
+
+    name: str
+    columns: tuple[str, ...]
+    limits: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -101,6 +141,8 @@ class Layout:
         skipped: the invalid rows that were dropped when the log was written, by cause.
         has_actions: false where the log does not say which actions were played.
         user_key: the columns that make up a user's id, in the order in which they were given.
+        logging_temperature: what the logger divided its `logging_scores` by.
+        metrics: the further outcomes that are evaluated.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -115,6 +157,8 @@ class Layout:
     skipped: Mapping[str, int] = field(default_factory=dict)
     has_actions: bool = True
     user_key: tuple[str, ...] = ()
+    logging_temperature: float = 1.0
+    metrics: tuple[Metric, ...] = ()
 
     def get(self, role: str) -> str | None:
         return self.columns.get(role) or None
@@ -125,7 +169,31 @@ class Layout:
     @property
     def has_propensities(self) -> bool:
         """In a column, or from what the user says about the logger."""
-        return bool(self.get("propensity") or self.logging)
+        return bool(self.named(PROPENSITY_ROLES) or self.logging)
+
+    @property
+    def has_slot_propensities(self) -> bool:
+        """False where the log has only those of whole slates, or of their first items."""
+        return bool(self.named(SLOT_PROPENSITY_ROLES) or self.logging)
+
+    @property
+    def propensity_role(self) -> str | None:
+        """The role that each row's propensity is read or worked out from."""
+        roles = PROPENSITY_ROLES[:1] if self.logging else PROPENSITY_ROLES
+        return next((role for role in roles if self.get(role)), None)
+
+    @property
+    def metric_columns(self) -> list[str]:
+        return list(dict.fromkeys(column for each in self.metrics for column in each.columns))
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        return [*self.named(OUTCOMES), *self.metric_columns]
+
+    @property
+    def taken_columns(self) -> list[str]:
+        """Those that no wildcard makes a feature."""
+        return [*self.named([*ROLES, "cost"]), *self.metric_columns]
 
     @property
     def has_context(self) -> bool:
@@ -168,8 +236,10 @@ def find_roles(source: Source, mapping: Mapping[str, str], needed: Sequence[str]
         require_choice("role", role, ROLES)
         columns[role] = name and require_column(source, name, f"the role {role}")
     for role in ROLES:
-        if role not in columns and role != "weight":
+        if role not in columns and role not in ONLY_WHEN_MAPPED:
             column = find_column(role, source.schema)
+            if column and role == "slot_propensities" and not _has_slots(source, columns, column):
+                continue
             has_fields = column and role not in needed and source.schema[column] == pl.Struct
             if column and column not in columns.values() and not has_fields:
                 columns[role] = column
@@ -181,6 +251,11 @@ def find_roles(source: Source, mapping: Mapping[str, str], needed: Sequence[str]
             f"--map {missing[0]}=COLUMN.{likely} The columns are {listing(source.schema)}."
         )
     return {role: columns[role] for role in ROLES if role in columns}
+
+
+def _has_slots(source: Source, columns: Mapping[str, str], column: str) -> bool:
+    """With a row per impression, a column `slot_propensities` holds each slot's own propensity."""
+    return bool(columns.get("position")) and list_of(is_number)(source.schema[column])
 
 
 def check_role_types(source: Source, layout: Layout) -> None:
@@ -204,7 +279,8 @@ def match_columns(source: Source, layout: Layout, patterns: Sequence[str], flag:
 
     Wildcards and structs pass over columns with roles.
     """
-    spare = [name for name in source.schema if name not in layout.named([*ROLES, "cost"])]
+    taken = layout.taken_columns
+    spare = [name for name in source.schema if name not in taken]
     columns: list[str] = []
     for pattern in patterns.split(",") if isinstance(patterns, str) else patterns:
         matches = [name for name in spare if fnmatch.fnmatchcase(name.lower(), pattern.lower())]
@@ -235,9 +311,9 @@ def resolve_features(source: Source, layout: Layout, patterns: Sequence[str]) ->
 
 
 def refuse_outcome(source: Source, layout: Layout, column: str, use: str) -> None:
-    for role in OUTCOMES:
-        if layout.get(role) == column:
-            raise InputError(
-                f"{source.name}: column {column!r} is the log's {role}, which is not known when "
-                f"a policy chooses, so it cannot be {use}. Leave it out."
-            )
+    if column in layout.outcome_columns:
+        roles = (f"the log's {role}" for role in OUTCOMES if layout.get(role) == column)
+        raise InputError(
+            f"{source.name}: column {column!r} is {next(roles, 'a metric')}, which is not known "
+            f"when a policy chooses, so it cannot be {use}. Leave it out."
+        )

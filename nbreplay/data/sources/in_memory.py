@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from nbreplay.data.cells.parsing import as_text
 from nbreplay.data.schema.footer import footer
-from nbreplay.data.schema.roles import Layout
 from nbreplay.data.source import Source, Wanted, numbered
 from nbreplay.data.sources.arrow import from_arrow
+from nbreplay.data.sources.bandit_feedback import bandit_feedback, is_bandit_feedback
 from nbreplay.data.sources.pandas_frame import from_pandas, is_pandas
 from nbreplay.errors import InputError, first_line, require
 
@@ -33,8 +33,8 @@ class TableSource(Source):
             f"{type(table).__name__}.",
         )
         try:
-            if isinstance(table, Mapping) and "n_actions" in table:
-                table, layout = _bandit_feedback(table)
+            if isinstance(table, Mapping) and is_bandit_feedback(table):
+                table, layout = bandit_feedback(table)
                 self.stored_layouts = [footer(layout)]
             self._frame = self._as_frame(table)
         except InputError:
@@ -88,26 +88,3 @@ def _columns(arrays: Mapping[str, Any]) -> tuple[pl.DataFrame, frozenset[str]]:
             "arrays of one length.",
         )
     return pl.DataFrame(columns), frozenset(mixed)
-
-
-def _bandit_feedback(feedback: Mapping[str, Any]) -> tuple[dict[str, Any], Layout]:
-    """Keys that are not the library's own become columns if they have an entry per round."""
-    given = {key: value for key, value in feedback.items() if value is not None}
-    actions, rounds = range(int(given.pop("n_actions"))), len(given.get("action", ()))
-    require(
-        "pscore_item_position" not in given and "slate_id" not in given,
-        "this is Open Bandit Pipeline's feedback on slates. Give a table whose propensity is its "
-        "pscore_item_position, and whose impression is its slate_id.",
-    )
-    items = None
-    if (features := given.pop("action_context", None)) is not None:
-        features = np.asarray(features, dtype=np.float64).reshape(len(actions), -1)
-        if features.shape[1] != len(actions) or (features != np.eye(len(actions))).any():
-            items = pl.DataFrame({"action": actions, "action_context": features})
-    if (odds := given.pop("pi_b", None)) is not None:
-        odds = np.asarray(odds).reshape(rounds, len(actions), -1)
-        slot = np.minimum(given.get("position", 0), odds.shape[2] - 1)
-        given["logging_probs"] = odds[np.arange(rounds), :, slot]
-    names = {"pscore": "propensity", "expected_reward": "expected_rewards"}
-    columns = {names.get(k, k): v for k, v in given.items() if np.shape(v)[:1] == (rounds,)}
-    return columns, Layout(items=items, actions=list(actions), first_position=0)

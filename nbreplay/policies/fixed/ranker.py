@@ -1,24 +1,25 @@
-"""A user's fixed ranker, fed a frame with a row per round and candidate."""
+"""A user's fixed rankers: a class that scores candidates, or one that lists them in order."""
 
 from dataclasses import fields, replace
 
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import flatten, pad_rows
+from nbreplay.arrays import flatten, is_list, lists_of, pad_rows
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
+from nbreplay.data.ranking import scores_of_lists
 from nbreplay.data.schema.roles import find_column, refuse_outcome, require_column
 from nbreplay.data.side_tables.items import item_rows
-from nbreplay.errors import require
+from nbreplay.errors import InputError, require
 from nbreplay.policies.base import Traits
-from nbreplay.policies.fixed.basic import FixedPolicy
-from nbreplay.policies.protocol import Choice, Greedy, Ranker
+from nbreplay.policies.fixed.scoring import ScoringPolicy
+from nbreplay.policies.protocol import Choice, Greedy, ListRanker, Ranker
 from nbreplay.policies.sampling.choices import sample_all
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 
 
-class RankerPolicy(FixedPolicy):
+class RankerPolicy(ScoringPolicy):
     """A user's `Ranker`, as a policy."""
 
     traits = Traits()
@@ -31,8 +32,7 @@ class RankerPolicy(FixedPolicy):
         return self.ranker
 
     def start(self, log: Log) -> None:
-        require(not isinstance(self.ranker.columns, str), "its `columns` must be a list of names.")
-        self._names = [name for name in self.ranker.columns if name != "candidate"]
+        self._names = _names_of(self.ranker, "candidate")
         self._per_candidate = log.layout.get("arm_features")
         self._items = log.actions.ids.alias("candidate").to_frame()
         self._from_log: dict[str, str] = {}
@@ -43,9 +43,9 @@ class RankerPolicy(FixedPolicy):
                 values = item_rows(items, log.actions, log.name)[column]
                 self._items = self._items.with_columns(values.alias(name))
             else:
-                self._from_log[name] = require_column(log.source, name, "the ranker")
-                refuse_outcome(log.source, log.layout, self._from_log[name], "a ranker's input")
+                self._from_log[name] = _input_column(log, name)
         self.reads = tuple(self._from_log.values())
+        self.prepare(log)
 
     def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
         rounds = np.repeat(np.arange(len(batch)), batch.count)
@@ -67,4 +67,52 @@ class RankerPolicy(FixedPolicy):
                     f"it returned {len(values):,} scores for {frame.height:,} rows. Give one each.",
                 )
                 by_round[field.name] = pad_rows(values, batch.count, width)
-        sample_all(replace(choice, **by_round), width, plan, out)  # type: ignore[arg-type]
+        if self.temperature and isinstance(answer, Choice):
+            raise InputError(
+                "it makes its own choice, so --temperature cannot soften it. Drop that."
+            )
+        if self.temperature and by_round:
+            self.play_scores(by_round["estimate"], plan, out)
+        else:
+            sample_all(replace(choice, **by_round), width, plan, out)  # type: ignore[arg-type]
+
+
+class ListRankerPolicy(ScoringPolicy):
+    """A user's `ListRanker`, as a policy."""
+
+    traits = Traits()
+
+    def __init__(self, ranker: ListRanker) -> None:
+        self.ranker = ranker
+
+    @property
+    def owner(self) -> ListRanker:
+        return self.ranker
+
+    def start(self, log: Log) -> None:
+        names = _names_of(self.ranker, "candidates")
+        self._from_log = {name: _input_column(log, name) for name in names}
+        self.reads, self._actions = tuple(self._from_log.values()), log.actions
+        self.prepare(log)
+
+    def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
+        offered = self._actions.ids.gather(batch.candidates[batch.offered])
+        columns = {name: batch.frame[column] for name, column in self._from_log.items()}
+        columns["candidates"] = lists_of(offered, batch.count, pl.Series(batch.count < 0))
+        lists = pl.Series(self.ranker.rank(pl.DataFrame(columns)))
+        require(
+            len(lists) == len(batch) and is_list(lists.dtype) and not lists.has_nulls(),
+            f"it must return a list of action ids for each of the {len(batch):,} rows.",
+        )
+        self.play_list(scores_of_lists(lists, batch, self._actions), plan, out)
+
+
+def _names_of(ranker: Ranker | ListRanker, given_anyway: str) -> list[str]:
+    require(not isinstance(ranker.columns, str), "its `columns` must be a list of names.")
+    return [name for name in ranker.columns if name != given_anyway]
+
+
+def _input_column(log: Log, name: str) -> str:
+    column = require_column(log.source, name, "the ranker")
+    refuse_outcome(log.source, log.layout, column, "a ranker's input")
+    return column

@@ -17,6 +17,7 @@ from nbreplay.policies.sampling.slots import add_greedy_shares, race_share
 
 GREEDY, GAUSSIAN, PROBABILITIES, CORRELATED = range(4)
 INVALID = -2
+BY_ODDS = -1.0
 _CORRELATED_DRAWS = 32
 # Each use of a row's draws has its own range of indices.
 _PICK, _EXPLORE, _OFFSET, _NOISE = (use << 48 for use in range(4))
@@ -123,6 +124,9 @@ class Decisions(NamedTuple):
         form: [n] the kind of choice, if it is to be explained.
         estimates, bonuses: [n, K] the scores' two parts, with K = 0 unless they are to be
             explained. A random score's bonus is its standard deviation.
+        ranking: [n, K] what the row's slate is filled from, with K = 0 unless it is asked for.
+            These are scores, or one draw of random scores, or odds to draw by.
+        epsilon: [n] how often a slot is filled at random instead; `BY_ODDS` for odds.
     """
 
     chosen: Ints
@@ -133,14 +137,17 @@ class Decisions(NamedTuple):
     form: Ints
     estimates: Floats
     bonuses: Floats
+    ranking: Floats
+    epsilon: Floats
 
     @classmethod
-    def empty(cls, rows: int, width: int, explained: int = 0) -> "Decisions":
+    def empty(cls, rows: int, width: int, explained: int = 0, ranked: int = 0) -> "Decisions":
         chosen, cluster = np.full((2, rows), -1)
         accepted, form = np.zeros(rows, dtype=np.bool_), np.zeros(rows, dtype=np.int64)
         estimates, bonuses = np.zeros((2, rows, explained))
         shares = np.zeros(rows), np.zeros((rows, width))
-        return cls(chosen, accepted, *shares, cluster, form, estimates, bonuses)
+        slates = np.zeros((rows, ranked)), np.zeros(rows)
+        return cls(chosen, accepted, *shares, cluster, form, estimates, bonuses, *slates)
 
 
 class Scores(NamedTuple):
@@ -329,6 +336,13 @@ def decide(scores: Scores, at: int, plan: ReplayPlan, out: Decisions, i: int) ->
         out.form[i] = CORRELATED if scores.loadings.shape[2] else scores.kind
         _explain(first, second, scores.loadings[at], count, out.estimates[i], out.bonuses[i])
     kind, epsilon = (GREEDY, 0.0) if plan.exploit else (scores.kind, scores.epsilon)
+    if out.ranking.shape[1]:
+        out.epsilon[i] = BY_ODDS if kind == PROBABILITIES else epsilon
+        if kind == GAUSSIAN:
+            _add_noise(first, second, scores.loadings[at], count, plan.key, row, 0, work)
+        for b in range(count):
+            bonus = second[b] if kind == GREEDY and not plan.exploit else 0.0
+            out.ranking[i, b] = work[0, b] if kind == GAUSSIAN else first[b] + bonus
     if kind == GAUSSIAN:
         chosen, share = _sample_gaussian(first, second, scores.loadings[at], ask, shares, work)
     elif kind == PROBABILITIES:

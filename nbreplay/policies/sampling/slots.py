@@ -63,6 +63,20 @@ def add_greedy_shares(
 
 
 @kernel
+def greedy_share(
+    better: int, ties: int, count: int, slot: int, epsilon: float, work: Floats
+) -> float:
+    """The chance that ε-greedy puts into `slot` one of `ties` equal actions, which have so many
+    better ones above them."""
+    share = 0.0
+    for rank in range(better, min(better + ties, slot + 1)):
+        share += _rank_share(rank, count, slot, epsilon, work)
+    if (lower := min(ties, better + ties - slot - 1)) > 0:
+        share += lower * _rank_share(slot + 1, count, slot, epsilon, work)
+    return share / ties
+
+
+@kernel
 def race_share(
     gaussian: bool,
     first: Floats,

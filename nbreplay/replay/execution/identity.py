@@ -14,7 +14,7 @@ from nbreplay.data.source import Source
 from nbreplay.data.sources.fingerprint import column_digests, digest
 from nbreplay.data.sources.in_memory import TableSource
 from nbreplay.policies.fixed.decision_file import FromFile
-from nbreplay.policies.fixed.ranker import RankerPolicy
+from nbreplay.policies.fixed.ranker import ListRankerPolicy, RankerPolicy
 from nbreplay.policies.registry import built_in_name, find_class
 from nbreplay.policies.specs import replaced_defaults, settings
 from nbreplay.replay.engine.loop import Engine
@@ -94,7 +94,7 @@ def _origins(engine: Engine, runner: PolicyRunner) -> dict[str, Any]:
         found["saved state"] = digest(state)
     if isinstance(policy, FromFile):
         found["contents"] = _content(policy.source)
-    if isinstance(policy, RankerPolicy):
+    if isinstance(policy, RankerPolicy | ListRankerPolicy):
         # Its model may come from any file, so it is known by what it does.
         batch = next(engine.log.batches(features=False, columns=runner.reads, size=_TRIED_ROWS))
         chosen = runner.play(batch, engine.study.rule.plan(batch, 0)).chosen

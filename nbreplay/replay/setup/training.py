@@ -8,7 +8,7 @@ from nbreplay.data.features.encoding import Categories
 from nbreplay.data.log import Log, NoRowsLeftError
 from nbreplay.data.overlap import joined, share_rows, sketch
 from nbreplay.data.reading.layout import laid_out
-from nbreplay.data.schema.roles import ROLES, LogOptions, find_column
+from nbreplay.data.schema.roles import PROPENSITY_ROLES, ROLES, LogOptions, find_column
 from nbreplay.data.schema.splits import Split
 from nbreplay.data.source import ROW, Source
 from nbreplay.data.sources.opening import open_source
@@ -173,12 +173,13 @@ def open_warm_start(warm: Any, log: Log) -> Log:
     roles = {
         r: c if r in _NEEDED or find_column(c, source.schema) else "" for r, c in roles.items()
     }
-    roles |= dict.fromkeys(("propensity", "logging_probs", "expected_rewards"), "")
+    roles |= dict.fromkeys((*PROPENSITY_ROLES, "logging_probs", "expected_rewards"), "")
     if log.options.user_key:
         roles["user"] = ""
     options = replace(
         log.options, map=roles, features=layout.features, items=None, where=None, user_graph=None
     )
+    options = replace(options, logging_temperature=None, metrics=None)
     opened = Log(source, options, splits=log.splits, like=log, need_propensities=False)
     require(
         opened.shape.widths == log.shape.widths,
