@@ -1,6 +1,7 @@
 """Array types, and the way from polars lists to padded numpy arrays."""
 
 import math
+from dataclasses import fields, replace
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Array = NDArray[Any]
 A = TypeVar("A", bound=Array)
+D = TypeVar("D", bound=Any)
 _PLAIN = (pl.Float32, pl.Float64, pl.Int32, pl.Int64)
 
 
@@ -35,6 +37,12 @@ def read_only(array: A) -> A:
 def constant(value: float, rows: int) -> Array:
     """`np.full`, read-only, since batch after batch asks for the same few."""
     return read_only(np.full(rows, value))
+
+
+def with_rows(arrays: D, keep: Mask | Ints) -> D:
+    """A dataclass whose fields are arrays with an entry per row, or None, cut to some rows."""
+    values = {field.name: getattr(arrays, field.name) for field in fields(arrays)}
+    return replace(arrays, **{name: v[keep] for name, v in values.items() if v is not None})
 
 
 def round_rows(rows: int) -> int:

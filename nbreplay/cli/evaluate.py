@@ -6,7 +6,7 @@ import click
 import nbreplay
 from nbreplay.cli import output
 from nbreplay.cli.evaluating import evaluating_options, print_forecast
-from nbreplay.cli.options import format_option
+from nbreplay.cli.options import format_option, split_commas
 
 
 @click.command(short_help="Estimate what policies would have earned on a log.")
@@ -27,6 +27,23 @@ from nbreplay.cli.options import format_option
 )
 @click.option(
     "--against", metavar="SPEC", help="The policy to compare the others with. Default: the first."
+)
+@click.option(
+    "--metric",
+    "metrics",
+    metavar="COLUMN",
+    multiple=True,
+    callback=split_commas,
+    help="One more outcome to estimate, or a ratio such as revenue/click. Repeat it for several.",
+)
+@click.option(
+    "--guardrail",
+    "guardrails",
+    metavar="METRIC=MARGIN",
+    multiple=True,
+    callback=split_commas,
+    help="Advise no policy that worsens this metric by over this share, as in revenue=0.02. "
+    "Where lower is better, put a minus first: -latency=0.05.",
 )
 @click.option("--save-policy", metavar="FILE", help="Write the trained policies to this file.")
 @click.option(

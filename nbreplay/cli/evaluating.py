@@ -9,6 +9,7 @@ from nbreplay.cli.options import (
     log_options,
     parse_costs,
     split_commas,
+    split_numbers,
     together,
     user_graph_option,
     user_key_option,
@@ -23,7 +24,21 @@ evaluating_options = together(
         callback=split_commas,
         help="The estimators, headline first. Default: dr,snips,ips,replay,dm. Others: sndr, "
         "clipped-ips, clipped-dr, switch-dr, dr-shrink, subgaussian-ips, subgaussian-dr, "
-        "empirical-likelihood, cressie-read, dr-replay.",
+        "empirical-likelihood, cressie-read, dr-replay. For slates: pbm, iips, rips, cascade-dr, "
+        "slate-ips and pseudo-inverse, and all but pbm with sn- before them.",
+    ),
+    click.option(
+        "--position-bias",
+        metavar="NUMBERS",
+        multiple=True,
+        callback=split_numbers,
+        help="For pbm: how much each slot is looked at, as in 1,0.6,0.4. Default: estimated.",
+    ),
+    click.option(
+        "--temperature",
+        type=float,
+        metavar="T",
+        help="Your own rankers draw by the softmax of their scores over T, and not their best.",
     ),
     click.option(
         "--reward-model",

@@ -18,6 +18,14 @@ def split_commas(
     return [part.strip() for text in given for part in text.split(",")] or None
 
 
+def split_numbers(
+    ctx: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> list[float] | None:
+    return [
+        click.FLOAT(text, option, ctx) for text in split_commas(ctx, option, given) or ()
+    ] or None
+
+
 def _mapping(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     pairs = [pair.split("=", 1) for pair in split_commas(ctx, option, given) or ()]
     if any(len(pair) < 2 for pair in pairs):
@@ -112,4 +120,10 @@ def database_options(command: C) -> C:
     memory = click.option(
         "--memory-limit", metavar="SIZE", help="Such as 2GB. Beyond it, DuckDB works on disk."
     )
-    return users(memory(command))
+    metric = click.option(
+        "--metric",
+        metavar="COLUMN",
+        help="Measure regret in this metric of the run, and not in the reward. Where lower is "
+        "better, put a minus first.",
+    )
+    return users(metric(memory(command)))

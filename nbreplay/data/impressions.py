@@ -7,7 +7,6 @@ import numpy as np
 from nbreplay.arrays import Array, Floats, Ints, Mask, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.schema.roles import Layout
-from nbreplay.data.validation import RowValidator
 from nbreplay.kernels.jit import cached_kernel
 
 
@@ -19,35 +18,45 @@ class Impressions:
 
     Attributes:
         is_ranking: whether the log has positions, so that a policy shows no action twice.
-        first, length: [n] where the row's impression starts in the batch, and how many rows it has.
-        slot: [n] the row's slot.
     """
 
     def __init__(self, batch: Batch, layout: Layout) -> None:
-        self._batch, self._position = batch, layout.get("position")
-        self.is_ranking = self._position is not None
-        self.length = read_only(batch.last_row - batch.first_row + 1)
-        place = batch.row - batch.first_row
-        self.first = read_only(np.arange(len(batch)) - place)
-        self.slot = batch.slot if self.is_ranking else read_only(place)
+        self._batch, self._layout = batch, layout
+        self.is_ranking = layout.get("position") is not None
+
+    def of(self, batch: Batch) -> "Impressions":
+        """Those of another batch of the same log."""
+        return Impressions(batch, self._layout)
+
+    @cached_property
+    def length(self) -> Ints:
+        """[n] how many rows the row's impression has."""
+        return read_only(self._batch.last_row - self._batch.first_row + 1)
+
+    @cached_property
+    def first(self) -> Ints:
+        """[n] the index in the batch of that impression's first row."""
+        return read_only(np.arange(len(self._batch)) - (self._batch.row - self._batch.first_row))
+
+    @cached_property
+    def slot(self) -> Ints:
+        batch = self._batch
+        return batch.slot if self.is_ranking else read_only(batch.row - batch.first_row)
 
     @cached_property
     def order(self) -> Ints:
-        """[n] the rows' indices by impression and slot. No slot may be missing or filled twice."""
-        order, places = np.full(len(self.slot), -1), self.first + self.slot
-        fits = self.slot < self.length
-        order[places[fits]] = np.flatnonzero(fits)
-        if order.min() < 0:
-            checks = RowValidator(self._batch.source, self._batch.frame)
-            checks.flag(
-                np.isin(self.first, self.first[order < 0]),
-                self._position or "",
-                "leaves out an upper slot of an impression, or fills one twice",
-                "This estimator needs whole impressions: keep or leave out all of an impression's "
-                "rows, or use one that takes each slot by itself, such as ips, dr or pbm",
-            )
-            checks.stop()
+        """[n] the rows' indices by impression and slot, with -1 for a slot that has no row."""
+        order, fits = np.full(len(self.slot), -1), self.slot < self.length
+        order[(self.first + self.slot)[fits]] = np.flatnonzero(fits)
         return read_only(order)
+
+    @property
+    def first_broken(self) -> int | None:
+        """The start of the first impression that lacks an upper slot, or fills one twice.
+
+        The methods that go from slot to slot need there to be none.
+        """
+        return int(self.first[self.order.argmin()]) if self.order.min() < 0 else None
 
     def down_to(self, values: Floats, multiply: bool = False) -> Floats:
         """[n] the sum or the product of the values from the top slot down to each row's."""

@@ -291,9 +291,14 @@ class Log:
         for batch in self.scan.batches(size or self._rows_for(width), wanted, since=since):
             yield self._finished(batch, features)
 
-    def sample(self) -> Iterator[Batch]:
-        """All of a small log; else a bounded number of rows in evenly spaced runs."""
-        for batch in thinned(self._raw_sample, self.context_width):
+    def sample(self, columns: Sequence[str] = ()) -> Iterator[Batch]:
+        """All of a small log; else a bounded number of rows in evenly spaced runs.
+
+        Args:
+            columns: further raw columns to keep in each batch's frame.
+        """
+        rows = self.sample_of([*self.layout.feature_columns, *columns]) if columns else None
+        for batch in thinned(rows or self._raw_sample, self.context_width):
             yield self._finished(batch, features=True)
 
     @cached_property

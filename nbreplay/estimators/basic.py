@@ -1,13 +1,30 @@
 """The estimators that have nothing to tune. The notation is that of `Observations`, and n = Σs."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
+import numpy as np
+
+from nbreplay.arrays import Floats
 from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.accumulators.sums import Sums
 from nbreplay.estimators.intervals import Range, RunEstimate, padded
-from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.observations import ACTION, Observations
 from nbreplay.estimators.weights import Weights
+
+
+@dataclass(frozen=True)
+class LogFacts:
+    """What some estimators must know of a log before its first row.
+
+    Attributes:
+        bias_influence: that of its `PositionBias`.
+    """
+
+    smallest_propensity: float = 1.0
+    slots: int = 1
+    bias_influence: Floats = field(default_factory=lambda: np.zeros((2, 1, 1)))
 
 
 class Estimator(Accumulator, ABC):
@@ -17,10 +34,14 @@ class Estimator(Accumulator, ABC):
         option: the name of the one number that a user may set.
         feedback_rule: if it accepts other rows than replay does, the name of the rule by which.
             It then gets its own copy of each policy.
+        weighting: the name of the one that gives its weights.
+        by_slot: whether it needs to know each row's slot and impression.
     """
 
     option: ClassVar[str | None] = None
     feedback_rule: ClassVar[str | None] = None
+    weighting: ClassVar[str] = ACTION
+    by_slot: ClassVar[bool] = False
     needs_weights: ClassVar[bool] = True
     needs_model: ClassVar[bool] = False
 
@@ -28,7 +49,7 @@ class Estimator(Accumulator, ABC):
         self._rewards, self._origin, self._sums = rewards, rewards.origin, Sums(2)
 
     @classmethod
-    def for_log(cls, rewards: Range, smallest_propensity: float, *setting: float) -> Self:
+    def for_log(cls, rewards: Range, facts: LogFacts, *setting: float) -> Self:
         """`setting` is the value of its `option`, if that was given."""
         return cls(rewards, *setting)
 

@@ -11,9 +11,8 @@ from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.accumulators.sums import Sums
 from nbreplay.estimators.intervals import Range, RunEstimate, combine, padded_half_width
 from nbreplay.estimators.observations import Observations
-
-_ALIKE = 0.005
-"""Weights that differ by less, in root mean square, differ only by rounding."""
+from nbreplay.estimators.ratios import RatioDifference
+from nbreplay.estimators.weights import ALIKE
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,11 @@ class PolicyRows:
     distribution: Floats | None
     is_logger: bool = field(default=False, kw_only=True)
 
+    @property
+    def has_model(self) -> bool:
+        """Whether a reward model, if there is one, can value it."""
+        return self.is_logger or self.distribution is not None
+
     def take(self, rows: Ints) -> "PolicyRows":
         shares = None if self.distribution is None else self.distribution[rows]
         return PolicyRows(self.rows.filter(rows), shares, is_logger=self.is_logger)
@@ -42,6 +46,8 @@ class Difference(Accumulator):
     """
 
     _merge_ops = {"bounded": min}
+    _rows_together = 1.0
+    is_known = True
 
     def __init__(self, rewards: Range, baseline: float, has_model: bool) -> None:
         self._span = rewards.high - rewards.low
@@ -60,6 +66,17 @@ class Difference(Accumulator):
 
     def add(self, one: PolicyRows, other: PolicyRows, propensity: Floats) -> None:
         rows, gap = one.rows, one.rows.weight - other.rows.weight
+        scores, apart = self._compare(one, other, propensity)
+        self._scores.add(rows.units, rows.size * scores, rows.size)
+        self._apart.add(rows.units, rows.size * apart, rows.size)
+        self._reach.add(None, rows.size * apart**2 / propensity, apart)
+        self._gaps.add(None, np.square(rows.size * gap), rows.size * np.abs(gap))
+
+    def _compare(
+        self, one: PolicyRows, other: PolicyRows, propensity: Floats
+    ) -> tuple[Floats, Floats]:
+        """Each row's difference of scores, and the chance that the two choose differently there."""
+        rows, gap = one.rows, one.rows.weight - other.rows.weight
         scores, apart = gap * (rows.reward - self._baseline), np.abs(gap) * propensity
         policy = other if one.is_logger else one
         with_logger = one.is_logger != other.is_logger
@@ -73,17 +90,17 @@ class Difference(Accumulator):
             apart = np.maximum(apart, np.abs(one.distribution - other.distribution).sum(axis=1) / 2)
             if self._has_model:
                 scores = rows.direct - other.rows.direct + gap * rows.error
-        self._scores.add(rows.units, rows.size * scores, rows.size)
-        self._apart.add(rows.units, rows.size * apart, rows.size)
-        self._reach.add(None, rows.size * apart**2 / propensity, apart)
-        self._gaps.add(None, np.square(rows.size * gap), rows.size * np.abs(gap))
+        return scores, apart
+
+    @property
+    def _is_modelled(self) -> bool:
+        return self._has_model and self.bounded
 
     @property
     def rests_on_equal_weights(self) -> bool:
         """Whether no model enters and the weights agree, so that it is 0 whatever the rewards."""
         squared_gaps, squared_sizes = self._gaps.totals[0], self._scores.products[1, 1]
-        modelled = self._has_model and self.bounded
-        return not modelled and bool(squared_gaps <= _ALIKE**2 * squared_sizes)
+        return not self._is_modelled and bool(squared_gaps <= ALIKE**2 * squared_sizes)
 
     def moments(self) -> tuple[float, float, float]:
         """The mean, its standard error, and what one more row on which they differ could add."""
@@ -93,7 +110,7 @@ class Difference(Accumulator):
         # The mean 1/p of those rows is too little where weights are heavy: there the rows that
         # matter are the heavy ones, which the second mean is taken over.
         weight = max(sums.ratio()[0] for sums in (self._reach, self._gaps) if sums.totals[1])
-        return value, error, self._span * weight / events
+        return value, error, self._span * weight * self._rows_together / events
 
     def limit(self, z: float) -> float:
         """They differ by at most the rewards' range times the share of differing choices."""
@@ -103,7 +120,9 @@ class Difference(Accumulator):
         return self._span * (most if self.bounded else 1.0)
 
 
-def repeats_propensities(with_logger: Sequence[Difference], smallest_propensity: float) -> bool:
+def repeats_propensities(
+    with_logger: Sequence[Difference | RatioDifference], smallest_propensity: float
+) -> bool:
     """Whether a difference from the logger is 0 only because the propensities say so.
 
     A policy whose probabilities are the propensities is the logger if these are right. If they
@@ -112,7 +131,9 @@ def repeats_propensities(with_logger: Sequence[Difference], smallest_propensity:
     return smallest_propensity < 1 and all(each.rests_on_equal_weights for each in with_logger)
 
 
-def pooled(repeats: Sequence[Difference], tail: float = 0.025) -> tuple[float, float, float]:
+def pooled(
+    repeats: Sequence[Difference | RatioDifference], tail: float = 0.025
+) -> tuple[float, float, float]:
     """The mean difference over the repeats, and the ends of its padded interval."""
     z, runs = NormalDist().inv_cdf(1 - tail), []
     for value, error, max_row_effect in (each.moments() for each in repeats):

@@ -13,7 +13,7 @@ from nbreplay.errors import require
 from nbreplay.estimators.accumulators.base import Parts
 from nbreplay.estimators.accumulators.histogram import LogHistogram
 from nbreplay.estimators.accumulators.sums import Sums
-from nbreplay.estimators.basic import Estimator
+from nbreplay.estimators.basic import Estimator, LogFacts
 from nbreplay.estimators.intervals import Range, RunEstimate
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.weights import Weights
@@ -39,8 +39,8 @@ class CressieRead(Estimator):
         self._moments = Sums(4)
 
     @classmethod
-    def for_log(cls, rewards: Range, smallest_propensity: float, *setting: float) -> Self:
-        return cls(rewards, *(setting or [1 / smallest_propensity]))
+    def for_log(cls, rewards: Range, facts: LogFacts, *setting: float) -> Self:
+        return cls(rewards, *(setting or [1 / facts.smallest_propensity]))
 
     def _parts(self) -> Parts:
         return super()._parts() | {"moments": self._moments}

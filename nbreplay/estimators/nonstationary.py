@@ -10,7 +10,7 @@ from nbreplay.arrays import Ints, Mask
 from nbreplay.errors import require
 from nbreplay.estimators.accumulators.base import Parts
 from nbreplay.estimators.accumulators.histogram import LogHistogram
-from nbreplay.estimators.basic import DR
+from nbreplay.estimators.basic import DR, LogFacts
 from nbreplay.estimators.intervals import Range, RunEstimate
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.weights import Weights
@@ -44,8 +44,8 @@ class NonStationaryDR(DR):
         self._seen, self._weights = LogHistogram(bits=6, terms=2), Weights()
 
     @classmethod
-    def for_log(cls, rewards: Range, smallest_propensity: float, *setting: float) -> Self:
-        return cls(rewards, *setting, constant=smallest_propensity)
+    def for_log(cls, rewards: Range, facts: LogFacts, *setting: float) -> Self:
+        return cls(rewards, *setting, constant=facts.smallest_propensity)
 
     def _parts(self) -> Parts:
         return super()._parts() | {"seen": self._seen, "weights": self._weights}

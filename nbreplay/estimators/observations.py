@@ -1,9 +1,12 @@
 """What every estimator is fed."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from nbreplay.arrays import Floats, Ints, Mask
+from nbreplay.arrays import Floats, Ints, Mask, constant, with_rows
+
+ACTION = "action"
+"""The name of the usual weighting, that of single actions."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,10 @@ class Observations:
         predicted: q(a), the reward model's prediction for the logged action.
         direct: d, its prediction averaged over the policy's actions.
         units: rows with the same unit are not independent; None if all rows are.
+        slot, impression: the row's, where an estimator for slates is in use.
+        weight_above: the weight of the slots above the row's.
+        attention: how much the slot is looked at. Then w times this averages what this does.
+        slopes: [n, slots] the gradient of w in the logarithm of each slot's attention.
     """
 
     reward: Floats
@@ -27,10 +34,24 @@ class Observations:
     predicted: Floats
     direct: Floats
     units: Ints | None
+    slot: Ints | None = None
+    impression: Ints | None = None
+    weight_above: Floats | None = None
+    attention: Floats | None = None
+    slopes: Floats | None = None
 
     def filter(self, keep: Mask | Ints) -> "Observations":
-        arrays = (getattr(self, field.name) for field in fields(self))
-        return Observations(*(None if each is None else each[keep] for each in arrays))  # type: ignore[arg-type]
+        return with_rows(self, keep)
+
+    def in_one_slot(self) -> "Observations":
+        return replace(self, slot=constant(0, len(self.reward)))
+
+    def scores(self, baseline: float, modelled: bool) -> Floats:
+        """Each row's DR score. Without a model, the prediction is `baseline` for every action."""
+        if modelled:
+            return self.direct + self.weight * self.error
+        level = baseline if self.attention is None else baseline * self.attention
+        return level + self.weight * (self.reward - level)
 
     @cached_property
     def error(self) -> Floats:
@@ -41,3 +62,29 @@ class Observations:
     def mass(self) -> Floats:
         """s·w, how much the row counts."""
         return self.size * self.weight
+
+
+@dataclass(frozen=True)
+class OutcomeRows:
+    """The reward or a metric on a batch, before any policy has met it.
+
+    Attributes:
+        predicted: [n, K] its model's predictions, net of costs.
+        logger: the rows as the logging policy met them.
+        gain: [n] each value above the lowest possible, before costs.
+        cascade: the coefficients of cascade-DR's model for the policy at hand, if it was fitted.
+    """
+
+    predicted: Floats | None
+    logger: Observations
+    gain: Floats
+    cascade: Floats | None = None
+
+    @property
+    def as_logged(self) -> Observations:
+        """The logger's own rows. It played the logged action, so its DR score is the reward."""
+        return replace(self.logger, direct=self.logger.predicted)
+
+    def filter(self, keep: Mask) -> "OutcomeRows":
+        predicted = None if self.predicted is None else self.predicted[keep]
+        return OutcomeRows(predicted, self.logger.filter(keep), self.gain[keep])

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from nbreplay.errors import InputError, require, require_choice
 from nbreplay.estimators import basic, likelihood, shrunk
-from nbreplay.estimators.basic import Estimator
+from nbreplay.estimators.basic import Estimator, LogFacts
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.nonstationary import NonStationaryDR
+from nbreplay.estimators.slates import estimators as of_slates
+from nbreplay.estimators.slates.position_bias import PBM
 
 ESTIMATORS: dict[str, type[Estimator]] = {
     "replay": basic.Replay,
@@ -26,6 +28,17 @@ ESTIMATORS: dict[str, type[Estimator]] = {
     "empirical-likelihood": likelihood.EmpiricalLikelihood,
     "cressie-read": likelihood.CressieRead,
     "dr-replay": NonStationaryDR,
+    "iips": of_slates.IIPS,
+    "sn-iips": of_slates.SNIIPS,
+    "rips": of_slates.RIPS,
+    "sn-rips": of_slates.SNRIPS,
+    "cascade-dr": of_slates.CascadeDR,
+    "sn-cascade-dr": of_slates.SNCascadeDR,
+    "slate-ips": of_slates.SlateIPS,
+    "sn-slate-ips": of_slates.SNSlateIPS,
+    "pseudo-inverse": of_slates.PseudoInverse,
+    "sn-pseudo-inverse": of_slates.SNPseudoInverse,
+    "pbm": PBM,
 }
 DEFAULT_ESTIMATORS = ("dr", "snips", "ips", "replay", "dm")
 """The first that has a value is a policy's headline."""
@@ -39,9 +52,9 @@ class EstimatorSpec:
     kind: type[Estimator]
     setting: float | None = None
 
-    def make(self, rewards: Range, smallest_propensity: float) -> Estimator:
+    def make(self, rewards: Range, facts: LogFacts) -> Estimator:
         given = [] if self.setting is None else [self.setting]
-        return self.kind.for_log(rewards, smallest_propensity, *given)
+        return self.kind.for_log(rewards, facts, *given)
 
 
 def parse_estimators(names: str | Sequence[str]) -> tuple[EstimatorSpec, ...]:
@@ -62,5 +75,5 @@ def _parse(label: str) -> EstimatorSpec:
         spec = EstimatorSpec(label, kind, float(value))
     except ValueError as error:
         raise InputError(f"estimator {label!r}: {key} must be a number.") from error
-    spec.make(Range(0, 1), 1.0)
+    spec.make(Range(0, 1), LogFacts())
     return spec

@@ -11,6 +11,7 @@ from nbreplay.estimators.accumulators.tails import Tail
 from nbreplay.estimators.basic import SNIPS, Estimator
 from nbreplay.estimators.intervals import Range, RunEstimate
 from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.slates.estimators import SlateEstimator
 from nbreplay.estimators.weights import Weights
 
 _MOST_UNSUPPORTED = 0.05
@@ -26,6 +27,8 @@ class Tally(Accumulator):
         weighs: whether the rows come with weights.
         cap: 1/c. Replay cannot accept a row as often as a larger weight asks.
         estimated: whether the propensities come from a model of the logger.
+        by_slot: on a log of slates, the estimator that also watches each slot's weights.
+        weights: those of another outcome's tally on the same rows, which then keeps them.
 
     Attributes:
         rewarded: accepted rows with more than the lowest reward.
@@ -41,21 +44,28 @@ class Tally(Accumulator):
         weighs: bool,
         cap: float,
         estimated: bool = False,
+        by_slot: SlateEstimator | None = None,
+        weights: Weights | None = None,
     ) -> None:
         self.estimators, self.weighs, self._cap = estimators, weighs, cap
         self._tolerated = _ESTIMATION_ERROR if estimated else 0.0
-        self.weights = Weights()
+        self.weights, self._keeps_weights = weights or Weights(), weights is None
+        self.by_slot = by_slot
         self.accepted = self.rewarded = 0
         self.gains = Tail()
         self._gain, self._unsupported, self._over_cap = Sums(1), Sums(1), Sums(1)
         self._events = Sums(1)
-        self._unasked = {"snips": SNIPS(rewards)} if weighs and "snips" not in estimators else {}
+        self._unasked: dict[str, Estimator] = {}
+        if by_slot and by_slot not in estimators.values():
+            self._unasked["slots"] = by_slot
+        elif weighs and not by_slot and "snips" not in estimators:
+            self._unasked["snips"] = SNIPS(rewards)
 
     def _parts(self) -> Parts:
         return {
             "estimators": self.estimators,
             "unasked": self._unasked,
-            "weights": self.weights,
+            "weights": self.weights if self._keeps_weights else None,
             "gains": self.gains,
             "gain": self._gain,
             "unsupported": self._unsupported,
@@ -74,11 +84,12 @@ class Tally(Accumulator):
         self._events.add(None, rows.size)
         if unsupported.any():
             self._unsupported.add(None, rows.size * unsupported)
-        if self.weighs:
+        if self.weighs and self._keeps_weights:
             self.weights.add(rows)
             if self.weights.tail.largest > self._cap:
                 self._over_cap.add(None, rows.size * np.maximum(rows.weight - self._cap, 0))
-            gain = gain * rows.mass
+        if self.weighs:
+            gain = gain * np.abs(rows.mass)
             self._gain.add(None, gain)
             self.gains.add(gain)
         for estimator in (*self.estimators.values(), *self._unasked.values()):
@@ -104,11 +115,33 @@ class Tally(Accumulator):
 
     @property
     def never_matched(self) -> bool:
-        return self.weighs and self.weights.effective_size == 0
+        """On slates: whether that is so in slots that are over 5% of the rows."""
+        unmatched = self.unmatched_share > _MOST_UNSUPPORTED
+        return self.weighs and (self.weights.effective_size == 0 or unmatched)
 
     @property
-    def mean_weight_is_off(self) -> bool:
-        return not self.never_matched and self.weights.mean_is_not_one(self._tolerated)
+    def unmatched_share(self) -> float:
+        """That of the rows in slots in which the policy never did what was logged."""
+        return self.by_slot.unmatched_share if self.by_slot else 0.0
+
+    @property
+    def effective_size(self) -> float:
+        """On slates, that of the worst slot."""
+        return (self.by_slot or self.weights).effective_size
+
+    @property
+    def leverage(self) -> float:
+        """How far one more row, or on slates one more impression, can move a mean."""
+        return 1 / self.effective_size
+
+    @property
+    def mean_weight_off_one(self) -> float | None:
+        """The mean weight, or else one slot's, if it is further from 1 than chance explains."""
+        if self.never_matched:
+            return None
+        if self.weights.mean_is_not_one(self._tolerated):
+            return self.weights.total / self.weights.events
+        return self.by_slot.mean_weight_off_one(self._tolerated) if self.by_slot else None
 
     def result(self, estimator: str) -> RunEstimate | None:
         if self.never_matched or estimator not in self.estimators:
@@ -119,4 +152,5 @@ class Tally(Accumulator):
         """The policy's mean reward over those of its choices that the log can speak for."""
         if not self.weights.effective_size:
             return None
-        return (self.estimators | self._unasked)["snips"].result(self.weights)
+        estimator = self.by_slot or (self.estimators | self._unasked)["snips"]
+        return estimator.result(self.weights)

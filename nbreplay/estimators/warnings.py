@@ -20,7 +20,13 @@ ONLY_PROPENSITIES = (
 
 def about_support(runs: Sequence[Tally], bounds: Range | None) -> Iterator[str]:
     if bounds is None:
-        if all(run.never_matched for run in runs):
+        if all(run.never_matched and run.weights.effective_size for run in runs):
+            yield (
+                "No support: the log cannot speak for this policy, whose slates never match a "
+                "logged one down to the lower slots. Soften it with --temperature, or use an "
+                "estimator that assumes more."
+            )
+        elif all(run.never_matched for run in runs):
             yield (
                 "No support: the log cannot speak for this policy, which never chose a logged "
                 "action. Use a longer log, or one that explores more."
@@ -64,14 +70,15 @@ def about_missing_mass(runs: Sequence[Tally], rewards: Range) -> Iterator[str]:
 
 
 def weights_are_off(runs: Sequence[Tally]) -> bool:
-    return 2 * sum(run.mean_weight_is_off for run in runs) >= len(runs)
+    return 2 * sum(run.mean_weight_off_one is not None for run in runs) >= len(runs)
 
 
-def about_weights(runs: Sequence[Tally]) -> Iterator[str]:
+def about_weights(runs: Sequence[Tally], limits: str = "--reward-range") -> Iterator[str]:
+    """`limits` is the way to state the range of the rewards."""
     runs = [run for run in runs if run.weighs and not run.never_matched]
     if not runs:
         return
-    size = fmean(run.weights.effective_size for run in runs)
+    size = fmean(run.effective_size for run in runs)
     largest = max(run.weights.tail.largest for run in runs)
     facts = f"effective sample size {size:,.0f}, largest weight {largest:,.1f}"
     share = fmean(run.largest_share for run in runs)
@@ -92,13 +99,13 @@ def about_weights(runs: Sequence[Tally]) -> Iterator[str]:
         yield (
             f"The weighted rewards have a heavy tail (Pareto index {index:.2f}). Larger ones than "
             "the log shows are likely, so the value may be above the intervals. Cap the reward, or "
-            "state its limits with --reward-range."
+            f"state its limits with {limits}."
         )
     if weights_are_off(runs):
-        means = [run.weights.total / run.weights.events for run in runs if run.mean_weight_is_off]
-        mean = apart_from(median_low(means), 1)
+        means = [mean for run in runs if (mean := run.mean_weight_off_one) is not None]
+        shown = apart_from(median_low(means), 1)
         yield (
-            f"The mean weight is {mean}, and should be 1: the propensities are wrong, or the "
+            f"The mean weight is {shown}, and should be 1: the propensities are wrong, or the "
             "logger seldom or never plays some of this policy's actions. The intervals may miss. "
             "Check the propensity column and the candidates."
         )

@@ -1,35 +1,101 @@
 """From decisions to importance weights, and to support: where the log can speak for a policy."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from nbreplay.arrays import Floats, Mask
 from nbreplay.data.batch import Batch
+from nbreplay.data.impressions import Impressions
 from nbreplay.data.log import Log
+from nbreplay.estimators.differences import Difference
 from nbreplay.estimators.intervals import Estimate, Range
-from nbreplay.policies.sampling.sampler import Decisions
+from nbreplay.estimators.observations import ACTION, Observations, OutcomeRows
+from nbreplay.policies.base import Traits
+from nbreplay.policies.sampling.slates import SlateChoice
 
 _TELLING_ABSENCE = 5
 """A uniform logger misses an action with this many expected plays under 1% of the time."""
 
 
-class Weighting(Protocol):
+@dataclass(frozen=True)
+class Events:
+    """What the logger did on a batch, as one weighting sees it.
+
+    Attributes:
+        propensity: [n] the logger's probability of the event that the row is weighed by.
+        missing: [n, K] the candidates that it would never have played; None if there are none.
+        attention: as in `Observations`.
+        shares: [n, m] the parts of which that probability is made, where a weighting needs them.
+    """
+
+    propensity: Floats
+    missing: Mask | None
+    attention: Floats | None = None
+    shares: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """A policy's weights on a batch. The attributes are those of `Observations`."""
+
+    weight: Floats
+    weight_above: Floats | None = None
+    slopes: Floats | None = None
+
+
+class Weighting(ABC):
     """A way to turn a policy's decisions into importance weights and support.
 
     Attributes:
+        name: by which estimators ask for it. Checkpoints store it.
+        assumption: what must be true of the rewards, in a few words.
         reads: the raw columns that it needs in each batch.
         may_lack_support: false if the logger could have made any choice on any row.
+        needs_ranking: whether it asks how a policy fills a whole slate.
+        rows_together: how many rows one heavy weight can fall on.
     """
 
-    reads: tuple[str, ...]
-    may_lack_support: bool
+    name: ClassVar[str]
+    assumption: ClassVar[str]
+    reads: tuple[str, ...] = ()
+    may_lack_support = False
+    needs_ranking = False
+    rows_together = 1.0
 
-    def weights(self, batch: Batch, decisions: Decisions) -> Floats:
-        """[n] how much likelier the policy was than the logger to do what was logged."""
+    def needs_of(self, traits: Traits) -> str | None:
+        """What such a policy would have to give as well, if anything."""
+        return None if traits.is_logger else self._needs_of(traits)
 
-    def unsupported_candidates(self, batch: Batch) -> Mask | None:
-        """[n, K] those that the logger would never have played, or None if there are none."""
+    def _needs_of(self, traits: Traits) -> str | None:
+        return None
+
+    @abstractmethod
+    def events(self, batch: Batch, impressions: Impressions) -> Events: ...
+
+    @abstractmethod
+    def weigh(self, choice: SlateChoice, events: Events) -> Weighed: ...
+
+    def observe(
+        self, outcome: OutcomeRows, weighed: Weighed, choice: SlateChoice, events: Events
+    ) -> Observations:
+        """The rows with their weights, and with the reward model's value of the policy."""
+        direct, out = outcome.logger.direct, choice.decisions
+        if outcome.predicted is not None:
+            direct = np.einsum("nk,nk->n", out.distribution, outcome.predicted)
+        return replace(
+            outcome.logger,
+            accepted=out.accepted,
+            direct=direct,
+            attention=events.attention,
+            **vars(weighed),
+        )
+
+    def difference(self, rewards: Range, baseline: float, has_model: bool) -> Difference:
+        """Empty sums for the comparison of two policies."""
+        return Difference(rewards, baseline, has_model)
 
 
 class ActionWeighting(Weighting):
@@ -38,6 +104,9 @@ class ActionWeighting(Weighting):
     Its support is exact with `logging_probs`. Otherwise it finds only what the log proves or makes
     very likely: a propensity of 1, and actions that are often offered and never played.
     """
+
+    name = ACTION
+    assumption = "a reward depends only on its own item and slot"
 
     def __init__(self, log: Log) -> None:
         statistics = log.statistics
@@ -48,8 +117,11 @@ class ActionWeighting(Weighting):
         self.may_lack_support = bool(self._never.any() or (statistics.certain and skewed))
         self.may_lack_support |= log.has_logging_probs
 
-    def weights(self, batch: Batch, decisions: Decisions) -> Floats:
-        return decisions.probability / batch.propensity
+    def events(self, batch: Batch, impressions: Impressions) -> Events:
+        return Events(batch.propensity, self.unsupported_candidates(batch))
+
+    def weigh(self, choice: SlateChoice, events: Events) -> Weighed:
+        return Weighed(choice.decisions.probability / events.propensity)
 
     def unsupported_candidates(self, batch: Batch) -> Mask | None:
         if not self.may_lack_support:
@@ -61,6 +133,10 @@ class ActionWeighting(Weighting):
             missing = (self._never[batch.candidates] | certain) & batch.offered
         missing[np.arange(len(batch)), batch.logged] = False
         return missing if missing.any() else None
+
+    def never_played(self, batch: Batch) -> Mask | None:
+        """[n, K] the candidates that the logger plays in no slot at all."""
+        return self._never[batch.candidates] & batch.offered if self._never.any() else None
 
 
 def bounds(supported: Estimate, share: float, rewards: Range) -> Range:

@@ -35,6 +35,8 @@ class BaselineRecord(Versioned, omit_defaults=True):
         columns: the digest of each column of the log.
         kept_rows, decisions: digests of which rows were replayed, and of decisions.parquet.
         sorted_key: whether it had a `user_key`, whose parts were in the order of their names.
+        bias_gradients: under `pbm`, the gradient in the estimated position bias of its value of
+            the reward, under the key "", and of each guardrail's metric.
     """
 
     policy: str
@@ -51,6 +53,7 @@ class BaselineRecord(Versioned, omit_defaults=True):
     kept_rows: str
     decisions: str
     sorted_key: bool = False
+    bias_gradients: dict[str, list[float]] = {}
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class Baseline:
 
 def rounded(probability: Floats) -> Singles:
     """To 12 bits, a relative 0.01%: that halves the file, and hides the last digits' noise."""
-    bits = np.where(probability < 1e-30, 0, probability).astype(np.float32).view(np.uint32)
+    bits = np.where(np.abs(probability) < 1e-30, 0, probability).astype(np.float32).view(np.uint32)
     half = np.uint32(1 << (_DROPPED_BITS - 1))
     return np.asarray(((bits + half) >> _DROPPED_BITS << _DROPPED_BITS).view(np.float32))
 

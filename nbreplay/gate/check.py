@@ -11,6 +11,7 @@ import msgspec
 from nbreplay.data.reading.user_key import with_unsorted_key
 from nbreplay.data.sources.fingerprint import column_digests
 from nbreplay.errors import InputError, require, require_choice
+from nbreplay.estimators.slates.position_bias import POSITION
 from nbreplay.estimators.warnings import weights_are_off
 from nbreplay.gate import baseline as stored
 from nbreplay.gate import compatibility
@@ -22,10 +23,12 @@ from nbreplay.gate.result import GateResult, as_junit, as_markdown
 from nbreplay.gate.segments import Segments
 from nbreplay.gate.verdict import judge
 from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.engine.outcomes import REWARD
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.options import Options
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.results.records import PolicyResult
+from nbreplay.replay.results.values import PolicyValues
 from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.guard import guard_outputs
@@ -147,6 +150,9 @@ def _run(
         result = evaluation.run(begin, [pairing])
     own = result.results[0]
     now = _about(engine, own, pairing, columns)
+    about_metrics = [
+        f"{name}: {text}" for name in pairing.guarded for text in own.metrics[name].warnings
+    ]
     outcome = Outcome(
         name=check.name,
         policy=spec.label,
@@ -155,7 +161,7 @@ def _run(
         rows=now.rows,
         repeats=now.repeats,
         value=own.headline.value,
-        warnings=[*result.log.warnings, *own.warnings],
+        warnings=[*result.log.warnings, *own.warnings, *about_metrics],
     )
     if before is None:
         require(
@@ -165,7 +171,7 @@ def _run(
         )
     else:
         require(now.kept_rows == before.about.kept_rows, compatibility.OTHER_ROWS)
-        outcome = judge(check, outcome, now, before.about, pairing, own, engine.study.rewards)
+        outcome = judge(check, outcome, now, before.about, pairing, own, engine.study)
     return outcome, stored.Baseline(now, pairing.choices)
 
 
@@ -189,7 +195,18 @@ def _about(
         kept_rows=pairing.kept_rows,
         sorted_key=bool(engine.log.layout.user_key),
         decisions=pairing.choices.digest(),
+        bias_gradients=_bias_gradients(engine, pairing),
     )
+
+
+def _bias_gradients(engine: Engine, pairing: Pairing) -> dict[str, list[float]]:
+    if engine.study.weighting.name != POSITION or engine.settings.position_bias is not None:
+        return {}
+    values = PolicyValues(engine, 0)
+    return {
+        name: [float(f"{slope:.4g}") for slope in values.bias_gradient(paired.outcomes)]
+        for name, paired in ({REWARD: pairing.whole} | pairing.guarded).items()
+    }
 
 
 def _inputs(check: GateConfig, home: Path) -> list[Path]:

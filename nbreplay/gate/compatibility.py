@@ -11,7 +11,8 @@ from nbreplay.replay.options import Options
 from nbreplay.replay.setup.command import plain_options
 
 _OUTCOMES = ("action", "reward", "propensity", "logging_probs")
-_ROLES = (*_OUTCOMES, "weight", "candidates", "position", "impression")
+_OF_SLATES = ("prefix_propensity", "slate_propensity", "logging_scores", "slate_reward")
+_ROLES = (*_OUTCOMES, "weight", "candidates", "position", "impression", *_OF_SLATES)
 OTHER_ROWS = f"other rows of the log are replayed than the baseline has. {UPDATE}"
 
 
@@ -20,7 +21,11 @@ def settings_of(engine: Engine) -> dict[str, Any]:
     log, settings = engine.log, engine.settings
     actions = {str(place): str(action) for place, action in enumerate(log.shape.actions)}
     costs = {str(log.actions.ids[int(at)]): float(log.costs[at]) for at in log.costs.nonzero()[0]}
-    return {
+    of_slates = {
+        "position_bias": settings.position_bias,
+        "logging_temperature": log.layout.get("logging_scores") and log.layout.logging_temperature,
+    }
+    return {name: value for name, value in of_slates.items() if value is not None} | {
         "estimators": [spec.label for spec in settings.estimators],
         "reward_model": settings.reward_model.label,
         "reward_range": settings.reward_range and list(map(float, settings.reward_range)),

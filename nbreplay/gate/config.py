@@ -9,12 +9,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from nbreplay.errors import InputError, first_line, require, require_choice
+from nbreplay.replay.guardrails import margins_of
 from nbreplay.replay.options import OPTION_TYPES, ExecutionOptions, names_of
 from nbreplay.storage.arguments import plain
 from nbreplay.storage.paths import PathLike
 
 _FILES = ("nbreplay.toml", "pyproject.toml")
-_LISTS = ("estimators", "features", "user_key", "segments")
+_LISTS = ("estimators", "features", "user_key", "segments", "metrics", "guardrails")
+_SINGULARS = {"estimator": "estimators", "metric": "metrics", "guardrail": "guardrails"}
 _OPTION_TYPES = {
     name: kind for name, kind in OPTION_TYPES.items() if name not in names_of(ExecutionOptions)
 }
@@ -57,11 +59,13 @@ def make_check(keys: Mapping[str, Any], typed: bool = True) -> GateConfig:
     """A key may be spelled as its flag is, and one value may stand for a list."""
     known = {}
     for key, value in keys.items():
-        name = {"estimator": "estimators"}.get(key, key.replace("-", "_"))
+        name = _SINGULARS.get(key, key.replace("-", "_"))
         require_choice("key", name, KEYS)
         require(name not in known, f"{name} is given twice. Keep one.")
         split = name in _LISTS and isinstance(value, str)
         known[name] = [part.strip() for part in value.split(",")] if split else plain(value)
+    if known.get("guardrails") is not None:
+        known["guardrails"] = margins_of(known["guardrails"])
     objects = {} if typed else {name: known[name] for name in _OBJECTS if name in known}
     if not typed and isinstance(costs := known.get("action_cost"), Mapping):
         known["action_cost"] = {str(action): cost for action, cost in costs.items()}

@@ -3,22 +3,53 @@
 import math
 import statistics
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
+import numpy as np
+
+from nbreplay.errors import require
 from nbreplay.estimators.differences import Difference, pooled
 from nbreplay.estimators.intervals import Z, padded_half_width, variance_between
+from nbreplay.estimators.ratios import RatioDifference
+from nbreplay.gate.baseline import UPDATE, BaselineRecord
 from nbreplay.gate.outcome import FAIL, PASS, UNDECIDED, SegmentOutcome
 from nbreplay.gate.pairing import Paired
 from nbreplay.gate.segments import Segment
+from nbreplay.replay import guardrails
+from nbreplay.replay.engine.outcomes import span_of
+from nbreplay.replay.engine.study import Study
 
+VERDICTS = {guardrails.HOLDS: PASS, guardrails.BROKEN: FAIL, guardrails.UNDECIDED: UNDECIDED}
 _TAIL = 0.025
 _ENOUGH_Z = 2.8
 """With an error of M/2.8, four in five harmless changes pass, and a loss of 2M all but never."""
 
 
+@dataclass(frozen=True)
+class Slack:
+    """What widens the interval of a difference from the baseline, beyond its rows' own errors."""
+
+    study: Study
+    now: BaselineRecord
+    before: BaselineRecord
+
+    def for_support(self, outcomes: Sequence[str]) -> float:
+        span = span_of([self.study.outcomes[key] for key in outcomes])
+        return (self.now.unsupported + self.before.unsupported) * span
+
+    def for_position_bias(self, metric: str) -> float:
+        if metric not in self.now.bias_gradients or not self.study.position_bias:
+            return 0.0
+        require(
+            metric in self.before.bias_gradients,
+            f"under pbm, the baseline must be recorded with the guardrail on {metric}. {UPDATE}",
+        )
+        gradient = np.subtract(self.now.bias_gradients[metric], self.before.bias_gradients[metric])
+        return Z * self.study.position_bias.error(gradient)
+
+
 def decide(difference: float, low: float, high: float, tolerance: float) -> str:
-    if low >= -tolerance:
-        return PASS
-    return FAIL if high < 0 and difference < -tolerance else UNDECIDED
+    return VERDICTS[guardrails.judge_loss(difference, low, high, tolerance)]
 
 
 def rows_for(effect: float, variance: float, max_row_effect: float) -> int | None:
@@ -37,7 +68,10 @@ def margin_for(rows: int, variance: float, max_row_effect: float) -> float:
 
 
 def rows_needed(
-    differences: Sequence[Difference], rows: int, difference: float, tolerance: float
+    differences: Sequence[Difference | RatioDifference],
+    rows: int,
+    difference: float,
+    tolerance: float,
 ) -> int | None:
     """Enough to resolve the tolerance; if the log already is, then the distance to a verdict."""
     values, errors, row_effects = zip(*(each.moments() for each in differences), strict=True)
@@ -52,17 +86,19 @@ def rows_needed(
 
 
 def judge_segments(
-    parts: Mapping[Segment, Paired], margin: float, slack: float
+    parts: Mapping[Segment, Paired], margin: float, slack: float, each_slack: float = 0.0
 ) -> list[SegmentOutcome]:
     """A segment fails when its loss is significant by Holm's procedure, and over its own margin.
 
     Args:
         slack: what choices without support could add to the whole log's summed difference.
+        each_slack: what widens every segment's interval.
     """
 
     def interval(segment: Segment, tail: float) -> tuple[float, float, float]:
         value, low, high = pooled(parts[segment].differences, tail)
-        return value, low - slack / parts[segment].rows, high + slack / parts[segment].rows
+        reach = slack / parts[segment].rows + each_slack
+        return value, low - reach, high + reach
 
     standing = set(parts)
     while losers := {each for each in standing if interval(each, _TAIL / len(standing))[2] < 0}:

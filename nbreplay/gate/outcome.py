@@ -36,6 +36,21 @@ class SegmentOutcome:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GuardrailOutcome:
+    """One guardrail's verdict. The figures are those of an `Outcome`, for its metric."""
+
+    metric: str
+    verdict: str
+    margin: float
+    lower_is_better: bool
+    baseline_value: float
+    tolerance: float
+    difference: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Outcome:
     """The outcome of one check.
 
@@ -64,4 +79,5 @@ class Outcome:
     changed: int = 0
     changes: list[Change] = field(default_factory=list)
     segments: list[SegmentOutcome] = field(default_factory=list)
+    guardrails: list[GuardrailOutcome] = field(default_factory=list)
     warnings: list[str]

@@ -1,7 +1,7 @@
 """Watches a pass over the log: keeps the policy's choices, and pairs them with the baseline's."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,52 +9,65 @@ import numpy as np
 from nbreplay.arrays import Array, Floats
 from nbreplay.data.batch import Batch
 from nbreplay.data.source import ROW
-from nbreplay.estimators.differences import Difference, PolicyRows, repeats_propensities
+from nbreplay.estimators.differences import PolicyRows, repeats_propensities
+from nbreplay.estimators.observations import ACTION
+from nbreplay.estimators.weighting import Weighed
 from nbreplay.gate.baseline import PRECISION, Baseline, BaselineRecord, Choices, rounded
 from nbreplay.gate.outcome import Change
 from nbreplay.gate.segments import Segment, Segments
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
+from nbreplay.policies.sampling.slates import SlateChoice
+from nbreplay.replay.engine.further import MetricDifference
 from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.engine.outcomes import REWARD, keys_of
 from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
 
 _CHANGES_SHOWN = 10
+ByOutcome = Mapping[str, PolicyRows]
 Stored = tuple[Array, Array]
 """The drawn action and π of the logged one, as a baseline keeps them."""
 
 
 class Paired:
-    """Some rows' difference from the baseline under each seed, and the baseline's value there."""
+    """Some rows' difference from the baseline under each seed, and the baseline's value there.
 
-    def __init__(self, engine: Engine) -> None:
-        self._mean = engine.log.mean_reward
-        modelled = engine.study.modelled
-        self.differences = [
-            Difference(engine.study.rewards, self._mean, modelled) for _ in engine.settings.seeds
+    Args:
+        outcomes: the one to compare, or the two of a ratio.
+    """
+
+    def __init__(self, engine: Engine, outcomes: Sequence[str] = (REWARD,)) -> None:
+        study, self.outcomes = engine.study, outcomes
+        self._means = [study.outcomes[key].mean for key in outcomes]
+        self._modelled = study.compares_by_model and study.weighting.name == ACTION
+        self._sums = [
+            MetricDifference(study, outcomes, self._modelled) for _ in study.settings.seeds
         ]
-        self._modelled, self._earned, self._events, self.rows = modelled, 0.0, 0.0, 0
+        self.differences = [each.sums for each in self._sums]
+        self._earned, self._events, self.rows = np.zeros(len(outcomes)), 0.0, 0
 
-    def add(self, repeat: int, new: PolicyRows, old: PolicyRows, propensity: Floats) -> None:
-        self.differences[repeat].add(new, old, propensity)
-        rows = old.rows
-        scores = self._mean + rows.weight * (rows.reward - self._mean)
-        if self._modelled and old.distribution is not None:
-            scores = rows.direct + rows.weight * rows.error
-        self._earned += float(rows.size @ scores)
+    def add(self, repeat: int, new: ByOutcome, old: ByOutcome, propensity: Floats) -> None:
+        self._sums[repeat].add(new, old, propensity)
+        for place, (key, mean) in enumerate(zip(self.outcomes, self._means, strict=True)):
+            rows, modelled = old[key].rows, self._modelled and old[key].distribution is not None
+            self._earned[place] += rows.size @ rows.scores(mean, modelled)
         self._events += float(rows.size.sum())
-        self.rows += len(scores) * (repeat == 0)
+        self.rows += len(propensity) * (repeat == 0)
 
     @property
     def baseline_value(self) -> float:
-        return self._earned / self._events
+        top, bottom = [*self._earned.tolist(), self._events][:2]
+        return float(top / bottom) if bottom else 0.0
 
 
 class Pairing:
     """The observer that pairs a policy's decisions with the baseline's.
 
     A baseline keeps only the drawn action and a rounded π of the logged one. The policy is cut
-    down to the same, so that unchanged code differs by exactly 0.
+    down to the same, so that unchanged code differs by exactly 0. Under a weighting of slates,
+    what is kept as π is the row's weight times its propensity.
 
     Attributes:
+        guarded: by the name of each guardrail's metric.
         changed: the number of rows on which they differ under any seed.
         changes: the first of those.
     """
@@ -64,6 +77,11 @@ class Pairing:
         self.reads = (*segments.reads, *engine.log.layout.named(["event_id"]))
         self.choices = Choices.empty(engine.settings.learning.repeats, engine.log.statistics.rows)
         self.whole, self.parts = Paired(engine), dict[Segment, Paired]()
+        self.guarded = {
+            metric.name: Paired(engine, keys_of(engine.log, metric))
+            for metric in engine.log.layout.metrics
+            if metric.name in engine.study.guardrails
+        }
         self.changed, self.changes = 0, list[Change]()
         self._rows, runner = hashlib.sha256(), engine.runs[0][0].runner
         self.draws = runner.traits.knows_all_actions and not runner.traits.is_logger
@@ -100,22 +118,37 @@ class Pairing:
         self, annotated: AnnotatedBatch, repeat: int, outputs: Sequence[RunOutput]
     ) -> None:
         batch, out = annotated.batch, outputs[0].decisions
-        now = out.chosen, rounded(out.probability)
+        by_action = self._engine.study.weighting.name == ACTION
+        kept = out.probability if by_action else outputs[0].rows.weight * batch.propensity
+        now = out.chosen, rounded(kept)
         self.choices.chosen[repeat, batch.row], self.choices.probability[repeat, batch.row] = now
         if self._baseline is None:
             return
         stored, at = self._baseline.choices, (repeat % self._baseline.about.repeats, batch.row)
         before = stored.chosen[at], stored.probability[at]
         self._note_changes(batch, repeat, before, now)
-        logger = PolicyRows(annotated.as_logged, None, is_logger=True)
-        drew = self._baseline.about.draws
-        new = logger if self._is_logger else _rows(annotated, out, now, self.draws)
-        old = logger if self._was_logger else _rows(annotated, out, before, drew)
-        self.whole.add(repeat, new, old, batch.propensity)
+        logger, drew = annotated.as_logged, self._baseline.about.draws
+        new = logger if self._is_logger else self._rows_of(annotated, out, now, self.draws)
+        old = logger if self._was_logger else self._rows_of(annotated, out, before, drew)
+        propensity = annotated.headline_events.propensity
+        for paired in (self.whole, *self.guarded.values()):
+            paired.add(repeat, new, old, propensity)
         for segment, rows in self._groups:
             if segment not in self.parts:
                 self.parts[segment] = Paired(self._engine)
-            self.parts[segment].add(repeat, new.take(rows), old.take(rows), batch.propensity[rows])
+            one, other = ({REWARD: each[REWARD].take(rows)} for each in (new, old))
+            self.parts[segment].add(repeat, one, other, propensity[rows])
+
+    def _rows_of(
+        self, annotated: AnnotatedBatch, out: Decisions, stored: Stored, draws: bool
+    ) -> ByOutcome:
+        """The rows as a policy met them of which only the stored decisions are known."""
+        batch, (chosen, probability) = annotated.batch, stored
+        drawn = (np.arange(batch.candidates.shape[1]) == chosen[:, None]).astype(np.float64)
+        choice = SlateChoice(batch, annotated.impressions, out._replace(distribution=drawn))
+        weighed = Weighed(probability / batch.propensity)
+        found = annotated.observe(choice, self._engine.study.weighting, weighed, cascades={})
+        return {key: PolicyRows(rows, drawn if draws else None) for key, rows in found.items()}
 
     def _note_changes(self, batch: Batch, repeat: int, before: Stored, now: Stored) -> None:
         moved = ~np.isclose(now[1], before[1], rtol=1.5 * PRECISION, atol=1e-6)
@@ -141,11 +174,3 @@ class Pairing:
 def _is_of_logger(about: BaselineRecord) -> bool:
     """A baseline keeps its policy's label, and a policy's name may be in any letter case."""
     return not about.draws and about.policy.strip().lower() == "logged"
-
-
-def _rows(annotated: AnnotatedBatch, out: Decisions, stored: Stored, draws: bool) -> PolicyRows:
-    """The rows as a policy met them of which only the stored decisions are known."""
-    chosen, probability = stored
-    drawn = (np.arange(annotated.batch.candidates.shape[1]) == chosen[:, None]).astype(np.float64)
-    rows = annotated.observe(out._replace(probability=probability, distribution=drawn))
-    return PolicyRows(rows, drawn if draws else None)

@@ -4,13 +4,20 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 from xml.etree import ElementTree
 
-from nbreplay.gate.outcome import EXIT_CODES, FAIL, UNDECIDED, Outcome, SegmentOutcome
-from nbreplay.replay.results.numbers import number_format
+from nbreplay.gate.outcome import (
+    EXIT_CODES,
+    FAIL,
+    UNDECIDED,
+    GuardrailOutcome,
+    Outcome,
+    SegmentOutcome,
+)
+from nbreplay.replay.results.text.numbers import number_format
 from nbreplay.reports.result import group_name
 from nbreplay.tables import Printable, Section, Table, printable, render_sections
 
 _HEADINGS = {0: "passed", 1: "failed", 3: "could not decide"}
-_NOT_IN_CSV = ("reasons", "repeats", "changes", "segments", "warnings")
+_NOT_IN_CSV = ("reasons", "repeats", "changes", "segments", "guardrails", "warnings")
 _CSV = [field.name for field in fields(Outcome) if field.name not in _NOT_IN_CSV]
 
 
@@ -102,11 +109,12 @@ def _value(value: float | None) -> str:
     return "-" if value is None else f"{value:.4g}"
 
 
-def _figures(of: Outcome | SegmentOutcome) -> tuple[str, str, str]:
+def _figures(of: Outcome | SegmentOutcome | GuardrailOutcome) -> tuple[str, str, str]:
     if of.low is None or of.high is None:
         return "-", "-", "-"
     number = number_format([of.high - of.low, of.tolerance or 0])
-    loss = "-" if of.tolerance is None else number(-of.tolerance)
+    sign = 1 if isinstance(of, GuardrailOutcome) and of.lower_is_better else -1
+    loss = "-" if of.tolerance is None else number(sign * of.tolerance)
     return number(of.difference), f"{number(of.low)} to {number(of.high)}", loss
 
 
@@ -114,6 +122,13 @@ def _details(outcome: Outcome) -> list[Section]:
     if outcome.exit_code == 0 and not outcome.changed:
         return []
     sections: list[Section] = [f"{outcome.name}: {' '.join(outcome.reasons)}"]
+    if outcome.guardrails:
+        titles = ("guardrail", "verdict", "baseline", "difference", "95% interval", "tolerated")
+        guarded = [
+            (each.metric, each.verdict, _value(each.baseline_value), *_figures(each))
+            for each in outcome.guardrails
+        ]
+        sections.append(Table(titles, guarded, (2, 3, 4, 5)))
     if failed := [each for each in outcome.segments if each.verdict == FAIL]:
         header = ("segment", "rows", "difference", "95% interval", "tolerated")
         rows = [

@@ -6,13 +6,15 @@ from dataclasses import replace
 from nbreplay.errors import listing
 from nbreplay.estimators.differences import pooled
 from nbreplay.estimators.figures import apart_from, percent
-from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.warnings import ONLY_PROPENSITIES
 from nbreplay.gate.baseline import BaselineRecord
 from nbreplay.gate.config import GateConfig
-from nbreplay.gate.noninferiority import decide, judge_segments, rows_needed
+from nbreplay.gate.guardrails import about_guardrail, judge_guardrails
+from nbreplay.gate.noninferiority import Slack, decide, judge_segments, rows_needed
 from nbreplay.gate.outcome import EXIT_CODES, FAIL, PASS, UNDECIDED, Outcome
 from nbreplay.gate.pairing import Pairing
+from nbreplay.replay.engine.outcomes import REWARD
+from nbreplay.replay.engine.study import Study
 from nbreplay.replay.results.records import PolicyResult
 
 _BLOCKED = "blocked"
@@ -27,7 +29,7 @@ def judge(
     before: BaselineRecord,
     pairing: Pairing,
     result: PolicyResult,
-    rewards: Range,
+    study: Study,
 ) -> Outcome:
     value_before = pairing.baseline_value
     outcome = replace(outcome, baseline_value=value_before, changed=pairing.changed)
@@ -45,8 +47,11 @@ def judge(
     elif pairing.only_repeats_propensities:
         findings = [(_BLOCKED, ONLY_PROPENSITIES)]
     else:
-        slack = (now.unsupported + before.unsupported) * rewards.span_with_zero
+        slack = Slack(study, now, before)
         outcome, findings = _test(check, outcome, pairing, tolerance, slack)
+        guardrails = list(judge_guardrails(study, pairing, slack))
+        outcome = replace(outcome, guardrails=guardrails)
+        findings += [(each.verdict, about_guardrail(each)) for each in guardrails]
         if doubts := list(_doubts(now, before)):
             reliable = not (now.weights_off or before.weights_off)
             findings = [each for each in findings if each[0] == FAIL and reliable] + doubts
@@ -67,10 +72,11 @@ def judge(
 
 
 def _test(
-    check: GateConfig, outcome: Outcome, pairing: Pairing, tolerance: float, slack: float
+    check: GateConfig, outcome: Outcome, pairing: Pairing, tolerance: float, slack: Slack
 ) -> tuple[Outcome, list[Finding]]:
     value, low, high = pooled(pairing.whole.differences)
-    low, high, needed = low - slack, high + slack, None
+    unsupported, of_bias = slack.for_support([REWARD]), slack.for_position_bias(REWARD)
+    low, high, needed = low - unsupported - of_bias, high + unsupported + of_bias, None
     verdict, margin = decide(value, low, high, tolerance), f"the margin of {100 * check.margin:g}%"
     if verdict == PASS:
         text = f"On the whole log, a loss of more than {margin} is ruled out."
@@ -82,7 +88,7 @@ def _test(
         text += f" It would take about {needed:,} rows, or a wider margin." if needed else ""
         text += " More repeats help too." if outcome.repeats > 1 else ""
     findings = [(verdict, text)]
-    segments = judge_segments(pairing.parts, check.margin, slack * outcome.rows)
+    segments = judge_segments(pairing.parts, check.margin, unsupported * outcome.rows, of_bias)
     for kind, words in ((FAIL, "It is worse for"), ("thin", "There are too few rows to clear")):
         for column in dict.fromkeys(each.column for each in segments):
             values = [s.value for s in segments if (s.column, s.verdict) == (column, kind)]

@@ -17,6 +17,7 @@ from nbreplay.inspection.ntk import neural_tangent_kernel, sample_vectors
 from nbreplay.inspection.overlap import Overlap
 from nbreplay.inspection.propensities import Frequencies, Predictability
 from nbreplay.inspection.result import KERNEL_ROWS, Column, Inspection
+from nbreplay.inspection.slates import SlateSupport
 from nbreplay.storage.arguments import plain_arguments
 
 
@@ -54,10 +55,11 @@ def inspect(
     layout, statistics = opened.layout, opened.statistics
     found = [Finding(check, text) for check, text in opened.findings()]
     found += _where_propensities_come_from(opened)
-    known = layout.has_propensities
+    known, slates = layout.has_slot_propensities, SlateSupport(opened)
+    found += slates.findings
     overlap, duplicates = Overlap(opened), Duplicates(opened)
     checks: list[LogCheck] = [overlap] if known and layout.has_actions else []
-    if layout.logging != "estimate" and layout.has_actions:
+    if layout.logging != "estimate" and layout.has_actions and known == layout.has_propensities:
         checks += [Frequencies(opened)] if known else []
         checks += [Predictability(opened)] if layout.feature_columns or not known else []
     checks += [duplicates, Drift(opened)]
@@ -94,6 +96,8 @@ def inspect(
         accepted_rows=round(accepted) if known else None,
         rows_needed=needed,
         more_rows_needed=None if needed is None else max(needed - statistics.rows, 0),
+        position_bias=slates.position_bias,
+        assumptions=slates.assumptions,
     )
 
 

@@ -2,10 +2,13 @@
 
 import html
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from nbreplay.estimators.intervals import Estimate
+from nbreplay.estimators.slates.position_bias import bias_text
 from nbreplay.inspection.check import Finding
+from nbreplay.inspection.slates import Assumption
 from nbreplay.tables import Table
 
 KERNEL_ROWS = 500
@@ -22,12 +25,15 @@ class Column:
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """What `inspect` found. The last four numbers are None where the log has no propensities.
+    """What `inspect` found. The numbers that take propensities are None where the log has none.
 
     Attributes:
         effective_dimension: of the neural tangent kernel on 500 contexts; None without features.
         accepted_rows: how many replay will accept, on average.
         rows_needed: to tell a policy with this `lift` from the logger, four times in five.
+        position_bias: how much each slot is looked at, where the log shows it.
+        assumptions: on a log of slates, from the one that assumes most to the one that assumes
+            least.
     """
 
     name: str
@@ -44,6 +50,8 @@ class Inspection:
     accepted_rows: int | None
     rows_needed: int | None
     more_rows_needed: int | None
+    position_bias: list[Estimate] | None = None
+    assumptions: list[Assumption] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -87,7 +95,19 @@ class Inspection:
                     f"about {_roughly(self.rows_needed)}: {more}",
                 )
             )
-        tables = Table((self.name, ""), facts), Table(("role", "columns"), roles)
+        if self.position_bias:
+            facts.append(("position bias, from the top", bias_text(self.position_bias)))
+        tables = [Table((self.name, ""), facts), Table(("role", "columns"), roles)]
+        if self.assumptions:
+            supported = [
+                (
+                    ", ".join(e.estimators),
+                    e.assumption,
+                    f"needs {e.lacks}" if e.lacks else "can run",
+                )
+                for e in self.assumptions
+            ]
+            tables.append(Table(("estimator", "assumes", "on this log"), supported))
         verdict = table(self._findings()) if self.findings else text("No check found a fault.")
         return "\n\n".join([*map(table, tables), verdict])
 

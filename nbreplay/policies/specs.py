@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,10 @@ from nbreplay.data.decisions import DecisionFile
 from nbreplay.errors import InputError, PolicyError, first_line, require, require_choice
 from nbreplay.policies.base import LearningPolicy, Policy
 from nbreplay.policies.fixed.basic import FixedPolicy
+from nbreplay.policies.fixed.column import Column
 from nbreplay.policies.fixed.decision_file import FromFile
 from nbreplay.policies.fixed.ranker import ListRankerPolicy, RankerPolicy
+from nbreplay.policies.fixed.scoring import ScoringPolicy
 from nbreplay.policies.protocol import Learner, ListRanker, Ranker
 from nbreplay.policies.registry import BUILT_IN, Parameter, built_in_name, find_class, parameters
 from nbreplay.policies.saved import StoredPolicy
@@ -157,6 +160,32 @@ def decisions_spec(table: Any) -> Spec:
     if not isinstance(table, str | os.PathLike):
         return spec
     return replace(spec, label=Path(table).name, recipe=os.path.realpath(table), file=table)
+
+
+def with_temperature(specs: Sequence[Spec], temperature: float) -> list[Spec]:
+    """The user's rankers get it, unless they state their own."""
+
+    def takes_it(spec: Spec) -> bool:
+        policy = spec.make()
+        if isinstance(policy, Column) and policy.holds not in ("scores", "ranking", "auto"):
+            return False
+        return isinstance(policy, ScoringPolicy) and policy.temperature is None
+
+    def softened(make: Callable[[], Any]) -> Any:
+        policy = make()
+        policy.temperature = temperature
+        return policy
+
+    chosen = [not spec.learns and takes_it(spec) for spec in specs]
+    require(
+        any(chosen),
+        "--temperature is for your own rankers: --decisions, a class, or a column with "
+        "holds=scores or holds=ranking. Name one, or drop it.",
+    )
+    return [
+        replace(spec, make=partial(softened, spec.make)) if is_chosen else spec
+        for spec, is_chosen in zip(specs, chosen, strict=True)
+    ]
 
 
 def can_be_saved(spec: Spec) -> bool:

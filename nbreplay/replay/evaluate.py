@@ -24,6 +24,9 @@ def evaluate(
     estimators: Sequence[str] = DEFAULT_ESTIMATORS,
     reward_model: Any = RIDGE,
     reward_range: tuple[float, float] | None = None,
+    temperature: float | None = None,
+    position_bias: Sequence[float] | None = None,
+    guardrails: Mapping[str, float] | Sequence[str] | None = None,
     action_cost: Mapping[Any, float] | None = None,
     learn_from: str = ACCEPTED,
     horizon: int | None = None,
@@ -47,6 +50,8 @@ def evaluate(
     on_invalid: str = "stop",
     user_key: Sequence[str] | None = None,
     user_graph: Any = None,
+    logging_temperature: float | None = None,
+    metrics: Sequence[str] | None = None,
     out: PathLike | None = None,
     force: bool = False,
     clusters: int | None = None,
@@ -76,6 +81,11 @@ def evaluate(
             best of them, which is the default for worlds; "column:NAME" for a list of predictions
             per row; or an object with scikit-learn's `fit` and `predict`.
         reward_range: the smallest and largest possible reward, if the log may not show them.
+        temperature: your own rankers draw by the softmax of their scores over this.
+        position_bias: for "pbm", how much each slot is looked at, from the top. By default it is
+            estimated from the log.
+        guardrails: by metric, the share by which it may worsen, as in {"revenue": 0.02}. A minus
+            before its name, as in "-latency", says that lower is better.
         action_cost: what to take off the reward, by action id; "*" stands for all others.
         learn_from: "accepted" rows, as online; "all" rows, each after it was scored; or all rows
             as "completed" by a fitted world. Unless it is stated, completed replay is added for
@@ -104,6 +114,9 @@ def evaluate(
         on_invalid: "stop" at the first invalid row, or "skip" and count them.
         user_key: for a log without users, the columns that together identify one.
         user_graph: a table, or its file, of edges between users.
+        logging_temperature: what the logger divided the role `logging_scores` by. By default 1.
+        metrics: further outcomes to estimate: "COLUMN", "COLUMN=LOW:HIGH" with its limits, or a
+            ratio such as "revenue/click".
         out: a folder to write the run to, for `report`, `query` and `explain`.
         force: replace a run that is already there.
         clusters: group the run's users into this many by k-means. By default the log's `cluster`

@@ -25,6 +25,7 @@ from nbreplay.replay.execution.tasks import Job, Workers
 from nbreplay.replay.forecast import Forecast, forecast, require_disk
 from nbreplay.replay.options import Options
 from nbreplay.replay.progress import Begin
+from nbreplay.replay.results.guarding import with_verdicts
 from nbreplay.replay.results.result import Result
 from nbreplay.replay.results.summary import summarise, with_completed
 from nbreplay.replay.run_folder import TAKEN, run_output, write_run
@@ -162,6 +163,9 @@ class Evaluation:
         result = summarise(engine, with_rounds=not self._completing)
         if options.estimation.against is not None and engine.settings.against is not None:
             result = replace(result, reference=result.results[engine.settings.against].policy)
+        result = replace(
+            result, results=with_verdicts(result.log, result.results, result.reference)
+        )
         if self._completing:
             result = self._with_completed(result, self._completing, begin, checkpoint)
         if job.tracing:

@@ -4,15 +4,19 @@ Each field is a keyword of `evaluate` and a flag. Outside `ExecutionOptions` it 
 gate. One of type `Any` takes a path or a name, or from Python an object.
 """
 
+import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from decimal import Decimal
 from typing import Any, get_type_hints
 
+import numpy as np
+
 from nbreplay.data.schema.roles import LogOptions
 from nbreplay.errors import require
 from nbreplay.estimators.registry import DEFAULT_ESTIMATORS
+from nbreplay.replay.guardrails import margins_of, metric_of
 from nbreplay.storage.arguments import plain
 from nbreplay.storage.paths import PathLike, paths_of
 
@@ -38,6 +42,13 @@ class EstimationOptions:
     estimators: Sequence[str] = DEFAULT_ESTIMATORS
     reward_model: Any = RIDGE
     reward_range: tuple[float, float] | None = None
+    temperature: float | None = None
+    position_bias: Sequence[float] | None = None
+    guardrails: Mapping[str, float] | None = None
+
+    def __post_init__(self) -> None:
+        if self.temperature is not None:
+            require(0 <= self.temperature < math.inf, "--temperature must be a number from 0.")
 
 
 @dataclass(frozen=True)
@@ -126,6 +137,9 @@ class Options:
         for name in ("decisions", "load_policy"):
             if (given := keywords.get(name)) is not None:
                 keywords[name] = list(given) or None if isinstance(given, list | tuple) else [given]
+        if guarded := keywords.get("guardrails"):
+            metrics = [*(keywords.get("metrics") or ()), *map(metric_of, guarded)]
+            keywords["metrics"] = list(dict.fromkeys(metrics))
         if keywords.get("learn_from") == COMPLETED:
             keywords |= _defaults_of_completed_replay(keywords)
         groups = {
@@ -185,6 +199,17 @@ def _checked(name: str, value: Any) -> Any:
         return value if isinstance(value, int) else float(value)
     if name in ("map", "action_cost") and value:
         require(isinstance(value, Mapping), f"{name} must be a dict, not {type(value).__name__}.")
+    if name == "guardrails":
+        return margins_of(value) or None
+    if name == "metrics":
+        names = list(value) if isinstance(value, list | tuple) else [value]
+        require(all(isinstance(each, str) for each in names), "metrics must be columns' names.")
+        return names or None
+    if name == "position_bias":
+        values: list[Any] = list(value) if isinstance(value, list | tuple | np.ndarray) else [None]
+        is_numbers = all(isinstance(each, numbers.Real) for each in values)
+        require(is_numbers, "position_bias must be a list with a number for each slot.")
+        return list(map(float, values))
     if name == "reward_range":
         is_pair = isinstance(value, list | tuple) and len(value) == 2
         require(is_pair, "reward_range must be two numbers: the lowest reward and the highest.")

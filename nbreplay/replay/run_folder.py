@@ -10,12 +10,16 @@ from typing import Any
 import polars as pl
 
 from nbreplay.data.sources.fingerprint import column_digests, digest
+from nbreplay.estimators.observations import ACTION
+from nbreplay.estimators.slates.position_bias import POSITION
 from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.engine.outcomes import REWARD
 from nbreplay.replay.execution.checkpoint import Checkpoint, Progress, partial_folder
 from nbreplay.replay.execution.identity import LOG
 from nbreplay.replay.execution.tasks import TRACE
 from nbreplay.replay.options import Options
 from nbreplay.replay.results.result import Result
+from nbreplay.replay.results.values import PolicyValues
 from nbreplay.replay.setup.command import command_line, plain_options
 from nbreplay.replay.trace.manifest import (
     RUN_FORMAT,
@@ -23,6 +27,7 @@ from nbreplay.replay.trace.manifest import (
     LogRecord,
     Manifest,
     Measure,
+    MetricRecord,
 )
 from nbreplay.replay.trace.parts import join_parts
 from nbreplay.replay.trace.recorder import Tracing
@@ -80,12 +85,36 @@ def write_run(
                 features=None if layout.features is None else list(layout.features),
                 columns=tracing.columns,
             ),
-            measure=Measure(
-                tracing.exact, span, opened.statistics.slots > 1, bool(layout.get("weight"))
-            ),
+            measure=_measure(engine, tracing, span),
             clusters=ClusterRecord(clusters.origin, clusters.traits, clustering),
             result=result,
             identity=identity,
             inputs=list(inputs),
             folder=str(Path(out).resolve()),
         ).write(folder)
+
+
+def _measure(engine: Engine, tracing: Tracing, span: float) -> Measure:
+    study, layout = engine.study, engine.log.layout
+    values = [PolicyValues(engine, index) for index in engine.runs]
+    heavy, errors, bias = [], [], study.position_bias
+    if study.weighting.name != ACTION:
+        weights = (each.tallies()[0].weights for each in values)
+        heavy = [each.heavy * study.weighting.rows_together for each in weights]
+    if bias and study.weighting.name == POSITION and not tracing.exact:
+        errors = [bias.error(each.bias_gradient([REWARD])) for each in values]
+    outcomes = {column: study.outcomes[key] for column, key in tracing.metrics.items()}
+    return Measure(
+        exact=tracing.exact,
+        span=span,
+        slates=engine.log.statistics.slots > 1,
+        weighted=bool(layout.named(["weight", "slate_reward"])),
+        against_logger=tracing.against_logger,
+        marginals=layout.has_slot_propensities,
+        heavy_weights=heavy,
+        bias_errors=errors,
+        metrics={
+            column: MetricRecord(each.rewards.high - each.rewards.low, each.mean)
+            for column, each in outcomes.items()
+        },
+    )

@@ -19,6 +19,7 @@ from nbreplay.errors import InputError, require
 from nbreplay.replay.results.result import is_by_completed_replay
 from nbreplay.replay.trace.manifest import Manifest, read_manifest
 from nbreplay.replay.trace.origins import made_from
+from nbreplay.reports.measure import Subject
 from nbreplay.storage.access import require_permission
 from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.atomic import whole_or_absent
@@ -35,6 +36,7 @@ Connection = duckdb.DuckDBPyConnection
 VIEWS = (
     "runs",
     "estimates",
+    "metrics",
     "trace",
     "log",
     "scores",
@@ -72,7 +74,9 @@ _YOUR_SQL = "the query failed: {}. Fix the SQL. `SHOW TABLES` lists the views, a
 
 
 @plain_arguments
-def connect(runs: Runs, *, users: Any = None, memory_limit: str | None = None) -> Connection:
+def connect(
+    runs: Runs, *, users: Any = None, memory_limit: str | None = None, metric: str | None = None
+) -> Connection:
     """A DuckDB connection with the views of docs/sql.md. Each has a first column `run`.
 
     Args:
@@ -80,6 +84,8 @@ def connect(runs: Runs, *, users: Any = None, memory_limit: str | None = None) -
         users: a table, or its file, with a row per user. It becomes the view `users`, and its
             column `cluster`, if it has one, gives the clusters.
         memory_limit: such as "2GB". Beyond it DuckDB works on disk.
+        metric: one of the runs' metrics, which then takes the reward's place in `trace` and in the
+            views of regret. A minus before its name says that lower is better.
     """
     paths = _paths(runs)
     names = [path.resolve().name for path in paths]
@@ -88,7 +94,8 @@ def connect(runs: Runs, *, users: Any = None, memory_limit: str | None = None) -
     connection = _blank(memory_limit)
     for number, path in enumerate(paths):
         connection.execute(f"CREATE SCHEMA run_{number}; USE run_{number}")
-        _define(connection, path, read_manifest(path), users, memory_limit, (*_SCRIPTS, "views"))
+        subject = Subject.of(read_manifest(path), metric)
+        _define(connection, path, subject, users, memory_limit, (*_SCRIPTS, "views"))
     connection.execute("USE main")
     for view in VIEWS if users is None else (*VIEWS, "users"):
         parts = (
@@ -100,10 +107,15 @@ def connect(runs: Runs, *, users: Any = None, memory_limit: str | None = None) -
 
 @plain_arguments
 def query(
-    runs: Runs, sql: str, *, users: Any = None, memory_limit: str | None = None
+    runs: Runs,
+    sql: str,
+    *,
+    users: Any = None,
+    memory_limit: str | None = None,
+    metric: str | None = None,
 ) -> pl.DataFrame:
     """The result of a query on the views of `connect`."""
-    with answer(runs, sql, users=users, memory_limit=memory_limit) as rows:
+    with answer(runs, sql, users=users, memory_limit=memory_limit, metric=metric) as rows:
         return pl.DataFrame(rows)
 
 
@@ -115,10 +127,11 @@ def answer(
     *,
     users: Any = None,
     memory_limit: str | None = None,
+    metric: str | None = None,
 ) -> Iterator[duckdb.DuckDBPyRelation]:
     """The rows of a user's query. `file` is where the caller will put them after the block."""
     with (
-        connect(runs, users=users, memory_limit=memory_limit) as connection,
+        connect(runs, users=users, memory_limit=memory_limit, metric=metric) as connection,
         _errors(_YOUR_SQL, memory_limit),
         guarding_sql(connection, sql, file, inputs_of_runs(runs, users)),
     ):
@@ -127,11 +140,16 @@ def answer(
 
 @plain_arguments
 def export(
-    runs: Runs, file: PathLike, *, users: Any = None, memory_limit: str | None = None
+    runs: Runs,
+    file: PathLike,
+    *,
+    users: Any = None,
+    memory_limit: str | None = None,
+    metric: str | None = None,
 ) -> None:
     """Write every view as a table of one DuckDB file, which needs neither the runs nor nbreplay."""
     refuse_overwrite(file, inputs_of_runs(runs, users))
-    connection = connect(runs, users=users, memory_limit=memory_limit)
+    connection = connect(runs, users=users, memory_limit=memory_limit, metric=metric)
     failed = f"{file} cannot be written: {{}}. Check that the runs are whole, or write elsewhere."
     with whole_or_absent(file) as draft, connection, _errors(failed, memory_limit):
         connection.execute(f"ATTACH {literal(str(draft))} AS export (STORAGE_VERSION 'v1.0.0')")
@@ -142,13 +160,13 @@ def export(
 
 @contextmanager
 def opened(
-    run: PathLike, users: Any, memory_limit: str | None
-) -> Iterator[tuple[Connection, Manifest]]:
+    run: PathLike, users: Any, memory_limit: str | None, metric: str | None = None
+) -> Iterator[tuple[Connection, Subject]]:
     """One run's tables and the reports' macros, without the column `run`."""
-    manifest = read_manifest(run)
+    subject = Subject.of(read_manifest(run), metric)
     with _blank(memory_limit) as connection, _errors(_damaged(run), memory_limit):
-        _define(connection, Path(run), manifest, users, memory_limit, _SCRIPTS)
-        yield connection, manifest
+        _define(connection, Path(run), subject, users, memory_limit, _SCRIPTS)
+        yield connection, subject
 
 
 def inputs_of_runs(runs: Runs, users: Any) -> Iterator[Any]:
@@ -193,6 +211,8 @@ def _select(connection: Connection, sql: str) -> duckdb.DuckDBPyRelation:
 
 
 def comparator(manifest: Manifest) -> str:
+    if manifest.measure.against_logger:
+        return "the logging policy"
     return "the best action" if manifest.measure.exact else "the reward model's best action"
 
 
@@ -215,7 +235,7 @@ def _blank(memory_limit: str | None) -> Connection:
 def _define(
     connection: Connection,
     run: Path,
-    manifest: Manifest,
+    subject: Subject,
     users: Any,
     memory_limit: str | None,
     scripts: Sequence[str],
@@ -225,9 +245,11 @@ def _define(
         paths = (literal(glob.escape(str(run.resolve() / f"{name}.parquet"))) for name in names)
         return f"read_parquet([{', '.join(paths)}], hive_partitioning = false)"
 
+    manifest = subject.manifest
     places = range(len(manifest.policies))
     stored = {name: parquet(name) for name in ("log", "actions")}
     stored |= {name: parquet(*(f"{name}/{at}" for at in places)) for name in ("trace", "scores")}
+    stored["trace"] = subject.trace(stored["trace"])
     with _errors(_damaged(run), memory_limit):
         if users is not None and (cluster := _add_users(connection, run, manifest, users)):
             own = f"users.{quoted(cluster)}::VARCHAR"
@@ -267,6 +289,8 @@ def _add_facts(connection: Connection, manifest: Manifest) -> None:
         "span()": f"'{measure.span!r}'::DOUBLE",
         "exact()": measure.exact,
         "completed()": is_by_completed_replay(result),
+        "against_logger()": measure.against_logger,
+        "marginals()": measure.marginals,
         "slates()": measure.slates,
         "comparator()": literal(comparator(manifest)),
         "log_rows()": result.log.rows,
@@ -298,6 +322,14 @@ def _add_facts(connection: Connection, manifest: Manifest) -> None:
     schema = {"policy": str, "estimator": str, "value": float, "low": float, "high": float}
     table = pl.DataFrame(estimates, schema | {"accepted": int}, orient="row")
     _add_table(connection, "estimates", table)
+    metrics = [
+        (each.policy, metric, name, found.value, found.low, found.high, own.guardrail)
+        for each in result.results
+        for metric, own in each.metrics.items()
+        for name, found in own.estimates.items()
+    ]
+    schema = {"policy": str, "metric": str} | schema | {"guardrail": str}
+    _add_table(connection, "metrics", pl.DataFrame(metrics, schema, orient="row"))
 
 
 def _texts(values: Sequence[str]) -> str:

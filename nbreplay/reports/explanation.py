@@ -83,7 +83,8 @@ class Explanation(Printable):
 @plain_arguments
 def explain(run: PathLike, row: int, *, policy: str | None = None) -> Explanation:
     """Each candidate's estimate, bonus and probability in one row, counted from 0."""
-    with opened(run, None, None) as (connection, manifest):
+    with opened(run, None, None) as (connection, subject):
+        manifest = subject.manifest
         rows = manifest.result.log.rows
         require(0 <= row < rows, f"{run} has no row {row:,}. Give one from 0 to {rows - 1:,}.")
         if policy is not None:

@@ -57,6 +57,11 @@ def find_grouping(
             "the run's log has no users. Evaluate again with --map user=COLUMN, or name the "
             "columns that identify one with --user-key.",
         )
+        require(
+            kind != "action" or not manifest.measure.against_logger,
+            "--by action needs the reward, and an estimator that judges each slot by itself, such "
+            "as dr. Group by something else. The view `exposure` shows what gets shown.",
+        )
         macro, name = _MACROS[kind]
         arguments += f", {bins or _BINS}" if kind == "time" else ""
         return Grouping(
@@ -131,12 +136,13 @@ def _column(connection: Connection, manifest: Manifest, by: str) -> tuple[str, s
     if column is None:
         valid = [*_MACROS, *of_users, *of_log]
         raise InputError(f"--by {by!r} is no column of single values. {nearest(by, valid)}")
-    for role in OUTCOMES:
-        require(
-            manifest.measure.exact or role == "weight" or manifest.log.roles.get(role) != column,
-            f"column {column!r} is the log's {role}, which is known only after the choice, so "
-            "grouping by it would bias every group. Use --by action, or a column of the context.",
-        )
+    roles = [r for r in OUTCOMES if r != "weight" and manifest.log.roles.get(r) == column]
+    outcome = f"the log's {roles[0]}" if roles else "a metric"
+    require(
+        manifest.measure.exact or not (roles or column in manifest.measure.metrics),
+        f"column {column!r} is {outcome}, which is known only after the choice, so "
+        "grouping by it would bias every group. Use --by action, or a column of the context.",
+    )
     return column, f"SELECT row, {quoted(of_log[column])} AS label FROM log"
 
 

@@ -4,16 +4,27 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from nbreplay.replay.results.records import PolicyResult
 from nbreplay.replay.trace.manifest import Manifest
 from nbreplay.reports.groupings import Grouping
+from nbreplay.reports.measure import Subject
 
 _LEAST_TRUST = 0.25
 
 
-def about_measure(manifest: Manifest, versus: str | None, harm: bool) -> Iterator[str]:
+def about_measure(subject: Subject, versus: str | None, harm: bool) -> Iterator[str]:
+    manifest = subject.manifest
     exact = manifest.measure.exact
     how = "from the log's expected rewards" if exact else "estimated by doubly robust scores"
-    if versus is not None:
+    if manifest.measure.against_logger:
+        how, versus = "estimated with the headline's weights", versus or "the logging policy"
+    if subject.metric is not None:
+        side = "higher" if subject.lower_is_better else "lower"
+        yield (
+            f"{'Loss' if harm else 'Regret'} is how much {side} {subject.metric} is per row under "
+            f"the policy than under {versus}, {how}. Below 0, the policy does better."
+        )
+    elif versus is not None:
         yield (
             f"{'Loss' if harm else 'Regret'} is what {versus} earns per row, less what the policy "
             f"earns on the same rows, {how}. Below 0, the policy earns more."
@@ -26,11 +37,21 @@ def about_measure(manifest: Manifest, versus: str | None, harm: bool) -> Iterato
             f"reward model's best action earns per row, less the policy's, {how}. Below 0, the "
             "policy beats that model."
         )
-    warned = [each.policy for each in manifest.result.results if each.warnings]
+    warned = [
+        each.policy
+        for each in manifest.result.results
+        if each.warnings or _warned(each, subject.metric)
+    ]
     if warned and not exact:
         about = f"about {_names(warned)}"
         yield f"The evaluation gave warnings {about}, which hold here too; the manifest has them."
+    if any(manifest.measure.bias_errors):
+        yield "A group's interval takes the estimated position bias as known."
     yield from manifest.result.log.warnings
+
+
+def _warned(result: PolicyResult, metric: str | None) -> bool:
+    return metric in result.metrics and bool(result.metrics[metric].warnings)
 
 
 def in_own_clusters(grouping: Grouping, harm: bool) -> bool:

@@ -1,6 +1,7 @@
 """`report`: for whom is a policy worse?"""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from nbreplay.replay.trace.manifest import Manifest
 from nbreplay.reports.database import Connection, comparator, opened
 from nbreplay.reports.groupings import Grouping, find_grouping
 from nbreplay.reports.harm.findings import find
+from nbreplay.reports.measure import Subject
 from nbreplay.reports.notes import about_groups, about_measure, about_own_clusters, in_own_clusters
 from nbreplay.reports.result import Report
 from nbreplay.storage.arguments import plain_arguments
@@ -45,6 +47,7 @@ def report(
     bins: int | None = None,
     users: Any = None,
     memory_limit: str | None = None,
+    metric: str | None = None,
 ) -> Report:
     """Each policy's regret in each group of a run's rows, and the advice on which to ship.
 
@@ -58,13 +61,17 @@ def report(
             more than the rest, as they are by default.
         top: keep only this many of each policy's worst groups.
         bins: cut time, or the column, into this many ranges.
-        users, memory_limit: as for `connect`.
+        users, memory_limit, metric: as for `connect`. The advice is about the reward in any case.
     """
     require(against is None or comparator is None, "give --against or --comparator, not both.")
     require(top is None or top >= 1, "--top must be at least 1.")
-    with opened(run, users, memory_limit) as (connection, manifest):
-        question = ReportRequest(comparator if against is None else against, against is not None)
-        found = make_report(connection, manifest, by, question, top, bins)
+    question = ReportRequest(comparator if against is None else against, against is not None)
+    with ExitStack() as stack:
+        connection, subject = stack.enter_context(opened(run, users, memory_limit, metric))
+        found = make_report(connection, subject, by, question, top, bins)
+        if metric is not None:
+            connection, subject = stack.enter_context(opened(run, users, memory_limit))
+        manifest = subject.manifest
         grouping = find_grouping(connection, manifest, by, None, question.test, bins)
         is_long = manifest.result.log.rows * len(manifest.policies) > _MOST_ROWS_FOR_UNASKED_ADVICE
         if is_long and grouping.kind in ("user", "action", "time"):
@@ -88,13 +95,14 @@ class ReportRequest:
 
 def make_report(
     connection: Connection,
-    manifest: Manifest,
+    subject: Subject,
     by: str | Sequence[str],
     question: ReportRequest,
     top: int | None = None,
     bins: int | None = None,
     totals: bool = True,
 ) -> Report:
+    manifest = subject.manifest
     if (versus := question.versus) is not None:
         require_choice("policy", versus, [*manifest.policies, "logged"])
         require(manifest.policies != [versus], f"the run has no other policy than {versus!r}.")
@@ -103,7 +111,7 @@ def make_report(
     summary = _in_order(_summary(connection, grouping, versus, totals), manifest)
     groups = _in_order(_groups(connection, manifest, grouping, top), manifest)
     notes = [
-        *about_measure(manifest, versus, question.harm),
+        *about_measure(subject, versus, question.harm),
         *about_groups(manifest, grouping, summary, groups, question.harm),
     ]
     if (
@@ -124,6 +132,7 @@ def make_report(
         groups=groups.rename({"label": name, "regret": measure}),
         summary=summary.drop("unsupported", "biased").rename({"regret": measure}, strict=False),
         notes=notes,
+        metric=subject.metric,
     )
 
 

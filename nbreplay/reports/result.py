@@ -8,7 +8,7 @@ import msgspec
 import polars as pl
 
 from nbreplay.replay.results.advice import Advice
-from nbreplay.replay.results.numbers import number_format
+from nbreplay.replay.results.text.numbers import number_format
 from nbreplay.tables import Printable, Section, Table
 
 Row = dict[str, Any]
@@ -28,6 +28,7 @@ class Report(Printable):
         groups: a row per policy and group, the worst first.
         summary: a row per policy, with its number of groups and of flagged ones, and the gap.
         advice: which policy to ship, and whom each would hurt.
+        metric: what the groups' figures are of; None for the reward.
     """
 
     by: str
@@ -38,11 +39,14 @@ class Report(Printable):
     summary: pl.DataFrame
     notes: list[str]
     advice: Advice | None = None
+    metric: str | None = None
 
     _width = 120
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in ("by", "against", "measure", "exact")}
+        plain = {
+            name: getattr(self, name) for name in ("by", "against", "measure", "exact", "metric")
+        }
         tables = {
             name: msgspec.json.decode(getattr(self, name).write_json())
             for name in ("summary", "groups")
@@ -87,7 +91,8 @@ def verdict(row: Row, measure: str) -> str:
 def report_sections(report: Report) -> list[Section]:
     figures, measure = Figures(report), report.measure
     groups = report.groups.filter(pl.int_range(pl.len()).over("policy") < _MOST_SHOWN)
-    sections: list[Section] = [f"{measure.capitalize()} by {report.by}, against {report.against}."]
+    what = measure.capitalize() + (f" in {report.metric}" if report.metric else "")
+    sections: list[Section] = [f"{what} by {report.by}, against {report.against}."]
     sections += [_table(report.summary, _summary_columns(report, figures))]
     sections += [_table(groups, _group_columns(report, figures), words=(0, 1))]
     if groups.height < report.summary["groups"].sum():

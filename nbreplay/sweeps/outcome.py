@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from nbreplay.replay.results.numbers import figure, number_format, widths
 from nbreplay.replay.results.records import PolicyResult
 from nbreplay.replay.results.result import Result, warning_lines
+from nbreplay.replay.results.text.numbers import figure, number_format, widths
 from nbreplay.tables import Printable, Section, Table
 
 _SHOWN = 30

@@ -22,7 +22,14 @@ from nbreplay.storage.paths import PathLike
 from nbreplay.sweeps.grid import expand
 
 VERSUS = ("gini", "bytes", "synchronisations")
-_NOT_SWEPT = ("decisions", "load_policy", "horizon", *names_of(OutputOptions))
+_NOT_SWEPT = (
+    "decisions",
+    "load_policy",
+    "horizon",
+    "metrics",
+    "guardrails",
+    *names_of(OutputOptions),
+)
 KEYWORDS = [name for name in names_of(*GROUPS.values()) if name not in _NOT_SWEPT]
 _FEWEST_USERS = 20
 

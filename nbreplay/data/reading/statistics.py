@@ -10,6 +10,7 @@ import polars as pl
 from nbreplay.arrays import Floats, Ints, anonymous, numbers
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Distinct, as_ids
+from nbreplay.data.impressions import Impressions
 from nbreplay.data.reading.scan import Scan
 from nbreplay.data.reading.shards import Offset, note_shards, offsets_in
 from nbreplay.data.schema.roles import Layout
@@ -47,6 +48,7 @@ class LogStatistics:
         certain: whether any propensity is 1.
         impressions, squared_lengths: the events that are impressions, and the sum of the squares
             of their numbers of events. Both are 0 in a log that does not name its impressions.
+        broken_impression: where one first lacks an upper slot, or fills one twice.
         backwards: where time first runs backwards.
         unknown_time: the first time that is text in no form that sorts.
         shards: where each starts.
@@ -66,6 +68,8 @@ class LogStatistics:
     uniform: bool = True
     certain: bool = False
     slots: int = 1
+    longest_impression: int = 1
+    broken_impression: str | None = None
     impressions: float = 0.0
     squared_lengths: float = 0.0
     metrics: dict[str, MetricStatistics] = field(default_factory=dict)
@@ -105,10 +109,15 @@ class LogStatistics:
         else:
             self.even_plays[batch.candidates[0]] += len(batch) / batch.count[0]
 
-    def add_impressions(self, batch: Batch, has_slate_reward: bool) -> None:
+    def add_impressions(self, batch: Batch, layout: Layout) -> None:
+        if self.broken_impression is None:
+            broken = Impressions(batch, layout).first_broken
+            self.broken_impression = None if broken is None else batch.location(broken)
         starts = np.flatnonzero(batch.row == batch.first_row)
         events = np.add.reduceat(batch.weight, starts)
-        lengths = 1 if has_slate_reward else np.diff(starts, append=len(batch))
+        rows = np.diff(starts, append=len(batch))
+        self.longest_impression = max(self.longest_impression, int(rows.max()))
+        lengths = 1 if layout.get("slate_reward") else rows
         self.impressions += float((events / lengths).sum())
         self.squared_lengths += float((events * lengths).sum())
 
@@ -125,7 +134,7 @@ def read_statistics(scan: Scan, layout: Layout, actions: int, size: int) -> LogS
             users.add(as_ids(batch.frame[user]))
         if impression:
             impressions.add(batch, impression)
-            statistics.add_impressions(batch, bool(layout.get("slate_reward")))
+            statistics.add_impressions(batch, layout)
         for column, metric in statistics.metrics.items():
             metric.add(numbers(batch.frame[column]), batch.weight)
         if clock and statistics.backwards is None:

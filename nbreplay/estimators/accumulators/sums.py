@@ -39,6 +39,15 @@ def _join_buckets(mine: Floats, theirs: Floats) -> Floats:
     return mine + theirs if len(mine) == len(theirs) else max(mine, theirs, key=len).copy()
 
 
+def spread_between(buckets: Floats, used: int) -> float:
+    """The variance of a total, from what each of its buckets adds to it after centring."""
+    if used <= 1:
+        return 0.0
+    # Few buckets give an uncertain error: this is Student's t over z, to second order.
+    stretch = 1 + 1.21 / (used - 1) + 1.44 / (used - 1) ** 2
+    return float(np.square(buckets).sum() * used / (used - 1) * stretch**2)
+
+
 class Sums(Accumulator):
     """The totals of a few terms per row, their cross products, and their totals per bucket.
 
@@ -73,12 +82,8 @@ class Sums(Accumulator):
         buckets of units, as independent.
         """
         slope = np.array(gradient)
-        used = np.count_nonzero(self.buckets.any(axis=1))
-        by_bucket = 0.0
-        if used > 1:
-            # Few buckets give an uncertain error: this is Student's t over z, to second order.
-            stretch = 1 + 1.21 / (used - 1) + 1.44 / (used - 1) ** 2
-            by_bucket = np.square(self.buckets @ slope).sum() * used / (used - 1) * stretch**2
+        used = int(np.count_nonzero(self.buckets.any(axis=1)))
+        by_bucket = spread_between(self.buckets @ slope, used)
         return math.sqrt(max(slope @ self.products @ slope, by_bucket, 0.0))
 
     def ratio(self) -> tuple[float, float]:

@@ -35,6 +35,10 @@ class ModelSpec:
     make: Make | None = field(default=None, repr=False)
     column: str | None = None
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.label in ("ridge", "logistic", "mlp", *FLEXIBLE, AUTO)
+
     def fit(self, log: Log, rewards: Range) -> RewardModel:
         return self.make(log, rewards, None) if self.make else Worlds(log, self._kinds(log))
 

@@ -54,8 +54,6 @@ class Column(ScoringPolicy):
             f"column {self.name!r}, of type {dtype}, does not fit holds={self.holds}.",
         )
         self.bind(log)
-        if self.temperature:
-            require(self.traits.fills_slates, "a temperature needs holds=scores or holds=ranking.")
         if self.prefix is not None:
             self._find_prefix(log, self.prefix)
 
@@ -91,6 +89,11 @@ class Column(ScoringPolicy):
             has_scores=ranks,
             fills_slates=ranks,
             states_prefixes=self.prefix is not None,
+        )
+        require(
+            ranks or not self.temperature,
+            f"a temperature needs scores or a ranking, and this holds {self.holds}. Drop it, or "
+            "say what a column holds, as in holds=scores.",
         )
         self._actions = log.actions
         self.prepare(log)

@@ -31,7 +31,7 @@ class SlateChoice:
         decisions: Decisions,
         stated_prefix: Floats | None = None,
     ) -> None:
-        self.decisions, self._batch, self._impressions = decisions, batch, impressions
+        self.decisions, self.batch, self.impressions = decisions, batch, impressions
         self._stated_prefix, self._ranks = stated_prefix, decisions.ranking.shape[1] > 0
 
     @cached_property
@@ -40,22 +40,22 @@ class SlateChoice:
         if not self._ranks:
             return self.decisions.distribution
         ranking, epsilon = self.decisions.ranking, self.decisions.epsilon
-        return given_above(ranking, epsilon, self._batch, self._impressions)
+        return given_above(ranking, epsilon, self.batch, self.impressions)
 
     @cached_property
     def prefix(self) -> Floats:
         """[n] the probability of what was logged, from the top slot down to the row's."""
         if self._stated_prefix is not None:
             return self._stated_prefix
-        own = self._batch.at_logged(self.given_above) if self._ranks else self.decisions.probability
-        return self._impressions.down_to(own, multiply=True)
+        own = self.batch.at_logged(self.given_above) if self._ranks else self.decisions.probability
+        return self.impressions.down_to(own, multiply=True)
 
     def by_slot(self, slots: int) -> Floats:
         """[n, slots] the logged action's probability in each slot."""
-        batch, out = self._batch, self.decisions
+        batch, out = self.batch, self.decisions
         found = np.zeros((len(batch), slots))
         if not self._ranks:
-            rows = self._impressions.first, self._impressions.length, self._impressions.slot
+            rows = self.impressions.first, self.impressions.length, self.impressions.slot
             _from_other_rows(
                 read_only(out.distribution), batch.candidates, batch.action, rows, found
             )

@@ -78,11 +78,11 @@ class Engine:
         own_runs = {}
         for spec in study.estimators_for(runner):
             if spec.kind.feedback_rule:
-                estimator = spec.make(study.rewards, self.log.statistics.smallest_propensity)
+                estimator = spec.make(study.rewards, study.facts)
                 rule = ESTIMATOR_RULES[spec.kind.feedback_rule](study.rule, estimator)
                 own_runs[spec.label] = EstimatorRun(study.runner(index, repeat), rule, estimator)
         probes = probes_for(runner, self.log, self.settings.exposure)
-        return PolicyRun(runner, self.totals.tallies[index, repeat], probes, own_runs)
+        return PolicyRun(runner, self.totals.further[index, repeat].tallies, probes, own_runs)
 
     @property
     def runners(self) -> list[PolicyRunner]:
@@ -146,12 +146,14 @@ class Engine:
 
     def batches(self, observers: Sequence[Observer]) -> Iterator[Batch]:
         """From the offset on, with only the columns that are needed."""
-        model, runners = self.study.model, self.runners
+        models = [each.model for each in self.study.outcomes.values() if each.model]
+        runners = self.runners
         probes = [probe for runs in self.runs.values() for run in runs for probe in run.probes]
-        readers = [self.study.weighting, model, *observers, *runners, *probes]
-        columns = [column for reader in readers if reader for column in reader.reads]
+        readers = [*models, *observers, *runners, *probes]
+        columns = [column for reader in readers for column in reader.reads]
+        columns += [column for each in self.study.weightings.values() for column in each.reads]
         learners = bool(observers) or any(runner.learner is not None for runner in runners)
-        features = learners or (model is not None and model.needs_features)
+        features = learners or any(model.needs_features for model in models)
         features |= self.group.keeps_log and self.study.reads_features
         return self.log.batches(features=features, columns=columns, since=self.offset)
 
@@ -180,6 +182,7 @@ class Engine:
             annotated = self.study.completed(annotated, repeat) if completes else annotated
             for observer in observers if number == 0 else ():
                 observer.on_batch(annotated, plan)
+            reference = None
             if self.references:
                 reference = annotated.play(self.references[repeat], plan)
             elif against is not None:
@@ -187,10 +190,13 @@ class Engine:
             outputs = []
             for index, runs in self.runs.items():
                 run = runs[number]
-                output = reference if index == against else run.play(annotated, plan, explained)
-                shard.tallies[index, repeat].add(output.rows, annotated.gain, output.unsupported)
-                if difference := shard.differences.get((index, repeat)):
-                    difference.add(output, reference, batch.propensity)
+                if reference and index == against:
+                    output = reference
+                else:
+                    output = run.play(annotated, plan, explained)
+                shard.further[index, repeat].add(annotated, output, reference)
+                if reference and (difference := shard.differences.get((index, repeat))):
+                    difference.add(output, reference, annotated.headline_events.propensity)
                 if output.paths:
                     shard.curves[index, repeat].add(batch, output.rows, output.paths)
                 if observers:

@@ -95,12 +95,18 @@ class PolicyRunner:
         return self._translations[id(batch.source)](batch) if self._translations else batch
 
     def play(
-        self, batch: Batch, plan: ReplayPlan, explained: bool = False, drawn: Floats | None = None
+        self,
+        batch: Batch,
+        plan: ReplayPlan,
+        explained: bool = False,
+        drawn: Floats | None = None,
+        ranked: bool = False,
     ) -> Decisions:
-        """`drawn` is that of `Outcomes`."""
+        """`drawn` is that of `Outcomes`. If `ranked`, the decisions say how it fills a slate."""
         width, held = batch.candidates.shape[1], len(self.queue)
         scores = width if explained and self.traits.has_scores else 0
-        out = Decisions.empty(held + len(batch), width * plan.needs_probabilities, scores)
+        ranks = width if ranked and self.traits.fills_slates else 0
+        out = Decisions.empty(held + len(batch), width * plan.needs_probabilities, scores, ranks)
         with policy_errors(self.label, batch):
             if isinstance(self.policy, FixedPolicy):
                 self.policy.decide(batch, plan, out)
@@ -111,6 +117,13 @@ class PolicyRunner:
                 error.index = max(error.index - held, 0)
                 raise
         return Decisions._make(values[held:] for values in out)
+
+    def stated_prefix(self, batch: Batch) -> Floats | None:
+        """[n] the policy's own probabilities of the logged slots, where it gives them."""
+        if not (isinstance(self.policy, FixedPolicy) and self.traits.states_prefixes):
+            return None
+        with policy_errors(self.label, batch):
+            return self.policy.prefix_probability(batch)
 
     def _shown(self, batch: Batch, drawn: Floats | None = None) -> tuple[Rounds, Outcomes]:
         outcomes = Outcomes.of(batch, self.traits.extra_rewards, drawn)

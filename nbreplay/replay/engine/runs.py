@@ -1,20 +1,25 @@
 """One policy under one seed, and the batch as all runs share it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbreplay.arrays import Floats, Mask, constant
+from nbreplay.arrays import Floats, Mask, constant, with_rows
 from nbreplay.data.batch import Batch
+from nbreplay.data.impressions import Impressions
 from nbreplay.estimators.basic import Estimator
 from nbreplay.estimators.differences import PolicyRows
 from nbreplay.estimators.intervals import RunEstimate
-from nbreplay.estimators.observations import Observations
+from nbreplay.estimators.observations import Observations, OutcomeRows
 from nbreplay.estimators.tally import Tally
-from nbreplay.estimators.weighting import Weighting
+from nbreplay.estimators.weighting import Events, Weighed, Weighting
+from nbreplay.policies.base import Traits
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
+from nbreplay.policies.sampling.slates import SlateChoice
 from nbreplay.replay.engine.completion import Completion, Paths
 from nbreplay.replay.engine.feedback import FeedbackRule
+from nbreplay.replay.engine.outcomes import REWARD, View
 from nbreplay.replay.engine.probes import Probe
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.storage.array_file import Arrays
@@ -27,11 +32,34 @@ class RunOutput(PolicyRows):
     Attributes:
         unsupported: [n] the probability of an action that is not on offer, or is never logged.
         paths: those of a learner under completed replay.
+        views: its rows for each outcome and weighting, of which it is itself the first.
+        missing: `unsupported` for each weighting.
     """
 
     decisions: Decisions
     unsupported: Floats
-    paths: Paths | None = None
+    paths: Paths | None
+    views: dict[View, PolicyRows]
+    missing: dict[str, Floats]
+
+    @property
+    def by_outcome(self) -> dict[str, PolicyRows]:
+        """Under the headline's weighting."""
+        first = next(iter(self.missing))
+        return {view.outcome: rows for view, rows in self.views.items() if view.weighting == first}
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How decisions become observations. The attributes are those of the `Study`.
+
+    Attributes:
+        modelled: the weightings whose rows come with a model's values.
+    """
+
+    weightings: Mapping[str, Weighting]
+    modelled: frozenset[str]
+    cascades: Mapping[str, Mapping[str, Floats]]
 
 
 @dataclass(frozen=True)
@@ -39,59 +67,101 @@ class AnnotatedBatch:
     """A batch, with what is worked out once for all policies.
 
     Attributes:
-        predicted: [n, K] the reward model's predictions, net of costs.
-        missing: [n, K] the candidates without support.
-        logger: the rows as the logging policy met them.
-        gain: [n] each reward above the lowest possible, before costs.
+        events: by weighting, the headline's first.
+        outcomes: the reward's rows, and then each metric's.
         by_world: under completed replay, what each fold's world predicts for all rows.
         completion: what those teach, in one repeat.
     """
 
     batch: Batch
-    weighting: Weighting
-    predicted: Floats | None
-    missing: Mask | None
-    logger: Observations
-    gain: Floats
+    impressions: Impressions
+    scoring: Scoring
+    events: dict[str, Events]
+    outcomes: dict[str, OutcomeRows]
     by_world: tuple[Floats, ...] = ()
     completion: Completion | None = None
 
-    def observe(self, out: Decisions) -> Observations:
-        direct = self.logger.direct
-        if self.predicted is not None:
-            direct = np.einsum("nk,nk->n", out.distribution, self.predicted)
-        weight = self.weighting.weights(self.batch, out)
-        return replace(self.logger, weight=weight, accepted=out.accepted, direct=direct)
+    @property
+    def predicted(self) -> Floats | None:
+        """[n, K] the reward model's predictions, net of costs."""
+        return self.outcomes[REWARD].predicted
 
     @property
-    def as_logged(self) -> Observations:
-        """The logger's own rows. It played the logged action, so its DR score is the reward."""
-        return replace(self.logger, direct=self.logger.predicted)
+    def headline_events(self) -> Events:
+        return next(iter(self.events.values()))
+
+    @property
+    def as_logged(self) -> dict[str, PolicyRows]:
+        """The logging policy's rows, by outcome."""
+        return {
+            key: PolicyRows(each.as_logged, None, is_logger=True)
+            for key, each in self.outcomes.items()
+        }
 
     def play(self, runner: PolicyRunner, plan: ReplayPlan, explained: bool = False) -> RunOutput:
+        traits, every = runner.traits, self.scoring.weightings
+        weightings = [each for each in every.values() if not each.needs_of(traits)]
         if self.completion and runner.copies:
             assert self.predicted is not None
             out, paths = self.completion.play(runner, plan, explained, self.predicted)
         else:
-            out, paths = runner.play(self.batch, plan, explained), None
-        unsupported = constant(0.0, len(out.chosen))
-        if runner.traits.names_actions:
+            ranked = any(each.needs_ranking for each in weightings)
+            out, paths = runner.play(self.batch, plan, explained, ranked=ranked), None
+        choice = SlateChoice(self.batch, self.impressions, out, runner.stated_prefix(self.batch))
+        distribution = out.distribution if traits.knows_all_actions else None
+        views, missing = {}, {}
+        for weighting in weightings:
+            missing[weighting.name] = self._unsupported(traits, out, self.events[weighting.name])
+            for key, rows in self._observe(runner, choice, weighting).items():
+                view = View(key, weighting.name)
+                views[view] = PolicyRows(rows, distribution, is_logger=traits.is_logger)
+        rows, unsupported = next(iter(views.values())).rows, missing[weightings[0].name]
+        return RunOutput(
+            rows, distribution, out, unsupported, paths, views, missing, is_logger=traits.is_logger
+        )
+
+    def _unsupported(self, traits: Traits, out: Decisions, events: Events) -> Floats:
+        unsupported: Floats = constant(0.0, len(out.chosen))
+        if traits.names_actions:
             unsupported = unsupported + (out.chosen < 0)
-        if self.missing is not None:
-            unsupported = unsupported + np.einsum("nk,nk->n", out.distribution, self.missing)
-        distribution = out.distribution if runner.traits.knows_all_actions else None
-        is_logger = runner.traits.is_logger
-        rows = replace(self.as_logged, accepted=out.accepted) if is_logger else self.observe(out)
-        return RunOutput(rows, distribution, out, unsupported, paths, is_logger=is_logger)
+        if events.missing is not None:
+            unsupported = unsupported + np.einsum("nk,nk->n", out.distribution, events.missing)
+        return unsupported
+
+    def _observe(
+        self, runner: PolicyRunner, choice: SlateChoice, weighting: Weighting
+    ) -> dict[str, Observations]:
+        if runner.traits.is_logger:
+            accepted = choice.decisions.accepted
+            return {k: replace(o.as_logged, accepted=accepted) for k, o in self.outcomes.items()}
+        weighed = weighting.weigh(choice, self.events[weighting.name])
+        cascades = self.scoring.cascades.get(runner.label, {})
+        return self.observe(choice, weighting, weighed, cascades)
+
+    def observe(
+        self,
+        choice: SlateChoice,
+        weighting: Weighting,
+        weighed: Weighed,
+        cascades: Mapping[str, Floats],
+    ) -> dict[str, Observations]:
+        """Each outcome's rows under these weights."""
+        found, modelled = {}, weighting.name in self.scoring.modelled
+        for key, outcome in self.outcomes.items():
+            if not modelled or key in cascades:
+                predicted = outcome.predicted if modelled else None
+                outcome = replace(outcome, predicted=predicted, cascade=cascades.get(key))
+            found[key] = weighting.observe(outcome, weighed, choice, self.events[weighting.name])
+        return found
 
     def filter(self, keep: Mask) -> "AnnotatedBatch":
+        batch = self.batch.filter(keep)
         return replace(
             self,
-            batch=self.batch.filter(keep),
-            predicted=None if self.predicted is None else self.predicted[keep],
-            missing=None,
-            logger=self.logger.filter(keep),
-            gain=self.gain[keep],
+            batch=batch,
+            impressions=self.impressions.of(batch),
+            events={name: with_rows(each, keep) for name, each in self.events.items()},
+            outcomes={key: each.filter(keep) for key, each in self.outcomes.items()},
             by_world=tuple(each[keep] for each in self.by_world),
         )
 
@@ -110,7 +180,7 @@ class EstimatorRun:
             part = annotated.filter(period)
             output = part.play(self.runner, self.rule.plan(part.batch, self.runner.seed))
             self.accepted += int(output.decisions.accepted.sum())
-            self.estimator.add(output.rows)
+            self.estimator.add(output.views[View(REWARD, self.estimator.weighting)].rows)
 
     def arrays(self) -> Arrays:
         return {"accepted": np.array(self.accepted)} | self.estimator.arrays()
@@ -122,12 +192,17 @@ class EstimatorRun:
 
 @dataclass(frozen=True)
 class PolicyRun:
-    """One policy under one seed. `tally` is its part of the engine's totals."""
+    """One policy under one seed. `tallies` are its part of the engine's totals."""
 
     runner: PolicyRunner
-    tally: Tally
+    tallies: Mapping[View, Tally]
     probes: list[Probe]
     estimator_runs: dict[str, EstimatorRun]
+
+    @property
+    def tally(self) -> Tally:
+        """That of the reward, under the headline's weighting."""
+        return next(iter(self.tallies.values()))
 
     def play(self, annotated: AnnotatedBatch, plan: ReplayPlan, explained: bool) -> RunOutput:
         for run in self.estimator_runs.values():
@@ -138,7 +213,7 @@ class PolicyRun:
             probe.add(annotated.batch, output.decisions)
         return output
 
-    def result(self, estimator: str) -> RunEstimate | None:
-        if run := self.estimator_runs.get(estimator):
-            return run.estimator.result(self.tally.weights)
-        return self.tally.result(estimator)
+    def result(self, estimator: str, view: View) -> RunEstimate | None:
+        if view.outcome == REWARD and (run := self.estimator_runs.get(estimator)):
+            return run.estimator.result(self.tallies[view].weights)
+        return self.tallies[view].result(estimator)

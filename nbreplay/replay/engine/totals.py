@@ -11,8 +11,11 @@ from nbreplay.data.feature_checks import LogSurvey
 from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.differences import Difference
 from nbreplay.estimators.models.fit_quality import FitTally
+from nbreplay.estimators.ratios import WEIGHTED, Ratio
 from nbreplay.estimators.tally import Tally
 from nbreplay.replay.engine.curve import CurveTally, period_ends
+from nbreplay.replay.engine.further import FurtherSums
+from nbreplay.replay.engine.outcomes import REWARD, View, keys_of
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import AnnotatedBatch
 from nbreplay.replay.engine.study import Study
@@ -62,6 +65,8 @@ class LogTally(Accumulator):
         logger: the tally of the log's own rewards.
         user_events: [users] how much of the log each user is.
         survey: None if nothing reads the features.
+        metrics: the tally of each column that a metric reads.
+        ratios: by a metric's name.
     """
 
     _merge_ops = {"user_events": np.add}
@@ -72,15 +77,29 @@ class LogTally(Accumulator):
         self.fit = FitTally(model, log.mean_reward) if study.modelled else None
         self.user_events = np.zeros(len(log.users or ()))
         self.survey = SurveyTally(log) if study.reads_features else None
+        self.metrics = {
+            key: Tally({}, each.rewards, weighs=True, cap=1.0, weights=self.logger.weights)
+            for key, each in study.outcomes.items()
+            if key != REWARD
+        }
+        self._pairs = {m.name: keys_of(log, m) for m in log.layout.metrics if len(m.columns) == 2}
+        self.ratios = {
+            name: Ratio(WEIGHTED, *(study.outcomes[key].rewards for key in keys))
+            for name, keys in self._pairs.items()
+        }
 
     def _parts(self) -> Parts:
-        return {"logger": self.logger, "fit": self.fit, "survey": self.survey}
+        own: Parts = {"logger": self.logger, "fit": self.fit, "survey": self.survey}
+        return own | {"metrics": self.metrics, "ratios": self.ratios}
 
     def add(self, annotated: AnnotatedBatch) -> None:
-        batch = annotated.batch
-        self.logger.add(annotated.logger, annotated.gain, np.zeros(0))
+        batch, outcomes = annotated.batch, annotated.outcomes
+        for key, tally in ({REWARD: self.logger} | self.metrics).items():
+            tally.add(outcomes[key].logger, outcomes[key].gain, np.zeros(0))
+        for name, (top, bottom) in self._pairs.items():
+            self.ratios[name].add((outcomes[top].logger, outcomes[bottom].logger))
         if self.fit:
-            self.fit.add(batch.reward, annotated.logger.predicted, batch.weight)
+            self.fit.add(batch.reward, outcomes[REWARD].logger.predicted, batch.weight)
         if self.survey:
             self.survey.add_batch(batch)
         if len(self.user_events):
@@ -95,6 +114,7 @@ class Totals(Accumulator):
     """
 
     tallies: dict[RunKey, Tally]
+    further: dict[RunKey, FurtherSums]
     differences: dict[RunKey, Difference]
     curves: dict[RunKey, CurveTally]
     log: LogTally | None
@@ -103,22 +123,31 @@ class Totals(Accumulator):
     def empty(cls, study: Study, group: RunGroup, runners: Mapping[int, PolicyRunner]) -> "Totals":
         """`runners` has one for each of the group's policies."""
         differences = {
-            key: Difference(study.rewards, study.log.mean_reward, study.modelled)
+            key: study.weighting.difference(
+                study.rewards, study.log.mean_reward, study.compares_by_model
+            )
             for key in group.run_keys
             if study.settings.against not in (None, key[0])
         }
-        tallies = {key: _tally(study, runners[key[0]]) for key in group.run_keys}
+        headline = View(REWARD, study.weighting.name)
+        tallies = {key: study.tally(runners[key[0]], headline) for key in group.run_keys}
+        further = {
+            key: FurtherSums(study, runners[key[0]], tally, compared=key in differences)
+            for key, tally in tallies.items()
+        }
         rows, horizon = study.log.statistics.rows, study.settings.learning.horizon
         curves = {
             key: CurveTally(period_ends(rows, horizon, study.checked_rounds))
             for key in group.run_keys
             if runners[key[0]].copies
         }
-        return cls(tallies, differences, curves, LogTally(study) if group.keeps_log else None)
+        log = LogTally(study) if group.keeps_log else None
+        return cls(tallies, further, differences, curves, log)
 
     def _parts(self) -> Parts:
         return {
             "tallies": {f"({p}, {r})": each for (p, r), each in self.tallies.items()},
+            "further": {f"({p}, {r})": each for (p, r), each in self.further.items()},
             "differences": {f"({p}, {r})": each for (p, r), each in self.differences.items()},
             "curves": {f"({p}, {r})": each for (p, r), each in self.curves.items()},
             "log": self.log,
@@ -130,15 +159,5 @@ class Totals(Accumulator):
         differences = {key: self.differences[key] for key in keys if key in self.differences}
         tallies = {key: self.tallies[key] for key in keys}
         curves = {key: self.curves[key] for key in keys if key in self.curves}
-        return Totals(tallies, differences, curves, self.log if group.keeps_log else None)
-
-
-def _tally(study: Study, runner: PolicyRunner) -> Tally:
-    estimators = {
-        spec.label: spec.make(study.rewards, study.log.statistics.smallest_propensity)
-        for spec in study.estimators_for(runner)
-        if not spec.kind.feedback_rule
-    }
-    shared, estimated = study.rule.acceptance, study.calibration is not None
-    weighs, cap = shared.needs_probabilities, 1 / shared.constant
-    return Tally(estimators, study.rewards, weighs, cap, estimated)
+        further = {key: self.further[key] for key in keys}
+        return Totals(tallies, further, differences, curves, self.log if group.keeps_log else None)

@@ -37,7 +37,7 @@ def identify(engine: Engine, options: Options) -> Identity:
     defaults = _flags(Options.of())
     own_warm = warm.stored if warm and warm.stored is not log.stored else None
     found |= {LOG: _content(log.stored), "--warm-start": _content(own_warm)}
-    found["the columns' roles"] = [dict(log.layout.columns), log.layout.features]
+    found["the columns' roles"] = [_roles_in_use(engine), log.layout.features]
     for name, table in (("the items", log.layout.items), ("the user graph", log.layout.user_graph)):
         found[name] = _content(None if table is None else TableSource(table))
     if log.layout.user_key:
@@ -53,6 +53,14 @@ def identify(engine: Engine, options: Options) -> Identity:
             for name, value in (resolved | replaced_defaults(runner.spec.make())).items():
                 defaults[f"the {name} of {runner.label!r}"] = value
     return Identity(_as_text(found), _as_text(defaults))
+
+
+def _roles_in_use(engine: Engine) -> dict[str, str]:
+    """`slot_propensities` is filled unasked, and a checkpoint may be older than that role."""
+    roles, role = dict(engine.log.layout.columns), "slot_propensities"
+    if not engine.study.position_bias and engine.log.layout.propensity_role != role:
+        roles.pop(role, None)
+    return roles
 
 
 def options_to_resume(options: Options, folder: Path | None) -> LogOptions:

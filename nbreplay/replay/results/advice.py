@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from nbreplay.estimators.intervals import Estimate
-from nbreplay.replay.results.advice_text import GainWords, about_harm
+from nbreplay.replay.results.guarding import guards_of
 from nbreplay.replay.results.records import LogSummary, PolicyResult
 from nbreplay.replay.results.standings import (
     LOGGED,
@@ -13,6 +13,7 @@ from nbreplay.replay.results.standings import (
     Standing,
     obstacles_of,
 )
+from nbreplay.replay.results.text.advice import GainWords, about_harm
 
 Gains = Callable[[str], Mapping[str, Gain]]
 """Given a policy, the gain over it of each other one that has a value."""
@@ -38,11 +39,12 @@ class Advice:
 
 
 def standings_of(
-    results: Sequence[PolicyResult], reference: str, gains: Mapping[str, Gain]
+    log: LogSummary, results: Sequence[PolicyResult], reference: str, gains: Mapping[str, Gain]
 ) -> list[Standing]:
     """Those of the policies that could replace the reference, the greatest gain first."""
     judged = [each for each in results if each.policy not in (reference, LOGGED)]
-    found = [Standing.of(each, gains.get(each.policy)) for each in judged]
+    guards = guards_of(log, results, reference)
+    found = [Standing.of(each, gains.get(each.policy), guards[each.policy]) for each in judged]
     return sorted(found, key=lambda each: -each.value)
 
 
@@ -55,12 +57,13 @@ def advise(
 ) -> Advice:
     """`harm` is None where the rows were not kept, so that nobody could look for it."""
     by_name = {each.policy: each for each in results}
-    standings, own = standings_of(results, reference, gains(reference)), by_name.get(reference)
+    standings, own = standings_of(log, results, reference, gains(reference)), by_name.get(reference)
     level = own.headline if own else Estimate(log.mean_reward, log.low, log.high)
     words = GainWords(reference, level, log.rows, len(standings))
     hurt = {name: [g.label for g in found.hurt] for name, found in (harm or {}).items()}
     hurt = {name: hurt.get(name, []) for name in by_name if name not in (reference, LOGGED)}
-    better = [each for each in standings if each.is_better]
+    better = [each for each in standings if each.can_ship]
+    left = [each for each in standings if not each.breaks_a_guardrail]
     verdict, policy, tied = "undecided", None, list[str]()
     if not standings:
         reasons = [f"Undecided: the run has no policy to compare with {words.reference}."]
@@ -68,17 +71,20 @@ def advise(
         reasons = [f"Undecided: this log cannot say what {reference} itself would earn."]
         reasons += words.about_obstacle(causes[0], [Standing(reference, None, causes)])
     elif better:
-        tied = _tied(better[0], standings, by_name, gains)
+        tied = _tied(better[0], [e for e in left if e.can_ship or not e.is_better], by_name, gains)
         chosen = _least_harmful([each for each in better if each.policy in tied], harm)
         verdict, policy, tied = "ship", chosen.policy, tied if len(tied) > 1 else []
         reasons = [*words.about_shipping(chosen, tied, harm), *_alternative(chosen, better, harm)]
         reasons += words.about_obstacles(standings)
-    elif all(each.is_no_better for each in standings):
+    elif all(each.is_ruled_out for each in standings):
         verdict, reasons = "keep", words.about_keeping(standings)
+    elif held := [each for each in left if each.is_better]:
+        reasons = [words.about_holding_back(held[0]), *words.about_obstacles(left)]
     else:
-        reasons = words.about_doubt(standings)
+        reasons = words.about_doubt(left)
+    reasons += words.about_guardrails(standings, policy)
     # The advised policy's harm comes first. One that is worse on the whole needs no mention.
-    told = [each.policy for each in standings if not each.is_no_better]
+    told = [each.policy for each in standings if not each.is_ruled_out]
     for name, found in (harm or {}).items():
         if name == policy:
             reasons.insert(2, about_harm(name, found))

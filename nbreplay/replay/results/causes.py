@@ -53,6 +53,12 @@ CAUSES = (
         "the logged probabilities fail their check for {}",
         "Check the propensity column and the candidates; `nbreplay inspect` looks at both.",
     ),
+    Cause(
+        "An assumption about slates that fails",
+        "^The headline's assumption fails",
+        "estimators that assume less about slates give another value for {}",
+        "Evaluate again with the --estimator that the warning names.",
+    ),
     STARVED,
     THIN,
     Cause(
@@ -62,6 +68,7 @@ CAUSES = (
         "Have the logger give every action a floor, and cap extreme rewards.",
     ),
     Cause("Actions that the logger seldom plays", "^Partial support"),
+    Cause("Estimators that disagree", "^The estimators disagree"),
     Cause("Too few accepted rows", "too few for the replay estimate"),
     Cause("Estimates outside the rewards' range", "outside the rewards' range"),
     Cause("A biased replay", "^--accept-quantile"),

@@ -8,6 +8,18 @@ from nbreplay.estimators.models.propensities import Calibration
 
 
 @dataclass(frozen=True)
+class LoggedMetric:
+    """A metric under the logging policy. A ratio has no `range`. A `margin` is a guardrail's."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    range: list[float] | None
+    margin: float | None
+    lower_is_better: bool
+
+
+@dataclass(frozen=True)
 class LogSummary:
     """The log's own figures.
 
@@ -17,6 +29,8 @@ class LogSummary:
         skipped: the invalid rows that were dropped, here or when the log was written, by cause.
         calibration: the check of estimated propensities; None for logged ones.
         missing: how many rows lack a value, by feature.
+        impressions: how many the rows make up, where the log names them.
+        position_bias: for `pbm`, how much each slot is looked at.
     """
 
     name: str
@@ -31,6 +45,47 @@ class LogSummary:
     calibration: Calibration | None
     warnings: list[str]
     missing: dict[str, int] = field(default_factory=dict)
+    impressions: int | None = None
+    position_bias: list[Estimate] | None = None
+    metrics: dict[str, LoggedMetric] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A policy's value less that of the reference.
+
+    Attributes:
+        verdict: "better", "worse", "same" (on every row), "unclear", or "unknown" where the
+            log cannot compare the two.
+    """
+
+    policy: str
+    against: str
+    difference: float | None
+    low: float | None
+    high: float | None
+    verdict: str
+
+
+@dataclass(frozen=True)
+class MetricResult:
+    """One policy's result for a metric. The attributes that it shares are as in `PolicyResult`.
+
+    Attributes:
+        comparisons: with the reference, and for a guardrail with the logging policy.
+        guardrail: "holds", "broken" or "undecided", for a switch from the result's `reference`.
+    """
+
+    estimator: str | None
+    estimates: dict[str, Estimate]
+    per_impression: dict[str, Estimate]
+    comparisons: list[Comparison]
+    warnings: list[str]
+    guardrail: str | None = None
+
+    @property
+    def headline(self) -> Estimate:
+        return self.estimates[self.estimator] if self.estimator else Estimate()
 
 
 @dataclass(frozen=True)
@@ -70,6 +125,7 @@ class Completed:
         bounds: what it could be worth, where some of its choices have no support.
         overtakes: the round from which it earns more than the logger, if the log shows one.
         pays_back: the round from which it has also earned more in total.
+        metrics: on all rounds, where completed replay was added beside exact replay.
     """
 
     value: float | None
@@ -85,6 +141,7 @@ class Completed:
     pays_back: int | None
     horizon: Horizon | None
     warnings: list[str]
+    metrics: dict[str, MetricResult] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -100,6 +157,7 @@ class PolicyResult:
         thresholds: the λ of each estimator that has one (the median repeat's); None for infinity.
         diagnostics: figures that only this kind of policy has; docs/results.md lists them.
         completed: for a learner, if completed replay was asked for or was added.
+        per_impression: `estimates`, which are means per row, as sums over an impression.
     """
 
     policy: str
@@ -116,24 +174,9 @@ class PolicyResult:
     warnings: list[str]
     diagnostics: dict[str, float] = field(default_factory=dict)
     completed: Completed | None = None
+    per_impression: dict[str, Estimate] = field(default_factory=dict)
+    metrics: dict[str, MetricResult] = field(default_factory=dict)
 
     @property
     def headline(self) -> Estimate:
         return self.estimates[self.estimator] if self.estimator else Estimate()
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """A policy's value less that of the reference.
-
-    Attributes:
-        verdict: "better", "worse", "same" (on every row), "unclear", or "unknown" where the
-            log cannot compare the two.
-    """
-
-    policy: str
-    against: str
-    difference: float | None
-    low: float | None
-    high: float | None
-    verdict: str

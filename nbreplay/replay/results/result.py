@@ -1,6 +1,7 @@
 """An evaluation's result, and how people read it. Its fields are the keys of the JSON."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -9,20 +10,6 @@ from nbreplay.estimators.models.fit_quality import ModelFit
 from nbreplay.replay.engine.feedback import BY_COMPLETED_REPLAY
 from nbreplay.replay.results.answer import answer
 from nbreplay.replay.results.causes import by_cause
-from nbreplay.replay.results.learning_text import (
-    about_learning,
-    about_losses,
-    all_rounds_table,
-    curve_tables,
-)
-from nbreplay.replay.results.numbers import (
-    NONE,
-    figure,
-    interval_text,
-    lift_text,
-    number_format,
-    widths,
-)
 from nbreplay.replay.results.records import (
     Comparison,
     Completed,
@@ -30,6 +17,22 @@ from nbreplay.replay.results.records import (
     PolicyResult,
 )
 from nbreplay.replay.results.standings import LOGGED
+from nbreplay.replay.results.text.learning import (
+    about_learning,
+    about_losses,
+    all_rounds_table,
+    curve_tables,
+)
+from nbreplay.replay.results.text.metrics import metric_tables
+from nbreplay.replay.results.text.numbers import (
+    NONE,
+    figure,
+    interval_text,
+    lift_text,
+    number_format,
+    widths,
+)
+from nbreplay.replay.results.text.slates import about_slates
 from nbreplay.tables import Printable, Section, Table
 
 
@@ -39,6 +42,7 @@ class Result(Printable):
 
     Attributes:
         reference: the policy that its answer is about replacing, which `against` names.
+        assumptions: on a log of slates, what each estimator takes to be true of the rewards.
     """
 
     log: LogSummary
@@ -49,6 +53,7 @@ class Result(Printable):
     repeats: int
     notes: list[str]
     reference: str = LOGGED
+    assumptions: dict[str, str] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -67,7 +72,7 @@ class Result(Printable):
 
 
 def as_csv(result: Result) -> str:
-    """A row per policy and estimator, then one per comparison."""
+    """A row per policy and estimator, then one per comparison. Metrics add rows, and a column."""
     rows: list[tuple[object, ...]] = [
         (policy.policy, name, estimate.value, estimate.low, estimate.high, policy.accepted, None)
         for policy in result.results
@@ -81,7 +86,21 @@ def as_csv(result: Result) -> str:
         (c.policy, "difference", c.difference, c.low, c.high, None, c.against)
         for c in result.comparisons
     ]
-    return Table(("policy", "estimator", "value", "low", "high", "accepted", "against"), rows).csv()
+    header = ("policy", "estimator", "value", "low", "high", "accepted", "against")
+    if not result.log.metrics:
+        return Table(header, rows).csv()
+    return Table(
+        (*header, "metric"), [*((*row, None) for row in rows), *_metric_rows(result)]
+    ).csv()
+
+
+def _metric_rows(result: Result) -> Iterator[tuple[object, ...]]:
+    for policy in result.results:
+        for metric, found in policy.metrics.items():
+            for name, each in found.estimates.items():
+                yield policy.policy, name, each.value, each.low, each.high, None, None, metric
+            for c in found.comparisons:
+                yield c.policy, "difference", c.difference, c.low, c.high, None, c.against, metric
 
 
 def is_by_completed_replay(result: Result) -> bool:
@@ -115,6 +134,9 @@ def _warned(result: Result) -> dict[str, list[str]]:
     for policy in result.results:
         for text in policy.warnings:
             about.setdefault(text, []).append(policy.policy)
+        for metric, found in policy.metrics.items():
+            for text in found.warnings:
+                about.setdefault(text, []).append(f"{metric} under {policy.policy}")
     return about
 
 
@@ -142,6 +164,7 @@ def result_sections(result: Result) -> list[Section]:
     sections.append(Table(header, rows, right=(1, 2, 4, 5)))
     if result.comparisons:
         sections.append(_comparisons(result.comparisons))
+    sections += metric_tables(log, result.results)
     if completed and not added:
         sections += [*curve_tables(completed), *about_learning(completed)]
     others = [
@@ -156,6 +179,7 @@ def result_sections(result: Result) -> list[Section]:
             for i, row in enumerate(others)
         ]
         sections.append(Table(("policy", "other estimators", *header[1:3]), once, right=(2, 3)))
+    sections += about_slates(log, result.results, result.assumptions)
     sections += [
         f"{p.policy}: "
         + ", ".join(f"{name.replace('_', ' ')} {figure(v)}" for name, v in p.diagnostics.items())

@@ -1,10 +1,12 @@
 """What advice is given from: how each policy stands against the reference, and whom it hurts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
 from nbreplay.estimators.warnings import ENOUGH_ROWS
 from nbreplay.replay.engine.study import ENOUGH_ACCEPTED
+from nbreplay.replay.guardrails import BROKEN, HOLDS, Guardrail
 from nbreplay.replay.results.causes import NO_INTERVAL, NO_SUPPORT, STARVED, THIN, Cause, obstacles
 from nbreplay.replay.results.records import PolicyResult
 
@@ -20,6 +22,21 @@ class Gain:
     value: float
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class Guard:
+    """How one policy stands with one guardrail.
+
+    Attributes:
+        change: its metric less the reference's, whose own is `level`. None if the log cannot say.
+    """
+
+    metric: str
+    guardrail: Guardrail
+    verdict: str
+    change: Gain | None
+    level: float
 
 
 @dataclass(frozen=True)
@@ -60,9 +77,10 @@ class Standing:
     policy: str
     gain: Gain | None
     obstacles: list[Cause]
+    guards: Sequence[Guard] = ()
 
     @classmethod
-    def of(cls, result: PolicyResult, gain: Gain | None) -> "Standing":
+    def of(cls, result: PolicyResult, gain: Gain | None, guards: Sequence[Guard]) -> "Standing":
         why_no_gain = NO_INTERVAL if result.headline.low is None else NO_SUPPORT
         found = obstacles_of(result) or ([] if gain else [why_no_gain])
         # Few rewards on many rows are no lack of data, where they show that the policy is worse.
@@ -72,7 +90,7 @@ class Standing:
         is_early = "first rounds" in result.question and result.accepted < ENOUGH_ACCEPTED
         if gain and gain.low <= 0 and is_early and not found:
             found = [STARVED]
-        return cls(result.policy, gain, found)
+        return cls(result.policy, gain, found, guards)
 
     @property
     def is_better(self) -> bool:
@@ -81,6 +99,18 @@ class Standing:
     @property
     def is_no_better(self) -> bool:
         return not self.obstacles and self.gain is not None and self.gain.high <= 0
+
+    @property
+    def can_ship(self) -> bool:
+        return self.is_better and all(each.verdict == HOLDS for each in self.guards)
+
+    @property
+    def breaks_a_guardrail(self) -> bool:
+        return any(each.verdict == BROKEN for each in self.guards)
+
+    @property
+    def is_ruled_out(self) -> bool:
+        return self.is_no_better or self.breaks_a_guardrail
 
     @property
     def value(self) -> float:

@@ -9,21 +9,27 @@ from typing import Any
 
 from nbreplay.data.feature_checks import LogSurvey, unknown_categories
 from nbreplay.estimators import warnings
-from nbreplay.estimators.intervals import Estimate, Range, combine, widened
+from nbreplay.estimators.intervals import Estimate, combine, widened
 from nbreplay.estimators.models.worlds import Worlds
-from nbreplay.estimators.tally import Tally
-from nbreplay.estimators.weighting import bounds
 from nbreplay.policies.specs import can_be_saved, settings
 from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.engine.outcomes import REWARD
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import PolicyRun
 from nbreplay.replay.engine.totals import LogTally
-from nbreplay.replay.results.comparisons import compare, only_repeats_propensities
+from nbreplay.replay.results.assumptions import (
+    about_disagreement,
+    about_other_weightings,
+    assumptions_of,
+)
+from nbreplay.replay.results.comparisons import compare, pair_of
 from nbreplay.replay.results.completed import ASSUMED, CompletedResults
+from nbreplay.replay.results.metrics import logged_metric, metric_result
 from nbreplay.replay.results.records import LogSummary, PolicyResult
 from nbreplay.replay.results.result import Result
 from nbreplay.replay.results.rounds import about_rounds
 from nbreplay.replay.results.unseen import about_unseen, count_unseen
+from nbreplay.replay.results.values import Estimates, PolicyValues, as_the_log, per_impression
 
 _LARGEST_USER_SHARE = 0.05
 
@@ -50,6 +56,7 @@ def summarise(engine: Engine, with_rounds: bool = True) -> Result:
         )
     if engine.log.costs.any():
         notes.append("All rewards are net of what the actions cost.")
+    notes += _about_slates(engine)
     own = engine.totals.log
     assert own is not None
     notes += own.survey.notes() if own.survey else []
@@ -58,13 +65,27 @@ def summarise(engine: Engine, with_rounds: bool = True) -> Result:
         fit = replace(fit, name=model.name, losses=model.losses)
     results = [_policy(engine, index, log, completed) for index in engine.runs]
     comparisons = compare(engine, results, completed.allowance)
-    return Result(log, results, comparisons, fit, options.seed, options.repeats, notes)
+    result = Result(log, results, comparisons, fit, options.seed, options.repeats, notes)
+    return replace(result, assumptions=assumptions_of(engine.study))
+
+
+def _about_slates(engine: Engine) -> Iterator[str]:
+    layout = engine.log.layout
+    if layout.get("slate_reward"):
+        yield "The reward is the whole slate's, so each value is a mean per impression."
+    taught = any(runner.learns for runner in engine.first_repeats.values())
+    if taught and not layout.has_slot_propensities:
+        yield (
+            "The log lacks each item's own probability in its slot, so the rows that teach a "
+            "learner are not quite those that it would meet online. The choices that it makes "
+            "are valued without that bias."
+        )
 
 
 def with_completed(result: Result, by_completed: Result) -> Result:
     """Exact replay's result, in which the learners have gained their value over all rounds."""
     found = {
-        each.policy: replace(each.completed, warnings=each.warnings)
+        each.policy: replace(each.completed, warnings=each.warnings, metrics=each.metrics)
         for each in by_completed.results
         if each.completed
     }
@@ -85,6 +106,8 @@ def _log(engine: Engine, own: LogTally) -> LogSummary:
             "rows, so the intervals may be too narrow. Use a log with more users, or leave out "
             "bots and shared ids with --where."
         )
+    bias = engine.study.position_bias
+    found += bias.warnings if bias else []
     logger = combine([own.logger.where_supported()], engine.study.rewards)
     return LogSummary(
         name=log.name,
@@ -99,25 +122,23 @@ def _log(engine: Engine, own: LogTally) -> LogSummary:
         calibration=engine.study.calibration,
         warnings=found,
         missing=own.survey.missing_by_column if own.survey else {},
+        impressions=round(statistics.impressions) or None,
+        position_bias=bias.estimates if bias else None,
+        metrics={each.name: logged_metric(engine.study, own, each) for each in log.layout.metrics},
     )
 
 
 def _policy(
     engine: Engine, index: int, log: LogSummary, completed: CompletedResults
 ) -> PolicyResult:
-    runs = engine.runs[index]
-    runner, tallies = runs[0].runner, [run.tally for run in runs]
-    share, limits = fmean(tally.unsupported_share for tally in tallies), None
-    if share > 1e-9:
-        supported = combine([tally.where_supported() for tally in tallies], engine.study.rewards)
-        limits = bounds(supported, share, engine.study.rewards)
-    labels = [spec.label for spec in engine.settings.estimators]
-    estimates = {label: _estimate(runs, label, engine.study.rewards, limits) for label in labels}
+    values = PolicyValues(engine, index)
+    runs, runner, tallies = values.runs, values.runner, values.tallies()
+    estimates, limits = values.estimates(REWARD), values.bounds()
     allowance, rewards = completed.allowance(index), engine.study.rewards
     estimates = {label: widened(each, allowance, rewards) for label, each in estimates.items()}
     if runner.traits.is_logger:
-        estimates = {label: _as_the_log(each, log) for label, each in estimates.items()}
-    headline = next((name for name, e in estimates.items() if e.value is not None), None)
+        estimates = as_the_log(estimates, Estimate(log.mean_reward, log.low, log.high))
+    headline = values.headline(estimates)
     value, base = estimates[headline].value if headline else None, engine.log.mean_reward
     accepted = round(fmean(tally.accepted for tally in tallies))
     unseen = count_unseen(engine.study, runner)
@@ -130,9 +151,10 @@ def _policy(
         found.append("--save-policy left it out: it does not learn, and is not built in.")
     if engine.study.calibration:
         found.insert(0, engine.study.calibration.warning)
-    if all(tally.supported for tally in tallies) and not all(t.never_matched for t in tallies):
-        found += _doubts(engine, runs, estimates)
-    if only_repeats_propensities(engine, index):
+    if values.has_support():
+        found += [*_doubts(engine, runs, estimates), *about_disagreement(values, REWARD)]
+    found += about_other_weightings(values)
+    if (pair := pair_of(engine, index)) and pair.only_repeats_propensities:
         found.append(warnings.ONLY_PROPENSITIES)
     bounded, on_all_rounds = list(limits) if limits else None, None
     if index in completed:
@@ -146,15 +168,20 @@ def _policy(
         lift=(value - base) / abs(base) if value is not None and base else None,
         accepted=accepted,
         effective_sample_size=(
-            fmean(tally.weights.effective_size for tally in tallies) if tallies[0].weighs else None
+            fmean(tally.effective_size for tally in tallies) if tallies[0].weighs else None
         ),
-        unsupported=share,
+        unsupported=values.unsupported(),
         bounds=bounded,
         estimates=estimates,
-        thresholds=_thresholds(tallies),
+        thresholds=_thresholds(values),
         warnings=found,
         diagnostics=_diagnostics(runs) | shares_unseen,
         completed=on_all_rounds,
+        per_impression=per_impression(estimates, engine.log.statistics),
+        metrics={
+            metric.name: metric_result(engine, index, metric, log.metrics[metric.name])
+            for metric in engine.log.layout.metrics
+        },
     )
 
 
@@ -172,38 +199,17 @@ def _diagnostics(runs: Sequence[PolicyRun]) -> dict[str, float]:
     return {name: fmean(each[name] for each in found if name in each) for name in found[0]}
 
 
-def _estimate(
-    runs: Sequence[PolicyRun], label: str, rewards: Range, limits: Range | None
-) -> Estimate:
-    if not all(run.tally.supported for run in runs):
-        return Estimate()
-    found = combine([run.result(label) for run in runs], rewards)
-    if limits is None or found.low is None or found.high is None:
-        return found
-    return Estimate(found.value, min(found.low, limits.low), max(found.high, limits.high))
-
-
-def _as_the_log(estimate: Estimate, log: LogSummary) -> Estimate:
-    """The logger's value needs no estimator: it is the log's mean, with that mean's interval."""
-    if estimate.value is None:
-        return estimate
-    if estimate.low is None:
-        return Estimate(log.mean_reward)
-    return Estimate(log.mean_reward, log.low, log.high)
-
-
-def _thresholds(tallies: Sequence[Tally]) -> dict[str, float | None]:
+def _thresholds(values: PolicyValues) -> dict[str, float | None]:
     found: dict[str, float | None] = {}
-    for label in tallies[0].estimators:
-        each = [t for tally in tallies if (t := tally.estimators[label].threshold) is not None]
-        if each:
-            found[label] = middle if (middle := median_low(each)) < math.inf else None
+    for tallies in (values.tallies(REWARD, weighting) for weighting in values.weightings):
+        for label in tallies[0].estimators:
+            each = [t for tally in tallies if (t := tally.estimators[label].threshold) is not None]
+            if each:
+                found[label] = middle if (middle := median_low(each)) < math.inf else None
     return found
 
 
-def _doubts(
-    engine: Engine, runs: Sequence[PolicyRun], estimates: dict[str, Estimate]
-) -> Iterator[str]:
+def _doubts(engine: Engine, runs: Sequence[PolicyRun], estimates: Estimates) -> Iterator[str]:
     tallies, statistics = [run.tally for run in runs], engine.log.statistics
     starved = runs[0].runner.learns and not engine.study.rule.teaches_rejected_rows
     replayed = not runs[0].runner.traits.is_logger
@@ -221,8 +227,10 @@ def _doubts(
         accepted = fmean(run.estimator_runs[label].accepted for run in runs)
         taught = f"{label} taught its own copy of the policy {accepted:,.0f} rows"
         yield f"{taught}, so it is {own.rule.question(accepted, '')}."
-    alike = {label: estimate for label, estimate in estimates.items() if label not in apart}
-    yield from warnings.about_estimates(alike, engine.study.rewards)
+    for weighting in engine.study.weightings:
+        labels = [s.label for s in engine.settings.estimators if s.kind.weighting == weighting]
+        alike = {label: estimates[label] for label in labels if label not in apart}
+        yield from warnings.about_estimates(alike, engine.study.rewards)
 
 
 def _question(engine: Engine, runner: PolicyRunner, accepted: int) -> str:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from nbreplay.errors import require
+from nbreplay.estimators.observations import ACTION
 from nbreplay.policies.specs import Spec
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.study import ENOUGH_ACCEPTED
@@ -17,7 +19,12 @@ def learners_to_complete(engine: Engine, options: Options) -> list[Spec]:
     is_small = log.statistics.rows * log.shape.most_candidates <= MOST_CANDIDATES
     is_starved = engine.study.expected_accepted < ENOUGH_ACCEPTED
     wanted = (is_starved and is_small) or learning.horizon is not None
-    if not wanted or not isinstance(learning.learn_from, Unstated):
+    by_slot = engine.study.weighting.name == ACTION
+    require(
+        by_slot or learning.horizon is None,
+        "--horizon takes completed replay, which needs an estimator for single slots, such as dr.",
+    )
+    if not (wanted and by_slot) or not isinstance(learning.learn_from, Unstated):
         return []
     return [runner.spec for runner in engine.first_repeats.values() if runner.learns]
 
@@ -27,6 +34,7 @@ def completing_options(options: Options) -> Options:
     learning = replace(options.learning, learn_from=COMPLETED, load_policy=None)
     estimation = options.estimation
     kept = {"reward_model": estimation.reward_model, "reward_range": estimation.reward_range}
+    kept |= {"guardrails": estimation.guardrails}
     execution = replace(options.execution, checkpoint=None, resume=False)
     completing = Options.of(**vars(learning), **kept)
     return replace(completing, log=options.log, execution=execution)

@@ -9,7 +9,7 @@ from nbreplay.policies.specs import label_of
 from nbreplay.replay.options import Options, Unstated
 from nbreplay.storage.paths import is_url, paths_of, without_secrets
 
-_FLAGS = {"estimators": "--estimator"}
+_FLAGS = {"estimators": "--estimator", "metrics": "--metric", "guardrails": "--guardrail"}
 
 
 def flag_of(keyword: str) -> str:

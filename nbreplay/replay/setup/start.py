@@ -7,10 +7,12 @@ from functools import partial
 from nbreplay.data.log import Log
 from nbreplay.errors import listing, require, require_choice
 from nbreplay.estimators.models.registry import parse_reward_model
-from nbreplay.estimators.registry import EstimatorSpec, parse_estimators
+from nbreplay.estimators.observations import ACTION
+from nbreplay.estimators.registry import DEFAULT_ESTIMATORS, EstimatorSpec, parse_estimators
 from nbreplay.policies.naming import with_loaded, with_reference
 from nbreplay.policies.neural.networks.device import check_device
-from nbreplay.policies.specs import Spec, decisions_spec, numbered
+from nbreplay.policies.specs import Spec, decisions_spec, numbered, with_temperature
+from nbreplay.replay.engine.cascade import fit_cascades
 from nbreplay.replay.engine.feedback import LEARN_FROM
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.study import Settings, Study
@@ -37,6 +39,8 @@ def resolve_options(specs: Sequence[Spec], options: Options) -> tuple[list[Spec]
     reference = 0 if weighted and len(specs) > 1 else None
     if estimation.against is not None:
         specs, reference = with_reference(specs, estimation.against)
+    if estimation.temperature:
+        specs = with_temperature(specs, estimation.temperature)
     model = parse_reward_model(estimation.reward_model, learning.device)
     require_choice("learn_from", learning.learn_from, LEARN_FROM)
     if learning.frozen and learning.holdout is None and learning.warm_start is None:
@@ -51,7 +55,13 @@ def resolve_options(specs: Sequence[Spec], options: Options) -> tuple[list[Spec]
     frozen = learning.frozen or learning.holdout is not None
     learning = replace(learning, frozen=frozen, warm_start=None)
     settings = Settings(estimators, model, estimation.reward_range, reference, learning)
-    return specs, replace(settings, saves=saves)
+    return specs, replace(
+        settings,
+        saves=saves,
+        usual_estimators=estimation.estimators == DEFAULT_ESTIMATORS,
+        position_bias=estimation.position_bias,
+        guardrails=estimation.guardrails,
+    )
 
 
 def _check_completed_replay(
@@ -68,6 +78,12 @@ def _check_completed_replay(
     require(
         not own_rules,
         f"{listing(own_rules)} teaches by its own rule, and not by completed replay. Run it apart.",
+    )
+    of_slates = [each.label for each in estimators if each.kind.weighting != ACTION]
+    require(
+        not of_slates,
+        f"completed replay takes each slot by itself, and {listing(of_slates)} cannot. Run it with "
+        "--learn-from accepted or all.",
     )
     require(
         not learns or options.output.save_policy is None,
@@ -101,5 +117,8 @@ def build_engine(
         refuse_own_rows(runner, log)
         if settings.saves:
             require_state(runner)
-    study.model = study.fit_model() if study.modelled else None
+    study.fit_models()
+    for runner in engine.first_repeats.values():
+        if study.needs_cascade(runner):
+            study.cascades[runner.label] = fit_cascades(study, runner)
     return engine

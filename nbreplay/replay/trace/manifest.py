@@ -13,6 +13,8 @@ from nbreplay.storage.layouts import MANIFEST
 from nbreplay.storage.paths import PathLike
 
 RUN_FORMAT = 1
+METRIC_PREFIX = "metric_"
+"""That of the trace's columns which only a report on a metric reads."""
 
 
 class LogRecord(msgspec.Struct):
@@ -31,6 +33,13 @@ class LogRecord(msgspec.Struct):
     columns: dict[str, str]
 
 
+class MetricRecord(msgspec.Struct):
+    """A column that a metric reads: the width of its range, and its mean in the log."""
+
+    span: float
+    mean: float
+
+
 class Measure(msgspec.Struct):
     """How regret was measured.
 
@@ -39,12 +48,24 @@ class Measure(msgspec.Struct):
         span: the most that one reward can change a row's regret by, before it is weighted.
         slates: whether the log has positions. A slot's exact regret can then be negative.
         weighted: whether a row may stand for several events.
+        against_logger: whether the comparator is the logging policy, and not the best action.
+        marginals: whether the trace's propensities are those of an action in its slot.
+        heavy_weights: under a weighting of slates, each policy's typical weight among the rows
+            that matter. No row's `reach` is less.
+        bias_errors: under `pbm`, the standard error that the position bias gives each policy's
+            difference from the logger.
+        metrics: in the order of the trace's columns for them.
     """
 
     exact: bool
     span: float
     slates: bool
     weighted: bool
+    against_logger: bool = False
+    marginals: bool = True
+    heavy_weights: list[float] = []
+    bias_errors: list[float] = []
+    metrics: dict[str, MetricRecord] = {}
 
 
 class ClusterRecord(msgspec.Struct):

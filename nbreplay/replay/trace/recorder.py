@@ -5,20 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Ints
+from nbreplay.arrays import Floats, Ints
 from nbreplay.data.batch import Batch
 from nbreplay.data.clusters import find_clusters
 from nbreplay.data.source import ROW
 from nbreplay.errors import require
+from nbreplay.estimators.observations import ACTION
 from nbreplay.policies.fixed.basic import Logged
 from nbreplay.policies.sampling.sampler import ReplayPlan
 from nbreplay.policies.specs import parse_spec
 from nbreplay.replay.engine.loop import Engine
+from nbreplay.replay.engine.outcomes import keys_of
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
 from nbreplay.replay.engine.study import Study
+from nbreplay.replay.trace.manifest import METRIC_PREFIX
 from nbreplay.replay.trace.parts import Parts
-from nbreplay.replay.trace.regret import EstimatedRegret, ExactRegret
+from nbreplay.replay.trace.regret import EstimatedRegret, ExactRegret, RegretAgainstLogger
 from nbreplay.replay.trace.scores import about_choice, actions_to_keep, candidate_scores
 from nbreplay.storage.array_file import Arrays
 from nbreplay.tables import distinct_names
@@ -32,6 +35,8 @@ class Tracing:
 
     Attributes:
         exact: whether the log has ground truth.
+        against_logger: whether regret is measured against the logging policy.
+        metrics: each column that a metric reads, with its key among the outcomes.
         columns: the log's columns of single values, each with its name in the run.
     """
 
@@ -43,7 +48,13 @@ class Tracing:
         self.kept, self.clusters = usual if kept is None else kept, find_clusters(log, clusters)
         truth = log.layout.named(["expected_rewards"])
         self.exact = bool(truth)
-        self.model = None if truth or study.modelled else study.fit_model()
+        self.against_logger = not truth and study.weighting.name != ACTION
+        self.metrics = {
+            column: key
+            for metric in log.layout.metrics
+            for column, key in zip(metric.columns, keys_of(log, metric), strict=True)
+        }
+        self.model = None if truth or study.modelled or self.against_logger else study.fit_model()
         self.logger = PolicyRunner(parse_spec(Logged(), "logged"), log, 0)
         plain = [
             name
@@ -92,10 +103,12 @@ class Recorder:
 
     def on_batch(self, annotated: AnnotatedBatch, plan: ReplayPlan) -> None:
         batch, log, tracing = annotated.batch, self._engine.log, self._tracing
-        self._measure: ExactRegret | EstimatedRegret
+        self._measure: ExactRegret | EstimatedRegret | RegretAgainstLogger
         if tracing.exact:
             self._measure = ExactRegret(annotated)
             self.state["span"][...] = max(self.state["span"], self._measure.span)
+        elif tracing.against_logger:
+            self._measure = RegretAgainstLogger(annotated, self._engine.study)
         else:
             model, study = tracing.model, self._engine.study
             predicted = study.predict(model, batch) if model else annotated.predicted
@@ -149,11 +162,23 @@ class Recorder:
                     probability=out.probability,
                     **{name: pl.Series(v, nan_to_null=True) for name, v in regrets.items()},
                     **about_choice(batch, out),
+                    **self._metrics(annotated, output, chosen),
                 ),
             )
             if repeat == 0:
                 scores = candidate_scores(batch, output, chosen, actions, self._tracing.kept)
                 self.parts.add(f"scores/{index}", scores.select(label, pl.all()))
+
+    def _metrics(
+        self, annotated: AnnotatedBatch, output: RunOutput, chosen: Ints
+    ) -> dict[str, Floats]:
+        """The columns that take the place of the reward's in a report on a metric."""
+        found: dict[str, Floats] = {}
+        for place, outcome in enumerate(self._tracing.metrics.values()):
+            own = RegretAgainstLogger(annotated, self._engine.study, outcome)(output, chosen)
+            found |= {"gap": own.gap, "reach": own.reach, "unsupported": own.unsupported}
+            found |= {f"value_{place}": own.value, f"regret_{place}": own.regret}
+        return {METRIC_PREFIX + name: values for name, values in found.items()}
 
 
 def _portable(column: pl.Series) -> pl.Series:

@@ -1,11 +1,14 @@
-"""Each row's regret: exact where the log has ground truth, else against the reward model's best."""
+"""Each row's regret: against the best action, the reward model's best, or the logging policy."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from nbreplay.arrays import Floats, Ints, Mask
+from nbreplay.estimators.observations import ACTION
+from nbreplay.replay.engine.outcomes import REWARD
 from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
+from nbreplay.replay.engine.study import Study
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,8 @@ class EstimatedRegret:
         self._batch = (batch := annotated.batch)
         self._predicted = predicted
         self._baseline = baseline
-        allowed = batch.offered if annotated.missing is None else batch.offered & ~annotated.missing
+        missing = annotated.headline_events.missing
+        allowed = batch.offered if missing is None else batch.offered & ~missing
         best = ranked(predicted, allowed, batch.slot)
         greedy = allowed & (predicted == best[:, None])
         self._error = batch.reward - batch.at_logged(predicted)
@@ -101,4 +105,27 @@ class EstimatedRegret:
             gap=weight - self._weight,
             reach=1 / batch.propensity,
             unsupported=output.unsupported,
+        )
+
+
+class RegretAgainstLogger:
+    """What the logger earned, less the policy's score under the headline's weighting.
+
+    It serves where no single action can be called the best: for a metric, and where a slot's
+    reward depends on the other slots.
+    """
+
+    def __init__(self, annotated: AnnotatedBatch, study: Study, outcome: str = REWARD) -> None:
+        self._study, self._outcome, self._batch = study, outcome, annotated.batch
+
+    def __call__(self, output: RunOutput, chosen: Ints) -> Regrets:
+        study, own = self._study, output.by_outcome[self._outcome]
+        modelled, weight = study.compares_by_model and own.has_model, own.rows.weight
+        value = own.rows.scores(study.outcomes[self._outcome].mean, modelled)
+        reach = np.maximum(np.abs(weight), 1) * study.weighting.rows_together
+        if study.weighting.name == ACTION:
+            reach = 1 / self._batch.propensity
+        unknown = np.full(len(value), np.nan)
+        return Regrets(
+            value, own.rows.reward - value, unknown, weight - 1, reach, output.unsupported
         )

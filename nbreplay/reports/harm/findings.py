@@ -1,5 +1,6 @@
 """A run's paired gains and its tests for harm, from which the advice is given."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -48,7 +49,7 @@ def find(
         return _gains(connection, manifest, versus, means)
 
     result = manifest.result
-    standings = standings_of(result.results, reference, gains(reference))
+    standings = standings_of(result.log, result.results, reference, gains(reference))
     harm = _harm(connection, manifest, reference, grouping, standings)
     return Findings(advise(result.log, result.results, reference, gains, harm), standings, harm)
 
@@ -63,7 +64,7 @@ def _merged(label: str, kept: str = "true") -> str:
 
 def _gains(connection: Connection, manifest: Manifest, versus: str, means: str) -> dict[str, Gain]:
     """Under completed replay, no interval is narrower than the learner's own, which also allows
-    for its luck and for its world."""
+    for its luck and for its world. The errors of an estimated position bias are added."""
     z, floors = joint_z(len({*manifest.policies} - {versus, LOGGED})), {}
     for each in manifest.result.results if is_by_completed_replay(manifest.result) else ():
         if each.completed and each.completed.low is not None and each.completed.high is not None:
@@ -72,9 +73,10 @@ def _gains(connection: Connection, manifest: Manifest, versus: str, means: str) 
         f"SELECT policy, -regret, pad(variance, jump, z := {z}) + unsupported * span() "
         f"FROM ({means}) WHERE if_supported(regret, unsupported) IS NOT NULL"
     )
-    gains = {}
+    gains, errors = {}, dict(zip(manifest.policies, manifest.measure.bias_errors, strict=False))
     for policy, gain, paired in found.fetchall():
         reach = max(paired, floors.get(policy, 0), floors.get(versus, 0))
+        reach = math.hypot(reach, z * (errors.get(policy, 0) + errors.get(versus, 0)))
         gains[policy] = Gain(gain, gain - reach, gain + reach)
     return gains
 
@@ -107,7 +109,7 @@ def _harm(
     explained = {
         each.policy: [group.label for group in harm[each.policy].hurt if named]
         for each in standings
-        if each.policy in harm and not each.is_no_better
+        if each.policy in harm and not each.is_ruled_out
     }
     if grouping.labels:
         means = (

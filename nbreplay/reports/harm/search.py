@@ -55,7 +55,8 @@ class RuleSearch:
         Those with a role, and those that hold a policy's choices, describe nobody.
         """
         log, results = self._manifest.log, self._manifest.result.results
-        taken = {*log.roles.values(), *(str(each.parameters.get("name")) for each in results)}
+        taken = {*log.roles.values(), *self._manifest.measure.metrics}
+        taken |= {str(each.parameters.get(key)) for each in results for key in ("name", "prefix")}
         of_log = sorted(
             log.columns.keys() - taken, key=lambda n: (n not in (log.features or ()), n)
         )

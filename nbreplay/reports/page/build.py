@@ -3,15 +3,19 @@
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import jinja2
 
 from nbreplay.estimators.intervals import Estimate
-from nbreplay.replay.results.advice_text import about_harm
-from nbreplay.replay.results.numbers import number_format, widths
+from nbreplay.replay.results.guarding import with_verdicts
 from nbreplay.replay.results.result import grouped_warnings
 from nbreplay.replay.results.standings import LOGGED, obstacles_of
+from nbreplay.replay.results.text.advice import about_harm
+from nbreplay.replay.results.text.metrics import metric_tables
+from nbreplay.replay.results.text.numbers import number_format, widths
+from nbreplay.replay.results.text.slates import about_slates
 from nbreplay.reports.database import inputs_of_runs, opened
 from nbreplay.reports.groupings import find_grouping
 from nbreplay.reports.harm.findings import find
@@ -40,6 +44,7 @@ def report_html(
     bins: int | None = None,
     users: Any = None,
     memory_limit: str | None = None,
+    metric: str | None = None,
 ) -> None:
     """Write one self-contained page about a run. The keywords are those of `report`.
 
@@ -47,28 +52,33 @@ def report_html(
     lose by a switch, how the learners learn, and the details.
     """
     refuse_overwrite(file, inputs_of_runs(run, users))
-    with opened(run, users, memory_limit) as (connection, manifest):
+    with ExitStack() as stack:
+        connection, subject = of_reward, _ = stack.enter_context(opened(run, users, memory_limit))
+        manifest = subject.manifest
+        if metric is not None:
+            connection, subject = stack.enter_context(opened(run, users, memory_limit, metric))
         reference, result = against or LOGGED, manifest.result
         lagging, losing = ReportRequest(comparator), ReportRequest(reference, harm=True)
         alone = against is None and manifest.policies == [LOGGED]
-        regret = make_report(connection, manifest, by, lagging, _GROUPS, bins)
-        harm = None if alone else make_report(connection, manifest, by, losing, _GROUPS, bins)
-        grouping = find_grouping(connection, manifest, by, None, losing.test, bins)
+        regret = make_report(connection, subject, by, lagging, _GROUPS, bins)
+        harm = None if alone else make_report(connection, subject, by, losing, _GROUPS, bins)
+        grouping = find_grouping(of_reward, manifest, by, None, losing.test, bins)
         findings, looks = (
-            find(connection, manifest, reference, grouping),
+            find(of_reward, manifest, reference, grouping),
             looks_of(manifest.policies),
         )
         # A figure with too little behind it would pass for a finding, so it is not drawn.
         clear = {e.policy: e.gain for e in findings.standings if e.gain and not e.obstacles}
         thin = [e.policy for e in result.results if obstacles_of(e) and e.policy not in clear]
         parts = {
-            "over_time": sections.over_time(connection, manifest, lagging, looks, thin),
-            "users": sections.single_users(connection, manifest, lagging, looks, thin),
+            "over_time": sections.over_time(connection, subject, lagging, looks, thin),
+            "users": sections.single_users(connection, subject, lagging, looks, thin),
             "exposure": sections.exposure(connection, looks, thin),
             "weights": sections.by_policy(connection, "FROM weight_summary()"),
         }
     versus = LOGGER.label if reference == LOGGED else looks[reference].label
     flags = {"by": by, "against": against, "comparator": comparator, "bins": bins, "users": users}
+    judged = with_verdicts(result.log, result.results, reference)
     intervals = [
         Estimate(result.log.mean_reward, result.log.low, result.log.high),
         *(each.headline for each in result.results),
@@ -88,7 +98,10 @@ def report_html(
         all_rounds=sections.all_rounds(result, looks),
         regret=sections.without(regret, thin),
         harm=harm and sections.without(harm, manifest.policies if reference in thin else thin),
-        report_flags=_flags(flags),
+        report_flags=_flags(flags | {"metric": metric}),
+        metric=subject.metric,
+        metrics=list(metric_tables(result.log, judged)),
+        slates=list(about_slates(result.log, result.results, result.assumptions)),
     )
     with whole_or_absent(file) as draft:
         draft.write_text(text, "utf-8")

@@ -6,10 +6,10 @@ from typing import Any
 import polars as pl
 
 from nbreplay.replay.results.causes import obstacles
-from nbreplay.replay.results.learning_text import about_learning
 from nbreplay.replay.results.result import Result, is_by_completed_replay
-from nbreplay.replay.trace.manifest import Manifest
+from nbreplay.replay.results.text.learning import about_learning
 from nbreplay.reports.database import Connection
+from nbreplay.reports.measure import Subject
 from nbreplay.reports.notes import too_thin
 from nbreplay.reports.page import plots
 from nbreplay.reports.page.looks import Look
@@ -55,23 +55,24 @@ def all_rounds(result: Result, looks: dict[str, Look]) -> dict[str, Any] | None:
 
 def over_time(
     connection: Connection,
-    manifest: Manifest,
+    subject: Subject,
     question: ReportRequest,
     looks: dict[str, Look],
     thin: list[str],
 ) -> dict[str, Any]:
+    manifest, earned = subject.manifest, f"{subject.metric or 'reward'} per row"
     periods = 40 if manifest.measure.exact else 16
     curve = without(
-        make_report(connection, manifest, "time", question, None, periods, False), thin
+        make_report(connection, subject, "time", question, None, periods, False), thin
     ).groups
     curve = curve.with_columns(middle=(pl.col("first_row") + pl.col("last_row")) / 2)
     start = curve.filter(period=1).select("policy", rounds=0.0, cumulative=0.0)
     start = start.with_columns(cumulative_low=0.0, cumulative_high=0.0)
     rows, ends = ("middle", "rows of the log"), ("cumulative_low", "cumulative_high")
-    level, completed = manifest.result.log.mean_reward, is_by_completed_replay(manifest.result)
+    level, completed = subject.mean, is_by_completed_replay(manifest.result)
     return {
         "summed_over": "all rounds" if completed else "the rounds that replay accepted",
-        "learning": plots.curves(curve, looks, rows, ("reward", "reward per row"), level=level),
+        "learning": plots.curves(curve, looks, rows, ("reward", earned), level=level),
         "cumulative": plots.curves(
             pl.concat([start, curve[start.columns]], how="vertical_relaxed"),
             looks,
@@ -86,14 +87,14 @@ def over_time(
 
 def single_users(
     connection: Connection,
-    manifest: Manifest,
+    subject: Subject,
     question: ReportRequest,
     looks: dict[str, Look],
     thin: list[str],
 ) -> dict[str, Any] | None:
-    if "user" not in manifest.log.roles or thin == manifest.policies:
+    if "user" not in subject.manifest.log.roles or thin == subject.manifest.policies:
         return None
-    worst = without(make_report(connection, manifest, "user", question, _USERS), thin)
+    worst = without(make_report(connection, subject, "user", question, _USERS), thin)
     bars = pl.DataFrame(connection.sql("FROM user_histogram('grouped', 24)"))
     bars = bars.filter(~pl.col("policy").is_in(thin))
     return {
@@ -101,7 +102,7 @@ def single_users(
         "thin": too_thin(worst.groups),
         "spread": plots.histogram(bars, looks, "regret per row, shrunk"),
         "visits": without(
-            make_report(connection, manifest, "cold-start", question, totals=False), thin
+            make_report(connection, subject, "cold-start", question, totals=False), thin
         ),
     }
 

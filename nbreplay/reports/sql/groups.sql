@@ -38,7 +38,7 @@ CREATE MACRO bucket_means(buckets) AS TABLE
             span() / events
                 * greatest(sum(reaches) / sum(rows), sum(gap_squares) / nullif(sum(gaps), 0)) AS jump,
             -- Importance weights average 1 in any group that was formed before the logger chose.
-            NOT exact() AND abs(sum(excess)) / events
+            NOT exact() AND marginals() AND abs(sum(excess)) / events
                 > pad(sum(excess_squares) / (events * events), jump / span(), z := 4) AS weights_off
         FROM query_table(buckets)
         GROUP BY policy, repeat, label

@@ -8,7 +8,7 @@ CREATE MACRO measured(versus) AS TABLE
     SELECT * REPLACE (
         regret - logged_regret AS regret,
         choice_regret - logged_regret AS choice_regret,
-        if(exact(), 0, probability / propensity - 1) AS gap
+        if(exact() OR against_logger(), gap, probability / propensity - 1) AS gap
     )
     FROM trace
     WHERE versus = 'logged' AND NOT list_contains(policies(), 'logged')

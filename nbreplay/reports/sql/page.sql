@@ -47,5 +47,5 @@ CREATE MACRO weight_summary() AS TABLE
         max(weight) AS largest,
         avg((weight > 0)::INTEGER) AS used,
         sum(if(weight > 100, events * weight, 0)) / nullif(sum(events * weight), 0) AS heavy
-    FROM (SELECT *, probability / propensity AS weight FROM trace)
+    FROM (SELECT *, if(against_logger(), gap + 1, probability / propensity) AS weight FROM trace)
     GROUP BY policy;

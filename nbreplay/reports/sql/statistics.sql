@@ -3,6 +3,8 @@
 -- The run's own facts are macros that nbreplay defines from its manifest:
 --   span()              the most that one reward can change a row's regret by
 --   exact(), slates()   whether the log has ground truth, and positions
+--   against_logger()    whether regret is measured against the logging policy
+--   marginals()         whether a propensity is that of the action in its slot
 --   comparator()        what regret is measured against, in words
 --   log_rows(), repeats(), policies(), own_clusters(), weighted(), all_supported()
 

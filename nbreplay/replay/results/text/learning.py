@@ -3,8 +3,8 @@
 from operator import itemgetter
 
 from nbreplay.estimators.intervals import Estimate
-from nbreplay.replay.results.numbers import interval_text, lift_text, number_format, widths
 from nbreplay.replay.results.records import Completed, Horizon
+from nbreplay.replay.results.text.numbers import interval_text, lift_text, number_format, widths
 from nbreplay.tables import Section, Table
 
 _CURVES_A_TABLE = 3

@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from nbreplay.estimators.intervals import Estimate
+from nbreplay.replay.guardrails import BROKEN, HOLDS
 from nbreplay.replay.results.causes import NO_SUPPORT, Cause
-from nbreplay.replay.results.numbers import number_format
 from nbreplay.replay.results.standings import (
     LOGGED,
     POWER_Z,
     Gain,
+    Guard,
     Harm,
     Standing,
     joint_z,
 )
+from nbreplay.replay.results.text.numbers import number_format
 
 _NAMED = 3
 _LEAST_SHARE_WORTH_SHOWING = 0.02
@@ -72,9 +74,32 @@ class GainWords:
 
     def about_keeping(self, standings: Sequence[Standing]) -> list[str]:
         best = standings[0]
+        if not all(each.is_no_better for each in standings):
+            return [f"Keep {self.reference}: no policy here does better within the guardrails."]
         subject = best.policy if len(standings) == 1 else f"The best of them, {best.policy},"
         earned = self._earned(best) if best.value else "would have earned the same"
         return [f"Keep {self.reference}: no policy here does better.", f"{subject} {earned}."]
+
+    def about_holding_back(self, standing: Standing) -> str:
+        metrics = [each.metric for each in standing.guards if each.verdict != HOLDS]
+        return (
+            f"Undecided: {standing.policy} {self._earned(standing)}, but this log cannot show "
+            f"that it keeps within the guardrail on {_names(metrics)}."
+        )
+
+    def about_guardrails(self, standings: Sequence[Standing], chosen: str | None) -> Iterator[str]:
+        """For the advised policy, and for each that a guardrail stands in the way of."""
+        for each in standings:
+            if each.policy == chosen and each.guards:
+                metrics = _names([guard.metric for guard in each.guards])
+                yield f"{chosen} keeps within the guardrail on {metrics}."
+            for guard in each.guards:
+                if guard.verdict == BROKEN and not each.is_no_better:
+                    gains = f"{self._earned(each)}, but " if each.is_better else ""
+                    yield f"{each.policy} {gains}breaks the guardrail on {_change(guard)}"
+                elif guard.verdict != HOLDS and each.is_better and not each.breaks_a_guardrail:
+                    undecided = f"For {each.policy} the log cannot decide"
+                    yield f"{undecided} the guardrail on {_change(guard)}"
 
     def about_doubt(self, standings: Sequence[Standing]) -> list[str]:
         undecided = [each for each in standings if not each.is_no_better]
@@ -116,6 +141,19 @@ class GainWords:
             f"About {float(f'{needed:.2g}'):,.0f} rows, against these {self._rows:,}, would show a "
             f"difference of {effect:.2g} a row."
         )
+
+
+def _change(guard: Guard) -> str:
+    """The metric, how far it would move, and how far it may."""
+    if (change := guard.change) is None:
+        return f"{guard.metric}, which has no interval that can be trusted. Read its warnings."
+    number, guardrail = number_format([change.high - change.low]), guard.guardrail
+    allowed = f"{guardrail.margin * abs(guard.level):.2g} ({100 * guardrail.margin:g}%)"
+    remedy = "" if guard.verdict == BROKEN else " Use a longer log, or a wider margin."
+    return (
+        f"{guard.metric}, which would change by {number(change.low)} to {number(change.high)}, "
+        f"and may {'rise' if guardrail.lower_is_better else 'fall'} by {allowed}.{remedy}"
+    )
 
 
 def _names(names: Sequence[str], word: str = "and") -> str:
