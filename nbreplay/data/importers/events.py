@@ -4,7 +4,7 @@ import itertools
 import os
 import reprlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from nbreplay.data.ids import are_integers
-from nbreplay.data.importers.lines import ParseError, numbered_lines
+from nbreplay.data.importers.lines import FatalParseError, ParseError, numbered_lines
 from nbreplay.data.importers.places import ChosenPlaces, numbered_by_features
 from nbreplay.data.importers.staging import scratch_folder
 from nbreplay.data.log import Log
@@ -35,6 +35,11 @@ _RENUMBERED = (
     "Each event's candidates are numbered by their features instead. Evaluate policies that score "
     "the features, and not one that names an action."
 )
+_PLACES_TELL = (
+    "The first slot's action has the same place in every event, so the actions may be listed in "
+    "the order in which they were shown. Their numbers would then tell what was chosen: evaluate "
+    "policies that score the features alone, or export the actions in their original order."
+)
 
 
 @dataclass(slots=True)
@@ -45,6 +50,8 @@ class Event:
         candidates: None for all actions up to the log's greatest, from 1, or from 0 if it has one.
         place: the chosen candidate's, from 0, where ids are only places in the event.
         eval_action: what another policy would have played, where the log says so.
+        position: the slot in a ranking, from 0. `propensity` is then given the slots above.
+        slot: the slot among a slate's separate choices, from 0.
     """
 
     action: str
@@ -58,9 +65,30 @@ class Event:
     event_id: str | None = None
     place: int | None = None
     eval_action: str | None = None
+    impression: int | None = None
+    position: int | None = None
+    slot: int | None = None
+    prefix_propensity: float | None = None
 
 
-Parsed = Event | ParseError | str
+@dataclass(frozen=True)
+class SlotColumns:
+    """The columns that a kind of slate has beside the action and the reward, and their roles."""
+
+    names: tuple[str, ...]
+    roles: Mapping[str, str]
+    remark: str
+
+
+@dataclass(slots=True)
+class Slate:
+    """An event with a row for each slot. An import has one kind of these, or none."""
+
+    rows: list[Event]
+    columns: SlotColumns
+
+
+Parsed = Event | Slate | ParseError | str
 """An event, what is wrong with one, or why one is left out by the format's own rule."""
 
 
@@ -82,7 +110,7 @@ class Format:
     noticed: Counter[str] = field(default_factory=Counter)
 
 
-def line_by_line(event: Callable[[str], Event | str], path: PathLike) -> Iterator[Parsed]:
+def line_by_line(event: Callable[[str], Event | Slate | str], path: PathLike) -> Iterator[Parsed]:
     """For formats with an event a line. `event` raises `ParseError`."""
     for at, text in numbered_lines(path):
         try:
@@ -126,15 +154,21 @@ def import_events(
         remedy = form.doubt or "Check that it is of this format."
         require(rows > 0, f"{short_name(paths)} has no labelled events ({found}). {remedy}")
         roles = {"weight": "weight"} if "weight" in draft.filled else {}
+        roles |= draft.slots.roles if draft.slots else {}
         layout = Layout(roles, skipped=draft.skipped)
         write_log(folder / "log", map(draft.finished, draft.read(folder / "draft")), layout)
         log = Log(folder / "log", LogOptions())
         (folder / "log").replace(Path(output).resolve())
-    notes = [f"Left out: {text}." for text in left_out]
+    notes = [draft.slots.remark] if draft.slots else []
+    notes += [f"Left out: {text}." for text in left_out]
     warnings = [text.replace(str(folder / "log"), str(output)) for text in log.warnings()]
+    if draft.slots:
+        warnings = [text.replace("invalid rows", "invalid events") for text in warnings]
     warnings += [f"{n:,} {what}" for what, n in form.noticed.items()]
     if draft.renumbers:
         warnings.append(_RENUMBERED)
+    if draft.slots and draft.places.tell_the_choice:
+        warnings.append(_PLACES_TELL)
     if form.doubt:
         warnings.append(form.doubt)
     written = Written(str(output), rows, len(log.actions), warnings)
@@ -149,27 +183,40 @@ class _Draft:
         self.filled = {"action", "reward", "propensity"}
         self._gaps: set[str] = set()
         self._whole_ids, self._least, self._greatest = True, 1, 0
-        self._places = ChosenPlaces()
+        self.places = ChosenPlaces()
+        self.slots: SlotColumns | None = None
+        self._impressions = itertools.count()
 
     @property
     def renumbers(self) -> bool:
-        return self._places.tell_the_choice and "arm_features" in self.filled
+        """Never with slots, where each row would give the same action another number."""
+        return self.places.tell_the_choice and "arm_features" in self.filled and not self.slots
 
     def _events(self, paths: Sequence[PathLike]) -> Iterator[Event]:
         for path in paths:
             parsed, any_sound = self._form.parse(path), False
             for found in parsed:
-                if isinstance(found, Event):
+                if isinstance(found, Event | Slate):
                     any_sound = True
-                    self._places.add(found.place, len(found.arms or ()), found.propensity)
-                    yield found
+                    rows = [found] if isinstance(found, Event) else self._rows_of(found)
+                    self.places.add(rows[0].place, len(rows[0].arms or ()), rows[0].propensity)
+                    yield from rows
                 elif isinstance(found, str):
                     self.left_out[found] += 1
-                elif self._skip:
+                elif self._skip and not isinstance(found, FatalParseError):
                     self.skipped[found.cause] += 1
                 else:
                     can_skip = found.skippable and (any_sound or _goes_on_soundly(parsed))
                     raise self._refusal(path, found, can_skip)
+
+    def _rows_of(self, slate: Slate) -> list[Event]:
+        if self.slots is None:
+            self.slots = slate.columns
+            self.filled = {"action", "reward", *slate.columns.names}
+        impression = next(self._impressions)
+        for row in slate.rows:
+            row.impression = impression
+        return slate.rows
 
     def _refusal(self, path: PathLike, fault: ParseError, can_skip: bool) -> InputError:
         shown = f" ({reprlib.repr(fault.text)})" if fault.text != "" else ""
@@ -245,7 +292,8 @@ class _Draft:
 def _goes_on_soundly(parsed: Iterator[Parsed]) -> bool:
     """If no event of a file can be read, it is of another format, and skipping will not help."""
     try:
-        return any(isinstance(each, Event) for each in itertools.islice(parsed, _LOOK_AHEAD))
+        ahead = itertools.islice(parsed, _LOOK_AHEAD)
+        return any(isinstance(each, Event | Slate) for each in ahead)
     except InputError:
         return False
 
@@ -254,9 +302,10 @@ _OPTIONAL = ("candidates", "timestamp", "event_id", "eval_action")
 _SCALARS: dict[str, pl.DataType] = {
     "timestamp": pl.Int64(),
     "event_id": pl.String(),
+    **dict.fromkeys(("impression", "position", "slot"), pl.Int64()),
     "action": pl.String(),
     "eval_action": pl.String(),
-    **dict.fromkeys(("reward", "propensity", "weight"), pl.Float64()),
+    **dict.fromkeys(("reward", "propensity", "prefix_propensity", "weight"), pl.Float64()),
 }
 
 

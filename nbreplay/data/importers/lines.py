@@ -41,6 +41,10 @@ class ParseError(Exception):
         return self
 
 
+class FatalParseError(ParseError):
+    """A fault that stops the import even with `--on-invalid skip`."""
+
+
 def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
     """From line 1, without their ends. A line of only spaces is empty.
 
