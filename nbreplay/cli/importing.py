@@ -50,12 +50,15 @@ def obd(**given: Any) -> None:
     "--kind",
     type=click.Choice(["cb", "cb_adf", "eval"]),
     help="An event has one line (cb), several (cb_adf), or one that starts with the action of a "
-    "policy to evaluate (eval). Default: as the files show.",
+    "policy to evaluate (eval). Default: as the files show. Files with slots need none.",
 )
 @_hash_width
 @options.on_invalid_option
 def vw(**given: Any) -> None:
-    """Import Vowpal Wabbit's text for --cb, --cb_adf or --eval. Rewards are minus its costs."""
+    """Import Vowpal Wabbit's text for --cb, --cb_adf, --eval, --ccb_explore_adf or --slates.
+
+    Rewards are minus its costs. An event with slots becomes an impression with a row for each.
+    """
     print_written(nbreplay.import_vw(**given))
 
 
@@ -65,7 +68,11 @@ def vw(**given: Any) -> None:
 @_hash_width
 @options.on_invalid_option
 def dsjson(**given: Any) -> None:
-    """Import Vowpal Wabbit's --json or --dsjson, or Personalizer's log. Rewards are minus costs."""
+    """Import Vowpal Wabbit's --json or --dsjson, or Personalizer's log.
+
+    Rewards are minus the costs. An event with slots, as for --ccb_explore_adf or --slates, becomes
+    an impression with a row for each.
+    """
     print_written(nbreplay.import_dsjson(**given))
 
 

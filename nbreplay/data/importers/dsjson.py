@@ -10,6 +10,7 @@ import msgspec
 from nbreplay.data.importers.events import (
     Event,
     Parsed,
+    Slate,
     as_paths,
     check_offer,
     import_events,
@@ -21,10 +22,12 @@ from nbreplay.data.importers.vowpal.json_labels import (
     Marks,
     chosen,
     label_of,
-    refuse_slots_and_ranges,
+    refuse_ranges,
     text_label,
 )
-from nbreplay.data.importers.vowpal.labels import action_number, are_for_eval
+from nbreplay.data.importers.vowpal.json_slots import has_slots, kind_of_slots, slate_of
+from nbreplay.data.importers.vowpal.labels import SINGLE, action_number, are_for_eval, mixed_kinds
+from nbreplay.data.importers.vowpal.names import REPEATED_TAGS, as_id, told_apart
 from nbreplay.data.importers.vowpal.reader import UNLABELLED, Reader
 from nbreplay.data.schema.footer import Written
 from nbreplay.storage.arguments import plain_arguments
@@ -34,10 +37,6 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DECODER = json.JSONDecoder(object_pairs_hook=tuple)
 _TEXT_LABEL = re.compile(r'"_label"\s*:\s*"([^"]*)"')
 _BESIDE_CONTEXT = ("a", "c", "o", "pdrop", "Timestamp", "Version", "VWState")
-_REPEATED = (
-    "events give two candidates the same _tag. Each stays a candidate, and the second is named "
-    "as in 'news (2)'."
-)
 _NO_TIME = "events have a Timestamp that is no ISO 8601 time, so the log has no times."
 _OUTCOME_AS_FEATURE = (
     "events are no dsjson, so their lists a and p were read as features. If they are the logger's "
@@ -72,11 +71,12 @@ def _text_labels(paths: Sequence[PathLike]) -> Iterator[list[str]]:
 
 class _JsonLines(Reader):
     _has_candidates: bool | None = None
+    _kind: str | None = None
 
     def parse(self, path: PathLike) -> Iterator[Parsed]:
         return line_by_line(self._line, path)
 
-    def _line(self, text: str) -> Event | str:
+    def _line(self, text: str) -> Event | Slate | str:
         text = text.strip()
         if text[0] != "{":
             return _between_events(text)
@@ -85,7 +85,7 @@ class _JsonLines(Reader):
         except UnicodeError as error:
             raise ParseError("it holds text that is not UTF-8") from error
 
-    def _event(self, pairs: Pairs) -> Event | str:
+    def _event(self, pairs: Pairs) -> Event | Slate | str:
         top = dict(pairs)
         if top.get("_skipLearn") is True:
             return "events marked _skipLearn, which were never shown"
@@ -103,27 +103,38 @@ class _JsonLines(Reader):
             if key[:1] == "_" or key == "c":
                 add_mark(context.marks, key, value)
         event = self._decision(context)
-        if isinstance(event, Event):
-            event.weight = 1 / (1 - dropped)
-            event.timestamp = self._microseconds(top.get("Timestamp"))
-            event.event_id = _as_id(top.get("EventId"))
+        if isinstance(event, str):
+            return event
+        time, event_id = self._microseconds(top.get("Timestamp")), as_id(top.get("EventId"))
+        for row in event.rows if isinstance(event, Slate) else [event]:
+            row.weight, row.timestamp, row.event_id = 1 / (1 - dropped), time, event_id
+            if event_id is not None and row.slot is not None:
+                # Rows without positions are separate choices, and equal ids would be duplicates.
+                row.event_id = f"{event_id}/{row.slot}"
         return event
 
-    def _decision(self, context: Example) -> Event | str:
+    def _decision(self, context: Example) -> Event | Slate | str:
         offers = context.marks.get("_multi") or []
         if not isinstance(offers, list) or not all(type(each) is tuple for each in offers):
             raise ParseError("its _multi is not a list of candidates")
         check_offer(len(offers), self.width)
         candidates = [Example(each, self.width) for each in offers]
         marks = [each.marks for each in candidates]
-        refuse_slots_and_ranges(context.marks, marks)
+        refuse_ranges(context.marks)
         if any("__aid" in each for each in marks):
             raise ParseError(
                 "a candidate has an __aid, which stands for features that are kept elsewhere",
                 remedy="Export the log with each candidate's features written out",
             )
+        if has_slots(context.marks):
+            kind = kind_of_slots(context.marks, candidates)
+            slate = slate_of(kind, context, candidates, self.width, self.noticed)
+            if isinstance(slate, Slate):
+                self._require_one_kind(kind)
+            return slate
         event = self._among(candidates, context) if candidates else self._numbered(context)
         if isinstance(event, Event):
+            self._require_one_kind(SINGLE)
             if self._has_candidates is None:
                 self._has_candidates = bool(candidates)
             if self._has_candidates != bool(candidates):
@@ -132,6 +143,11 @@ class _JsonLines(Reader):
                     remedy="Import the two kinds separately",
                 )
         return event
+
+    def _require_one_kind(self, kind: str) -> None:
+        self._kind = self._kind or kind
+        if kind != self._kind:
+            raise mixed_kinds(kind, self._kind)
 
     def _numbered(self, context: Example) -> Event | str:
         """An event as for `--cb`."""
@@ -149,11 +165,11 @@ class _JsonLines(Reader):
         if (found := chosen(context.marks, [each.marks for each in candidates])) is None:
             return UNLABELLED
         place, label = found
-        tags = [_as_id(each.marks.get("_tag")) for each in candidates]
+        tags = [as_id(each.marks.get("_tag")) for each in candidates]
         names = [tag or str(at) for at, tag in enumerate(tags, 1)]
         if len(set(names)) < len(names):
-            names = _told_apart(names)
-            self.noticed[_REPEATED] += 1
+            names = told_apart(names)
+            self.noticed[REPEATED_TAGS] += 1
         return Event(
             action=names[place],
             reward=label.reward,
@@ -215,28 +231,3 @@ def _is_dsjson(top: Marks) -> bool:
     if any(key == "_multi" for key, _ in inside) or _has_ranking(top) or "EventId" in top:
         return True
     return "a" in top and all(key in _BESIDE_CONTEXT or key[:1] == "_" for key in top)
-
-
-def _as_id(value: object) -> str | None:
-    if isinstance(value, str):
-        value.encode()  # Raises UnicodeError for what no log can store.
-        return value
-    if value is None:
-        return None
-    if isinstance(value, tuple | list):
-        raise ParseError("a _tag or the EventId is not a single value")
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return str(value)
-
-
-def _told_apart(names: list[str]) -> list[str]:
-    taken, last_copy, distinct = set(names), dict[str, int](), []
-    for name in names:
-        own, copy = name, last_copy.get(name, 0) + 1
-        if copy > 1:
-            while (own := f"{name} ({copy})") in taken:
-                copy += 1
-        last_copy[name] = copy
-        distinct.append(own)
-    return distinct

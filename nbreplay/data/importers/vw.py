@@ -1,6 +1,5 @@
-"""`import vw`: Vowpal Wabbit's text formats for `--cb`, `--cb --eval` and `--cb_adf`."""
+"""`import vw`: Vowpal Wabbit's text, with one choice an event or with several slots."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -14,11 +13,13 @@ from nbreplay.data.importers.events import (
     line_by_line,
     most_candidates,
 )
-from nbreplay.data.importers.lines import ParseError, numbered_lines
+from nbreplay.data.importers.lines import ParseError
+from nbreplay.data.importers.vowpal.blocks import blocks
 from nbreplay.data.importers.vowpal.features import line_features
 from nbreplay.data.importers.vowpal.kinds import (
     CB_OR_EVAL,
     KINDS,
+    WITH_SLOTS,
     common_kind,
     doubt_about,
     kinds_of,
@@ -34,6 +35,7 @@ from nbreplay.data.importers.vowpal.labels import (
     refuse_other_problems,
 )
 from nbreplay.data.importers.vowpal.reader import COMMENTS, UNLABELLED, Reader
+from nbreplay.data.importers.vowpal.text_slots import SlotBlocks
 from nbreplay.data.schema.footer import Written
 from nbreplay.errors import require_choice
 from nbreplay.storage.arguments import plain_arguments
@@ -68,13 +70,19 @@ def import_vw(
         require_choice("kind", kind, KINDS)
     found = kinds_of(paths)
     read_as = kind or common_kind(found)
-    lead = f"Read as --{read_as}. "
+    lead = f"Read as --{WITH_SLOTS.get(read_as, read_as)}. "
     if not kind and list(found) == [CB_OR_EVAL]:
         lead += "If each line starts with the action of a policy to evaluate, give --kind eval. "
-    reader = (_Blocks if read_as == "cb_adf" else _Lines)(hash_width, read_as == "eval")
+    reader = _reader(read_as, hash_width)
     return import_events(
         paths, output, reader.format(lead, doubt_about(read_as, found)), on_invalid
     )
+
+
+def _reader(kind: str, width: int) -> Reader:
+    if kind in WITH_SLOTS:
+        return SlotBlocks(width, kind)
+    return (_Blocks if kind == "cb_adf" else _Lines)(width, kind == "eval")
 
 
 def _checked_words(line: str) -> list[str]:
@@ -117,16 +125,8 @@ class _Blocks(Reader):
     """Events of several lines, each but the shared one a candidate, and blank lines between."""
 
     def parse(self, path: PathLike) -> Iterator[Parsed]:
-        most = most_candidates(self.width) + 2
-        for filled, block in itertools.groupby(numbered_lines(path), lambda line: bool(line[1])):
-            lines: list[tuple[int, str]] = []
-            for line in block if filled else ():
-                if is_comment(line[1]):
-                    yield COMMENTS
-                elif len(lines) < most:
-                    lines.append(line)
-            if lines:
-                yield self._event(lines)
+        for block in blocks(path, most_candidates(self.width) + 2):
+            yield block if isinstance(block, str) else self._event(block)
 
     def _event(self, lines: list[tuple[int, str]]) -> Parsed:
         context, arms, label, place, at = [], list[Sparse](), None, 0, lines[0][0]

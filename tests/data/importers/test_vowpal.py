@@ -6,47 +6,16 @@ import numpy as np
 import polars as pl
 import pytest
 
-import nbreplay
 from nbreplay.data.importers.lines import bucket
-from tests.helpers import cli, one, refusal, values
+from tests.data.importers.conftest import WIDTH
+from tests.helpers import cli, one, values
 
-WIDTH = 64
 PAYS = {"tea": 0.1, "milk": 0.4, "cake": 0.9}
 LABEL = '"_label_cost":-2,"_label_probability":0.5'
 TWO = '"_multi":[{"x":1},{"y":1}]'
 EVENT = f'{{{LABEL},"_labelIndex":1,"c":{{"u":1,{TWO}}}}}\n'
 R6A = "1241000000 7 1 |user {0} |7 {0} |8 {0}\n".format("1:1 2:0 3:0 4:0 5:0 6:1")
 R6B = "1317000000 id-7 1 |user 1 9 |id-7 |id-8\n"
-
-
-@pytest.fixture
-def files(tmp_path):
-    def write(*texts):
-        for at, text in enumerate(texts):
-            (tmp_path / f"part{at}").write_text(text, encoding="utf-8")
-        return [tmp_path / f"part{at}" for at in range(len(texts))]
-
-    return write
-
-
-@pytest.fixture
-def read(files, tmp_path):
-    """What was written, and its rows."""
-
-    def imported(*texts, **options):
-        importer = nbreplay.import_dsjson if "{" in texts[0] else nbreplay.import_vw
-        written = importer(files(*texts), tmp_path / "log", hash_width=WIDTH, **options)
-        return written, pl.read_parquet(written.path)
-
-    return imported
-
-
-@pytest.fixture
-def refused(files, tmp_path):
-    def message(command, *texts, flags=()):
-        return refusal("import", command, *files(*texts), "-o", tmp_path / "log", *flags)
-
-    return message
 
 
 def warns(written, words):
@@ -203,11 +172,7 @@ def test_a_ranking_among_the_features_is_warned_of(read):
 @pytest.mark.parametrize(
     ("command", "text", "name"),
     [
-        ("vw", "ccb shared | s\nccb action | a\nccb slot 0:1:0.5 | t\n", "--ccb_explore_adf"),
-        ("vw", "slates shared 1 | s\nslates action 0 | a\nslates slot 0:0.5 | t\n", "--slates"),
         ("vw", "ca 18.5:1:0.02 | a\n", "--cats"),
-        ("dsjson", f'{{"_outcomes":[{{}}],"c":{{{TWO},"_slots":[{{}}]}}}}', "--ccb_explore_adf"),
-        ("dsjson", '{"_multi":[{"_slot_id":0}],"_slots":[{}]}', "--slates"),
         ("dsjson", '{"_label_ca":{"cost":1},"c":{"a":1}}', "--cats"),
         ("vw", EVENT, "import dsjson"),
         ("dsjson", "1:0:0.5 | a\n", "import vw"),
@@ -215,7 +180,7 @@ def test_a_ranking_among_the_features_is_warned_of(read):
         ("dsjson", json.dumps(json.loads(EVENT), indent=1), "whole on one line"),
         ("r6", "1:0:0.5 | a\n", "Unix time"),
     ],
-    ids=range(11),
+    ids=range(7),
 )
 def test_other_formats_are_refused_by_name(refused, command, text, name):
     message = refused(command, text)

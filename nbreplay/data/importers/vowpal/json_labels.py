@@ -4,13 +4,10 @@ from typing import Any
 
 from nbreplay.data.importers.lines import ParseError
 from nbreplay.data.importers.vowpal.labels import (
-    CATS,
-    CCB,
-    SLATES,
     Label,
+    continuous_actions,
     labelled,
     only_label,
-    other_problem,
     refuse_other_problems,
 )
 
@@ -19,11 +16,9 @@ Marks = dict[str, Any]
 _LABEL_KEYS = frozenset(("_label", "_label_cost", "_label_probability"))
 
 
-def refuse_slots_and_ranges(event: Marks, candidates: list[Marks]) -> None:
-    if "_slots" in event or "_outcomes" in event:
-        raise other_problem(SLATES if any("_slot_id" in each for each in candidates) else CCB)
+def refuse_ranges(event: Marks) -> None:
     if "_label_ca" in event:
-        raise other_problem(CATS)
+        raise continuous_actions()
 
 
 def text_label(marks: Marks) -> list[str]:

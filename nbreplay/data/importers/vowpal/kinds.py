@@ -9,21 +9,27 @@ from nbreplay.data.importers.vowpal.labels import (
     are_for_eval,
     has_cost,
     is_comment,
+    is_of_single_choice,
     label_words,
     overlooked_words,
+    slot_kind,
 )
 from nbreplay.errors import InputError
 from nbreplay.storage.paths import PathLike
 
 KINDS = ("cb", "cb_adf", "eval")
 CB_OR_EVAL, CB_OR_ADF = "cb or eval", "cb or cb_adf"
+WITH_SLOTS = {"ccb": "ccb_explore_adf", "slates": "slates"}
+"""The kinds that every line names, with their flags in Vowpal Wabbit."""
 _LOOKED_AT = 2000
 _LOOKS_WRONG = {
-    "cb": ("cb_adf", "eval"),
-    "cb_adf": ("cb", "eval", CB_OR_EVAL),
-    "eval": ("cb_adf",),
+    "cb": ("cb_adf", "eval", *WITH_SLOTS),
+    "cb_adf": ("cb", "eval", CB_OR_EVAL, *WITH_SLOTS),
+    "eval": ("cb_adf", *WITH_SLOTS),
+    "ccb": ("slates", CB_OR_EVAL, CB_OR_ADF),
+    "slates": (CB_OR_EVAL, CB_OR_ADF),
 }
-_OF_SEVERAL_LINES = ("shared", "ccb", "slates")
+_OF_SEVERAL_LINES = ("shared", *WITH_SLOTS)
 _JSON = re.compile(r'^\s*\[?\s*\{\s*"', re.MULTILINE)
 _SMALL_NUMBER = re.compile(r"[0-9]{1,6}")
 _CERTAIN = re.compile(r"\S+:1(\.0*)?")
@@ -37,7 +43,7 @@ def kinds_of(paths: Sequence[PathLike]) -> dict[str, PathLike]:
 def common_kind(found: dict[str, PathLike]) -> str:
     if conflict := _conflict(found):
         raise InputError(conflict)
-    if sure := next((kind for kind in KINDS if kind in found), None):
+    if sure := next((kind for kind in (*KINDS, *WITH_SLOTS) if kind in found), None):
         return sure
     if CB_OR_ADF in found:
         raise InputError(
@@ -111,6 +117,8 @@ def _kind_of(path: PathLike) -> str | None:
     lines = list(itertools.islice(_lines(path), _LOOKED_AT))
     if _JSON.search("\n".join(itertools.islice(filter(None, lines), 2))):
         raise InputError(f"{path}: it holds JSON. Import it with `nbreplay import dsjson`.")
+    if named := _kind_with_slots(lines):
+        return named
     blocks = [
         [_words(line) for line in block if not is_comment(line)]
         for filled, block in itertools.groupby(lines, bool)
@@ -123,6 +131,17 @@ def _kind_of(path: PathLike) -> str | None:
     if all(len(block) <= 1 and all(map(_is_certain, block)) for block in blocks):
         return None
     return {True: "eval", False: "cb", None: CB_OR_EVAL}[are_for_eval(map(_words, _lines(path)))]
+
+
+def _kind_with_slots(lines: list[str]) -> str | None:
+    """The kind of the first event that shows one, if that event has slots."""
+    for _, group in itertools.groupby(lines, bool):
+        block = list(group)
+        if named := next(filter(None, map(slot_kind, block)), None):
+            return named
+        if any(map(is_of_single_choice, block)):
+            break
+    return None
 
 
 def _kind_of_blocks(blocks: list[list[list[str]]]) -> str | None:

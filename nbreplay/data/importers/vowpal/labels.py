@@ -4,13 +4,16 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from nbreplay.data.importers.lines import ParseError, number, probability
+from nbreplay.data.importers.lines import FatalParseError, ParseError, number, probability
 from nbreplay.data.reading.shape import MAX_CANDIDATES
 
 CCB = "conditional contextual bandits (--ccb_explore_adf)"
 SLATES = "slates (--slates)"
-CATS = "continuous actions (--cats)"
+SINGLE = "single choices (--cb or --cb_adf)"
+SLOT_KINDS = {"ccb": CCB, "slates": SLATES}
+"""By the word that starts each of their lines."""
 
+_SLOT_KIND = re.compile(r"(?:[^|\t]*\t)? *(ccb|slates)[ \t]+(?:shared|action|slot)\b")
 _LABEL = re.compile(r"\d+:[^:]+:(?!\d\d)[^:]+")
 """A word that is surely meant as a label. A time of day is not one."""
 _NO_PROBABILITY = re.compile(r"[^:]+:[^:]+(:0\.?0*)?")
@@ -24,6 +27,17 @@ class Label(NamedTuple):
 
 def is_comment(line: str) -> bool:
     return line[0] == "#" and "|" not in line
+
+
+def slot_kind(line: str) -> str | None:
+    """The key of `SLOT_KINDS` that starts the line, if any."""
+    return found[1] if (found := _SLOT_KIND.match(line)) else None
+
+
+def is_of_single_choice(line: str) -> bool:
+    """Whether a line without a `slot_kind` is shared or has a label, as for `--cb_adf`."""
+    words = label_words(line)
+    return words[:1] == ["shared"] or any(map(_LABEL.fullmatch, words))
 
 
 def label_words(line: str, tag_at_bar: bool = True) -> list[str]:
@@ -85,18 +99,28 @@ def action_number(text: str) -> str:
     return str(int(text))
 
 
-def other_problem(name: str) -> ParseError:
+def continuous_actions() -> ParseError:
     return ParseError(
-        f"it is an event of {name}, and not of a bandit with one choice among actions",
+        "it is an event of continuous actions (--cats), and not of a bandit with one choice among "
+        "actions",
         remedy="Write such events as a table, with a row for each choice, and import that",
     )
 
 
+def mixed_kinds(found: str, expected: str) -> ParseError:
+    """Skipping keeps single choices or stops, so a mix's order never decides what is kept."""
+    fault = ParseError if expected == SINGLE else FatalParseError
+    return fault(
+        f"it is an event of {found}, in an import of {expected}",
+        remedy="Put each kind into files of its own, and import them separately",
+    )
+
+
 def refuse_other_problems(words: list[str]) -> None:
-    if words[0] in ("ccb", "slates"):
-        raise other_problem(CCB if words[0] == "ccb" else SLATES)
+    if words[0] in SLOT_KINDS:
+        raise mixed_kinds(SLOT_KINDS[words[0]], SINGLE)
     if words[0] == "ca" and len(words) > 1:
-        raise other_problem(CATS)
+        raise continuous_actions()
 
 
 def are_for_eval(labels: Iterable[list[str]]) -> bool | None:
