@@ -91,7 +91,9 @@ def main(folder: Path) -> None:
     rmse, bias = {}, {}
     for name in SETS:
         world = World(pl.read_csv(folder / f"{name}.csv.gz", infer_schema_length=None))
-        errors = world.errors(LOGS, estimators=list(ESTIMATORS))
+        errors = world.errors(
+            LOGS, estimators=[n for n, kind in ESTIMATORS.items() if not kind.by_slot]
+        )
         logistic = world.errors(LOGS, estimators="dr", reward_model="logistic")["dr"]
         for column in (*errors, logistic.alias("dr, logistic model")):
             rmse.setdefault(column.name, []).append(f"{(column**2).mean() ** 0.5:.4f}")

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 import nbreplay
+from benchmarks.slate_world import SlateWorld
 
 ROWS, ITEMS = 600, ["shoes", "hat", "scarf", "bag"]
 
@@ -41,6 +42,7 @@ def write_files():
     Path("production").mkdir()
     logged = requests.select("user", "age", "action", propensity="prob", reward="click")
     logged.write_parquet("production/0.parquet")
+    SlateWorld(items=6, slots=3).log(ROWS, 0).write_parquet("carousel.parquet")
     _write_public_sets(events, rng)
     _write_event_files(rng.integers(2, size=ROWS), click)
 

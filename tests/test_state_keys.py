@@ -13,13 +13,27 @@ import pytest
 from safetensors.numpy import load_file
 
 import nbreplay
+from benchmarks.slate_world import SlateWorld
 from nbreplay.estimators.registry import ESTIMATORS
 from tests.environment import ROOT
-from tests.helpers import EVERY_LEARNER, Stopped, rich_log, stopping_at_checkpoints
+from tests.helpers import (
+    EVERY_LEARNER,
+    OF_SINGLE_ACTIONS,
+    Stopped,
+    rich_log,
+    stopping_at_checkpoints,
+)
 
 VARIANTS = ["lints,model=hybrid", "neuralucb,width=2,covariance=full", "eenet,decision=network"]
+OF_SLATES = {
+    "policies": ["uniform", "linucb"],
+    "estimators": [name for name in ESTIMATORS if name not in OF_SINGLE_ACTIONS],
+    "guardrails": {"revenue/reward": 0.1},
+    "position_bias": [1, 0.5],
+}
 CASES = {
-    "estimators": {"policies": ["linucb", "uniform"], "estimators": list(ESTIMATORS), "delay": 7},
+    "slates": OF_SLATES,
+    "estimators": {"policies": ["linucb", "uniform"], "estimators": OF_SINGLE_ACTIONS, "delay": 7},
     "completed": {"policies": "linucb", "learn_from": "completed", "delay": 7},
     "exposure": {"policies": "linucb", "grid": {"alpha": [1]}, "versus": "gini", "judge": 0},
 }
@@ -30,12 +44,19 @@ def stored_keys(case, folder):
     """The lines of one case. A learner's are its state and the probes that watch it."""
     log, tables = rich_log(100)
     log = log.with_columns(expected_rewards=[0.0, 0.5, 1.0], cluster=pl.col("user") % 2)
+    if case == "slates":
+        log, tables = SlateWorld(items=3, slots=2, skew=0).log(50, 0), {}
     options = {"estimators": "ips"} | CASES[case] | tables
     start = nbreplay.sweep if "grid" in options else nbreplay.evaluate
     with stopping_at_checkpoints(), suppress(Stopped):
         start(log, **options, checkpoint=folder, checkpoint_every=0)
     (file,) = folder.glob("*.safetensors")
     others = {"estimators": "", "completed": ("0/run/", "0/ledger/curves", "0/piece/curves")}
+    others["slates"] = (
+        "0/ledger/further[(1, 0)]",
+        "0/ledger/log[].metrics",
+        "0/ledger/log[].ratios",
+    )
     wanted = others.get(case, "0/run/")
     return {f"{case} {key}" for key in load_file(file) if key.startswith(wanted)}
 

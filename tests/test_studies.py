@@ -1,9 +1,12 @@
 """Quick, seeded slices of the studies in benchmarks/."""
 
+from dataclasses import replace
+
+import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks import accuracy, intervals, open_bandit, settings
+from benchmarks import accuracy, intervals, open_bandit, rankings, settings
 from examples import hillstrom
 from tests.helpers import shared
 
@@ -53,3 +56,17 @@ def test_knowing_the_setting_pays(tmp_path):
     assert with_graph < 0.8 * without
     by_graph, flattened = settings.graph_search(tmp_path / "log", 0).values()
     assert by_graph < 0.8 * flattened
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["position bias, top 4 of 30", "cascade, near"])
+def test_slate_intervals_cover_or_warn(name):
+    case = rankings.CASES[name]
+    case = replace(case, estimators=case.estimators[:4])
+    found = rankings.trials(case, range(20), impressions=4000)
+    covered = dict(zip(case.estimators, np.mean([e.covered for e in found], axis=0), strict=True))
+    warned, widths = np.mean([e.warned for e in found]), np.mean([e.widths for e in found], axis=0)
+    if "pbm" in covered:
+        assert (covered["pbm"] >= 0.85, warned <= 0.1, widths[0] < 0.65 * widths[1]) == (True,) * 3
+    else:
+        assert (covered["iips"] < 0.5, warned >= 0.8, covered["sn-rips"] >= 0.85) == (True,) * 3

@@ -12,8 +12,10 @@ from pathlib import Path
 import click
 
 import nbreplay
+from benchmarks.slate_world import SlateWorld
 from nbreplay.cli import main
 from nbreplay.estimators.registry import ESTIMATORS
+from nbreplay.gate.outcome import GuardrailOutcome
 from tests.environment import ROOT
 from tests.helpers import cli
 
@@ -86,6 +88,12 @@ def _outputs(folder):
     completed = ["--learn-from", "completed", "--horizon", 900]
     found = json.loads(cli("evaluate", log, "-p", "linucb", *completed, "--format", "json").stdout)
     yield from _keys("json evaluate.results[].completed", found["results"][0]["completed"])
+    SlateWorld(items=4, slots=2).log(300, 0).write_parquet(slates := folder / "slates.parquet")
+    guarded = nbreplay.evaluate(slates, "uniform", estimators="pbm", guardrails="revenue=0.1")
+    yield from _keys("json evaluate.log", guarded.to_dict()["log"])
+    yield from _keys("json evaluate.results[].metrics", guarded.to_dict()["results"][0]["metrics"])
+    yield from _keys("json inspect", nbreplay.inspect(slates).to_dict())
+    yield from (f"json check.checks[].guardrails[].{f.name}" for f in fields(GuardrailOutcome))
     for name, command in commands.items():
         yield from _keys(f"json {name}", json.loads(cli(*command, "--format", "json").stdout))
     manual = (ROOT / "docs/sql.md").read_text()

@@ -181,6 +181,32 @@ def obp_intervals(folder: Path) -> Work:
     return work
 
 
+def obp_slates(folder: Path) -> Work:
+    from obp import ope
+
+    file, slots = folder / "slates.parquet", 5
+    slate, position, reward = read(file, "impression", "position", "reward")
+    own, prefix = read(file, "propensity", "prefix_propensity")
+    target, prefix_target = read(file, "target", "prefix_target")
+    feedback = {"slate_id": slate, "position": position, "reward": reward, "action": position}
+    feedback |= {"context": np.ones((len(slate) // slots, 1)), "pscore_item_position": own}
+    feedback |= {"pscore_cascade": prefix, "pscore": prefix[slots - 1 :: slots].repeat(slots)}
+    kinds = ope.SlateIndependentIPS, ope.SlateRewardInteractionIPS, ope.SlateStandardIPS
+    judge = ope.SlateOffPolicyEvaluation(feedback, [kind(len_list=slots) for kind in kinds])
+    given = {
+        "evaluation_policy_pscore_item_position": target,
+        "evaluation_policy_pscore_cascade": prefix_target,
+        "evaluation_policy_pscore": prefix_target[slots - 1 :: slots].repeat(slots),
+    }
+    values = list(map(float, judge.estimate_policy_values(**given).values()))
+
+    def work() -> tuple[int, list[float]]:
+        judge.estimate_intervals(**given, random_state=0)
+        return len(slate), values
+
+    return work
+
+
 if __name__ == "__main__":
     timed = globals()[sys.argv[1]](Path(sys.argv[2]))
     start = time.perf_counter()

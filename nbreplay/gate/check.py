@@ -200,7 +200,10 @@ def _about(
 
 
 def _bias_gradients(engine: Engine, pairing: Pairing) -> dict[str, list[float]]:
-    if engine.study.weighting.name != POSITION or engine.settings.position_bias is not None:
+    if (
+        engine.study.estimation.weighting.name != POSITION
+        or engine.settings.position_bias is not None
+    ):
         return {}
     values = PolicyValues(engine, 0)
     return {

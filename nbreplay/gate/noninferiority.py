@@ -38,14 +38,14 @@ class Slack:
         return (self.now.unsupported + self.before.unsupported) * span
 
     def for_position_bias(self, metric: str) -> float:
-        if metric not in self.now.bias_gradients or not self.study.position_bias:
+        if metric not in self.now.bias_gradients or not self.study.estimation.position_bias:
             return 0.0
         require(
             metric in self.before.bias_gradients,
             f"under pbm, the baseline must be recorded with the guardrail on {metric}. {UPDATE}",
         )
         gradient = np.subtract(self.now.bias_gradients[metric], self.before.bias_gradients[metric])
-        return Z * self.study.position_bias.error(gradient)
+        return Z * self.study.estimation.position_bias.error(gradient)
 
 
 def decide(difference: float, low: float, high: float, tolerance: float) -> str:

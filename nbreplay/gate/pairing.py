@@ -38,7 +38,9 @@ class Paired:
     def __init__(self, engine: Engine, outcomes: Sequence[str] = (REWARD,)) -> None:
         study, self.outcomes = engine.study, outcomes
         self._means = [study.outcomes[key].mean for key in outcomes]
-        self._modelled = study.compares_by_model and study.weighting.name == ACTION
+        self._modelled = (
+            study.estimation.compares_by_model and study.estimation.weighting.name == ACTION
+        )
         self._sums = [
             MetricDifference(study, outcomes, self._modelled) for _ in study.settings.seeds
         ]
@@ -118,7 +120,7 @@ class Pairing:
         self, annotated: AnnotatedBatch, repeat: int, outputs: Sequence[RunOutput]
     ) -> None:
         batch, out = annotated.batch, outputs[0].decisions
-        by_action = self._engine.study.weighting.name == ACTION
+        by_action = self._engine.study.estimation.weighting.name == ACTION
         kept = out.probability if by_action else outputs[0].rows.weight * batch.propensity
         now = out.chosen, rounded(kept)
         self.choices.chosen[repeat, batch.row], self.choices.probability[repeat, batch.row] = now
@@ -147,7 +149,9 @@ class Pairing:
         drawn = (np.arange(batch.candidates.shape[1]) == chosen[:, None]).astype(np.float64)
         choice = SlateChoice(batch, annotated.impressions, out._replace(distribution=drawn))
         weighed = Weighed(probability / batch.propensity)
-        found = annotated.observe(choice, self._engine.study.weighting, weighed, cascades={})
+        found = annotated.observe(
+            choice, self._engine.study.estimation.weighting, weighed, cascades={}
+        )
         return {key: PolicyRows(rows, drawn if draws else None) for key, rows in found.items()}
 
     def _note_changes(self, batch: Batch, repeat: int, before: Stored, now: Stored) -> None:

@@ -163,11 +163,10 @@ class Evaluation:
         result = summarise(engine, with_rounds=not self._completing)
         if options.estimation.against is not None and engine.settings.against is not None:
             result = replace(result, reference=result.results[engine.settings.against].policy)
-        result = replace(
-            result, results=with_verdicts(result.log, result.results, result.reference)
-        )
         if self._completing:
             result = self._with_completed(result, self._completing, begin, checkpoint)
+        judged = with_verdicts(result.log, result.results, result.reference)
+        result = replace(result, results=judged)
         if job.tracing:
             call = self._log, self._policies, options
             write_run(engine, job.tracing, progress, result, call, self._inputs, checkpoint)

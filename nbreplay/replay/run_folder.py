@@ -97,11 +97,11 @@ def write_run(
 def _measure(engine: Engine, tracing: Tracing, span: float) -> Measure:
     study, layout = engine.study, engine.log.layout
     values = [PolicyValues(engine, index) for index in engine.runs]
-    heavy, errors, bias = [], [], study.position_bias
-    if study.weighting.name != ACTION:
+    heavy, errors, bias = [], [], study.estimation.position_bias
+    if study.estimation.weighting.name != ACTION:
         weights = (each.tallies()[0].weights for each in values)
-        heavy = [each.heavy * study.weighting.rows_together for each in weights]
-    if bias and study.weighting.name == POSITION and not tracing.exact:
+        heavy = [each.heavy * study.estimation.weighting.rows_together for each in weights]
+    if bias and study.estimation.weighting.name == POSITION and not tracing.exact:
         errors = [bias.error(each.bias_gradient([REWARD])) for each in values]
     outcomes = {column: study.outcomes[key] for column, key in tracing.metrics.items()}
     return Measure(

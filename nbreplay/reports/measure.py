@@ -9,6 +9,9 @@ from nbreplay.errors import InputError, listing, require
 from nbreplay.replay.trace.manifest import METRIC_PREFIX, Manifest
 from nbreplay.storage.sql import literal
 
+_OWN, _SHARED = ("value", "regret"), ("gap", "reach", "unsupported")
+"""The trace's columns that each metric has for itself, and those that all metrics share."""
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -45,8 +48,8 @@ class Subject:
         measure, changed = self.manifest.measure, {}
         if self.metric is not None:
             place, sign = list(measure.metrics).index(self.metric), "-" * self.lower_is_better
-            value, regret = (f"{METRIC_PREFIX}{name}_{place}" for name in ("value", "regret"))
-            changed = {name: METRIC_PREFIX + name for name in ("gap", "reach", "unsupported")}
+            value, regret = (f"{METRIC_PREFIX}{name}_{place}" for name in _OWN)
+            changed = {name: METRIC_PREFIX + name for name in _SHARED}
             changed |= {"reward": f"{value} + {regret}", "value": value, "regret": sign + regret}
             changed |= {"logged_regret": "0.0::DOUBLE", "choice_regret": "NULL::DOUBLE"}
         if measure.against_logger and measure.heavy_weights:
@@ -59,7 +62,9 @@ class Subject:
             replaced = ", ".join(f"{sql} AS {name}" for name, sql in changed.items())
             stored = f"(SELECT * REPLACE ({replaced}) FROM {stored})"
         if measure.metrics:
-            stored = f"(SELECT COLUMNS(c -> NOT starts_with(c, '{METRIC_PREFIX}')) FROM {stored})"
+            own = [f"{name}_{at}" for name in _OWN for at in range(len(measure.metrics))]
+            hidden = ", ".join(METRIC_PREFIX + name for name in (*_SHARED, *own))
+            stored = f"(SELECT * EXCLUDE ({hidden}) FROM {stored})"
         return stored
 
 

@@ -4,10 +4,19 @@ import pytest
 
 import nbreplay
 from nbreplay import estimators
-from nbreplay.estimators.registry import ESTIMATORS
-from tests.helpers import Bench, cli, log_l, one, random_log, refusal, values, warned
+from tests.helpers import (
+    OF_SINGLE_ACTIONS,
+    Bench,
+    cli,
+    log_l,
+    one,
+    random_log,
+    refusal,
+    values,
+    warned,
+)
 
-EVERY = list(ESTIMATORS)
+EVERY = OF_SINGLE_ACTIONS
 
 
 def heavy(rng, n=500):
@@ -16,7 +25,9 @@ def heavy(rng, n=500):
 
 
 def test_every_estimator_is_a_function():
-    assert {name.replace("-", "_") for name in ESTIMATORS} | {"Estimate"} == set(estimators.__all__)
+    assert {name.replace("-", "_") for name in OF_SINGLE_ACTIONS} | {"Estimate"} == set(
+        estimators.__all__
+    )
 
 
 @pytest.mark.parametrize("name", ["clipped_dr", "switch_dr", "dr_shrink", "subgaussian_dr"])

@@ -8,6 +8,9 @@ from nbreplay.estimators.slates.estimators import Influence
 from nbreplay.estimators.slates.sums import standard_error
 
 _FALSE_ALARM = 0.02
+_PADDING = 0.5
+"""Of an interval's. In benchmarks/rankings.py all of it hides a cascade, and none doubles the false
+alarms."""
 
 
 def disagree(
@@ -28,4 +31,4 @@ def disagree(
     level = fmean(rewards.clip(each.value) - rewards.low for each in (*one, *other))
     z = NormalDist().inv_cdf(1 - _FALSE_ALARM / 2 / tests)
     rounding = 1e-6 * (rewards.high - rewards.low)
-    return abs(gap) > padded_half_width(error, leverage * level, z) + rounding
+    return abs(gap) > padded_half_width(error, _PADDING * leverage * level, z) + rounding

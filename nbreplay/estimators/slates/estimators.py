@@ -195,9 +195,12 @@ class SNIIPS(SlateEstimator):
         """A slot's value is the sum of these ratios of its terms."""
         return [(2, _MASS)]
 
-    def influence(self) -> Influence:
+    def influence(self, depth: int | None = None) -> Influence:
+        """With a `depth`, it is that of the mean over so many slots from the top."""
         totals = self._slot_sums.totals
-        share, gradient = totals[_SIZE] / totals[_SIZE].sum(), np.zeros(totals.shape)
+        counted = np.arange(totals.shape[1]) < (depth or totals.shape[1])
+        sizes, gradient = totals[_SIZE] * counted, np.zeros(totals.shape)
+        share = sizes / sizes.sum()
         values = np.zeros(len(share))
         for top, bottom in self._ratios():
             ratio = _ratio(totals[top], totals[bottom])
@@ -205,8 +208,8 @@ class SNIIPS(SlateEstimator):
             gradient[bottom] -= _ratio(share * ratio, totals[bottom])
             values += ratio
         value = float(share @ values)
-        gradient[_SIZE] += (values - value) / totals[_SIZE].sum()
-        leverage = 1 / self.effective_size if self.effective_size else 0.0
+        gradient[_SIZE] += counted * (values - value) / sizes.sum()
+        leverage = self._leverage(self.powers[1] * sizes, self.powers[0] ** 2)
         return Influence(value, self._slot_sums.influence(gradient), leverage)
 
 

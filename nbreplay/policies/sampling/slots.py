@@ -71,8 +71,8 @@ def greedy_share(
     share = 0.0
     for rank in range(better, min(better + ties, slot + 1)):
         share += _rank_share(rank, count, slot, epsilon, work)
-    if (lower := min(ties, better + ties - slot - 1)) > 0:
-        share += lower * _rank_share(slot + 1, count, slot, epsilon, work)
+    lower = max(min(ties, better + ties - slot - 1), 0)
+    share += lower * _rank_share(slot + 1, count, slot, epsilon, work)
     return share / ties
 
 

@@ -4,12 +4,19 @@ from nbreplay.arrays import Floats, numbers
 from nbreplay.data.impressions import Impressions
 from nbreplay.estimators.models.base import Folds
 from nbreplay.estimators.slates.cascade import CascadeExamples, CascadeRows, fit_cascade
+from nbreplay.estimators.slates.estimators import PREFIX
 from nbreplay.policies.fixed.basic import Uniform
 from nbreplay.policies.sampling.slates import SlateChoice
 from nbreplay.policies.specs import parse_spec
 from nbreplay.replay.engine.outcomes import REWARD
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.study import Study
+
+
+def needs_cascade(study: Study, runner: PolicyRunner) -> bool:
+    kinds = (spec.kind for spec in study.estimation.specs_for(runner))
+    cascades = any(kind.needs_model and kind.weighting == PREFIX for kind in kinds)
+    return cascades and not runner.traits.is_logger
 
 
 def fit_cascades(study: Study, runner: PolicyRunner) -> dict[str, Floats]:
@@ -35,4 +42,4 @@ def fit_cascades(study: Study, runner: PolicyRunner) -> dict[str, Floats]:
                 reward = numbers(batch.frame[key])
             rows = CascadeRows.of(predicted, choice)
             examples[key].append(CascadeExamples(rows, reward, batch.weight, folds(batch)))
-    return {key: fit_cascade(each, study.facts.slots) for key, each in examples.items()}
+    return {key: fit_cascade(each, study.estimation.facts.slots) for key, each in examples.items()}

@@ -28,7 +28,7 @@ class MetricDifference(Accumulator):
     """Two policies' difference in an outcome or a ratio of two, by the headline's weighting."""
 
     def __init__(self, study: Study, outcomes: Sequence[str], has_model: bool) -> None:
-        self.outcomes, weighting = outcomes, study.weighting
+        self.outcomes, weighting = outcomes, study.estimation.weighting
         top, *bottom = (study.outcomes[key] for key in self.outcomes)
         self.sums: Difference | RatioDifference
         if bottom:
@@ -62,9 +62,9 @@ class FurtherSums(Accumulator):
     """
 
     def __init__(self, study: Study, runner: PolicyRunner, headline: Tally, compared: bool) -> None:
-        log, self._first = study.log, View(REWARD, study.weighting.name)
+        log, self._first = study.log, View(REWARD, study.estimation.weighting.name)
         self.tallies = {self._first: headline}
-        for name in study.weightings_for(runner):
+        for name in study.estimation.weightings_for(runner):
             for outcome in study.outcomes:
                 if (view := View(outcome, name)) not in self.tallies:
                     shared = self.tallies.get(View(REWARD, name))
@@ -72,7 +72,7 @@ class FurtherSums(Accumulator):
                         runner, view, shared.weights if shared else None
                     )
         self._outcomes = {metric.name: keys_of(log, metric) for metric in log.layout.metrics}
-        specs = study.estimators_for(runner)
+        specs = study.estimation.specs_for(runner)
         self.ratios = {
             (name, spec.kind.weighting, ratio_kind(spec)): Ratio(
                 ratio_kind(spec), *(study.outcomes[key].rewards for key in keys)
@@ -85,7 +85,7 @@ class FurtherSums(Accumulator):
         has_logger = against is not None and study.specs[against].label == "logged"
         guarded = () if has_logger or runner.traits.is_logger else study.guardrails
         self.differences = {
-            (name, versus): MetricDifference(study, keys, study.compares_by_model)
+            (name, versus): MetricDifference(study, keys, study.estimation.compares_by_model)
             for name, keys in self._outcomes.items()
             for versus, wanted in ((REFERENCE, compared), (LOGGER, name in guarded))
             if wanted

@@ -17,6 +17,13 @@ from nbreplay.replay.engine.totals import RunGroup, Totals
 WARMING, REPLAYING, FINISHED = range(3)
 
 
+class Reader(Protocol):
+    """Whatever needs raw columns of the log in each batch."""
+
+    @property
+    def reads(self) -> tuple[str, ...]: ...
+
+
 class Observer(Protocol):
     """An object that is shown all that the policies do. `reads` names the columns that it needs."""
 
@@ -76,9 +83,9 @@ class Engine:
         if runner.copies and repeat == 0:
             study.add_checks(index, runner)
         own_runs = {}
-        for spec in study.estimators_for(runner):
+        for spec in study.estimation.specs_for(runner):
             if spec.kind.feedback_rule:
-                estimator = spec.make(study.rewards, study.facts)
+                estimator = spec.make(study.rewards, study.estimation.facts)
                 rule = ESTIMATOR_RULES[spec.kind.feedback_rule](study.rule, estimator)
                 own_runs[spec.label] = EstimatorRun(study.runner(index, repeat), rule, estimator)
         probes = probes_for(runner, self.log, self.settings.exposure)
@@ -149,9 +156,14 @@ class Engine:
         models = [each.model for each in self.study.outcomes.values() if each.model]
         runners = self.runners
         probes = [probe for runs in self.runs.values() for run in runs for probe in run.probes]
-        readers = [*models, *observers, *runners, *probes]
+        readers: list[Reader] = [
+            *self.study.estimation.weightings.values(),
+            *models,
+            *observers,
+            *runners,
+            *probes,
+        ]
         columns = [column for reader in readers for column in reader.reads]
-        columns += [column for each in self.study.weightings.values() for column in each.reads]
         learners = bool(observers) or any(runner.learner is not None for runner in runners)
         features = learners or any(model.needs_features for model in models)
         features |= self.group.keeps_log and self.study.reads_features

@@ -1,8 +1,8 @@
 """What is worked out once for an evaluation, and then shared by all who work on it."""
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,61 +10,28 @@ from nbreplay.arrays import Floats, constant
 from nbreplay.data.batch import Batch
 from nbreplay.data.impressions import Impressions
 from nbreplay.data.log import Log
-from nbreplay.errors import InputError
-from nbreplay.estimators.basic import LogFacts
 from nbreplay.estimators.models.base import RewardModel
 from nbreplay.estimators.models.examples import row_folds
 from nbreplay.estimators.models.propensities import estimate_propensities
-from nbreplay.estimators.models.registry import ModelSpec, parse_reward_model
+from nbreplay.estimators.models.registry import parse_reward_model
 from nbreplay.estimators.models.worlds import Worlds
 from nbreplay.estimators.observations import Observations, OutcomeRows
-from nbreplay.estimators.registry import ESTIMATORS, EstimatorSpec
-from nbreplay.estimators.slates.estimators import PREFIX, SlateEstimator
-from nbreplay.estimators.slates.position_bias import POSITION
 from nbreplay.estimators.tally import Tally
-from nbreplay.estimators.weightings import SHOWN_AS, LogSupport
 from nbreplay.estimators.weights import Weights
 from nbreplay.policies.specs import Spec
 from nbreplay.replay.engine.completion import EXACT, FOLD_COPIES, RIVAL, Completion, by_fold
+from nbreplay.replay.engine.estimation import Estimation
 from nbreplay.replay.engine.feedback import LEARN_FROM, Acceptance, AcceptedRows
 from nbreplay.replay.engine.outcomes import REWARD, View, outcomes_of
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import AnnotatedBatch, Scoring
+from nbreplay.replay.engine.settings import Settings
 from nbreplay.replay.guardrails import guardrails_of
-from nbreplay.replay.options import COMPLETED, LearningOptions
+from nbreplay.replay.options import COMPLETED
 
 ENOUGH_ACCEPTED = 1000
 """With fewer accepted rows, exact replay shows little of what a learner can do."""
 _SEEDS_APART = 1 << 40
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The options with their names looked up.
-
-    Attributes:
-        against: the index of the policy that the others are compared with, if they are.
-        detailed: whether every row is scored and explained, for an observer.
-        exposure: whether each policy's diagnostics say how evenly it shows the actions.
-        saves: whether the policies are written to a file after the pass.
-        usual_estimators: whether the user named none, so that they may be fitted to the log.
-    """
-
-    estimators: tuple[EstimatorSpec, ...]
-    reward_model: ModelSpec
-    reward_range: tuple[float, float] | None
-    against: int | None
-    learning: LearningOptions
-    detailed: bool = False
-    exposure: bool = False
-    saves: bool = False
-    usual_estimators: bool = False
-    position_bias: Sequence[float] | None = None
-    guardrails: Mapping[str, float] | None = None
-
-    @property
-    def seeds(self) -> range:
-        return range(self.learning.seed, self.learning.seed + self.learning.repeats)
 
 
 class Study:
@@ -73,8 +40,6 @@ class Study:
     Attributes:
         outcomes: the reward, and then each column that a metric reads.
         rewards: the reward's range, net of costs.
-        weightings: by name. The first is `weighting`, which is the headline's. Comparisons, traces
-            and the gate go by that.
         worlds: the reward model, under completed replay.
         cascades: by a policy's label and an outcome, the coefficients of cascade-DR's model.
         guardrails: by a metric's name.
@@ -83,13 +48,13 @@ class Study:
     def __init__(
         self, log: Log, specs: Sequence[Spec], settings: Settings, warm: Log | None
     ) -> None:
-        self.log, self.specs, self.settings, self.warm = log, specs, settings, warm
+        self.log, self.specs, self.warm = log, specs, warm
         self.outcomes = outcomes_of(log, settings.reward_range)
         self.rewards = self.outcomes[REWARD].rewards
         self.guardrails = guardrails_of(log.source, settings.guardrails or {})
         self.calibration = estimate_propensities(log) if log.layout.logging == "estimate" else None
-        self._choose_weightings()
-        settings = self.settings
+        self.estimation = Estimation(log, settings)
+        self.settings = settings = replace(settings, estimators=tuple(self.estimation.specs))
         self.rule = LEARN_FROM[settings.learning.learn_from](self._acceptance())
         self.modelled = any(spec.kind.needs_model for spec in settings.estimators)
         self.modelled |= self.rule.completes
@@ -97,35 +62,10 @@ class Study:
         self.worlds: Worlds | None = None
         self.fitting_seconds = 0.0
 
-    def _choose_weightings(self) -> None:
-        settings, support = self.settings, LogSupport(self.log, self.settings.position_bias)
-        if settings.usual_estimators:
-            settings = replace(settings, estimators=support.default_estimators(settings.estimators))
-        self.settings, specs = settings, settings.estimators
-        weighs = any(spec.kind.needs_weights for spec in specs)
-        self.weightings = support.weightings(
-            specs, weighs and settings.learning.learn_from != COMPLETED
-        )
-        self.weighting = next(iter(self.weightings.values()))
-        self.by_slot = any(spec.kind.by_slot for spec in specs) or len(self.weightings) > 1
-        self.position_bias = support.position_bias if POSITION in self.weightings else None
-        self.facts = LogFacts(self.log.statistics.smallest_propensity, support.logger.slots)
-        if self.position_bias:
-            self.facts = replace(self.facts, bias_influence=self.position_bias.influence)
-
     @property
     def model(self) -> RewardModel | None:
         """The reward's, if an estimator needs one."""
         return self.outcomes[REWARD].model
-
-    def uses_model(self, weighting: str) -> bool:
-        """Whether the rows of this weighting come with a model's values."""
-        own = (spec.kind for spec in self.settings.estimators if spec.kind.weighting == weighting)
-        return any(kind.needs_model for kind in own) or self.rule.completes
-
-    @property
-    def compares_by_model(self) -> bool:
-        return self.uses_model(self.weighting.name)
 
     @property
     def reads_features(self) -> bool:
@@ -172,45 +112,10 @@ class Study:
     def expected_training_rows(self, runner: PolicyRunner) -> float:
         return self.warm_rows + self.expected_taught * runner.learns if runner.learner else 0.0
 
-    def estimators_for(self, runner: PolicyRunner) -> list[EstimatorSpec]:
-        """A reward model is of use only with the policy's probabilities of all actions."""
-        known, weightings = runner.traits.knows_all_actions, self.weightings_for(runner)
-        return [
-            spec
-            for spec in self.settings.estimators
-            if spec.kind.weighting in weightings and (known or not spec.kind.needs_model)
-        ]
-
-    def weightings_for(self, runner: PolicyRunner) -> list[str]:
-        """Those that can weigh it. It is an error if one cannot that the user asked for."""
-        asked = self.settings.estimators[: 1 if self.settings.usual_estimators else None]
-        for spec in asked:
-            if needed := self.weightings[spec.kind.weighting].needs_of(runner.traits):
-                raise InputError(
-                    f"policy {runner.label!r}: {spec.label} needs it to give {needed}. Give that, "
-                    "or leave this estimator out."
-                )
-        return [name for name, each in self.weightings.items() if not each.needs_of(runner.traits)]
-
-    def needs_cascade(self, runner: PolicyRunner) -> bool:
-        kinds = (spec.kind for spec in self.estimators_for(runner))
-        cascades = any(kind.needs_model and kind.weighting == PREFIX for kind in kinds)
-        return cascades and not runner.traits.is_logger
-
     def tally(self, runner: PolicyRunner, view: View, weights: Weights | None = None) -> Tally:
         """An empty one. `weights` are those of the reward's, for a metric's to share."""
         rewards, shared = self.outcomes[view.outcome].rewards, self.rule.acceptance
-        estimators = {
-            spec.label: spec.make(rewards, self.facts)
-            for spec in self.estimators_for(runner)
-            if spec.kind.weighting == view.weighting and not spec.kind.feedback_rule
-        }
-        by_slot = None
-        if self.by_slot:
-            name = SHOWN_AS[view.weighting]
-            found = estimators.get(name) or ESTIMATORS[name].for_log(rewards, self.facts)
-            assert isinstance(found, SlateEstimator)
-            by_slot = found
+        estimators, by_slot = self.estimation.estimators(runner, view.weighting, rewards)
         weighs, cap = shared.needs_probabilities, 1 / shared.constant
         return Tally(
             estimators, rewards, weighs, cap, self.calibration is not None, by_slot, weights
@@ -272,7 +177,7 @@ class Study:
         units = batch.unit if self.log.layout.named(["user", "impression"]) else None
         logger = Observations(batch.reward, ones, batch.weight, never, at_logged, nothing, units)
         impressions = Impressions(batch, self.log.layout)
-        if self.by_slot:
+        if self.estimation.by_slot:
             logger = replace(
                 logger, slot=impressions.slot, impression=batch.first_row, weight_above=ones
             )
@@ -281,9 +186,12 @@ class Study:
             key: OutcomeRows(predicted, logger, gain) if key == REWARD else each.rows(batch, logger)
             for key, each in self.outcomes.items()
         }
-        events = {name: each.events(batch, impressions) for name, each in self.weightings.items()}
-        modelled = frozenset(filter(self.uses_model, self.weightings))
-        scoring = Scoring(self.weightings, modelled, self.cascades)
+        events = {
+            name: each.events(batch, impressions)
+            for name, each in self.estimation.weightings.items()
+        }
+        modelled = frozenset(filter(self.estimation.uses_model, self.estimation.weightings))
+        scoring = Scoring(self.estimation.weightings, modelled, self.cascades)
         return AnnotatedBatch(batch, impressions, scoring, events, outcomes, by_world)
 
     def completed(self, annotated: AnnotatedBatch, repeat: int) -> AnnotatedBatch:
@@ -314,7 +222,9 @@ class Study:
             sample = np.concatenate([batch.propensity for batch in self.log.sample()])
             c = float(np.quantile(sample, settings.learning.accept_quantile))
         # Replay alone could skip the probabilities, but they are what shows its bias.
-        at_risk = settings.learning.accept_quantile > 0 or self.weighting.may_lack_support
+        at_risk = (
+            settings.learning.accept_quantile > 0 or self.estimation.weighting.may_lack_support
+        )
         at_risk |= bool(self.guardrails)
         weighted = any(spec.kind.needs_weights for spec in settings.estimators)
         weigh = at_risk or weighted or settings.against is not None

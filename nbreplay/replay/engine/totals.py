@@ -123,13 +123,13 @@ class Totals(Accumulator):
     def empty(cls, study: Study, group: RunGroup, runners: Mapping[int, PolicyRunner]) -> "Totals":
         """`runners` has one for each of the group's policies."""
         differences = {
-            key: study.weighting.difference(
-                study.rewards, study.log.mean_reward, study.compares_by_model
+            key: study.estimation.weighting.difference(
+                study.rewards, study.log.mean_reward, study.estimation.compares_by_model
             )
             for key in group.run_keys
             if study.settings.against not in (None, key[0])
         }
-        headline = View(REWARD, study.weighting.name)
+        headline = View(REWARD, study.estimation.weighting.name)
         tallies = {key: study.tally(runners[key[0]], headline) for key in group.run_keys}
         further = {
             key: FurtherSums(study, runners[key[0]], tally, compared=key in differences)

@@ -58,7 +58,7 @@ def identify(engine: Engine, options: Options) -> Identity:
 def _roles_in_use(engine: Engine) -> dict[str, str]:
     """`slot_propensities` is filled unasked, and a checkpoint may be older than that role."""
     roles, role = dict(engine.log.layout.columns), "slot_propensities"
-    if not engine.study.position_bias and engine.log.layout.propensity_role != role:
+    if not engine.study.estimation.position_bias and engine.log.layout.propensity_role != role:
         roles.pop(role, None)
     return roles
 

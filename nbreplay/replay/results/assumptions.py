@@ -7,17 +7,21 @@ from statistics import fmean
 from nbreplay.estimators import warnings
 from nbreplay.estimators.basic import DM
 from nbreplay.estimators.figures import apart_from
+from nbreplay.estimators.observations import ACTION
 from nbreplay.estimators.slates.agreement import disagree
-from nbreplay.estimators.slates.estimators import Influence
+from nbreplay.estimators.slates.estimators import PREFIX, SLATE, SNIIPS, Influence
 from nbreplay.estimators.weightings import SHOWN_AS, WEIGHTINGS
 from nbreplay.replay.engine.outcomes import REWARD
 from nbreplay.replay.engine.study import Study
 from nbreplay.replay.results.values import PolicyValues
 
+_SLOT_BY_SLOT = {ACTION, PREFIX, SLATE}
+"""Where their assumptions hold, these agree on each slot's reward, and not only on the sum."""
+
 
 def assumptions_of(study: Study) -> dict[str, str]:
     """By estimator. With one action an impression they do not differ, and there are none."""
-    if study.facts.slots == 1:
+    if study.estimation.facts.slots == 1:
         return {}
     return {
         spec.label: WEIGHTINGS[spec.kind.weighting].assumption
@@ -29,8 +33,7 @@ def assumptions_of(study: Study) -> dict[str, str]:
 def about_other_weightings(values: PolicyValues) -> Iterator[str]:
     """Each warning starts with its estimators, and so is no obstacle to the headline's advice."""
     for weighting in values.weightings[1:]:
-        specs = values.study.settings.estimators
-        labels = [spec.label for spec in specs if spec.kind.weighting == weighting]
+        labels = [spec.label for spec in values.study.estimation.specs_of(weighting)]
         tallies = values.tallies(REWARD, weighting)
         if values.has_support(weighting):
             found = list(warnings.about_weights(tallies))
@@ -42,13 +45,20 @@ def about_other_weightings(values: PolicyValues) -> Iterator[str]:
 
 def about_disagreement(values: PolicyValues, outcome: str) -> Iterator[str]:
     """The first pair that disagrees. One in which the headline assumes more comes before others."""
+    if values.runner.traits.is_logger:
+        return
     known = [name for name in WEIGHTINGS if name in values.weightings and values.has_support(name)]
     pairs = list(itertools.combinations(known, 2))
     headline, rewards = values.weightings[0], values.study.outcomes[outcome].rewards
     for more, less in sorted(pairs, key=lambda pair: pair[0] != headline):
-        one, other = (_influences(values, outcome, name) for name in (more, less))
-        if disagree(one, other, rewards, len(pairs)):
-            first, second = (fmean(each.value for each in side) for side in (one, other))
+        depths = (
+            _depths(values.study.estimation.facts.slots)
+            if {more, less} <= _SLOT_BY_SLOT
+            else [None]
+        )
+        sides = [[_influences(values, outcome, name, d) for name in (more, less)] for d in depths]
+        if any(disagree(one, other, rewards, len(pairs) * len(depths)) for one, other in sides):
+            first, second = (fmean(each.value for each in side) for side in sides[-1])
             facts = (
                 f"{SHOWN_AS[more]} gives {apart_from(first, second)}, and {SHOWN_AS[less]}, which "
                 f"assumes less, gives {apart_from(second, first)}. Unless the propensities are "
@@ -62,5 +72,15 @@ def about_disagreement(values: PolicyValues, outcome: str) -> Iterator[str]:
             return
 
 
-def _influences(values: PolicyValues, outcome: str, weighting: str) -> list[Influence]:
-    return [each.by_slot.influence() for each in values.tallies(outcome, weighting) if each.by_slot]
+def _depths(slots: int) -> list[int | None]:
+    """The top slots are also tested alone, since the weights of prefixes are light there."""
+    return [*(depth for depth in (2, 4, 8, 16, 32) if depth < slots), None]
+
+
+def _influences(
+    values: PolicyValues, outcome: str, weighting: str, depth: int | None
+) -> list[Influence]:
+    sums = [each.by_slot for each in values.tallies(outcome, weighting) if each.by_slot]
+    return [
+        each.influence(depth) if isinstance(each, SNIIPS) else each.influence() for each in sums
+    ]

@@ -88,10 +88,10 @@ class Pair:
 
     def _error_of_position_bias(self) -> float:
         study = self.one.study
-        if study.weighting.name != POSITION or not study.position_bias:
+        if study.estimation.weighting.name != POSITION or not study.estimation.position_bias:
             return 0.0
         other = self.other.bias_gradient(self.outcomes) if self.other else 0.0
-        return study.position_bias.error(self.one.bias_gradient(self.outcomes) - other)
+        return study.estimation.position_bias.error(self.one.bias_gradient(self.outcomes) - other)
 
 
 def pair_of(engine: Engine, index: int) -> Pair | None:

@@ -9,7 +9,7 @@ from nbreplay.replay.guardrails import UNDECIDED, Guardrail
 from nbreplay.replay.results.causes import THIN, obstacles
 from nbreplay.replay.results.gains import gains_over
 from nbreplay.replay.results.records import LogSummary, PolicyResult
-from nbreplay.replay.results.standings import LOGGED, Guard, obstacles_of
+from nbreplay.replay.results.standings import LOGGED, Guard, obstacles_of, on_all_rounds
 
 
 def guards_of(
@@ -47,6 +47,18 @@ def _is_in_doubt(result: PolicyResult, metric: str) -> bool:
 def with_verdicts(
     log: LogSummary, results: Sequence[PolicyResult], reference: str
 ) -> list[PolicyResult]:
+    """Those on all rounds too, where completed replay was added."""
+    found = _judged(log, results, reference)
+    on_all = _judged(log, [on_all_rounds(each) for each in results], reference)
+    return [
+        replace(each, completed=replace(each.completed, metrics=other.metrics))
+        if each.completed and each.completed.metrics
+        else each
+        for each, other in zip(found, on_all, strict=True)
+    ]
+
+
+def _judged(log: LogSummary, results: Sequence[PolicyResult], reference: str) -> list[PolicyResult]:
     guards, found = guards_of(log, results, reference), []
     for each in results:
         judged = {

@@ -1,9 +1,10 @@
 """What advice is given from: how each policy stands against the reference, and whom it hurts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
+from nbreplay.estimators.intervals import Estimate
 from nbreplay.estimators.warnings import ENOUGH_ROWS
 from nbreplay.replay.engine.study import ENOUGH_ACCEPTED
 from nbreplay.replay.guardrails import BROKEN, HOLDS, Guardrail
@@ -124,3 +125,19 @@ def obstacles_of(result: PolicyResult) -> list[Cause]:
 def joint_z(intervals: int) -> float:
     """With it, that many intervals hold together at 95%, by Bonferroni's correction."""
     return NormalDist().inv_cdf(1 - 0.025 / max(intervals, 1))
+
+
+def on_all_rounds(result: PolicyResult) -> PolicyResult:
+    """With the figures of completed replay as its own, where that was added."""
+    found = result.completed
+    if found is None or (found.value, found.low) == (result.headline.value, result.headline.low):
+        return result
+    estimates = {"completed": Estimate(found.value, found.low, found.high)}
+    return replace(
+        result,
+        question="online",
+        estimator="completed",
+        estimates=estimates,
+        warnings=found.warnings,
+        metrics=found.metrics or result.metrics,
+    )

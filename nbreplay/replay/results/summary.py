@@ -106,7 +106,7 @@ def _log(engine: Engine, own: LogTally) -> LogSummary:
             "rows, so the intervals may be too narrow. Use a log with more users, or leave out "
             "bots and shared ids with --where."
         )
-    bias = engine.study.position_bias
+    bias = engine.study.estimation.position_bias
     found += bias.warnings if bias else []
     logger = combine([own.logger.where_supported()], engine.study.rewards)
     return LogSummary(
@@ -227,8 +227,8 @@ def _doubts(engine: Engine, runs: Sequence[PolicyRun], estimates: Estimates) -> 
         accepted = fmean(run.estimator_runs[label].accepted for run in runs)
         taught = f"{label} taught its own copy of the policy {accepted:,.0f} rows"
         yield f"{taught}, so it is {own.rule.question(accepted, '')}."
-    for weighting in engine.study.weightings:
-        labels = [s.label for s in engine.settings.estimators if s.kind.weighting == weighting]
+    for weighting in engine.study.estimation.weightings:
+        labels = [spec.label for spec in engine.study.estimation.specs_of(weighting)]
         alike = {label: estimates[label] for label in labels if label not in apart}
         yield from warnings.about_estimates(alike, engine.study.rewards)
 

@@ -32,7 +32,7 @@ class PolicyValues:
         self.study, self.runs = engine.study, engine.runs[index]
         self.runner = self.runs[0].runner
         self.further = [engine.totals.further[index, repeat] for repeat in engine.group.repeats]
-        self.weightings = self.study.weightings_for(self.runner)
+        self.weightings = self.study.estimation.weightings_for(self.runner)
 
     def tallies(self, outcome: str = REWARD, weighting: str | None = None) -> list[Tally]:
         """One for each repeat. By default they are those of the headline's weighting."""
@@ -73,8 +73,7 @@ class PolicyValues:
 
     def headline(self, estimates: Mapping[str, Estimate]) -> str | None:
         """The first that has a value, among those that share the first one's assumption."""
-        specs = self.study.settings.estimators
-        alike = (spec.label for spec in specs if spec.kind.weighting == self.weightings[0])
+        alike = (spec.label for spec in self.study.estimation.specs_of(self.weightings[0]))
         return next((label for label in alike if estimates[label].value is not None), None)
 
     def ratios(self, name: str, outcomes: Sequence[str]) -> Estimates:
@@ -109,7 +108,7 @@ class PolicyValues:
         found = combine(runs, limits)
         assert found.low is not None and found.high is not None
         found = Estimate(value, min(found.low, limits.clip(value)), max(found.high, value))
-        if weighting == POSITION and (bias := self.study.position_bias):
+        if weighting == POSITION and (bias := self.study.estimation.position_bias):
             return widened(found, (Z * bias.error(self.bias_gradient(outcomes))) ** 2, limits)
         return found
 
@@ -158,6 +157,8 @@ def per_impression(estimates: Estimates, statistics: LogStatistics) -> Estimates
     if not (count := statistics.impressions):
         return {}
     length = statistics.events / count
+    if math.isclose(length, 1):
+        return dict(estimates)
     variance = statistics.squared_lengths / count - length**2
     reach = Z * math.sqrt(variance / count) if variance > 1e-9 else 0.0
 

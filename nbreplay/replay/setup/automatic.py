@@ -19,7 +19,7 @@ def learners_to_complete(engine: Engine, options: Options) -> list[Spec]:
     is_small = log.statistics.rows * log.shape.most_candidates <= MOST_CANDIDATES
     is_starved = engine.study.expected_accepted < ENOUGH_ACCEPTED
     wanted = (is_starved and is_small) or learning.horizon is not None
-    by_slot = engine.study.weighting.name == ACTION
+    by_slot = engine.study.estimation.weighting.name == ACTION
     require(
         by_slot or learning.horizon is None,
         "--horizon takes completed replay, which needs an estimator for single slots, such as dr.",

@@ -12,10 +12,11 @@ from nbreplay.estimators.registry import DEFAULT_ESTIMATORS, EstimatorSpec, pars
 from nbreplay.policies.naming import with_loaded, with_reference
 from nbreplay.policies.neural.networks.device import check_device
 from nbreplay.policies.specs import Spec, decisions_spec, numbered, with_temperature
-from nbreplay.replay.engine.cascade import fit_cascades
+from nbreplay.replay.engine.cascade import fit_cascades, needs_cascade
 from nbreplay.replay.engine.feedback import LEARN_FROM
 from nbreplay.replay.engine.loop import Engine
-from nbreplay.replay.engine.study import Settings, Study
+from nbreplay.replay.engine.settings import Settings
+from nbreplay.replay.engine.study import Study
 from nbreplay.replay.engine.totals import RunGroup
 from nbreplay.replay.options import COMPLETED, LearningOptions, Options
 from nbreplay.replay.setup.memory import MemoryBudget
@@ -119,6 +120,6 @@ def build_engine(
             require_state(runner)
     study.fit_models()
     for runner in engine.first_repeats.values():
-        if study.needs_cascade(runner):
+        if needs_cascade(study, runner):
             study.cascades[runner.label] = fit_cascades(study, runner)
     return engine

@@ -48,7 +48,7 @@ class Tracing:
         self.kept, self.clusters = usual if kept is None else kept, find_clusters(log, clusters)
         truth = log.layout.named(["expected_rewards"])
         self.exact = bool(truth)
-        self.against_logger = not truth and study.weighting.name != ACTION
+        self.against_logger = not truth and study.estimation.weighting.name != ACTION
         self.metrics = {
             column: key
             for metric in log.layout.metrics

@@ -120,10 +120,10 @@ class RegretAgainstLogger:
 
     def __call__(self, output: RunOutput, chosen: Ints) -> Regrets:
         study, own = self._study, output.by_outcome[self._outcome]
-        modelled, weight = study.compares_by_model and own.has_model, own.rows.weight
+        modelled, weight = study.estimation.compares_by_model and own.has_model, own.rows.weight
         value = own.rows.scores(study.outcomes[self._outcome].mean, modelled)
-        reach = np.maximum(np.abs(weight), 1) * study.weighting.rows_together
-        if study.weighting.name == ACTION:
+        reach = np.maximum(np.abs(weight), 1) * study.estimation.weighting.rows_together
+        if study.estimation.weighting.name == ACTION:
             reach = 1 / self._batch.propensity
         unknown = np.full(len(value), np.nan)
         return Regrets(

@@ -140,9 +140,12 @@ def test_a_slate_is_unrolled_and_takes_outcomes_by_action():
         *((0, 0, "a", 1, 5), (0, 1, "b", 2, 0)),
     ]
     assert one("log", "constant,action=a").estimates["ips"].value == 2
-    for reward, cause in (([1, 0], "one reward"), ([[1, 0], [1]], "entry per slot.*row 1")):
-        with pytest.raises(nbreplay.InputError, match=f"(?i){cause}"):
-            nbreplay.import_table(slates.with_columns(reward=pl.Series(reward)), "log", slates=True)
+    with pytest.raises(nbreplay.InputError, match=r"(?i)entry per slot.*row 1"):
+        nbreplay.import_table(
+            slates.with_columns(reward=pl.Series([[1, 0], [1]])), "log", slates=True
+        )
+    nbreplay.import_table(slates.with_columns(reward=pl.Series([1, 0])), "log", slates=True)
+    assert nbreplay.inspect("log").mean_reward == pytest.approx(0.5)
 
 
 def test_slates_in_csv_cells(tmp_path):

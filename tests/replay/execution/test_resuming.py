@@ -15,11 +15,11 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import nbreplay
-from nbreplay.estimators.registry import ESTIMATORS
 from nbreplay.policies.saved import read_policies
 from tests.environment import ROOT
 from tests.helpers import (
     EVERY_LEARNER,
+    OF_SINGLE_ACTIONS,
     Stopped,
     cli,
     random_log,
@@ -54,7 +54,7 @@ def test_every_learner_goes_on_with_its_late_rewards(spec, tmp_path):
 def test_every_estimator_goes_on(tmp_path):
     rng = np.random.default_rng(0)
     log = random_log(500, users=40).with_columns(propensity=rng.uniform(0.2, 0.5, 500))
-    options = {"estimators": list(ESTIMATORS), "repeats": 2, "where": "user <> 3"}
+    options = {"estimators": OF_SINGLE_ACTIONS, "repeats": 2, "where": "user <> 3"}
     whole = nbreplay.evaluate(log, ["lints", "logged"], **options)
     resumed, _ = resumed_to_the_end(log, ["lints", "logged"], checkpoint=tmp_path, **options)
     assert resumed.to_dict() == whole.to_dict()

@@ -10,17 +10,23 @@ import polars as pl
 import pytest
 
 import nbreplay
-from nbreplay.estimators.registry import ESTIMATORS
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.execution.assignment import assign_groups
 from nbreplay.replay.execution.pickling import pickle_job
 from nbreplay.replay.execution.processes import ProcessWorkers
 from nbreplay.replay.execution.tasks import Job, Task
 from nbreplay.replay.options import Options
-from tests.helpers import Stopped, random_log, refusal, stopping_at_checkpoints, tables_of
+from tests.helpers import (
+    OF_SINGLE_ACTIONS,
+    Stopped,
+    random_log,
+    refusal,
+    stopping_at_checkpoints,
+    tables_of,
+)
 
 pytestmark = pytest.mark.usefixtures("small_shards")
-MERGEABLE = [name for name in ESTIMATORS if name != "dr-replay"]
+MERGEABLE = [name for name in OF_SINGLE_ACTIONS if name != "dr-replay"]
 MINE = """
 import os, pathlib, signal
 import nbreplay

@@ -3,8 +3,7 @@ import polars as pl
 import pytest
 
 import nbreplay
-from nbreplay.estimators.registry import ESTIMATORS
-from tests.helpers import cli, random_log, values, warned
+from tests.helpers import OF_SINGLE_ACTIONS, cli, random_log, values, warned
 
 ARMS = [f"constant,action={action}" for action in range(3)]
 
@@ -114,7 +113,7 @@ def test_logged_is_the_logs_mean_by_every_estimator(columns, options):
     log = clicks(900).with_columns(**columns)
     if "logging_probs" in columns:
         log = log.with_columns(propensity=pl.col("logging_probs").list.get("action"))
-    found = nbreplay.evaluate(log, ["logged", ARMS[1]], estimators=list(ESTIMATORS), **options)
+    found = nbreplay.evaluate(log, ["logged", ARMS[1]], estimators=OF_SINGLE_ACTIONS, **options)
     logged, other = found.results
     assert set(values(logged).values()) == {found.log.mean_reward}
     assert (logged.lift, logged.headline.low) == (0, found.log.low)

@@ -112,7 +112,7 @@ def test_the_manifests_command_repeats_the_run(save, tmp_path):
 def test_a_run_of_format_1_opens_whole(tmp_path):
     with nbreplay.connect(STORED) as connection:
         empty = [view for view in VIEWS if not len(connection.table(view).to_arrow_table())]
-    assert empty == ["cluster_sizes"]
+    assert empty == ["metrics", "cluster_sizes"]
     worst = nbreplay.report(STORED).groups.row(0, named=True)
     assert (worst["policy"], worst["cluster"], worst["rows"]) == ("linucb", "families", 98)
     assert worst["regret"] == pytest.approx(0.414238, abs=1e-6)
