@@ -28,11 +28,10 @@ class SlotSums(Accumulator):
         self.buckets = np.zeros((2, BUCKETS, slots, terms))
 
     def add(self, impression: Ints, units: Ints | None, slot: Ints, *terms: Floats) -> None:
+        columns = tuple(read_only(term.astype(np.float64, copy=False)) for term in terms)
         for buckets, ids in zip(self.buckets, (impression, units), strict=True):
             if ids is not None:
-                bucket = read_only(ids % BUCKETS)
-                for place, term in enumerate(terms):
-                    _add(read_only(term), bucket, read_only(slot), place, buckets)
+                _add(columns, read_only(ids), read_only(slot), buckets)
 
     @property
     def totals(self) -> Floats:
@@ -54,9 +53,11 @@ def standard_error(influence: Floats) -> float:
 
 
 @cached_kernel
-def _add(term: Floats, bucket: Ints, slot: Ints, place: int, buckets: Floats) -> None:
-    for i in range(len(term)):
-        buckets[bucket[i], slot[i], place] += term[i]
+def _add(terms: tuple[Floats, ...], ids: Ints, slot: Ints, buckets: Floats) -> None:
+    for i in range(len(ids)):
+        bucket = ids[i] % BUCKETS
+        for place in range(len(terms)):
+            buckets[bucket, slot[i], place] += terms[place][i]
 
 
 @cached_kernel
