@@ -10,7 +10,7 @@ from nbreplay.estimators.registry import ESTIMATORS, EstimatorSpec, parse_estima
 from nbreplay.estimators.slates import weightings as of_slates
 from nbreplay.estimators.slates.estimators import ADDITIVE, PREFIX, SLATE
 from nbreplay.estimators.slates.logger import SlateLogger
-from nbreplay.estimators.slates.position_bias import POSITION, PositionBias
+from nbreplay.estimators.slates.position_bias import POSITION, Neighbours, PositionBias
 from nbreplay.estimators.weighting import ActionWeighting, Weighting
 
 WEIGHTINGS: dict[str, type[Weighting]] = {
@@ -61,7 +61,16 @@ class LogSupport:
     def position_bias(self) -> PositionBias:
         if self._given_bias is not None:
             return PositionBias.given(self._given_bias, self._log)
-        return PositionBias.estimated(self._log, self.logger)
+        return self._neighbours.bias()
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        return Neighbours(self._log, self.logger)
+
+    def metrics_with_another_bias(self) -> list[str]:
+        """The metrics' columns that are not shown to fall from slot to slot as `pbm` assumes."""
+        columns = self._log.layout.metric_columns
+        return [each for each in columns if self._neighbours.is_unlike(each, self.position_bias)]
 
     def default_estimators(self, usual: Sequence[EstimatorSpec]) -> tuple[EstimatorSpec, ...]:
         """The usual ones where they can run, and beside them what the user's roles are for."""

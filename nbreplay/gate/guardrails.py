@@ -8,9 +8,13 @@ from nbreplay.gate.noninferiority import VERDICTS, Slack
 from nbreplay.gate.outcome import FAIL, PASS, UNDECIDED, GuardrailOutcome
 from nbreplay.gate.pairing import Pairing
 from nbreplay.replay.engine.study import Study
+from nbreplay.replay.results.causes import FALSE_ASSUMPTION, obstacles
+from nbreplay.replay.results.records import PolicyResult
 
 
-def judge_guardrails(study: Study, pairing: Pairing, slack: Slack) -> Iterator[GuardrailOutcome]:
+def judge_guardrails(
+    study: Study, pairing: Pairing, result: PolicyResult, slack: Slack
+) -> Iterator[GuardrailOutcome]:
     for name, paired in pairing.guarded.items():
         guardrail, level = study.guardrails[name], paired.baseline_value
         found = GuardrailOutcome(
@@ -21,7 +25,8 @@ def judge_guardrails(study: Study, pairing: Pairing, slack: Slack) -> Iterator[G
             baseline_value=level,
             tolerance=guardrail.margin * abs(level),
         )
-        if all(each.is_known for each in paired.differences):
+        is_false = FALSE_ASSUMPTION in obstacles(result.metrics[name].warnings)
+        if all(each.is_known for each in paired.differences) and not is_false:
             value, low, high = pooled(paired.differences)
             reach = slack.for_support(paired.outcomes) + slack.for_position_bias(name)
             low, high = low - reach, high + reach

@@ -15,6 +15,7 @@ from nbreplay.gate.outcome import EXIT_CODES, FAIL, PASS, UNDECIDED, Outcome
 from nbreplay.gate.pairing import Pairing
 from nbreplay.replay.engine.outcomes import REWARD
 from nbreplay.replay.engine.study import Study
+from nbreplay.replay.results.causes import FALSE_ASSUMPTION, obstacles
 from nbreplay.replay.results.records import PolicyResult
 
 _BLOCKED = "blocked"
@@ -49,11 +50,12 @@ def judge(
     else:
         slack = Slack(study, now, before)
         outcome, findings = _test(check, outcome, pairing, tolerance, slack)
-        guardrails = list(judge_guardrails(study, pairing, slack))
+        guardrails = list(judge_guardrails(study, pairing, result, slack))
         outcome = replace(outcome, guardrails=guardrails)
         findings += [(each.verdict, about_guardrail(each)) for each in guardrails]
-        if doubts := list(_doubts(now, before)):
-            reliable = not (now.weights_off or before.weights_off)
+        is_false = FALSE_ASSUMPTION in obstacles(result.warnings)
+        if doubts := list(_doubts(now, before, is_false)):
+            reliable = not (now.weights_off or before.weights_off or is_false)
             findings = [each for each in findings if each[0] == FAIL and reliable] + doubts
             outcome = replace(outcome, rows_needed=None)
     findings += _floors(check, result)
@@ -99,7 +101,11 @@ def _test(
     return replace(outcome, rows_needed=needed, segments=segments, **numbers), findings  # type: ignore[arg-type]
 
 
-def _doubts(now: BaselineRecord, before: BaselineRecord) -> Iterator[Finding]:
+def _doubts(
+    now: BaselineRecord, before: BaselineRecord, false_assumption: bool
+) -> Iterator[Finding]:
+    if false_assumption:
+        yield _BLOCKED, "It cannot pass: the first estimator's assumption fails, as a warning says."
     if now.unsupported > 0:
         share = percent(now.unsupported)
         yield _BLOCKED, f"It cannot pass: {share} of its choices have no support in the log."

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 
-from nbreplay.arrays import Floats, read_only
+from nbreplay.arrays import Floats, numbers, read_only
+from nbreplay.data.batch import Batch
 from nbreplay.data.impressions import Impressions
 from nbreplay.data.log import Log
 from nbreplay.errors import InputError, require
@@ -20,6 +22,7 @@ from nbreplay.estimators.slates.sums import BUCKETS, SlotSums, add_rows, standar
 
 POSITION = "position"
 _ENOUGH_CLICKS = 100
+_FALSE_ALARM = 0.01
 
 
 class UnknownBiasError(InputError):
@@ -57,30 +60,12 @@ class PositionBias:
         )
         return cls(np.array(values[:slots], dtype=np.float64), np.zeros((2, BUCKETS, slots)))
 
-    @classmethod
-    def estimated(cls, log: Log, logger: SlateLogger) -> "PositionBias":
-        """From the items that the logger moves between neighbouring slots. It takes a pass.
-
-        Each of two neighbours sums r·min(p_k, p_(k+1)) / p, where p is the item's probability in
-        its own slot. Both then hold the same items equally often, so their ratio is θ_(k+1) / θ_k.
-        After Agarwal, Zaitsev, Wang, Li, Najork and Joachims (2019), arXiv:1812.05161.
-        """
-        if log.statistics.lowest_reward < 0:
-            raise UnknownBiasError(log.name, "some rewards are negative")
-        sums, (moved, clicks) = _sums_of_neighbours(log, logger)
-        first = log.shape.first_position
-        for slot in range(logger.slots - 1):
-            pair = f"the positions {first + slot} and {first + slot + 1}"
-            if not moved[slot]:
-                raise UnknownBiasError(log.name, f"the logger moves no item between {pair}")
-            if not clicks[slot]:
-                cause = f"the items that move between {pair} have no reward in one of them"
-                raise UnknownBiasError(log.name, cause)
-        upper, lower = sums.totals[0, :-1], sums.totals[1, 1:]
-        steps = sums.buckets[:, :, 1:, 1] / lower - sums.buckets[:, :, :-1, 0] / upper
-        influence = np.pad(steps.cumsum(axis=2), ((0, 0), (0, 0), (1, 0)))
-        values = np.append(1.0, np.cumprod(lower / upper))
-        return cls(values, influence, float(clicks.min(initial=math.inf)))
+    def differs_from(self, other: "PositionBias") -> bool:
+        """Whether in any slot they are further apart, relative to the top, than chance explains."""
+        gaps = np.log(self.values / self.values[0] * other.values[0] / other.values)
+        z = NormalDist().inv_cdf(1 - _FALSE_ALARM / 2 / len(gaps))
+        errors = map(standard_error, (self.influence - other.influence).transpose(2, 0, 1))
+        return any(abs(gap) > z * error + 1e-6 for gap, error in zip(gaps, errors, strict=True))
 
     @property
     def estimates(self) -> list[Estimate]:
@@ -114,22 +99,62 @@ def bias_text(estimates: Sequence[Estimate]) -> str:
     )
 
 
-def _sums_of_neighbours(log: Log, logger: SlateLogger) -> tuple[SlotSums, tuple[Floats, Floats]]:
-    """Each slot's sums for the slot below and the one above, and for each pair of slots how many
-    rows could have moved between them, and the fewer of its two counts of rewarded rows."""
-    slots = logger.slots
-    sums, (moved, rewarded) = SlotSums(slots, 2), np.zeros((2, 2, slots))
-    reads = [*logger.reads, *log.layout.named(["slot_propensities"])]
-    for batch in log.batches(features=False, columns=reads):
-        shares = np.pad(logger.by_slot(batch, Impressions(batch, log.layout)), ((0, 0), (1, 1)))
+class Neighbours:
+    """The sums from which each outcome's position bias follows. They take one pass over the log.
+
+    Each of two neighbouring slots sums r·min(p_k, p_(k+1)) / p, where p is the item's probability
+    in its own slot. Both then hold the same items equally often, so their ratio is θ_(k+1) / θ_k.
+    After Agarwal, Zaitsev, Wang, Li, Najork and Joachims (2019), arXiv:1812.05161.
+    """
+
+    def __init__(self, log: Log, logger: SlateLogger) -> None:
+        self._log, slots = log, logger.slots
+        self._columns = [None, *log.layout.metric_columns]
+        # The first term is for the slot below, and the second for the one above.
+        self._sums = [SlotSums(slots, 2) for _ in self._columns]
+        self._moved, self._rewarded = np.zeros((2, slots)), np.zeros((len(self._sums), 2, slots))
+        reads = [*logger.reads, *log.layout.named(["slot_propensities"])]
+        for batch in log.batches(features=False, columns=reads):
+            self._add(batch, logger.by_slot(batch, Impressions(batch, log.layout)))
+
+    def _add(self, batch: Batch, by_slot: Floats) -> None:
+        shares, slots = np.pad(by_slot, ((0, 0), (1, 1))), by_slot.shape[1]
         own, below, above = (shares[np.arange(len(batch)), batch.slot + at] for at in (1, 2, 0))
         overlaps = np.minimum(own, below) / own, np.minimum(own, above) / own
-        terms = [batch.weight * batch.gross_reward * overlap for overlap in overlaps]
-        sums.add(batch.first_row, batch.unit if log.users else None, batch.slot, *terms)
-        for side in range(2):
-            moved[side] += np.bincount(batch.slot, overlaps[side] > 0, slots)
-            rewarded[side] += np.bincount(batch.slot, terms[side] > 0, slots)
-    return sums, (moved[0, :-1] + moved[1, 1:], np.minimum(rewarded[0, :-1], rewarded[1, 1:]))
+        self._moved += [np.bincount(batch.slot, each > 0, slots) for each in overlaps]
+        users = batch.unit if self._log.users else None
+        for place, column in enumerate(self._columns):
+            values = batch.gross_reward if column is None else numbers(batch.frame[column])
+            terms = [batch.weight * values * overlap for overlap in overlaps]
+            self._sums[place].add(batch.first_row, users, batch.slot, *terms)
+            self._rewarded[place] += [np.bincount(batch.slot, each > 0, slots) for each in terms]
+
+    def bias(self, metric: str | None = None) -> PositionBias:
+        """That of the reward, or of a metric's column."""
+        log, place = self._log, self._columns.index(metric)
+        if (log.with_reward(metric) if metric else log).statistics.lowest_reward < 0:
+            raise UnknownBiasError(log.name, "some rewards are negative")
+        sums, rewarded = self._sums[place], self._rewarded[place]
+        clicks, first = np.minimum(rewarded[0, :-1], rewarded[1, 1:]), log.shape.first_position
+        for slot, moved in enumerate(self._moved[0, :-1] + self._moved[1, 1:]):
+            pair = f"the positions {first + slot} and {first + slot + 1}"
+            if not moved:
+                raise UnknownBiasError(log.name, f"the logger moves no item between {pair}")
+            if not clicks[slot]:
+                cause = f"the items that move between {pair} have no reward in one of them"
+                raise UnknownBiasError(log.name, cause)
+        upper, lower = sums.totals[0, :-1], sums.totals[1, 1:]
+        steps = sums.buckets[:, :, 1:, 1] / lower - sums.buckets[:, :, :-1, 0] / upper
+        influence = np.pad(steps.cumsum(axis=2), ((0, 0), (0, 0), (1, 0)))
+        values = np.append(1.0, np.cumprod(lower / upper))
+        return PositionBias(values, influence, float(clicks.min(initial=math.inf)))
+
+    def is_unlike(self, metric: str, bias: PositionBias) -> bool:
+        """Whether a metric's own position bias differs from this one, or cannot be known."""
+        try:
+            return self.bias(metric).differs_from(bias)
+        except UnknownBiasError:
+            return True
 
 
 class PBM(IIPS):

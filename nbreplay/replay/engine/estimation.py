@@ -24,6 +24,7 @@ class Estimation:
         weightings: by name. The first is `weighting`, which is the headline's. Comparisons, traces
             and the gate go by that.
         by_slot: whether any sums are kept slot by slot.
+        with_another_bias: the metrics' columns that the position bias does not fit.
     """
 
     def __init__(self, log: Log, settings: Settings) -> None:
@@ -41,7 +42,9 @@ class Estimation:
         self.by_slot = any(spec.kind.by_slot for spec in self.specs) or len(self.weightings) > 1
         self.position_bias = support.position_bias if POSITION in self.weightings else None
         self.facts = LogFacts(log.statistics.smallest_propensity, support.logger.slots)
+        self.with_another_bias: list[str] = []
         if self.position_bias:
+            self.with_another_bias = support.metrics_with_another_bias()
             self.facts = replace(self.facts, bias_influence=self.position_bias.influence)
 
     def specs_of(self, weighting: str) -> list[EstimatorSpec]:

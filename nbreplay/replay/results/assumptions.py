@@ -10,6 +10,7 @@ from nbreplay.estimators.figures import apart_from
 from nbreplay.estimators.observations import ACTION
 from nbreplay.estimators.slates.agreement import disagree
 from nbreplay.estimators.slates.estimators import PREFIX, SLATE, SNIIPS, Influence
+from nbreplay.estimators.slates.position_bias import POSITION
 from nbreplay.estimators.weightings import SHOWN_AS, WEIGHTINGS
 from nbreplay.replay.engine.outcomes import REWARD
 from nbreplay.replay.engine.study import Study
@@ -47,6 +48,10 @@ def about_disagreement(values: PolicyValues, outcome: str) -> Iterator[str]:
     """The first pair that disagrees. One in which the headline assumes more comes before others."""
     if values.runner.traits.is_logger:
         return
+    if outcome in values.study.estimation.with_another_bias:
+        facts = f"{outcome} is not shown to fall from slot to slot as the position bias does."
+        yield _warning(values, POSITION, facts, ACTION)
+        return
     known = [name for name in WEIGHTINGS if name in values.weightings and values.has_support(name)]
     pairs = list(itertools.combinations(known, 2))
     headline, rewards = values.weightings[0], values.study.outcomes[outcome].rewards
@@ -64,12 +69,15 @@ def about_disagreement(values: PolicyValues, outcome: str) -> Iterator[str]:
                 f"assumes less, gives {apart_from(second, first)}. Unless the propensities are "
                 f"wrong, it is not true here that {WEIGHTINGS[more].assumption}."
             )
-            if more == headline:
-                start, remedy = "The headline's assumption fails", f"--estimator {SHOWN_AS[less]}"
-                yield f"{start}, since the estimators disagree: {facts} Go by {remedy}."
-            else:
-                yield f"The estimators disagree: {facts} Do not go by {SHOWN_AS[more]}."
+            yield _warning(values, more, facts, less)
             return
+
+
+def _warning(values: PolicyValues, failed: str, facts: str, weaker: str) -> str:
+    if failed == values.weightings[0]:
+        start = "The headline's assumption fails, so the estimators disagree"
+        return f"{start}: {facts} Go by --estimator {SHOWN_AS[weaker]}."
+    return f"The estimators disagree: {facts} Do not go by {SHOWN_AS[failed]}."
 
 
 def _depths(slots: int) -> list[int | None]:

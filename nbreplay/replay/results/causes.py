@@ -38,6 +38,12 @@ THIN = Cause(
     r"^One row carries|^The weighted estimates rest|^Only \S+ rewarded rows",
     "the log has too few rows on which the logging policy did what {} would do",
 )
+FALSE_ASSUMPTION = Cause(
+    "An assumption that fails",
+    "^The headline's assumption fails",
+    "estimators that assume less give another value for {}",
+    "Evaluate again with the --estimator that the warning names.",
+)
 NO_INTERVAL = Cause(
     "No interval",
     "",
@@ -53,12 +59,7 @@ CAUSES = (
         "the logged probabilities fail their check for {}",
         "Check the propensity column and the candidates; `nbreplay inspect` looks at both.",
     ),
-    Cause(
-        "An assumption about slates that fails",
-        "^The headline's assumption fails",
-        "estimators that assume less about slates give another value for {}",
-        "Evaluate again with the --estimator that the warning names.",
-    ),
+    FALSE_ASSUMPTION,
     STARVED,
     THIN,
     Cause(

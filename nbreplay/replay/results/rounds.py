@@ -1,6 +1,7 @@
 """What a result says about how few of the log's rounds exact replay speaks for."""
 
 from nbreplay.estimators.models.examples import WORLD_FOLDS
+from nbreplay.estimators.observations import ACTION
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runner import PolicyRunner
 
@@ -14,9 +15,14 @@ def about_rounds(engine: Engine) -> str | None:
     learners = [runner for runner in engine.first_repeats.values() if runner.learns]
     if not learners or study.rule.teaches_rejected_rows:
         return None
-    return (
+    note = (
         f"A learner's value here speaks for about its first {study.expected_accepted:,.0f} rounds, "
-        f"of the log's {rows:,}. --learn-from completed values all of them, and would take roughly "
+        f"of the log's {rows:,}."
+    )
+    if study.estimation.weighting.name != ACTION:
+        return note
+    return (
+        f"{note} --learn-from completed values all of them, and would take roughly "
         f"{_duration(_seconds(engine, learners))} on one core."
     )
 

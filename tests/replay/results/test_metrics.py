@@ -226,3 +226,30 @@ def test_metrics_of_slates_come_per_impression_too():
     alone = one(log, "uniform", position_bias=[1, 0.7, 0.6], **options)
     assert values(found.metrics["revenue"]) == pytest.approx(values(alone))
     assert found.metrics["revenue"].per_impression["rips"] == alone.per_impression["rips"]
+
+
+def test_pbm_judges_no_guardrail_on_a_metric_that_does_not_fall_with_the_slot(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    world, guardrails = SlateWorld(items=6, slots=3), {"revenue": 0.02, "-latency": 0.5}
+    world.log(3000, 0).write_parquet("log.parquet")
+    found = one("log.parquet", world.policy, estimators="pbm", guardrails=guardrails).metrics
+    assert (found["revenue"].guardrail, found["revenue"].warnings) == ("holds", [])
+    assert found["latency"].guardrail == "undecided"
+    assert "latency is not shown to fall from slot to slot" in found["latency"].warnings[0]
+    keys = {"estimator": "pbm", "guardrails": guardrails}
+    gate(policy="uniform", **keys)
+    assert [e.verdict for e in gate(policy=world.policy, **keys).guardrails] == [
+        "pass",
+        "undecided",
+    ]
+
+
+def test_the_gate_lets_nothing_through_on_a_false_assumption(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    world = SlateWorld("cascade")
+    world.log(6000, 0).write_parquet("log.parquet")
+    gate(policy="logged", map=PROPENSITIES)
+    found = gate(policy=world.policy, map=PROPENSITIES, undecided="pass")
+    assert (found.exit_code, "assumption fails" in found.reasons[0]) == (3, True)

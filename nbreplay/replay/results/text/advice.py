@@ -89,7 +89,7 @@ class GainWords:
 
     def about_guardrails(self, standings: Sequence[Standing], chosen: str | None) -> Iterator[str]:
         """For the advised policy, and for each that a guardrail stands in the way of."""
-        for each in standings:
+        for each in sorted(standings, key=lambda each: each.policy != chosen):
             if each.policy == chosen and each.guards:
                 metrics = _names([guard.metric for guard in each.guards])
                 yield f"{chosen} keeps within the guardrail on {metrics}."
