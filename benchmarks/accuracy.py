@@ -13,6 +13,7 @@ import polars as pl
 
 import nbreplay
 from nbreplay.data.features.encoding import Encoder
+from nbreplay.estimators.observations import ACTION
 from nbreplay.estimators.registry import ESTIMATORS
 from nbreplay.tables import Table
 
@@ -92,7 +93,12 @@ def main(folder: Path) -> None:
     for name in SETS:
         world = World(pl.read_csv(folder / f"{name}.csv.gz", infer_schema_length=None))
         errors = world.errors(
-            LOGS, estimators=[n for n, kind in ESTIMATORS.items() if not kind.by_slot]
+            LOGS,
+            estimators=[
+                name
+                for name, kind in ESTIMATORS.items()
+                if kind.weighting == ACTION and not (kind.by_slot or kind.by_logger)
+            ],
         )
         logistic = world.errors(LOGS, estimators="dr", reward_model="logistic")["dr"]
         for column in (*errors, logistic.alias("dr, logistic model")):

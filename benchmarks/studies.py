@@ -14,6 +14,7 @@ from nbreplay.replay.results.records import PolicyResult
 
 class _Regrets:
     reads = ("expected_rewards",)
+    needs_all_candidates = True
 
     def __init__(self) -> None:
         self.pieces: list[list[np.ndarray]] = []

@@ -15,6 +15,7 @@ from nbreplay.cli import main
 from nbreplay.data.features.embedding import DEFAULT_MODEL
 from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import LogOptions
+from nbreplay.estimators.observations import ACTION
 from nbreplay.estimators.registry import ESTIMATORS
 from nbreplay.policies.protocol import Rounds
 from nbreplay.policies.sampling.sampler import Decisions
@@ -24,7 +25,11 @@ from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.execution.checkpoint import Checkpoint
 from tests.environment import SHARED
 
-OF_SINGLE_ACTIONS = [name for name, kind in ESTIMATORS.items() if not kind.by_slot]
+OF_SINGLE_ACTIONS = [
+    name
+    for name, kind in ESTIMATORS.items()
+    if kind.weighting == ACTION and not (kind.by_slot or kind.by_logger or name == "auto")
+]
 EVERY_LEARNER = [
     policy["name"]
     + ",steps=2,minibatch=32" * any(each["name"] == "steps" for each in policy["parameters"])

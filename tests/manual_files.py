@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 import nbreplay
+from benchmarks.catalogue import Catalogue
+from benchmarks.loggers import two_loggers
 from benchmarks.slate_world import SlateWorld
 
 ROWS, ITEMS = 600, ["shoes", "hat", "scarf", "bag"]
@@ -43,6 +45,11 @@ def write_files():
     logged = requests.select("user", "age", "action", propensity="prob", reward="click")
     logged.write_parquet("production/0.parquet")
     SlateWorld(items=6, slots=3).log(ROWS, 0).write_parquet("carousel.parquet")
+    two_loggers(0.3, 0, ROWS).write_parquet("versions.parquet")
+    shop = Catalogue(actions=40, categories=4)
+    shop.items.write_parquet("catalogue.parquet")
+    action, mine = rng.integers(40, size=(2, ROWS))
+    pl.DataFrame({"action": action, "mine": mine, "reward": click}).write_parquet("shop.parquet")
     _write_public_sets(events, rng)
     _write_event_files(rng.integers(2, size=ROWS), click)
 

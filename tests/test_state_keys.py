@@ -13,6 +13,8 @@ import pytest
 from safetensors.numpy import load_file
 
 import nbreplay
+from benchmarks.continuous import curved_log
+from benchmarks.loggers import LOGGERS, two_loggers
 from benchmarks.slate_world import SlateWorld
 from nbreplay.estimators.registry import ESTIMATORS
 from tests.environment import ROOT
@@ -27,12 +29,20 @@ from tests.helpers import (
 VARIANTS = ["lints,model=hybrid", "neuralucb,width=2,covariance=full", "eenet,decision=network"]
 OF_SLATES = {
     "policies": ["uniform", "linucb"],
-    "estimators": [name for name in ESTIMATORS if name not in OF_SINGLE_ACTIONS],
+    "estimators": [name for name, kind in ESTIMATORS.items() if kind.by_slot],
     "guardrails": {"revenue/reward": 0.1},
     "position_bias": [1, 0.5],
 }
+OF_LOGGERS = ["balanced-dr", "balanced-snips", "weighted-ips", "mips", "offcem", "auto"]
 CASES = {
     "slates": OF_SLATES,
+    "loggers": {
+        "policies": "uniform",
+        "estimators": OF_LOGGERS,
+        "category": "kind",
+        "model_error": 0.1,
+    },
+    "continuous": {"policies": "constant,action=0.5", "continuous": (0, 1)},
     "estimators": {"policies": ["linucb", "uniform"], "estimators": OF_SINGLE_ACTIONS, "delay": 7},
     "completed": {"policies": "linucb", "learn_from": "completed", "delay": 7},
     "exposure": {"policies": "linucb", "grid": {"alpha": [1]}, "versus": "gini", "judge": 0},
@@ -46,6 +56,13 @@ def stored_keys(case, folder):
     log = log.with_columns(expected_rewards=[0.0, 0.5, 1.0], cluster=pl.col("user") % 2)
     if case == "slates":
         log, tables = SlateWorld(items=3, slots=2, skew=0).log(50, 0), {}
+    elif case == "loggers":
+        log = two_loggers(0.5, 0, 50).with_columns(
+            logging_probs=LOGGERS[[0] * 50 + [1] * 50], kind="action"
+        )
+        tables = {}
+    elif case == "continuous":
+        log, tables = curved_log(100, 0), {}
     options = {"estimators": "ips"} | CASES[case] | tables
     start = nbreplay.sweep if "grid" in options else nbreplay.evaluate
     with stopping_at_checkpoints(), suppress(Stopped):
@@ -57,6 +74,7 @@ def stored_keys(case, folder):
         "0/ledger/log[].metrics",
         "0/ledger/log[].ratios",
     )
+    others |= dict.fromkeys(("loggers", "continuous"), ("0/ledger/tallies", "0/ledger/further"))
     wanted = others.get(case, "0/run/")
     return {f"{case} {key}" for key in load_file(file) if key.startswith(wanted)}
 

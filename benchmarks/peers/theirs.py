@@ -1,6 +1,6 @@
 """One peer's work on the benchmark's files. It runs in the peers' environment, without nbreplay.
 
-    python theirs.py NAME FOLDER
+    python theirs.py NAME FOLDER [ARGUMENTS]
 
 Each function does its reading and setting up, and returns the work that is timed. That work returns
 the number of rows and the answer.
@@ -207,8 +207,55 @@ def obp_slates(folder: Path) -> Work:
     return work
 
 
+def obp_estimator(folder: Path, name: str, resamples: str) -> Work:
+    """One estimator for several loggers, categories or continuous actions, with its interval."""
+    from obp import ope
+    from obp.utils import estimate_confidence_interval_by_bootstrap
+
+    file = folder / "log.parquet"
+    reward, action, own = read(file, "reward", "action", "propensity")
+    kind, _, score = name.rpartition("-")
+    if kind == "kernel":
+        mine, predicted = read(file, "mine", "predicted_mine")
+        given = {"action_by_behavior_policy": action, "action_by_evaluation_policy": mine}
+        given |= {"pscore": own, "estimated_rewards_by_reg_model": predicted}
+        names = {"ips": "InverseProbabilityWeighting", "dr": "DoublyRobust"}
+        names["snips"] = "SelfNormalizedInverseProbabilityWeighting"
+        estimator = getattr(ope, f"Kernelized{names[score]}")(kernel="epanechnikov", bandwidth=0.1)
+    else:
+        mine, predicted = read(file, "mine", "predicted")
+        actions = predicted.shape[1]
+        given = {"action": action, "action_dist": np.eye(actions)[mine][:, :, None]}
+        if score == "mips":
+            groups = np.arange(actions) % 10
+            given |= {"context": np.ones((len(own), 1)), "action_embed": groups[action][:, None]}
+            given |= {"pi_b": read(file, "logging_probs")[0][:, :, None]}
+            given |= {"p_e_a": np.eye(10)[groups][:, :, None]}
+            prefix = "SelfNormalized" if kind else ""
+            estimator = getattr(ope, f"{prefix}MarginalizedInverseProbabilityWeighting")(actions)
+        else:
+            logger, each = read(file, "logger", "logger_propensities")
+            given |= {"pscore": own, "pscore_avg": each.mean(axis=1), "stratum_idx": logger}
+            given |= {"estimated_rewards_by_reg_model": predicted[:, :, None]}
+            method = "DoublyRobust" if score == "dr" else "InverseProbabilityWeighting"
+            estimator = getattr(ope, f"MultiLoggers{kind.title()}{method}")()
+    value = float(estimator.estimate_policy_value(reward=reward, **given))
+
+    def work() -> tuple[int, list[float]]:
+        options = {"n_bootstrap_samples": int(resamples), "random_state": 0}
+        if kind in ("balanced", "weighted"):
+            # Their estimate_interval raises a TypeError for balanced IPS, so take its two steps.
+            scores = estimator._estimate_round_rewards(reward=reward, **given)
+            estimate_confidence_interval_by_bootstrap(scores, **options)
+        else:
+            estimator.estimate_interval(reward=reward, **given, **options)
+        return len(reward), [value]
+
+    return work
+
+
 if __name__ == "__main__":
-    timed = globals()[sys.argv[1]](Path(sys.argv[2]))
+    timed = globals()[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
     start = time.perf_counter()
     count, answer = timed()
     print(json.dumps({"rate": count / (time.perf_counter() - start), "answer": answer}))

@@ -25,7 +25,27 @@ evaluating_options = together(
         help="The estimators, headline first. Default: dr,snips,ips,replay,dm. Others: sndr, "
         "clipped-ips, clipped-dr, switch-dr, dr-shrink, subgaussian-ips, subgaussian-dr, "
         "empirical-likelihood, cressie-read, dr-replay. For slates: pbm, iips, rips, cascade-dr, "
-        "slate-ips and pseudo-inverse, and all but pbm with sn- before them.",
+        "slate-ips and pseudo-inverse, and all but pbm with sn- before them. For many "
+        "actions: mips, offcem, sn-mips, sn-offcem. For several loggers: naive-, balanced- or "
+        "weighted- before ips or dr, and balanced-snips. auto chooses from the log.",
+    ),
+    click.option(
+        "--category",
+        metavar="COLUMN|N",
+        help="For mips and offcem: the column with each action's category, or a number of clusters "
+        "of the items. Default: the item table's group.",
+    ),
+    click.option(
+        "--model-error",
+        type=float,
+        metavar="D",
+        help="The most by which the reward model is off on actions that the logger never plays.",
+    ),
+    click.option(
+        "--bandwidth",
+        type=float,
+        metavar="B",
+        help="How near a continuous action must be to count. Default: chosen from the log.",
     ),
     click.option(
         "--position-bias",

@@ -95,6 +95,17 @@ log_options = together(
     ),
     items_option,
     click.option(
+        "--all-items",
+        is_flag=True,
+        help="Every item of the table is on offer, also those that the log never shows.",
+    ),
+    click.option(
+        "--continuous",
+        type=(float, float),
+        metavar="LO HI",
+        help="An action is a number in this range, such as a price, and its propensity a density.",
+    ),
+    click.option(
         "--logging",
         type=click.Choice(["uniform", "estimate"]),
         help="Without propensities: say that actions were drawn uniformly, or estimate how.",

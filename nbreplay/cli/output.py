@@ -63,7 +63,8 @@ def print_warnings(lines: Iterable[str]) -> None:
 
 
 def print_written(written: "Written") -> None:
-    echo(f"Wrote {written.rows:,} rows with {written.actions:,} actions to {written.path}.")
+    actions = f"{written.actions:,}" if written.actions else "continuous"
+    echo(f"Wrote {written.rows:,} rows with {actions} actions to {written.path}.")
     for note in written.notes:
         echo(printable(note))
     print_warnings(f"warning: {text}" for text in written.warnings)

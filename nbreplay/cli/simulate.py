@@ -7,7 +7,7 @@ from nbreplay.cli.options import output_option, split_commas, text_option
 from nbreplay.cli.output import print_written
 
 _WORLDS = ("linear", "nonlinear", "classification", "clusters", "ratings")
-_SETTINGS = ("facets", "feedback-graph", "graph-search")
+_SETTINGS = ("facets", "feedback-graph", "graph-search", "continuous")
 
 
 def _numbers(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
@@ -31,7 +31,9 @@ def _numbers(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]
     help="0 or 1 (the default), skewed amounts, or the mean plus noise (the default for clusters).",
 )
 @click.option("--mean-reward", type=float, help="About what a uniform policy earns. Default: 0.5.")
-@click.option("--label", metavar="COLUMN", help="The class in SOURCE. Default: label.")
+@click.option(
+    "--label", metavar="COLUMN", help="The class or the right amount in SOURCE. Default: label."
+)
 @text_option
 @click.option(
     "--clusters", type=int, help="How many to plant (5). For ratings: groups in place of users."
@@ -66,5 +68,6 @@ def simulate(**options: Any) -> None:
       facets             an arm in each of several facets, for mufasa
       feedback-graph     playing an action shows its neighbours' rewards too
       graph-search       actions that are graphs, for gnn-ucb
+      continuous         actions that are numbers; SOURCE may be a table of the right ones
     """
     print_written(nbreplay.simulate(**{k: v for k, v in options.items() if v is not None}))

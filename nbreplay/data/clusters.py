@@ -78,7 +78,7 @@ class _KMeans:
     def __init__(self, log: Log, count: int) -> None:
         self.reads: tuple[str, ...] = ()
         self.origin = f"k-means on the {'users' if log.users else 'rows'}' features"
-        self._scaling, batches = log.scalings[0], list(log.sample())
+        self._scaling, batches = log.scalings[0], list(log.sample(logged_only=True))
         sample = self._scaling(np.concatenate([batch.context for batch in batches]))
         self._axes = _main_axes(sample)
         users = self._user_means(log) if log.users else None
@@ -106,7 +106,7 @@ class _KMeans:
     def _user_means(self, log: Log) -> Floats:
         assert log.users is not None
         sums, rows = np.zeros((self._axes.shape[1], len(log.users))), np.zeros(len(log.users))
-        for batch in log.batches(features=True):
+        for batch in log.batches(features=True, logged_only=True):
             np.add.at(rows, batch.user, 1.0)
             for total, values in zip(sums, self._points(batch).T, strict=True):
                 np.add.at(total, batch.user, values)

@@ -60,7 +60,7 @@ class Form:
 
 def id_columns(log: Log) -> list[str]:
     """The names under which a file may hold ids."""
-    roles = ["event_id", "user", "action"]
+    roles = ["event_id", "user"] if log.layout.continuous else ["event_id", "user", "action"]
     return [*log.layout.named(roles), *roles]
 
 
@@ -91,6 +91,8 @@ def _role_column(role: str, source: Source, log: Log) -> str | None:
 
 
 def find_form(source: Source, log: Log, key: Key) -> Form:
+    if log.layout.continuous:
+        return _continuous_form(source, log, key)
     named = _by_meaning(source, log, key)
     if "rank" in named and (set(named) != {"action", "rank"} or not _repeats(source, key)):
         # Beside a score it adds nothing, and beside an id's only action it orders nothing.
@@ -114,10 +116,25 @@ def find_form(source: Source, log: Log, key: Key) -> Form:
     return form
 
 
-def _by_meaning(source: Source, log: Log, key: Key) -> dict[str, str]:
-    schema = source.schema
+def _continuous_form(source: Source, log: Log, key: Key) -> Form:
+    others = _beside_ids(source, log, key)
+    column = find_column("action", others) or find_column(log.layout.action_column, others)
+    column = column or (others[0] if len(others) == 1 else None)
+    require(
+        column is not None and is_number(source.schema[column]),
+        f"{source.name}: the actions of {log.name} are continuous, so beside the {key.unit} id it "
+        f"must have a column `action` of numbers. The columns are {listing(source.schema)}.",
+    )
+    return Form("action", {"action": str(column)})
+
+
+def _beside_ids(source: Source, log: Log, key: Key) -> list[str]:
     ids = key.in_file, _role_column("user", source, log), UNNAMED_INDEX
-    others = [column for column in schema if column not in ids]
+    return [column for column in source.schema if column not in ids]
+
+
+def _by_meaning(source: Source, log: Log, key: Key) -> dict[str, str]:
+    schema, others = source.schema, _beside_ids(source, log, key)
     named = {name: column for name in _TYPES if (column := find_column(name, others))}
     if not named.keys() & {"action", "actions"}:
         column = find_column(log.layout.columns["action"], others)

@@ -24,6 +24,7 @@ class DecisionFile:
 
     Attributes:
         key, form: what joins it to the log, and how it states its decisions.
+        best: on a large catalogue, the actions of each key of a ranking that could fill a slot.
         remarks: what the user should know about how it fits the log.
     """
 
@@ -44,6 +45,9 @@ class DecisionFile:
         self._ranking = None
         if form.holds == RANKING:
             self._ranking = Ranking(checks, form.columns, self._keys.index(ids), log.actions)
+        self.best = None
+        if self._ranking and log.is_large:
+            self.best = self._ranking.best(len(self._keys), log.shape.slots)
         self.remarks = self._match(log)
 
     def rows(self, batch: Batch) -> pl.DataFrame:
@@ -55,6 +59,10 @@ class DecisionFile:
         assert self._ranking is not None
         return self._ranking.scores(self._place(batch), batch)
 
+    def shortlist(self, batch: Batch) -> Ints:
+        assert self.best is not None
+        return self.best[self._place(batch)]
+
     def _place(self, batch: Batch) -> Ints:
         return self._keys.index(batch.frame[self.key.in_log])
 
@@ -65,7 +73,8 @@ class DecisionFile:
         """
         column, fills_slate = self.key.in_log, self.form.holds in ("scores", RANKING)
         first_use, counts = np.full(len(self._keys), _UNUSED), Counter[str]()
-        for batch in log.batches(features=False, columns=[column]):
+        by_key = self._ranking.counts(len(self._keys)) if self._ranking and log.is_large else None
+        for batch in log.batches(features=False, columns=[column], logged_only=True):
             checks, place = RowValidator(batch.source, batch.frame), self._place(batch)
             cause = f"has an id that {self.source.name} lacks"
             checks.flag(place < 0, column, cause, f"Give a decision for every {self.key.unit}")
@@ -76,10 +85,13 @@ class DecisionFile:
                 repeated = first_use[place] != use
                 checks.flag(repeated, column, "repeats an id", "Give each row its own")
                 checks.stop()
-            if self._ranking:
-                counts.update(_count_unscored(self._ranking.scores(place, batch), batch))
+            if by_key is not None:
+                counts.update(_count_unscored(by_key[place], log.offered(batch), batch.slot))
+            elif self._ranking:
+                scored = np.count_nonzero(self._ranking.scores(place, batch) > UNSCORED, axis=1)
+                counts.update(_count_unscored(scored, batch.count, batch.slot))
         remarks = self._about_unscored(counts, log) if counts["unscored"] else []
-        if self.form.holds == "action":
+        if self.form.holds == "action" and not log.layout.continuous:
             remarks += self._about_foreign_actions(log)
         if unused := int(np.count_nonzero(first_use == _UNUSED)):
             remarks.append(
@@ -119,12 +131,11 @@ class DecisionFile:
         return remarks
 
 
-def _count_unscored(scores: Floats, batch: Batch) -> dict[str, int]:
+def _count_unscored(scored: Ints, offered: Ints, slot: Ints) -> dict[str, int]:
     """`drawn` counts the rows whose slot goes to one of several unscored candidates."""
-    scored = np.count_nonzero(scores > UNSCORED, axis=1)
-    unscored = batch.count - scored
+    unscored = offered - scored
     return {
-        "offered": int(batch.count.sum()),
+        "offered": int(offered.sum()),
         "unscored": int(unscored.sum()),
-        "drawn": int(np.count_nonzero((scored <= batch.slot) & (unscored > 1))),
+        "drawn": int(np.count_nonzero((scored <= slot) & (unscored > 1))),
     }

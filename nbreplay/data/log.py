@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, feature_matrix, is_list, numbers, round_rows
+from nbreplay.arrays import Floats, Ints, feature_matrix, is_list, numbers, round_rows
 from nbreplay.data.batch import Batch
+from nbreplay.data.catalogue import MOST_PAIRS, is_large, with_all_items
 from nbreplay.data.features.encoding import Encoder, Numbers, Scaling
 from nbreplay.data.features.survey import UsualValues
 from nbreplay.data.ids import Vocabulary
@@ -58,6 +59,7 @@ class Log:
 
     Attributes:
         stored, source: its rows as they are stored, and with the columns that options add.
+        is_large: whether it is a large catalogue, all of which is on offer in every row.
     """
 
     shape: LogShape
@@ -89,6 +91,7 @@ class Log:
         self._unfaceted = source, layout
         if is_list(source.schema[layout.columns["action"]]):
             source, layout = with_combinations(source, layout, like.layout.facets if like else ())
+        layout = layout if like else with_all_items(source, layout, options)
         self.source = source
         self.layout: Layout = layout
         if need_propensities and not layout.has_propensities:
@@ -118,17 +121,22 @@ class Log:
         source, layout, like = self.source, self.layout, self._like
         self.shape = shape = read_shape(source, layout)
         self.actions = like.actions.extended(shape.actions) if like else Vocabulary(shape.actions)
+        self.is_large = is_large(layout, shape, self.options)
         if self.options.on_invalid == "skip" and shape.top_slots.zeros and layout.first_position:
             self.shape = self._with_slots_of_valid_rows()
         decoder = Decoder(layout, self.shape, self.actions)
         self.scan = Scan(source, layout, decoder, self.options, self.splits)
-        self.statistics = read_statistics(self.scan, layout, len(self.actions), self._rows_for(0))
+        size = self._rows_for(0, self._candidates(logged_only=True))
+        batches = partial(self.scan.batches, size, logged_only=self.is_large)
+        self.statistics = read_statistics(batches, layout, self.shape, self.actions)
 
     def _with_slots_of_valid_rows(self) -> LogShape:
         """A row that is skipped has no say in whether the top slot is 0 or 1."""
         decoder, top = Decoder(self.layout, self.shape, self.actions), TopSlots()
         scan = Scan(self.source, self.layout, decoder, replace(self.options, where=None), ())
-        for batch in scan.batches(self._rows_for(0)):
+        for batch in scan.batches(
+            self._rows_for(0, self._candidates(True)), logged_only=self.is_large
+        ):
             top = top.plus(batch.frame[self.layout.columns["position"]])
         return replace(self.shape, top_slots=top, first_position=0 if top.counts_from_zero else 1)
 
@@ -146,6 +154,24 @@ class Log:
     @property
     def name(self) -> str:
         return self.source.name
+
+    @property
+    def action_count(self) -> int:
+        """As users count them: 0 where they are continuous."""
+        return 0 if self.layout.continuous else len(self.actions)
+
+    @property
+    def has_too_many_pairs(self) -> bool:
+        return self.is_large and self.statistics.rows * len(self.actions) > MOST_PAIRS
+
+    def offered(self, batch: Batch) -> Ints:
+        """[n] how many actions are on offer, also where the batch lists only some."""
+        return np.full(len(batch), self.shape.most_candidates) if self.is_large else batch.count
+
+    @property
+    def is_read_otherwise_than_earlier(self) -> bool:
+        """Whether `EarlierLogOptions` could give other results."""
+        return self.is_large or self.shape.loggers is not None
 
     @property
     def mean_reward(self) -> float:
@@ -198,7 +224,7 @@ class Log:
         """How to read such a copy, even one that lacks some of the rows."""
         skipped = Counter(self.layout.skipped) + self.statistics.skipped
         layout = replace(self._unfaceted[1], skipped=skipped)
-        if self.layout.facets:
+        if self.layout.facets or self.layout.continuous:
             return layout
         actions, first = self.shape.actions.to_list(), self.shape.first_position
         return replace(layout, actions=actions, first_position=first)
@@ -277,6 +303,8 @@ class Log:
         columns: Sequence[str] = (),
         size: int | None = None,
         since: Offset | None = None,
+        logged_only: bool = False,
+        copies_items: bool = True,
     ) -> Iterator[Batch]:
         """The whole log. Batches shrink as rows widen, so that memory does not depend on either.
 
@@ -284,21 +312,29 @@ class Log:
             features: whether to read and encode the context and the arm features.
             columns: further raw columns to keep in each batch's frame.
             since: where to start, if not at the first row.
+            logged_only: whether the caller needs no candidate but the logged one. A large
+                catalogue then leaves the others out.
+            copies_items: whether the caller may copy the items' features for each row.
         """
         features |= self._estimate is not None
         wanted = [*columns, *(self.layout.feature_columns if features else ())]
-        width = self.context_width + self.shape.most_candidates * self.arm_width if features else 0
-        for batch in self.scan.batches(size or self._rows_for(width), wanted, since=since):
+        candidates, logged_only = self._candidates(logged_only), logged_only and self.is_large
+        per_arm = (self.arm_width if copies_items else self.own_arm_width) if features else 0
+        width = self.context_width + candidates * per_arm if features else 0
+        size = size or self._rows_for(width, candidates)
+        for batch in self.scan.batches(size, wanted, since=since, logged_only=logged_only):
             yield self._finished(batch, features)
 
-    def sample(self, columns: Sequence[str] = ()) -> Iterator[Batch]:
+    def sample(self, columns: Sequence[str] = (), logged_only: bool = False) -> Iterator[Batch]:
         """All of a small log; else a bounded number of rows in evenly spaced runs.
 
-        Args:
-            columns: further raw columns to keep in each batch's frame.
+        The arguments are those of `batches`.
         """
-        rows = self.sample_of([*self.layout.feature_columns, *columns]) if columns else None
-        for batch in thinned(rows or self._raw_sample, self.context_width):
+        rows = None
+        if columns or (self.is_large and not logged_only):
+            rows = self.sample_of([*self.layout.feature_columns, *columns], logged_only)
+        width = self.context_width + self.is_large * self.arm_width
+        for batch in thinned(rows or self._raw_sample, width):
             yield self._finished(batch, features=True)
 
     @cached_property
@@ -307,7 +343,7 @@ class Log:
         if self._like:
             return self._like.scalings
         contexts, arms = [], []
-        for batch in self.sample():
+        for batch in self.sample(logged_only=True):
             contexts.append(batch.context)
             arms.append(batch.logged_arm_features)
         return Scaling.fit(np.concatenate(contexts)), Scaling.fit(np.concatenate(arms))
@@ -363,8 +399,11 @@ class Log:
                 found[part.name] = UsualValues.fit(values)
         return found
 
-    def _rows_for(self, feature_values: int) -> int:
-        values = max(feature_values, self._raw_values) + 2 * self.shape.most_candidates
+    def _candidates(self, logged_only: bool) -> int:
+        return 1 if logged_only and self.is_large else self.shape.most_candidates
+
+    def _rows_for(self, feature_values: int, candidates: int) -> int:
+        values = max(feature_values, self._raw_values) + 2 * candidates
         return min(round_rows(_BATCH_VALUES // values), BATCH_ROWS)
 
     @property
@@ -378,7 +417,8 @@ class Log:
     def _raw_sample(self) -> list[Batch]:
         return self.sample_of(self.layout.feature_columns)
 
-    def sample_of(self, columns: Sequence[str]) -> list[Batch]:
+    def sample_of(self, columns: Sequence[str], logged_only: bool = True) -> list[Batch]:
         """The sample's rows with these raw columns, and no encoded features."""
-        width = self._raw_values + self.shape.most_candidates
-        return take_sample(self.scan, columns, self._rows_for(0), self.statistics, width)
+        candidates, logged_only = self._candidates(logged_only), logged_only and self.is_large
+        size, width = self._rows_for(0, candidates), self._raw_values + candidates
+        return take_sample(self.scan, columns, size, self.statistics, width, logged_only)

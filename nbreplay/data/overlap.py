@@ -31,7 +31,7 @@ def sketch(log: Log, view: Callable[[Batch], Batch], reads: Sequence[str]) -> Ar
     table = hash_text(pl.Series([digest(column_digests(head)) + str(stored.rows)]))
     actions = hash_text(log.actions.ids.cast(pl.String))
     found, recent = dict.fromkeys(("places", "rows", "runs"), empty), empty
-    for batch in log.batches(features=True, columns=reads):
+    for batch in log.batches(features=True, columns=reads, logged_only=True):
         seen = view(batch)
         values = np.column_stack([seen.context, seen.at_logged(seen.arm_lists), batch.gross_reward])
         bits = (values + 0.0).view(np.uint64) + np.arange(values.shape[1], dtype=np.uint64)

@@ -12,6 +12,7 @@ from nbreplay.kernels.jit import cached_kernel
 
 UNSCORED = -np.inf
 """The score of a candidate that the file leaves out. It ranks below all that it has."""
+_LONGEST_SHORTLIST = 50
 
 
 class Ranking:
@@ -47,6 +48,20 @@ class Ranking:
 
     def _codes(self, key: Ints, action: Ints) -> Ints:
         return key * self._width + action + 1
+
+    def counts(self, keys: int) -> Ints:
+        """[keys] how many of the log's actions each one scores."""
+        return np.bincount(self._scored[:-1] // self._width, minlength=keys)
+
+    def best(self, keys: int, slots: int) -> Ints | None:
+        """[keys, any number] the actions that could fill a slot, then -1. None if too many."""
+        key, place = np.divmod(self._scored[:-1], self._width)
+        scored = pl.DataFrame({"key": key, "action": place - 1, "score": self._scores[:-1]})
+        top = scored.filter(pl.col("score").rank("min", descending=True).over("key") <= slots)
+        counts = np.bincount(top["key"].to_numpy(), minlength=keys)
+        if counts.min() < slots or counts.max() > _LONGEST_SHORTLIST:
+            return None
+        return pad_rows(top["action"].to_numpy(), counts, int(counts.max()), -1)
 
     def scores(self, keys: Ints, batch: Batch) -> Floats:
         """[n, K] each candidate's score under its row's key, or `UNSCORED`."""

@@ -48,6 +48,11 @@ def _find_improper(odds: Floats, out: Mask) -> None:
         out[i] = not (abs(total - 1) <= 0.01) & (negative == 0)
 
 
+def differ(one: Floats, other: Floats) -> Mask:
+    """Where two probabilities are further apart than the rounding of an export explains."""
+    return np.asarray(np.abs(one - other) > 0.01 * other + 1e-6)
+
+
 @dataclass(frozen=True)
 class _Fault:
     rows: Mask

@@ -20,11 +20,14 @@ class LogFacts:
 
     Attributes:
         bias_influence: that of its `PositionBias`.
+        model_teaches: whether learners are taught by the reward model, as in completed replay.
     """
 
     smallest_propensity: float = 1.0
     slots: int = 1
     bias_influence: Floats = field(default_factory=lambda: np.zeros((2, 1, 1)))
+    loggers: int = 1
+    model_teaches: bool = False
 
 
 class Estimator(Accumulator, ABC):
@@ -36,12 +39,14 @@ class Estimator(Accumulator, ABC):
             It then gets its own copy of each policy.
         weighting: the name of the one that gives its weights.
         by_slot: whether it needs to know each row's slot and impression.
+        by_logger: whether it needs to know which logger wrote each row.
     """
 
     option: ClassVar[str | None] = None
     feedback_rule: ClassVar[str | None] = None
     weighting: ClassVar[str] = ACTION
     by_slot: ClassVar[bool] = False
+    by_logger: ClassVar[bool] = False
     needs_weights: ClassVar[bool] = True
     needs_model: ClassVar[bool] = False
 
@@ -66,6 +71,11 @@ class Estimator(Accumulator, ABC):
     @property
     def threshold(self) -> float | None:
         """The λ in use, if there is one."""
+        return None
+
+    @property
+    def choice(self) -> str | None:
+        """The estimator that it has chosen to go by, if it chooses one."""
         return None
 
     def _padded(self, leverage: float) -> RunEstimate:

@@ -120,6 +120,36 @@ class Difference(Accumulator):
         return self._span * (most if self.bounded else 1.0)
 
 
+class UnboundedDifference(Difference):
+    """A difference on which the share of the rows where the two differ puts no bound.
+
+    On slates, a choice in one slot can change the others' rewards. Two continuous actions always
+    differ, even where the weights do not show it.
+    """
+
+    def __init__(self, rewards: Range, baseline: float, has_model: bool, together: float) -> None:
+        super().__init__(rewards, baseline, has_model)
+        self._rows_together = together
+
+    @property
+    def _is_modelled(self) -> bool:
+        """No model of slates or of continuous actions would show wrong propensities."""
+        return False
+
+    def _compare(
+        self, one: PolicyRows, other: PolicyRows, propensity: Floats
+    ) -> tuple[Floats, Floats]:
+        self.bounded, modelled = False, self._has_model and one.has_model and other.has_model
+        scores = one.rows.scores(self._baseline, modelled) - other.rows.scores(
+            self._baseline, modelled
+        )
+        apart = np.abs(one.rows.weight - other.rows.weight) * propensity
+        if one.distribution is not None and other.distribution is not None:
+            unseen = np.flatnonzero((one.rows.weight == 0) & (other.rows.weight == 0))
+            apart[unseen] = np.abs(one.distribution[unseen] - other.distribution[unseen]).sum(1) / 2
+        return scores, apart
+
+
 def repeats_propensities(
     with_logger: Sequence[Difference | RatioDifference], smallest_propensity: float
 ) -> bool:

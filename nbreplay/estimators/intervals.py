@@ -10,6 +10,9 @@ from nbreplay.errors import require
 from nbreplay.estimators.figures import apart_from
 
 Z = 1.96
+_RARE = 0.05
+_ONE_SIDED_LEVEL = 0.93
+"""Counts are whole numbers, so the limit covers this little at a few rates, and else more."""
 
 
 class Range(NamedTuple):
@@ -90,7 +93,23 @@ def padded(value: float, error: float, leverage: float, rewards: Range) -> RunEs
     """`leverage` is how far one row can move the value, per unit of reward."""
     inside = rewards.clip(value)
     below, above = (inside - rewards.low) * leverage, (rewards.high - inside) * leverage
-    return RunEstimate(value, padded_half_width(error, below), padded_half_width(error, above))
+    down, up = padded_half_width(error, below), padded_half_width(error, above)
+    if rewards == (0, 1) and inside <= min(down, _RARE) and above > 0:
+        up = min(up, _one_sided_reach(inside, error, above))
+    return RunEstimate(value, down, up)
+
+
+def _one_sided_reach(value: float, error: float, row_effect: float) -> float:
+    """How far up an interval of rare clicks must go, once it reaches 0 and can miss only one way.
+
+    This is the gamma limit of Fay and Feuer (1997), "Confidence intervals for directly standardized
+    rates", for the clicks that were seen and one more. It is never less than the normal one.
+    """
+    from scipy.special import gammaincinv, ndtri
+
+    mean, deviation = value + row_effect, math.hypot(error, row_effect)
+    limit = gammaincinv((mean / deviation) ** 2, _ONE_SIDED_LEVEL) * deviation**2 / mean
+    return float(max(limit - value, ndtri(_ONE_SIDED_LEVEL) * deviation))
 
 
 def variance_between(values: Sequence[float], tail: float = 0.025) -> float:

@@ -1,9 +1,11 @@
 """What every estimator is fed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nbreplay.arrays import Floats, Ints, Mask, constant, with_rows
+from nbreplay.policies.sampling.numbers import ChosenNumbers
 
 ACTION = "action"
 """The name of the usual weighting, that of single actions."""
@@ -21,10 +23,12 @@ class Observations:
         predicted: q(a), the reward model's prediction for the logged action.
         direct: d, its prediction averaged over the policy's actions.
         units: rows with the same unit are not independent; None if all rows are.
-        slot, impression: the row's, where an estimator for slates is in use.
+        slot, impression: the row's, where sums are kept by slot or by logger.
         weight_above: the weight of the slots above the row's.
         attention: how much the slot is looked at. Then w times this averages what this does.
         slopes: [n, slots] the gradient of w in the logarithm of each slot's attention.
+        logger: the index of the one that wrote the row, where there are several.
+        wide_weight: for a continuous action, w under twice the bandwidth.
     """
 
     reward: Floats
@@ -39,6 +43,8 @@ class Observations:
     weight_above: Floats | None = None
     attention: Floats | None = None
     slopes: Floats | None = None
+    logger: Ints | None = None
+    wide_weight: Floats | None = None
 
     def filter(self, keep: Mask | Ints) -> "Observations":
         return with_rows(self, keep)
@@ -73,12 +79,14 @@ class OutcomeRows:
         logger: the rows as the logging policy met them.
         gain: [n] each value above the lowest possible, before costs.
         cascade: the coefficients of cascade-DR's model for the policy at hand, if it was fitted.
+        predict_at: [n] the model's predictions for a policy's continuous actions.
     """
 
     predicted: Floats | None
     logger: Observations
     gain: Floats
     cascade: Floats | None = None
+    predict_at: Callable[[ChosenNumbers], Floats] | None = None
 
     @property
     def as_logged(self) -> Observations:

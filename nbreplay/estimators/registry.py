@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nbreplay.errors import InputError, require, require_choice
-from nbreplay.estimators import basic, likelihood, shrunk
+from nbreplay.estimators import basic, likelihood, loggers, shrunk
 from nbreplay.estimators.basic import Estimator, LogFacts
+from nbreplay.estimators.catalogue import estimators as of_categories
+from nbreplay.estimators.choosing import Auto
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.estimators.slates import estimators as of_slates
@@ -39,6 +41,18 @@ ESTIMATORS: dict[str, type[Estimator]] = {
     "pseudo-inverse": of_slates.PseudoInverse,
     "sn-pseudo-inverse": of_slates.SNPseudoInverse,
     "pbm": PBM,
+    "naive-ips": loggers.NaiveIPS,
+    "naive-dr": loggers.NaiveDR,
+    "balanced-ips": loggers.BalancedIPS,
+    "balanced-snips": loggers.BalancedSNIPS,
+    "balanced-dr": loggers.BalancedDR,
+    "weighted-ips": loggers.WeightedIPS,
+    "weighted-dr": loggers.WeightedDR,
+    "mips": of_categories.MIPS,
+    "sn-mips": of_categories.SNMIPS,
+    "offcem": of_categories.OffCEM,
+    "sn-offcem": of_categories.SNOffCEM,
+    "auto": Auto,
 }
 DEFAULT_ESTIMATORS = ("dr", "snips", "ips", "replay", "dm")
 """The first that has a value is a policy's headline."""

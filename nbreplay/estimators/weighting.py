@@ -11,7 +11,7 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.impressions import Impressions
 from nbreplay.data.log import Log
 from nbreplay.estimators.differences import Difference
-from nbreplay.estimators.intervals import Estimate, Range
+from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.observations import ACTION, Observations, OutcomeRows
 from nbreplay.policies.base import Traits
 from nbreplay.policies.sampling.slates import SlateChoice
@@ -44,6 +44,7 @@ class Weighed:
     weight: Floats
     weight_above: Floats | None = None
     slopes: Floats | None = None
+    wide_weight: Floats | None = None
 
 
 class Weighting(ABC):
@@ -52,6 +53,7 @@ class Weighting(ABC):
     Attributes:
         name: by which estimators ask for it. Checkpoints store it.
         assumption: what must be true of the rewards, in a few words.
+        of_actions: whether a weight is π(a) over a probability of that one action.
         reads: the raw columns that it needs in each batch.
         may_lack_support: false if the logger could have made any choice on any row.
         needs_ranking: whether it asks how a policy fills a whole slate.
@@ -60,6 +62,7 @@ class Weighting(ABC):
 
     name: ClassVar[str]
     assumption: ClassVar[str]
+    of_actions: ClassVar[bool] = False
     reads: tuple[str, ...] = ()
     may_lack_support = False
     needs_ranking = False
@@ -103,18 +106,22 @@ class ActionWeighting(Weighting):
 
     Its support is exact with `logging_probs`. Otherwise it finds only what the log proves or makes
     very likely: a propensity of 1, and actions that are often offered and never played.
+
+    Attributes:
+        never: [actions] the latter.
     """
 
     name = ACTION
     assumption = "a reward depends only on its own item and slot"
+    of_actions = True
 
     def __init__(self, log: Log) -> None:
         statistics = log.statistics
         self.reads = tuple(log.layout.named(["logging_probs"]))
         offered, skewed = statistics.even_plays, not statistics.uniform
         telling = (offered >= _TELLING_ABSENCE) | (log.layout.get("candidates") is None)
-        self._never = (statistics.plays == 0) & (offered > 0) & telling & skewed
-        self.may_lack_support = bool(self._never.any() or (statistics.certain and skewed))
+        self.never = (statistics.plays == 0) & (offered > 0) & telling & skewed
+        self.may_lack_support = bool(self.never.any() or (statistics.certain and skewed))
         self.may_lack_support |= log.has_logging_probs
 
     def events(self, batch: Batch, impressions: Impressions) -> Events:
@@ -130,18 +137,10 @@ class ActionWeighting(Weighting):
             missing = (batch.logging_probs == 0) & batch.offered
         else:
             certain = (batch.propensity == 1)[:, None]
-            missing = (self._never[batch.candidates] | certain) & batch.offered
+            missing = (self.never[batch.candidates] | certain) & batch.offered
         missing[np.arange(len(batch)), batch.logged] = False
         return missing if missing.any() else None
 
     def never_played(self, batch: Batch) -> Mask | None:
         """[n, K] the candidates that the logger plays in no slot at all."""
-        return self._never[batch.candidates] & batch.offered if self._never.any() else None
-
-
-def bounds(supported: Estimate, share: float, rewards: Range) -> Range:
-    """What a policy could be worth, if its unsupported share earned the least or the most."""
-    if supported.low is None or supported.high is None:
-        return rewards
-    low, high = (1 - share) * supported.low, (1 - share) * supported.high
-    return Range(low + share * rewards.low, high + share * rewards.high)
+        return self.never[batch.candidates] & batch.offered if self.never.any() else None

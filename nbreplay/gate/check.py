@@ -9,8 +9,10 @@ from typing import Any
 import msgspec
 
 from nbreplay.data.reading.user_key import with_unsorted_key
+from nbreplay.data.schema.roles import EarlierLogOptions
 from nbreplay.data.sources.fingerprint import column_digests
 from nbreplay.errors import InputError, require, require_choice
+from nbreplay.estimators.catalogue.weighting import CATEGORY
 from nbreplay.estimators.slates.position_bias import POSITION
 from nbreplay.estimators.warnings import weights_are_off
 from nbreplay.gate import baseline as stored
@@ -137,12 +139,19 @@ def _run(
     options = Options.of(**{"repeats": usual} | check.options)
     if before and not before.about.sorted_key:
         options = replace(options, log=with_unsorted_key(options.log))
+    if before and compatibility.READING not in before.about.settings:
+        options = replace(options, log=EarlierLogOptions(**vars(options.log)))
     evaluation = Evaluation(check.log, check.policy, options, [spec], detailed=True)
     with progress_bar(progress) as begin:
         columns = column_digests(evaluation.source)
         if before:
             compatibility.require_same_log(before.about, columns)
         engine = evaluation.engine
+        require(
+            engine.study.estimation.weighting.name != CATEGORY,
+            f"{engine.settings.estimators[0].label} rests on an assumption that no log can prove, "
+            "so it cannot decide a check. Put dr first in `estimators`.",
+        )
         if before:
             compatibility.require_same_settings(before.about, engine)
         segments = Segments(engine.log, check.segments, check.users, options.output.clusters)

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from nbreplay.data.schema.roles import CONTINUOUS_ACTION
 from nbreplay.data.sources.fingerprint import digest
 from nbreplay.errors import InputError, listing, require
 from nbreplay.gate.baseline import UPDATE, BaselineRecord
@@ -12,7 +13,10 @@ from nbreplay.replay.setup.command import plain_options
 
 _OUTCOMES = ("action", "reward", "propensity", "logging_probs")
 _OF_SLATES = ("prefix_propensity", "slate_propensity", "logging_scores", "slate_reward")
-_ROLES = (*_OUTCOMES, "weight", "candidates", "position", "impression", *_OF_SLATES)
+_OF_LOGGERS = ("logger", "logger_propensities", "category_propensity", CONTINUOUS_ACTION)
+_ROLES = (*_OUTCOMES, "weight", "candidates", "position", "impression", *_OF_SLATES, *_OF_LOGGERS)
+READING = "shortlists or loggers"
+"""The setting by which a baseline says that it was not recorded with `EarlierLogOptions`."""
 OTHER_ROWS = f"other rows of the log are replayed than the baseline has. {UPDATE}"
 
 
@@ -21,11 +25,15 @@ def settings_of(engine: Engine) -> dict[str, Any]:
     log, settings = engine.log, engine.settings
     actions = {str(place): str(action) for place, action in enumerate(log.shape.actions)}
     costs = {str(log.actions.ids[int(at)]): float(log.costs[at]) for at in log.costs.nonzero()[0]}
-    of_slates = {
+    if_given = {
         "position_bias": settings.position_bias,
         "logging_temperature": log.layout.get("logging_scores") and log.layout.logging_temperature,
+        "continuous": log.layout.continuous and list(log.layout.continuous),
+        "bandwidth": settings.bandwidth,
+        "model_error": settings.model_error,
+        READING: log.is_read_otherwise_than_earlier or None,
     }
-    return {name: value for name, value in of_slates.items() if value is not None} | {
+    return {name: value for name, value in if_given.items() if value is not None} | {
         "estimators": [spec.label for spec in settings.estimators],
         "reward_model": settings.reward_model.label,
         "reward_range": settings.reward_range and list(map(float, settings.reward_range)),

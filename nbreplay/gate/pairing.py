@@ -10,7 +10,6 @@ from nbreplay.arrays import Array, Floats
 from nbreplay.data.batch import Batch
 from nbreplay.data.source import ROW
 from nbreplay.estimators.differences import PolicyRows, repeats_propensities
-from nbreplay.estimators.observations import ACTION
 from nbreplay.estimators.weighting import Weighed
 from nbreplay.gate.baseline import PRECISION, Baseline, BaselineRecord, Choices, rounded
 from nbreplay.gate.outcome import Change
@@ -39,7 +38,7 @@ class Paired:
         study, self.outcomes = engine.study, outcomes
         self._means = [study.outcomes[key].mean for key in outcomes]
         self._modelled = (
-            study.estimation.compares_by_model and study.estimation.weighting.name == ACTION
+            study.estimation.compares_by_model and study.estimation.weighting.of_actions
         )
         self._sums = [
             MetricDifference(study, outcomes, self._modelled) for _ in study.settings.seeds
@@ -65,14 +64,16 @@ class Pairing:
     """The observer that pairs a policy's decisions with the baseline's.
 
     A baseline keeps only the drawn action and a rounded π of the logged one. The policy is cut
-    down to the same, so that unchanged code differs by exactly 0. Under a weighting of slates,
-    what is kept as π is the row's weight times its propensity.
+    down to the same, so that unchanged code differs by exactly 0. Where weights are not those of
+    single actions, what is kept as π is the row's weight times its propensity.
 
     Attributes:
         guarded: by the name of each guardrail's metric.
         changed: the number of rows on which they differ under any seed.
         changes: the first of those.
     """
+
+    needs_all_candidates = True
 
     def __init__(self, engine: Engine, baseline: Baseline | None, segments: Segments) -> None:
         self._engine, self._baseline, self._segments = engine, baseline, segments
@@ -120,7 +121,7 @@ class Pairing:
         self, annotated: AnnotatedBatch, repeat: int, outputs: Sequence[RunOutput]
     ) -> None:
         batch, out = annotated.batch, outputs[0].decisions
-        by_action = self._engine.study.estimation.weighting.name == ACTION
+        by_action = self._engine.study.estimation.weighting.of_actions
         kept = out.probability if by_action else outputs[0].rows.weight * batch.propensity
         now = out.chosen, rounded(kept)
         self.choices.chosen[repeat, batch.row], self.choices.probability[repeat, batch.row] = now
@@ -148,10 +149,10 @@ class Pairing:
         batch, (chosen, probability) = annotated.batch, stored
         drawn = (np.arange(batch.candidates.shape[1]) == chosen[:, None]).astype(np.float64)
         choice = SlateChoice(batch, annotated.impressions, out._replace(distribution=drawn))
-        weighed = Weighed(probability / batch.propensity)
-        found = annotated.observe(
-            choice, self._engine.study.estimation.weighting, weighed, cascades={}
-        )
+        weighting = self._engine.study.estimation.weighting
+        own = annotated.headline_events.propensity if weighting.of_actions else batch.propensity
+        weighed = Weighed(probability / own)
+        found = annotated.observe(choice, weighting, weighed, cascades={})
         return {key: PolicyRows(rows, drawn if draws else None) for key, rows in found.items()}
 
     def _note_changes(self, batch: Batch, repeat: int, before: Stored, now: Stored) -> None:

@@ -40,6 +40,8 @@ def sample(
     where: str | None = None,
     on_invalid: str = "stop",
     user_key: Sequence[str] | None = None,
+    continuous: tuple[float, float] | None = None,
+    all_items: bool = False,
 ) -> Written:
     """Write the rows of those users whose hash is under a threshold, in their order.
 
@@ -63,6 +65,8 @@ def sample(
         logging_temperature=logging_temperature,
         where=where,
         on_invalid=on_invalid,
+        continuous=continuous,
+        all_items=all_items,
         user_key=user_key,
     )
     opened = Log(log, options)
@@ -70,7 +74,12 @@ def sample(
         opened.layout.logging != "estimate" or rows is not None,
         "without logged propensities a sample cannot be sized for a margin. Give --rows.",
     )
-    value, per_row = abs(opened.mean_reward), _row_noise(opened, changed)
+    require(
+        not opened.layout.continuous or rows is not None,
+        "with continuous actions a sample cannot be sized for a margin. Give --rows.",
+    )
+    value = abs(opened.mean_reward)
+    per_row = (math.inf, math.inf) if opened.layout.continuous else _row_noise(opened, changed)
     needed = rows_for(margin * value, *per_row) if math.isfinite(sum(per_row)) else None
     share = (rows or needed or math.inf) / opened.statistics.rows
     kept = write_log(output, _frames(opened, share), opened.own_layout)
@@ -83,15 +92,15 @@ def sample(
         )
     elif not value:
         found.append("The mean reward is 0, so no relative margin can be resolved.")
-    return Written(str(output), kept, len(opened.actions), found)
+    return Written(str(output), kept, opened.action_count, found)
 
 
 def _row_noise(log: Log, changed: float) -> tuple[float, float]:
     """One row's variance and jump in the difference of two policies that pick any two actions."""
     statistics, noise, weight = log.statistics, 0.0, 0.0
-    for batch in log.batches(features=False):
+    for batch in log.batches(features=False, logged_only=True):
         noise += float(np.square(batch.weight * (batch.reward - log.mean_reward)).sum())
-        weight += float(batch.weight @ (1 / (batch.propensity**2 * batch.count)))
+        weight += float(batch.weight @ (1 / (batch.propensity**2 * log.offered(batch))))
     low, high = reward_range(
         statistics.lowest_reward, statistics.highest_reward, statistics.binary, None
     )
@@ -102,7 +111,7 @@ def _row_noise(log: Log, changed: float) -> tuple[float, float]:
 def _frames(log: Log, share: float) -> Iterator[pl.DataFrame]:
     names, held, written = log.own_columns, list[pl.DataFrame](), 0
     key = [*log.layout.named(["user", "impression", "event_id"]), ROW][0]
-    for batch in log.batches(features=False, columns=names):
+    for batch in log.batches(features=False, columns=names, logged_only=True):
         ids = as_ids(batch.frame[key]).cast(pl.String).fill_null(batch.frame[ROW].cast(pl.String))
         held.append(batch.frame[names].filter(hash_fraction(ids) < share))
         if (height := sum(frame.height for frame in held)) >= 1 << 15:

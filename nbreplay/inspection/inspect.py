@@ -6,16 +6,17 @@ from typing import Any
 
 from nbreplay.data.feature_checks import LogSurvey
 from nbreplay.data.log import Log
-from nbreplay.data.schema.roles import LogOptions
+from nbreplay.data.schema.roles import CONTINUOUS_ACTION, LogOptions
 from nbreplay.errors import require
 from nbreplay.estimators.models.propensities import estimate_propensities
 from nbreplay.inspection.check import Finding, LogCheck
 from nbreplay.inspection.drift import Drift
 from nbreplay.inspection.duplicates import Duplicates
 from nbreplay.inspection.leaks import leaks
+from nbreplay.inspection.loggers import FrequenciesByLogger, summarise_loggers
 from nbreplay.inspection.ntk import neural_tangent_kernel, sample_vectors
 from nbreplay.inspection.overlap import Overlap
-from nbreplay.inspection.propensities import Frequencies, Predictability
+from nbreplay.inspection.propensities import Densities, Frequencies, Predictability
 from nbreplay.inspection.result import KERNEL_ROWS, Column, Inspection
 from nbreplay.inspection.slates import SlateSupport
 from nbreplay.storage.arguments import plain_arguments
@@ -33,6 +34,8 @@ def inspect(
     logging_temperature: float | None = None,
     where: str | None = None,
     on_invalid: str = "stop",
+    continuous: tuple[float, float] | None = None,
+    all_items: bool = False,
 ) -> Inspection:
     """Describe a log, and look for what would make an evaluation on it wrong.
 
@@ -50,6 +53,8 @@ def inspect(
         logging_temperature=logging_temperature,
         where=where,
         on_invalid=on_invalid,
+        continuous=continuous,
+        all_items=all_items,
     )
     opened = Log(log, options, need_propensities=False)
     layout, statistics = opened.layout, opened.statistics
@@ -59,13 +64,12 @@ def inspect(
     found += slates.findings
     overlap, duplicates = Overlap(opened), Duplicates(opened)
     checks: list[LogCheck] = [overlap] if known and layout.has_actions else []
-    if layout.logging != "estimate" and layout.has_actions and known == layout.has_propensities:
-        checks += [Frequencies(opened)] if known else []
-        checks += [Predictability(opened)] if layout.feature_columns or not known else []
-    checks += [duplicates, Drift(opened)]
-    columns = [*duplicates.reads, *layout.named(["logging_probs"])]
+    checks += [*_checks_of_propensities(opened), duplicates, Drift(opened)]
+    columns = [*duplicates.reads, *layout.named(["logging_probs", "logger", CONTINUOUS_ACTION])]
     survey = LogSurvey(opened)
-    for batch in opened.batches(features=True, columns=columns):
+    for batch in opened.batches(
+        features=True, columns=columns, logged_only=opened.has_too_many_pairs
+    ):
         survey.add_batch(batch)
         for check in checks:
             check.add(batch)
@@ -75,6 +79,10 @@ def inspect(
     roles = dict.fromkeys(layout.features or (), "feature") | {
         c: r for r, c in layout.columns.items()
     }
+    schema = dict(opened.source.schema)
+    if layout.continuous:
+        roles[layout.action_column] = "action"
+        del schema[layout.columns["action"]]
     needed = overlap.rows_to_detect(lift) if overlap in checks else None
     accepted = statistics.smallest_propensity * statistics.events / statistics.largest_weight
     dimension = None
@@ -88,17 +96,32 @@ def inspect(
         users=len(opened.users) if opened.users else None,
         slots=statistics.slots,
         mean_reward=opened.mean_reward,
-        columns=[Column(c, str(dtype), roles.get(c)) for c, dtype in opened.source.schema.items()],
+        columns=[Column(c, str(dtype), roles.get(c)) for c, dtype in schema.items()],
         findings=found,
         lift=lift,
         effective_dimension=dimension,
         smallest_propensity=statistics.smallest_propensity if known else None,
-        accepted_rows=round(accepted) if known else None,
+        accepted_rows=round(accepted) if known and not layout.continuous else None,
         rows_needed=needed,
         more_rows_needed=None if needed is None else max(needed - statistics.rows, 0),
         position_bias=slates.position_bias,
         assumptions=slates.assumptions,
+        loggers=summarise_loggers(opened),
+        continuous=list(layout.continuous) if layout.continuous else None,
     )
+
+
+def _checks_of_propensities(log: Log) -> Iterator[LogCheck]:
+    layout, known = log.layout, log.layout.has_slot_propensities
+    if layout.logging == "estimate" or not layout.has_actions or known != layout.has_propensities:
+        return
+    if layout.continuous:
+        yield from [Densities(log)] if known else []
+        return
+    if known:
+        yield FrequenciesByLogger(log) if log.shape.loggers else Frequencies(log)
+    if (layout.feature_columns or not known) and not log.has_too_many_pairs:
+        yield Predictability(log)
 
 
 def _where_propensities_come_from(log: Log) -> Iterator[Finding]:

@@ -19,7 +19,7 @@ def leaks(log: Log) -> Iterator[Finding]:
     """Each feature is judged alone, on the log's sample, without knowing the action."""
     chunks = [
         (np.hstack([batch.context, batch.at_logged(batch.arm_lists)]), batch.gross_reward)
-        for batch in log.sample()
+        for batch in log.sample(logged_only=True)
     ]
     features, reward = map(np.concatenate, zip(*chunks, strict=True))
     if len(reward) < _LEAST_ROWS or reward.min() == reward.max():

@@ -29,9 +29,13 @@ class Overlap(LogCheck):
         self._noise = self._second_moment = self._inverse = 0.0
 
     def add(self, batch: Batch) -> None:
-        weight, ones = 1 / (batch.propensity * batch.count), np.ones(len(batch))
+        weight, ones = 1 / (batch.propensity * self._log.offered(batch)), np.ones(len(batch))
+        if limits := self._log.layout.continuous:
+            weight = weight / (limits[1] - limits[0])
         self._weights.add(Observations(batch.reward, weight, ones, ones > 0, ones, ones, None))
-        if (missing := self._weighting.unsupported_candidates(batch)) is not None:
+        if self._log.has_too_many_pairs:
+            self._unsupported += self._weighting.never * len(batch) / len(self._unsupported)
+        elif (missing := self._weighting.unsupported_candidates(batch)) is not None:
             shares = np.repeat(1 / batch.count, missing.sum(axis=1))
             np.add.at(self._unsupported, batch.candidates[missing], shares)
         self._noise += float(np.square(batch.weight * (batch.reward - self._log.mean_reward)).sum())
@@ -63,7 +67,7 @@ class Overlap(LogCheck):
         `evaluate` uses and without help from a reward model."""
         statistics = self._log.statistics
         effect = abs(lift * self._log.mean_reward)
-        if not effect or not self._noise:
+        if not effect or not self._noise or self._log.layout.continuous:
             return None
         low, high = reward_range(
             statistics.lowest_reward, statistics.highest_reward, statistics.binary, None

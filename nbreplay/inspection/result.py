@@ -8,6 +8,7 @@ from typing import Any
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.estimators.slates.position_bias import bias_text
 from nbreplay.inspection.check import Finding
+from nbreplay.inspection.loggers import LoggerSummary
 from nbreplay.inspection.slates import Assumption
 from nbreplay.tables import Table
 
@@ -34,6 +35,8 @@ class Inspection:
         position_bias: how much each slot is looked at, where the log shows it.
         assumptions: on a log of slates, from the one that assumes most to the one that assumes
             least.
+        loggers: each one's own figures, where the log names them.
+        continuous: the lowest and the highest action, where an action is a number.
     """
 
     name: str
@@ -52,6 +55,8 @@ class Inspection:
     more_rows_needed: int | None
     position_bias: list[Estimate] | None = None
     assumptions: list[Assumption] = field(default_factory=list)
+    loggers: list[LoggerSummary] = field(default_factory=list)
+    continuous: list[float] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -75,7 +80,10 @@ class Inspection:
         ]
         facts = [
             ("rows", f"{self.rows:,}"),
-            ("actions", f"{self.actions:,}"),
+            (
+                "actions",
+                " to ".join(f"{end:g}" for end in self.continuous or ()) or f"{self.actions:,}",
+            ),
             *([("users", f"{self.users:,}")] if self.users else []),
             *([("slots", f"{self.slots:,}")] if self.slots > 1 else []),
             ("mean reward", f"{self.mean_reward:.4g}"),
@@ -85,6 +93,7 @@ class Inspection:
             facts.append((of, f"{self.effective_dimension:.1f}"))
         if self.smallest_propensity:
             facts.append(("smallest propensity", f"{self.smallest_propensity:.3g}"))
+        if self.accepted_rows is not None:
             facts.append(("rows that replay will accept", f"about {self.accepted_rows:,}"))
         if self.rows_needed:
             short = self.more_rows_needed
@@ -108,8 +117,26 @@ class Inspection:
                 for e in self.assumptions
             ]
             tables.append(Table(("estimator", "assumes", "on this log"), supported))
+        if self.loggers:
+            tables.append(_loggers_table(self.loggers))
         verdict = table(self._findings()) if self.findings else text("No check found a fault.")
         return "\n\n".join([*map(table, tables), verdict])
+
+
+def _loggers_table(loggers: list[LoggerSummary]) -> Table:
+    rows = [
+        (
+            str(each.name),
+            f"{each.rows:,}",
+            f"{each.mean_reward:.4g}",
+            f"{each.smallest_propensity:.3g}" if each.smallest_propensity else "",
+            f"{each.first} to {each.last}" if each.first else "",
+        )
+        for each in loggers
+    ]
+    return Table(
+        ("logger", "rows", "mean reward", "smallest propensity", "period"), rows, (1, 2, 3)
+    )
 
 
 def _roughly(count: int) -> str:

@@ -20,6 +20,8 @@ class Traits:
         has_scores: whether it chooses by estimates, which can explain the choice.
         fills_slates: false where it states each slot's choice apart, and no way to rank.
         states_prefixes: whether it gives the probability of the logged slots down to each row's.
+        gives_numbers: whether it plays continuous actions.
+        has_shortlist: whether it can name, for each row, the few actions that it might play.
         needs_features, needs_users: what a log must have. The first is read before `start`.
         user_column: a column that stands in for the log's users. It is read before `start`.
         extra_rewards: the roles that it learns from beside `reward`.
@@ -35,6 +37,8 @@ class Traits:
     has_scores: bool = True
     fills_slates: bool = True
     states_prefixes: bool = False
+    gives_numbers: bool = False
+    has_shortlist: bool = False
     needs_features: bool = True
     needs_users: bool = False
     user_column: str | None = None

@@ -266,6 +266,17 @@ class Ranker(Protocol):
 
 
 @runtime_checkable
+class Actor(Protocol):
+    """A fixed policy for continuous actions."""
+
+    columns: Any
+    """The names of the log's columns that it needs."""
+
+    def act(self, frame: pl.DataFrame) -> ArrayLike:
+        """A number for each row of `frame`, which is a round."""
+
+
+@runtime_checkable
 class ListRanker(Protocol):
     """A fixed policy that lists actions in order."""
 

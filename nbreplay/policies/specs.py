@@ -25,9 +25,9 @@ from nbreplay.policies.base import LearningPolicy, Policy
 from nbreplay.policies.fixed.basic import FixedPolicy
 from nbreplay.policies.fixed.column import Column
 from nbreplay.policies.fixed.decision_file import FromFile
-from nbreplay.policies.fixed.ranker import ListRankerPolicy, RankerPolicy
+from nbreplay.policies.fixed.ranker import ActorPolicy, ListRankerPolicy, RankerPolicy
 from nbreplay.policies.fixed.scoring import ScoringPolicy
-from nbreplay.policies.protocol import Learner, ListRanker, Ranker
+from nbreplay.policies.protocol import Actor, Learner, ListRanker, Ranker
 from nbreplay.policies.registry import BUILT_IN, Parameter, built_in_name, find_class, parameters
 from nbreplay.policies.saved import StoredPolicy
 from nbreplay.policies.user_learner import UserLearner
@@ -145,10 +145,12 @@ def _maker(first: Any) -> tuple[Callable[[], FixedPolicy | LearningPolicy], bool
         return lambda: UserLearner(copy.deepcopy(first)), True
     if isinstance(first, ListRanker) and not isinstance(first, Ranker):
         return lambda: ListRankerPolicy(first), False
+    if isinstance(first, Actor) and not isinstance(first, Ranker):
+        return lambda: ActorPolicy(first), False
     require(
         isinstance(first, Ranker),
         "it is neither a learner (methods start, choose and learn) nor a ranker (an attribute "
-        "`columns` and a method score or rank).",
+        "`columns` and a method score or rank, or act for continuous actions).",
     )
     return lambda: RankerPolicy(first), False
 

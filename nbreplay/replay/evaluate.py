@@ -27,6 +27,9 @@ def evaluate(
     temperature: float | None = None,
     position_bias: Sequence[float] | None = None,
     guardrails: Mapping[str, float] | Sequence[str] | None = None,
+    category: str | int | None = None,
+    model_error: float | None = None,
+    bandwidth: float | None = None,
     action_cost: Mapping[Any, float] | None = None,
     learn_from: str = ACCEPTED,
     horizon: int | None = None,
@@ -52,6 +55,8 @@ def evaluate(
     user_graph: Any = None,
     logging_temperature: float | None = None,
     metrics: Sequence[str] | None = None,
+    continuous: tuple[float, float] | None = None,
+    all_items: bool = False,
     out: PathLike | None = None,
     force: bool = False,
     clusters: int | None = None,
@@ -86,6 +91,12 @@ def evaluate(
             estimated from the log.
         guardrails: by metric, the share by which it may worsen, as in {"revenue": 0.02}. A minus
             before its name, as in "-latency", says that lower is better.
+        category: for "mips" and "offcem", the column with each action's category, in the item table
+            or the log; or a number of clusters. By default the item table's `group`.
+        model_error: the most by which the reward model is off on actions that the logger never
+            plays. It narrows the bounds of a policy that chooses them.
+        bandwidth: how far a continuous action may be from the chosen one and still count for it.
+            By default it is chosen from the log, for each policy.
         action_cost: what to take off the reward, by action id; "*" stands for all others.
         learn_from: "accepted" rows, as online; "all" rows, each after it was scored; or all rows
             as "completed" by a fitted world. Unless it is stated, completed replay is added for
@@ -117,6 +128,9 @@ def evaluate(
         logging_temperature: what the logger divided the role `logging_scores` by. By default 1.
         metrics: further outcomes to estimate: "COLUMN", "COLUMN=LOW:HIGH" with its limits, or a
             ratio such as "revenue/click".
+        continuous: the lowest and the highest action, where an action is a number and its
+            propensity a density.
+        all_items: every row of the item table is on offer, also those that the log never shows.
         out: a folder to write the run to, for `report`, `query` and `explain`.
         force: replace a run that is already there.
         clusters: group the run's users into this many by k-means. By default the log's `cluster`

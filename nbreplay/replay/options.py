@@ -45,8 +45,13 @@ class EstimationOptions:
     temperature: float | None = None
     position_bias: Sequence[float] | None = None
     guardrails: Mapping[str, float] | None = None
+    category: str | None = None
+    model_error: float | None = None
+    bandwidth: float | None = None
 
     def __post_init__(self) -> None:
+        if self.model_error is not None:
+            require(0 <= self.model_error < math.inf, "--model-error must be a number from 0.")
         if self.temperature is not None:
             require(0 <= self.temperature < math.inf, "--temperature must be a number from 0.")
 
@@ -199,6 +204,8 @@ def _checked(name: str, value: Any) -> Any:
         return value if isinstance(value, int) else float(value)
     if name in ("map", "action_cost") and value:
         require(isinstance(value, Mapping), f"{name} must be a dict, not {type(value).__name__}.")
+    if name == "category":
+        return str(value)
     if name == "guardrails":
         return margins_of(value) or None
     if name == "metrics":

@@ -10,7 +10,6 @@ from typing import Any
 import polars as pl
 
 from nbreplay.data.sources.fingerprint import column_digests, digest
-from nbreplay.estimators.observations import ACTION
 from nbreplay.estimators.slates.position_bias import POSITION
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.outcomes import REWARD
@@ -98,7 +97,7 @@ def _measure(engine: Engine, tracing: Tracing, span: float) -> Measure:
     study, layout = engine.study, engine.log.layout
     values = [PolicyValues(engine, index) for index in engine.runs]
     heavy, errors, bias = [], [], study.estimation.position_bias
-    if study.estimation.weighting.name != ACTION:
+    if not study.estimation.weighting.of_actions:
         weights = (each.tallies()[0].weights for each in values)
         heavy = [each.heavy * study.estimation.weighting.rows_together for each in weights]
     if bias and study.estimation.weighting.name == POSITION and not tracing.exact:

@@ -2,8 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
+from scipy.stats import binom
 
-from nbreplay.estimators.intervals import Range, RunEstimate, combine
+from nbreplay.estimators.intervals import Range, RunEstimate, combine, padded
 from tests.helpers import one
 
 
@@ -41,7 +42,7 @@ def test_default_intervals_follow_their_formulas():
 def test_no_clicks_is_no_proof_of_zero():
     log = pl.DataFrame({"action": [0, 1] * 100, "reward": 0, "propensity": 0.5})
     for name, estimate in one(log, "constant,action=0").estimates.items():
-        assert name == "dm" or estimate.high == pytest.approx(1.96**2 / 100)
+        assert name == "dm" or estimate.high == pytest.approx(-np.log(0.07) / 100)
 
 
 @pytest.mark.parametrize("role", ["user", "impression"])
@@ -67,3 +68,17 @@ def test_repeats_add_the_spread_between_runs():
     assert (found.low, found.high) == pytest.approx(
         (0.5 - np.hypot(0.03, between), 0.5 + np.hypot(0.04, between))
     )
+
+
+def test_rare_clicks_are_covered_at_every_rate():
+    """Among 1,000 rows, by the binomial distribution itself."""
+    rows, clicks = 1000, np.arange(60)
+    runs = [
+        padded(k / rows, np.sqrt(k * (1 - k / rows)) / rows, 1 / rows, Range(0, 1)) for k in clicks
+    ]
+    low, high = np.array([(e.value - e.below, e.value + e.above) for e in runs]).T
+    rates = np.linspace(0.0001, 0.02, 2000)[:, None]
+    covered = (binom.pmf(clicks, rows, rates) * ((low <= rates) & (rates <= high))).sum(axis=1)
+    assert covered.min() > 0.92
+    assert covered.mean() > 0.95
+    assert high[0] == pytest.approx(-np.log(0.07) / rows)

@@ -69,6 +69,8 @@ def import_table(
     embed: Sequence[str] = (),
     embed_model: str = DEFAULT_MODEL,
     embed_dims: int | None = None,
+    continuous: tuple[float, float] | None = None,
+    all_items: bool = False,
 ) -> Written:
     """Check tables and write them as one log that remembers its roles, features and items.
 
@@ -85,6 +87,8 @@ def import_table(
         logging_temperature=logging_temperature,
         where=where,
         on_invalid=on_invalid,
+        continuous=continuous,
+        all_items=all_items,
         user_graph=user_graph,
     )
     rule = OutcomeRule(None if window is None else str(window), default_reward, duplicates)
@@ -98,7 +102,7 @@ def import_table(
     require(bool(embed) or unused, "--embed-model and --embed-dims need --embed COLUMN.")
     dialect = CsvOptions(decimal_comma, time_format, encoding)
     with scratch_folder(output) as folder, closing(Staging(folder, memory_limit)) as staging:
-        tables = _Tables(staging, dialect, options.roles, [*text, *embed], slates)
+        tables = _Tables(staging, dialect, options.roles, [*text, *embed], slates, bool(continuous))
         with guarding_sql(staging.database, query, output) if query else nullcontext():
             source = tables.decisions(sources, query, columns)
         stated = stated_roles(stored_layout(source), options.roles)
@@ -154,13 +158,16 @@ class _Tables:
         mapped: Mapping[str, str],
         text: Sequence[str],
         slates: bool,
+        continuous: bool,
     ) -> None:
         self._staging, self._dialect, self._mapped, self._text = staging, dialect, mapped, text
-        self._slates = slates
+        self._slates, self._continuous = slates, continuous
         self._opened: list[Source] = []
 
     def _uses(self, lists: bool) -> dict[str, ColumnHint]:
         uses = dict(ROLE_HINTS)
+        if self._continuous:
+            uses["action"] = ColumnHint.NUMBER
         if lists:
             uses |= dict.fromkeys(PER_SLOT, ColumnHint.NUMBERS) | {"action": ColumnHint.IDS}
         unfilled = (*self._mapped, *ONLY_WHEN_MAPPED)
@@ -230,11 +237,13 @@ def _write(log: Log, output: PathLike) -> Written:
             notes.append(f"{spare:,} of the {layout.items.height:,} items are never on offer.")
     if log.statistics.rows == log.source.rows and not any(log.stored.stored_layouts):
         # Files that were imported apart can then be read together.
-        layout = replace(layout, actions=None, first_position=1)
+        actions = layout.actions if log.options.all_items else None
+        layout = replace(layout, actions=actions, first_position=1)
     survey = LogSurvey(log)
 
     def frames() -> Iterator[pl.DataFrame]:
-        for batch in log.batches(features=False, columns=[*columns, *layout.feature_columns]):
+        wanted = [*columns, *layout.feature_columns]
+        for batch in log.batches(features=False, columns=wanted, logged_only=True):
             survey.add_batch(batch)
             yield batch.frame[columns]
 
@@ -254,4 +263,4 @@ def _write(log: Log, output: PathLike) -> Written:
             "--logging uniform if actions were drawn uniformly, or else --logging estimate."
             + suggestion(["propensity"], log.source.schema)
         )
-    return Written(str(output), rows, len(log.actions), warnings, notes)
+    return Written(str(output), rows, log.action_count, warnings, notes)

@@ -9,7 +9,6 @@ import polars as pl
 from nbreplay.data.features.embedding import Embedder
 from nbreplay.data.ids import Distinct, Vocabulary
 from nbreplay.data.log import Log
-from nbreplay.data.schema.footer import require_small_tables
 from nbreplay.data.schema.roles import find_column, refuse_outcome, require_column
 from nbreplay.data.sources.derived import DerivedSource
 from nbreplay.errors import require
@@ -39,8 +38,6 @@ def with_embeddings(
             f"{log.name}: column {column!r} is of type {schema[column]}. Give --embed one of text.",
         )
     embedder, features = Embedder(model, dims), log.layout.features
-    if items is not None:
-        require_small_tables(5 * items.height * embedder.width * sum(columns.values()))
     for column, of_item in columns.items():
         new = f"{column}_embedding"
         if of_item and items is not None:
@@ -62,7 +59,7 @@ def with_embeddings(
 
 def _distinct(log: Log, column: str) -> pl.Series:
     found = Distinct()
-    for batch in log.batches(features=False, columns=[column]):
+    for batch in log.batches(features=False, columns=[column], logged_only=True):
         found.add(batch.frame[column].cast(pl.String).fill_null(""))
     return found.sorted()
 

@@ -6,6 +6,7 @@ import polars as pl
 from nbreplay.arrays import Floats, Ints, Mask, constant, feature_matrix, flatten, pad_rows
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Vocabulary, as_ids
+from nbreplay.data.reading.continuous import check_actions
 from nbreplay.data.reading.propensities import PropensityReader
 from nbreplay.data.reading.repeats import RepeatedCandidateError
 from nbreplay.data.reading.shape import LogShape
@@ -31,22 +32,32 @@ class Decoder:
             tiled = self._tiled = np.tile(tiled[0], (rows, 1))
         return tiled[:rows]
 
-    def decode(self, checks: RowValidator) -> Batch:
+    def decode(self, checks: RowValidator, logged_only: bool = False) -> Batch:
+        """If `logged_only`, each row gets its logged action as its one candidate."""
         frame, n = checks.frame, checks.frame.height
         role = {r: name for r, name in self._layout.columns.items() if name in frame}
         action = self._actions.index(self._ids(checks, "action"))
-        candidates, count, logged = self._offer(checks, action)
+        if logged_only:
+            candidates, count, logged = action[:, None], constant(self._width, n), constant(0, n)
+        else:
+            candidates, count, logged = self._offer(checks, action)
         reward, slot = checks.numbers(role["reward"]), self._slot(checks, count)
         propensity = self._propensities(checks, count, logged, slot)
         for column in self._layout.metric_columns:
             checks.present(column, "Fill it in, with 0 where nothing happened")
             checks.numbers(column)
-        for name in ("user", "impression"):
+        for name in ("user", "impression", "logger"):
             if name in role:
                 self._ids(checks, name)
+        if self._layout.continuous:
+            check_actions(checks, self._layout.action_column, self._layout.continuous)
+        if self._shape.loggers and "logger_propensities" in role:
+            self._shape.loggers.propensities(checks, propensity)
         if "timestamp" in role:
             checks.present(role["timestamp"], "Fill it in, ignore it with --map timestamp=")
         context, arm_lists, gaps = self._features(checks, count)
+        if logged_only:
+            count, arm_lists = constant(1, n), arm_lists[:, :1]
         nothing, number = np.zeros((n, 0)), frame[ROW].to_numpy()
         logging_probs = expected_rewards = side_rewards = facet_rewards = nothing
         if "logging_probs" in role:
@@ -94,7 +105,10 @@ class Decoder:
         ids = as_ids(checks.present(column, f"Fill it in{ignore}"))
         if ids.has_nulls():
             cause = "is not a whole number that a float holds exactly"
-            checks.flag(ids.is_null().to_numpy(), column, cause, "Store ids as integers or strings")
+            remedy = "Store ids as integers or strings"
+            if role == "action":
+                remedy += ", or give the range of a number such as a price with --continuous LO HI"
+            checks.flag(ids.is_null().to_numpy(), column, cause, remedy)
         return ids
 
     def _offer(self, checks: RowValidator, action: Ints) -> tuple[Ints, Ints, Ints]:

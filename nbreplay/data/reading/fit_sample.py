@@ -9,12 +9,17 @@ from nbreplay.data.reading.scan import Scan, Spans
 from nbreplay.data.reading.statistics import LogStatistics
 
 _MOST_VALUES = 1 << 23
-_MOST_ROWS = 200_000
+MOST_ROWS = 200_000
 _RUNS = 50
 
 
 def take_sample(
-    scan: Scan, columns: Sequence[str], size: int, statistics: LogStatistics, width: int
+    scan: Scan,
+    columns: Sequence[str],
+    size: int,
+    statistics: LogStatistics,
+    width: int,
+    logged_only: bool,
 ) -> list[Batch]:
     """All of a small log; else evenly spaced runs of whole impressions. Only the rows between the
     noted offsets around each run are read.
@@ -22,9 +27,9 @@ def take_sample(
     Args:
         width: about how many numbers a row holds.
     """
-    capacity = min(max(_MOST_VALUES // width, _RUNS), _MOST_ROWS)
+    capacity = min(max(_MOST_VALUES // width, _RUNS), MOST_ROWS)
     if statistics.rows <= capacity:
-        return list(scan.batches(size, columns))
+        return list(scan.batches(size, columns, logged_only=logged_only))
     stride, length = -(-statistics.rows // _RUNS), capacity // _RUNS
     row, stored = np.array(statistics.offsets).T
     firsts = np.arange(0, statistics.rows, stride)
@@ -33,7 +38,7 @@ def take_sample(
     spans = Spans(stored[starts], stored[ends])
     jumped = row[ends] - np.cumsum(row[ends] - row[starts])
     sample = []
-    for batch in scan.batches(size, columns, only=spans):
+    for batch in scan.batches(size, columns, only=spans, logged_only=logged_only):
         by = jumped[spans.of(batch.frame)]
         placed = batch.numbered(batch.row + by, batch.first_row + by, batch.last_row + by)
         sample.append(placed.filter(placed.first_row % stride < length))

@@ -5,18 +5,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from nbreplay.data.cells.column_type import ColumnHint
+from nbreplay.data.reading.continuous import with_continuous_action
 from nbreplay.data.reading.derived_roles import (
     lacks_actions,
     with_item_columns,
     with_negated_cost,
     with_one_action,
 )
+from nbreplay.data.reading.loggers import with_logger_roles
 from nbreplay.data.reading.metrics import with_metrics
 from nbreplay.data.schema.footer import stored_layout
 from nbreplay.data.schema.roles import (
     ONLY_WHEN_MAPPED,
     ROLES,
     SLOT_PROPENSITY_ROLES,
+    EarlierLogOptions,
     Layout,
     LogOptions,
     check_role_types,
@@ -37,6 +40,9 @@ ROLE_HINTS = {
     **dict.fromkeys(("prefix_propensity", "slate_propensity", "slate_reward"), ColumnHint.NUMBER),
     **dict.fromkeys((*_LISTS, "facet_rewards"), ColumnHint.NUMBERS),
     **dict.fromkeys(("slot_propensities", "logging_scores"), ColumnHint.NUMBERS),
+    "logger": ColumnHint.ID,
+    "logger_propensities": ColumnHint.NUMBERS,
+    "category_propensity": ColumnHint.NUMBER,
     "candidates": ColumnHint.IDS,
     "timestamp": ColumnHint.TIME,
 }
@@ -50,12 +56,15 @@ def laid_out(source: Source, options: LogOptions) -> tuple[Source, Layout]:
     patterns = patterns.split(",") if isinstance(patterns, str) else patterns
     if mapped.get("context") and options.features is None:
         patterns = None
-    if find_column("slot_propensities", patterns or ()):
-        stated.setdefault("slot_propensities", "")
+    for role in ("slot_propensities", "logger_propensities"):
+        if find_column(role, patterns or ()):
+            stated.setdefault(role, "")
+    if isinstance(options, EarlierLogOptions) and not stated.get("logger"):
+        stated.setdefault("logger_propensities", "")
     categories = source.categories | set(stored.categories)
     source = with_values_of_cells(source, stated, patterns or (), categories)
     source, cost = with_negated_cost(source, stated.get("reward"))
-    has_actions = not lacks_actions(source, stated)
+    has_actions = bool(options.continuous) or not lacks_actions(source, stated)
     if not has_actions:
         source, stated["action"] = with_one_action(source)
     action = find_column(stated.get("action", "action"), source.schema)
@@ -72,13 +81,15 @@ def laid_out(source: Source, options: LogOptions) -> tuple[Source, Layout]:
         has_actions=has_actions,
     )
     if has_actions and columns["action"] != stored.columns.get("action", "action"):
-        layout = replace(layout, actions=None, items=None, logging=options.logging)
+        layout = replace(layout, actions=None, items=None, logging=options.logging, continuous=None)
     if columns.get("position") != stored.columns.get("position"):
         layout = replace(layout, first_position=1)
     if any(map(mapped.get, SLOT_PROPENSITY_ROLES)):
         layout = replace(layout, logging=options.logging)
+    if options.continuous or layout.continuous:
+        source, layout = with_continuous_action(source, layout, options)
     check_role_types(source, layout)
-    layout = _with_slate_options(source, layout, options)
+    layout = with_logger_roles(source, _with_slate_options(source, layout, options))
     source, metrics = with_metrics(source, layout, options.metrics or ())
     layout = replace(layout, metrics=metrics)
     if patterns is not None:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nbreplay.arrays import Floats, Ints, constant, matrix
+from nbreplay.arrays import Array, Floats, Ints, constant, matrix
 from nbreplay.data.reading.shape import LogShape
 from nbreplay.data.schema.roles import Layout
-from nbreplay.data.validation import RowValidator
+from nbreplay.data.validation import RowValidator, differ
 from nbreplay.errors import require
 from nbreplay.kernels.plackett_luce import MAX_SLOTS, rates_of, slot_probabilities
 
@@ -14,6 +14,7 @@ _EVENTS = {
     "propensity": "the logged action",
     "prefix_propensity": "this slot's action together with those above it",
     "slate_propensity": "the whole slate",
+    "category_propensity": "the logged action's category",
 }
 _OTHER_TEMPERATURE = "Check --logging-temperature, and that the scores follow the candidates"
 
@@ -32,7 +33,11 @@ class PropensityReader:
     def __call__(self, checks: RowValidator, count: Ints, logged: Ints, slot: Ints) -> Floats:
         layout, role, read = self._layout, self._layout.propensity_role, checks.frame.columns
         stated = {each: self._stated(checks, each) for each in _EVENTS if layout.get(each) in read}
+        if layout.continuous and layout.logging == "uniform":
+            low, high = layout.continuous
+            return self._uniform(checks, constant(high - low, len(count)), stated.get("propensity"))
         if layout.logging == "uniform":
+            count = np.maximum(count, 1)
             return self._uniform(checks, count, stated.get("propensity"))
         if role == "logging_scores":
             return self._from_scores(checks, count, logged, slot)
@@ -51,18 +56,22 @@ class PropensityReader:
         column = self._layout.columns[role]
         values = checks.numbers(column)
         remedy = f"It must be the probability of {_EVENTS[role]}: fix it, map another column"
-        if not SMALLEST_PROPENSITY <= values.min(initial=1) <= values.max(initial=1) <= 1:
+        if self._layout.continuous:
+            remedy = "It must be the logger's density at the logged action: fix it"
+            checks.flag(values < SMALLEST_PROPENSITY, column, "is not a positive density", remedy)
+        elif not SMALLEST_PROPENSITY <= values.min(initial=1) <= values.max(initial=1) <= 1:
             checks.flag((values <= 0) | (values > 1), column, "is outside (0, 1]", remedy)
             tiny = values < SMALLEST_PROPENSITY
             checks.flag(tiny, column, f"is under {SMALLEST_PROPENSITY}", remedy)
         return values
 
-    def _uniform(self, checks: RowValidator, count: Ints, stated: Floats | None) -> Floats:
+    def _uniform(self, checks: RowValidator, count: Array, stated: Floats | None) -> Floats:
+        """`count` is the number of candidates, or the length of a range of actions."""
         if stated is not None:
             remedy = "Leave out --logging uniform, ignore the column with --map propensity="
             wrong = np.abs(stated * count - 1) > 0.02
             checks.flag(wrong, self._layout.columns["propensity"], "is not uniform", remedy)
-        return 1 / np.maximum(count, 1)
+        return np.asarray(1 / count)
 
     def rates(self, checks: RowValidator, count: Ints) -> Floats:
         """[n, K] the softmax of the logger's scores."""
@@ -96,11 +105,6 @@ class PropensityReader:
         remedy = "List this row's item's probability in each slot, from the top"
         checks.flag(wrong, column, "is not one item's probabilities of the slots", remedy)
         return values
-
-
-def differ(one: Floats, other: Floats) -> np.ndarray:
-    """Where two probabilities are further apart than the rounding of an export explains."""
-    return np.asarray(np.abs(one - other) > 0.01 * other + 1e-6)
 
 
 def _given_above(prefix: Floats, slot: Ints) -> Floats:

@@ -13,7 +13,7 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.reading.decoding import Decoder
 from nbreplay.data.reading.shards import Offset
 from nbreplay.data.reading.where import Where
-from nbreplay.data.schema.roles import Layout, LogOptions
+from nbreplay.data.schema.roles import CONTINUOUS_ACTION, Layout, LogOptions
 from nbreplay.data.schema.splits import Split
 from nbreplay.data.source import ROW, Source, Wanted
 from nbreplay.data.validation import RowValidator
@@ -22,7 +22,7 @@ from nbreplay.errors import InputError
 MAX_IMPRESSION_ROWS = 10_000
 _WORKING_BYTES = 31 << 20
 _DECISION = ("action", "reward", "propensity", "candidates")
-_ALWAYS_READ = (*_DECISION, "user", "impression", "position", "weight")
+_ALWAYS_READ = (*_DECISION, "user", "impression", "position", "weight", "logger", CONTINUOUS_ACTION)
 
 
 class Spans(NamedTuple):
@@ -72,6 +72,7 @@ class Scan:
         skipped: Counter[str] | None = None,
         only: Spans | None = None,
         since: Offset | None = None,
+        logged_only: bool = False,
     ) -> Iterator[Batch]:
         """Batches of about `size` rows that never split an impression.
 
@@ -80,6 +81,7 @@ class Scan:
             skipped: receives the number of invalid rows by cause.
             only: lets the source jump over the other rows, which are not counted.
             since: where to start.
+            logged_only: as for `Decoder.decode`.
         """
         start, first = since or Offset()
         later: Wanted | None = (lambda _, end: end > first) if first else None
@@ -92,7 +94,7 @@ class Scan:
         for frame in self._cut(frames, size):
             checks = RowValidator(self._source, frame)
             with np.errstate(invalid="ignore"):
-                batch = self._decoder.decode(checks)
+                batch = self._decoder.decode(checks, logged_only)
             if not self._skip:
                 checks.stop(can_skip=self._known_before)
             elif not (good := checks.skip(Counter() if skipped is None else skipped)).all():
@@ -111,6 +113,7 @@ class Scan:
             columns += layout.named(["timestamp", "logging_probs", "expected_rewards"])
             columns += layout.named(["side_rewards", "facet_rewards"])
             columns += layout.named(["prefix_propensity", "slate_propensity", "logging_scores"])
+            columns += layout.named(["logger_propensities", "category_propensity"])
             columns += layout.feature_columns
         return list(dict.fromkeys(columns))
 

@@ -22,6 +22,8 @@ from nbreplay.arrays import (
 from nbreplay.data.features.encoding import Numbers
 from nbreplay.data.features.survey import UsualValues
 from nbreplay.data.ids import Distinct, as_ids
+from nbreplay.data.reading.continuous import about_fractions, many_fractions
+from nbreplay.data.reading.loggers import Loggers, read_loggers
 from nbreplay.data.schema.roles import Layout
 from nbreplay.data.source import Source
 from nbreplay.data.validation import LARGEST, check_width
@@ -69,6 +71,7 @@ class LogShape:
         widths: for each feature column that holds lists of numbers, the length of a vector.
         has_constant: whether the context has an entry, or a sum, that is constant and not 0.
         vectors: by column, for the roles whose vectors are used as they are.
+        loggers: None unless the log names them.
     """
 
     actions: pl.Series
@@ -79,6 +82,7 @@ class LogShape:
     widths: dict[str, int]
     has_constant: bool
     vectors: dict[str, RoleVectors]
+    loggers: Loggers | None = None
 
     @property
     def slots(self) -> int:
@@ -94,7 +98,14 @@ def read_shape(source: Source, layout: Layout) -> LogShape:
     for frame in source.read(
         list(dict.fromkeys(layout.named(["action", "candidates", "position"])))
     ):
-        ids.add(as_ids(frame[action]))
+        played = as_ids(frame[action])
+        ids.add(played)
+        if (
+            played.has_nulls()
+            and frame[action].dtype.is_numeric()
+            and many_fractions(frame[action])
+        ):
+            raise InputError(f"{source.name}: {about_fractions(action)} Store ids as text.")
         if candidates and is_list(frame[candidates].dtype):
             entries, lengths = flatten(frame[candidates])
             ids.add(as_ids(entries))
@@ -128,6 +139,7 @@ def read_shape(source: Source, layout: Layout) -> LogShape:
         widths=widths,
         has_constant=has_constant,
         vectors=vectors,
+        loggers=read_loggers(source, layout),
     )
 
 
@@ -136,7 +148,8 @@ def _check_candidates(source: Source, layout: Layout, count: int) -> None:
         column = layout.get("candidates") or layout.columns["action"]
         raise InputError(
             f"{source.name}: column {column!r} puts over {MAX_CANDIDATES:,} actions on offer in "
-            "one row, which is the limit. Check --map action=, or list each row's candidates."
+            "one row, which is the limit. Check --map action=, or list each row's candidates. If "
+            "an action is a number such as a price, give its range with --continuous LO HI."
         )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,14 +10,17 @@ import polars as pl
 
 from nbreplay.arrays import Floats, Ints, anonymous, numbers
 from nbreplay.data.batch import Batch
-from nbreplay.data.ids import Distinct, as_ids
+from nbreplay.data.ids import Distinct, Vocabulary, as_ids
 from nbreplay.data.impressions import Impressions
-from nbreplay.data.reading.scan import Scan
+from nbreplay.data.reading.loggers import LoggerStatistics
+from nbreplay.data.reading.shape import LogShape
 from nbreplay.data.reading.shards import Offset, note_shards, offsets_in
 from nbreplay.data.schema.roles import Layout
 from nbreplay.errors import InputError
 
 _WATCHED_IMPRESSIONS = 1 << 17
+Batches = Callable[[list[str], Counter[str]], Iterable[Batch]]
+"""A pass over the log, given further columns to read and a counter of the skipped rows."""
 
 
 @dataclass
@@ -73,6 +77,7 @@ class LogStatistics:
     impressions: float = 0.0
     squared_lengths: float = 0.0
     metrics: dict[str, MetricStatistics] = field(default_factory=dict)
+    loggers: LoggerStatistics | None = None
     users: pl.Series | None = None
     backwards: str | None = None
     unknown_time: str | None = None
@@ -87,7 +92,8 @@ class LogStatistics:
     def most_played(self, count: int) -> Ints:
         return np.argsort(-self.plays, kind="stable")[:count]
 
-    def add(self, batch: Batch, has_candidates: bool) -> None:
+    def add(self, batch: Batch, everything: Ints | None) -> None:
+        """`everything` has all the actions, where each row offers all of them."""
         self.rows += len(batch)
         note_shards(self.shards, batch)
         self.events += float(batch.weight.sum())
@@ -98,16 +104,16 @@ class LogStatistics:
         ends = np.array([batch.propensity.min(), batch.propensity.max()])
         self.smallest_propensity = min(self.smallest_propensity, float(ends[0]))
         self.largest_weight = max(self.largest_weight, float(batch.weight.max()))
-        over_even = batch.propensity * batch.count if has_candidates else ends * batch.count[0]
+        over_even = batch.propensity * batch.count if everything is None else ends * len(everything)
         self.uniform &= bool((np.abs(over_even - 1) < 1e-6).all())
         self.certain |= bool(ends[1] == 1)
         self.slots = max(self.slots, int(batch.slot.max()) + 1)
         np.add.at(self.plays, batch.action, batch.weight)
-        if has_candidates:
+        if everything is None:
             shares = np.repeat(1 / batch.count, batch.count)
             np.add.at(self.even_plays, batch.candidates[batch.offered], shares)
         else:
-            self.even_plays[batch.candidates[0]] += len(batch) / batch.count[0]
+            self.even_plays[everything] += len(batch) / len(everything)
 
     def add_impressions(self, batch: Batch, layout: Layout) -> None:
         if self.broken_impression is None:
@@ -122,13 +128,20 @@ class LogStatistics:
         self.squared_lengths += float((events * lengths).sum())
 
 
-def read_statistics(scan: Scan, layout: Layout, actions: int, size: int) -> LogStatistics:
-    statistics = LogStatistics(np.zeros(actions), np.zeros(actions))
+def read_statistics(
+    batches: Batches, layout: Layout, shape: LogShape, actions: Vocabulary
+) -> LogStatistics:
+    statistics = LogStatistics(np.zeros(len(actions)), np.zeros(len(actions)))
     statistics.metrics = {column: MetricStatistics() for column in layout.metric_columns}
+    statistics.loggers = LoggerStatistics(shape.loggers) if shape.loggers else None
     user, clock, impression = (layout.get(role) for role in ("user", "timestamp", "impression"))
     users, impressions, latest = Distinct(), _ImpressionCheck(), None
-    for batch in scan.batches(size, layout.named(["timestamp"]), statistics.skipped):
-        statistics.add(batch, layout.get("candidates") is not None)
+    everything = None if layout.get("candidates") else actions.index(shape.actions)
+    for batch in batches(layout.named(["timestamp"]), statistics.skipped):
+        statistics.add(batch, everything)
+        if statistics.loggers:
+            known = _comparable(anonymous(batch.frame[clock])) if clock else None
+            statistics.loggers.add(batch, known)
         statistics.offsets[-1:] = [*offsets_in(batch), Offset.after(batch)]
         if user:
             users.add(as_ids(batch.frame[user]))

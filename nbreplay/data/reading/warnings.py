@@ -3,11 +3,16 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+import polars as pl
+
+from nbreplay.data.reading.continuous import about_fractions, many_fractions
 from nbreplay.data.reading.shape import LogShape
 from nbreplay.data.reading.statistics import LogStatistics
 from nbreplay.data.schema.roles import Layout
 from nbreplay.errors import listing
 
+_SELDOM = 10
+"""Ids are played more often than this, on average."""
 _BIASED = "If they are not like the other rows, the estimates are biased"
 
 
@@ -57,6 +62,11 @@ def about_rows(
             "the top slot, and those rows count as shown there. Fix them, or leave them out with "
             "--where.",
         )
+    if statistics.loggers:
+        yield from (("loggers", text) for text in statistics.loggers.warnings())
+    is_text = shape.actions.dtype == pl.String and not layout.get("candidates")
+    if is_text and _SELDOM * len(shape.actions) > statistics.rows and many_fractions(shape.actions):
+        yield "actions", f"Each is taken as an id, but {about_fractions(layout.action_column)}"
     if re.fullmatch(r"(?i)(_label_)?(cost|loss)", reward := layout.columns["reward"].strip()):
         yield (
             "reward",

@@ -3,8 +3,8 @@
 import base64
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 import msgspec
@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nbreplay.data.schema.items_file import digest_in, read_beside, written_beside
 from nbreplay.data.schema.roles import ROLES, Layout
 from nbreplay.data.source import LAYOUT_KEY, Source
 from nbreplay.errors import InputError, first_line, require
@@ -22,11 +23,16 @@ from nbreplay.storage.paths import PathLike
 
 LOG_FORMAT = 1
 _MOST_FOOTER_BYTES = 100e6
+_WORDS_AT_A_TIME = 1 << 16
+"""Python's base 85 makes an object for each word of four bytes."""
 
 
 @dataclass(frozen=True)
 class Written:
-    """What an importer or a simulator wrote. `notes` say what was joined, and what left out."""
+    """What an importer or a simulator wrote. `notes` say what was joined, and what left out.
+
+    `actions` is 0 where they are continuous.
+    """
 
     path: str
     rows: int
@@ -46,6 +52,8 @@ class _Footer(Versioned, omit_defaults=True):
     categories: tuple[str, ...] = ()
     skipped: dict[str, int] = {}
     logging_temperature: float = 1.0
+    continuous: tuple[float, float] | None = None
+    items_file: str | None = None
 
 
 def stored_layout(source: Source) -> Layout:
@@ -67,6 +75,7 @@ def stored_layout(source: Source) -> Layout:
         listed = list(map(str, listed))
     with _damage(source):
         items, user_graph = map(_table, (kept[0].items, kept[0].user_graph))
+        items = read_beside(source, kept[0].items_file) if kept[0].items_file else items
     return Layout(
         columns=kept[0].columns,
         features=kept[0].features,
@@ -78,6 +87,7 @@ def stored_layout(source: Source) -> Layout:
         categories=tuple(sorted({name for each in kept for name in each.categories})),
         skipped=sum((Counter(each.skipped) for each in kept), Counter[str]()),
         logging_temperature=kept[0].logging_temperature,
+        continuous=kept[0].continuous,
     )
 
 
@@ -105,8 +115,9 @@ def _footers(source: Source) -> list[_Footer | None]:
 def _must_agree(kept: _Footer | None) -> object:
     if kept is None:
         return None
-    logger = kept.logging, kept.logging_temperature
-    return frozenset(kept.columns.items()), kept.features, logger, kept.items, kept.user_graph
+    logger = kept.logging, kept.logging_temperature, kept.continuous
+    tables = kept.items, kept.items_file and digest_in(kept.items_file), kept.user_graph
+    return frozenset(kept.columns.items()), kept.features, logger, tables
 
 
 @contextmanager
@@ -120,25 +131,30 @@ def _damage(source: Source) -> Iterator[None]:
 
 
 def _table(text: str | None) -> pl.DataFrame | None:
-    return pl.read_parquet(base64.b85decode(text)) if text else None
+    if not text:
+        return None
+    step = 5 * _WORDS_AT_A_TIME
+    parts = (base64.b85decode(text[at : at + step]) for at in range(0, len(text), step))
+    return pl.read_parquet(b"".join(parts))
 
 
-def _text(table: pl.DataFrame | None) -> str | None:
-    return None if table is None else base64.b85encode(table_bytes(table).tobytes()).decode()
+def _text(table: bytes | None) -> str | None:
+    if table is None:
+        return None
+    step = 4 * _WORDS_AT_A_TIME
+    parts = (base64.b85encode(table[at : at + step]) for at in range(0, len(table), step))
+    return b"".join(parts).decode()
 
 
-def require_small_tables(size: int) -> None:
-    """Readers of Parquet refuse a larger footer."""
-    require(
-        size <= _MOST_FOOTER_BYTES,
-        f"the items and the user graph would take {size / 1e6:,.0f} MB in the log, over the "
-        f"limit of {_MOST_FOOTER_BYTES / 1e6:,.0f}. Use fewer items, features or --embed-dims.",
-    )
+def _stored(table: pl.DataFrame | None) -> bytes | None:
+    return None if table is None else table_bytes(table).tobytes()
 
 
-def footer(layout: Layout) -> bytes:
+def footer(layout: Layout, items_file: str | None = None) -> bytes:
+    """`items_file` names the item table's own file, if it lies beside the log."""
     actions = None if layout.actions is None else list(layout.actions)
     columns = {role: name for role, name in layout.columns.items() if role in ROLES}
+    columns |= {"action": layout.action_column} if layout.continuous else {}
     return msgspec.json.encode(
         _Footer(
             format=LOG_FORMAT,
@@ -147,8 +163,10 @@ def footer(layout: Layout) -> bytes:
             logging=layout.logging,
             actions=actions if layout.has_actions else None,
             first_position=layout.first_position,
-            items=_text(layout.items),
-            user_graph=_text(layout.user_graph),
+            items=None if items_file else _text(_stored(layout.items)),
+            items_file=items_file,
+            user_graph=_text(_stored(layout.user_graph)),
+            continuous=layout.continuous,
             categories=layout.categories,
             skipped=dict(layout.skipped),
             logging_temperature=layout.logging_temperature,
@@ -161,8 +179,13 @@ def write_log(path: PathLike, frames: Iterable[pl.DataFrame], layout: Layout) ->
     rows, writer, rest = 0, None, iter(frames)
     if not (first := list(islice(rest, 1))):
         return 0
-    require_small_tables(len(stored := footer(layout)))
     with whole_or_absent(path) as draft, ExitStack() as stack:
+        stored = footer(layout, stack.enter_context(_items_beside(path, layout)))
+        require(
+            len(stored) <= _MOST_FOOTER_BYTES,
+            f"the user graph and the ids would take {len(stored) / 1e6:,.0f} MB in the log, over "
+            f"the limit of {_MOST_FOOTER_BYTES / 1e6:,.0f}. Give --user-graph to `evaluate`.",
+        )
         for frame in chain(first, rest):
             table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
             if writer is None:
@@ -174,3 +197,11 @@ def write_log(path: PathLike, frames: Iterable[pl.DataFrame], layout: Layout) ->
             writer.write_table(table)
             rows += frame.height
     return rows
+
+
+def _items_beside(path: PathLike, layout: Layout) -> AbstractContextManager[str | None]:
+    """Readers of Parquet refuse a larger footer, so an item table that overfills it gets a file."""
+    if (items := _stored(layout.items)) is None:
+        return nullcontext()
+    size = len(footer(replace(layout, items=None))) + len(',"items":""') + len(items) * 5 / 4
+    return written_beside(path, items) if size > _MOST_FOOTER_BYTES else nullcontext()

@@ -48,6 +48,9 @@ ROLES: dict[str, tuple[TypeTest, str]] = {
     "slot_propensities": _NUMBERS,
     "logging_scores": _NUMBERS,
     "slate_reward": (is_number, "numbers or booleans"),
+    "logger": _ID,
+    "logger_propensities": _NUMBERS,
+    "category_propensity": _NUMBER,
 }
 ONLY_WHEN_MAPPED = (
     "weight",
@@ -55,11 +58,15 @@ ONLY_WHEN_MAPPED = (
     "slate_propensity",
     "logging_scores",
     "slate_reward",
+    "logger",
+    "category_propensity",
 )
 """Roles that no column fills by its name alone."""
 SLOT_PROPENSITY_ROLES = ("propensity", "slot_propensities", "logging_scores")
 """Each of these gives the logged action's probability in its slot."""
 PROPENSITY_ROLES = (*SLOT_PROPENSITY_ROLES, "prefix_propensity", "slate_propensity")
+CONTINUOUS_ACTION = "continuous_action"
+"""Where actions are numbers in a range, their column has this role, and one id stands for all."""
 OUTCOMES = (
     "action",
     "reward",
@@ -74,6 +81,9 @@ OUTCOMES = (
     "prefix_propensity",
     "slate_propensity",
     "slot_propensities",
+    "logger_propensities",
+    "category_propensity",
+    CONTINUOUS_ACTION,
 )
 """Roles that are known only after the choice. No policy may read them."""
 LOGGING = ("uniform", "estimate")
@@ -94,8 +104,18 @@ class LogOptions:
     user_graph: Any = None
     logging_temperature: float | None = None
     metrics: Sequence[str] | None = None
+    continuous: tuple[float, float] | None = None
+    all_items: bool = False
 
     def __post_init__(self) -> None:
+        if (ends := self.continuous) is not None:
+            is_pair = isinstance(ends, list | tuple) and len(ends) == 2
+            require(
+                is_pair
+                and all(isinstance(each, int | float) for each in ends)
+                and -1e100 < ends[0] < ends[1] < 1e100,
+                "--continuous must be two finite numbers: the lowest action, then the highest.",
+            )
         if self.logging_temperature is not None:
             require(
                 0 < self.logging_temperature < math.inf, "--logging-temperature must be over 0."
@@ -108,6 +128,13 @@ class LogOptions:
     def roles(self) -> dict[str, str]:
         """`map`, whose roles may be in any letter case."""
         return {role.strip().lower(): name for role, name in (self.map or {}).items()}
+
+
+class EarlierLogOptions(LogOptions):
+    """The options of a checkpoint or a baseline that knows nothing of loggers and large catalogues.
+
+    No role of a logger is then filled unasked, and every row is read with all of its candidates.
+    """
 
 
 @dataclass(frozen=True)
@@ -143,6 +170,7 @@ class Layout:
         user_key: the columns that make up a user's id, in the order in which they were given.
         logging_temperature: what the logger divided its `logging_scores` by.
         metrics: the further outcomes that are evaluated.
+        continuous: the lowest and the highest action, where an action is a number between them.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -159,12 +187,18 @@ class Layout:
     user_key: tuple[str, ...] = ()
     logging_temperature: float = 1.0
     metrics: tuple[Metric, ...] = ()
+    continuous: tuple[float, float] | None = None
 
     def get(self, role: str) -> str | None:
         return self.columns.get(role) or None
 
     def named(self, roles: Iterable[str]) -> list[str]:
         return [column for role in roles if (column := self.get(role))]
+
+    @property
+    def action_column(self) -> str:
+        """The user's own, even where actions are continuous."""
+        return self.get(CONTINUOUS_ACTION) or self.columns["action"]
 
     @property
     def has_propensities(self) -> bool:
@@ -193,7 +227,7 @@ class Layout:
     @property
     def taken_columns(self) -> list[str]:
         """Those that no wildcard makes a feature."""
-        return [*self.named([*ROLES, "cost"]), *self.metric_columns]
+        return [*self.named([*ROLES, "cost", CONTINUOUS_ACTION]), *self.metric_columns]
 
     @property
     def has_context(self) -> bool:
@@ -240,6 +274,9 @@ def find_roles(source: Source, mapping: Mapping[str, str], needed: Sequence[str]
             column = find_column(role, source.schema)
             if column and role == "slot_propensities" and not _has_slots(source, columns, column):
                 continue
+            if column and role == "logger_propensities":
+                columns |= _logger_roles(source, columns, column)
+                continue
             has_fields = column and role not in needed and source.schema[column] == pl.Struct
             if column and column not in columns.values() and not has_fields:
                 columns[role] = column
@@ -256,6 +293,15 @@ def find_roles(source: Source, mapping: Mapping[str, str], needed: Sequence[str]
 def _has_slots(source: Source, columns: Mapping[str, str], column: str) -> bool:
     """With a row per impression, a column `slot_propensities` holds each slot's own propensity."""
     return bool(columns.get("position")) and list_of(is_number)(source.schema[column])
+
+
+def _logger_roles(source: Source, columns: Mapping[str, str], lists: str) -> dict[str, str]:
+    """The two roles of several loggers are filled by their names only together."""
+    logger = columns.get("logger", find_column("logger", source.schema))
+    fits = list_of(is_number)(source.schema[lists]) and lists not in columns.values()
+    if not (logger and fits and can_be_id(source.schema[logger])):
+        return {}
+    return {"logger": logger, "logger_propensities": lists}
 
 
 def check_role_types(source: Source, layout: Layout) -> None:

@@ -76,19 +76,22 @@ def _in_memory(path: PathLike, kind: str, keys: Sequence[str]) -> Source:
     return with_typed_text(unpacked(source), uses, features=uses)
 
 
-def read_features(source: Source, key: str, features: Sequence[str]) -> RowValidator:
-    """A small table, whole, with its key and features checked."""
+def read_features(
+    source: Source, key: str, features: Sequence[str], is_id: bool = True
+) -> RowValidator:
+    """A small table, whole, with its features checked, and its key too if that is an id."""
     if not source.rows:
         raise InputError(f"{source.name} has no rows. Give a table with a header and rows.")
-    for name in (key, *features):
+    for name in (key, *features) if is_id else features:
         if not (can_be_id if name == key else can_be_feature)(source.schema[name]):
             raise InputError(
                 f"{source.name}: column {name!r} is of type {source.schema[name]}, which cannot "
                 f"be {'an id' if name == key else 'a feature'}. Convert or remove it."
             )
     checks = RowValidator(source, pl.concat(source.read([key, *features])))
-    cause = "is not a whole number or a string"
-    checks.flag(as_ids(checks.present(key)).is_null().to_numpy(), key, cause)
+    if is_id:
+        cause = "is not a whole number or a string"
+        checks.flag(as_ids(checks.present(key)).is_null().to_numpy(), key, cause)
     for name in features:
         values = checks.frame[name]
         checks.feature(name, usual_length(values) if is_vector(values.dtype) else None)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from nbreplay.data.features.encoding import Encoder
 from nbreplay.data.ids import Vocabulary, as_ids
@@ -11,7 +12,21 @@ from nbreplay.data.reading.shape import MAX_CANDIDATES
 from nbreplay.data.schema.roles import ROLES, require_column
 from nbreplay.data.side_tables.items import UNNAMED_INDEX, open_table, read_features
 from nbreplay.data.simulators.worlds import SimulatedRows
+from nbreplay.data.source import Source
+from nbreplay.data.validation import RowValidator
 from nbreplay.errors import InputError
+
+
+def read_examples(
+    source: Source, label: str, is_id: bool = True
+) -> tuple[RowValidator, pl.DataFrame]:
+    """A whole table, checked, and all of its columns but the label as features."""
+    features = [name for name in source.schema if name not in (label, UNNAMED_INDEX)]
+    checks = read_features(source, label, features, is_id)
+    checks.stop()
+    # A feature that is called "position" or "reward" must not be taken for that role.
+    clashes = {name: f"feature_{name}" for name in features if name.strip().lower() in ROLES}
+    return checks, checks.frame[features].rename(clashes)
 
 
 class LabelledExamples:
@@ -20,9 +35,8 @@ class LabelledExamples:
     def __init__(self, table: Any, label: str, text: Sequence[str]) -> None:
         source = open_table(table, [label], text)
         label = require_column(source, label, "--label")
-        features = [name for name in source.schema if name not in (label, UNNAMED_INDEX)]
-        checks = read_features(source, label, features)
-        checks.stop()
+        checks, self.features = read_examples(source, label)
+        features = self.features.columns
         self.classes = as_ids(checks.frame[label]).unique().sort()
         if not features or not 2 <= len(self.classes) <= MAX_CANDIDATES:
             raise InputError(
@@ -30,9 +44,6 @@ class LabelledExamples:
                 f"classes in {label!r}. Give a feature, and 2 to {MAX_CANDIDATES:,} classes."
             )
         self._labels = Vocabulary(self.classes).index(checks.frame[label])
-        # A feature that is called "position" or "reward" must not be taken for that role.
-        clashes = {name: f"feature_{name}" for name in features if name.strip().lower() in ROLES}
-        self.features = checks.frame[features].rename(clashes)
 
     def __len__(self) -> int:
         return self.features.height

@@ -10,7 +10,7 @@ import polars as pl
 from nbreplay.data.reading.shape import MAX_CANDIDATES
 from nbreplay.data.schema.footer import Written, write_log
 from nbreplay.data.schema.roles import Layout
-from nbreplay.data.simulators import structured
+from nbreplay.data.simulators import continuous, structured
 from nbreplay.data.simulators.classification import LabelledExamples
 from nbreplay.data.simulators.clusters import PlantedClusters
 from nbreplay.data.simulators.logging_policy import logged
@@ -58,8 +58,9 @@ def simulate(
     asked = _Request(**{field.name: given[field.name] for field in fields(_Request)})
     require_choice("simulation", kind, _KINDS)
     require(
-        (source is None) != (kind in ("classification", "ratings")),
-        "`classification` and `ratings` need a source, and the other kinds take none.",
+        kind == "continuous" or (source is None) != (kind in ("classification", "ratings")),
+        "`classification` and `ratings` need a source, and the other kinds take none. Only "
+        "`continuous` goes with or without one.",
     )
     refuse_overwrite(output, [source, *(rating_files(source) if kind == "ratings" else ())])
     for name, kinds in _ONLY_FOR.items():
@@ -186,6 +187,20 @@ def _graph_search(a: _Request) -> World:
     return a.played(chunks, items["action"], Layout(items=items))
 
 
+def _continuous(a: _Request) -> World:
+    require(
+        (a.rewards, a.users, a.actions, a.mean_reward) == (None, 0, 10, 0.5),
+        "continuous actions take no --rewards, --users, --actions or --mean-reward.",
+    )
+    if a.source is None:
+        frames = continuous.synthetic(a.sizes(100_000, a.dim), a.dim, a.logging, a.seed)
+        return frames, Layout({"action": "action"}, continuous=(0.0, 1.0)), 0
+    examples = continuous.LabelledAmounts(a.source, a.label, a.text)
+    features = tuple(examples.features.columns)
+    frames = examples.rows(a.sizes(100_000, len(features) + 4), a.logging, a.seed)
+    return frames, Layout({"action": "action"}, features, continuous=examples.limits), 0
+
+
 _KINDS: dict[str, Callable[[_Request], World]] = {
     "linear": _synthetic,
     "nonlinear": _synthetic,
@@ -195,6 +210,7 @@ _KINDS: dict[str, Callable[[_Request], World]] = {
     "facets": _facets,
     "feedback-graph": _feedback_graph,
     "graph-search": _graph_search,
+    "continuous": _continuous,
 }
 _ONLY_FOR = {
     "clusters": ("clusters", "ratings"),

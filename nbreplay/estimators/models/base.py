@@ -15,26 +15,36 @@ from nbreplay.data.schema.roles import list_of, require_column
 from nbreplay.data.validation import RowValidator
 from nbreplay.errors import require
 from nbreplay.estimators.intervals import Range
+from nbreplay.policies.sampling.numbers import ChosenNumbers
 
 FOLDS = 5
 FoldsOf = Callable[[Batch], Ints]
 
 
 class RewardModel(ABC):
-    """A model that predicts the reward of each candidate."""
+    """A model that predicts the reward of each candidate.
+
+    Attributes:
+        copies_items: whether it makes an array of rows by candidates by the items' features.
+    """
 
     reads: tuple[str, ...] = ()
     needs_features = True
+    copies_items = True
 
     @abstractmethod
     def predict(self, batch: Batch) -> Floats:
         """[n, K] rewards before any cost, finite in the padding too."""
 
+    def predict_at(self, batch: Batch, chosen: ChosenNumbers) -> Floats:
+        """[n] where actions are continuous. `predict` is then for the logged ones."""
+        raise NotImplementedError
+
 
 class ColumnModel(RewardModel):
     """The user's own predictions, one per candidate."""
 
-    needs_features = False
+    needs_features = copies_items = False
 
     def __init__(self, log: Log, name: str) -> None:
         column = require_column(log.source, name, "--reward-model")
@@ -121,7 +131,7 @@ class Fitting:
     @classmethod
     def by_folds(cls, log: Log, rewards: Range) -> "Fitting":
         """A fit for each of the five folds, on the log's sample without that fold."""
-        rows = TrainingSample.of(log, log.sample(), folds := Folds(log))
+        rows = TrainingSample.of(log, log.sample(logged_only=True), folds := Folds(log))
         if len(np.unique(rows.fold)) == 1:
             # Leaving that fold out would leave nothing, so it is predicted by the range's middle.
             middle = np.full(len(rows.reward), (rewards.low + rewards.high) / 2)

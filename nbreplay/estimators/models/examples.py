@@ -62,7 +62,7 @@ def gather_examples(log: Log, columns: Sequence[str] = ()) -> Batch:
     Args:
         columns: lists with an entry per candidate, of which the logged action's is kept.
     """
-    sample = _joined([_logged_only(batch, ()) for batch in log.sample()])
+    sample = _joined([_logged_only(batch, ()) for batch in log.sample(logged_only=True)])
     values, counts = np.unique(sample.gross_reward, return_counts=True)
     usual, rewarded = values[counts.argmax()], 1 - counts.max() / len(sample)
     rows, capacity = log.statistics.rows, len(sample)
@@ -74,7 +74,7 @@ def gather_examples(log: Log, columns: Sequence[str] = ()) -> Batch:
     shares = np.ones(2) if capacity == rows else shares
 
     def kept() -> Iterator[Batch]:
-        for batch in log.batches(features=True, columns=columns):
+        for batch in log.batches(features=True, columns=columns, logged_only=True):
             share = shares[(batch.gross_reward != usual).astype(np.int64)]
             keep: Mask = Stream(0, "examples").uniform(batch.row) < share
             yield _logged_only(replace(batch, weight=batch.weight / share).filter(keep), columns)

@@ -9,6 +9,7 @@ from nbreplay.data.log import Log
 from nbreplay.errors import require, require_choice
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.models.base import ColumnModel, Fitting, RewardModel
+from nbreplay.estimators.models.continuous import ContinuousColumn, ContinuousRidge
 from nbreplay.estimators.models.examples import Examples
 from nbreplay.estimators.models.ridge import LogisticModel, RidgeModel
 from nbreplay.estimators.models.tabular import TabularModel
@@ -40,7 +41,17 @@ class ModelSpec:
         return self.label in ("ridge", "logistic", "mlp", *FLEXIBLE, AUTO)
 
     def fit(self, log: Log, rewards: Range) -> RewardModel:
+        if log.layout.continuous:
+            return self._fit_continuous(log, rewards)
         return self.make(log, rewards, None) if self.make else Worlds(log, self._kinds(log))
+
+    def _fit_continuous(self, log: Log, rewards: Range) -> RewardModel:
+        require(
+            self.label == "ridge" or self.column is not None,
+            f"{log.name}: continuous actions cannot take --reward-model {self.label}. Use ridge, "
+            "or give your own predictions with column:COLUMN.",
+        )
+        return ContinuousColumn(log, self.column) if self.column else ContinuousRidge(log, rewards)
 
     def fit_worlds(self, log: Log, repeats: int) -> Worlds:
         reads = ColumnModel(log, self.column).reads if self.column else ()

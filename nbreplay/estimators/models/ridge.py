@@ -18,6 +18,8 @@ _TOLERATED_RISE, _SHORTEST_STEP = 1.01, 1e-3
 class RidgeModel(RewardModel):
     """A reward model by ridge regression."""
 
+    copies_items = False
+
     def __init__(self, log: Log, rewards: Range, fitting: Fitting | None = None) -> None:
         self._rewards, self._actions, self._slots = rewards, len(log.actions), log.statistics.slots
         fitting = fitting or Fitting.by_folds(log, rewards)

@@ -8,8 +8,8 @@ from nbreplay.arrays import Floats
 from nbreplay.data.batch import Batch
 from nbreplay.data.impressions import Impressions
 from nbreplay.data.log import Log
-from nbreplay.data.reading.propensities import PropensityReader, differ
-from nbreplay.data.validation import RowValidator
+from nbreplay.data.reading.propensities import PropensityReader
+from nbreplay.data.validation import RowValidator, differ
 from nbreplay.kernels.plackett_luce import MAX_SLOTS, slot_probabilities
 from nbreplay.policies.sampling.sampler import BY_ODDS
 from nbreplay.policies.sampling.slates import given_above
@@ -128,7 +128,7 @@ class SlateLogger:
         if not self.is_ranking and not self.is_stated:
             return True
         repeats = lower_rows = 0.0
-        for batch in self._log.sample_of(self.reads):
+        for batch in self._log.sample_of(self.reads, logged_only=False):
             impressions = Impressions(batch, layout)
             if self.is_stated:
                 product = impressions.at_bottom(

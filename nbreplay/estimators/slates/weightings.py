@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nbreplay.arrays import Floats, Mask
+from nbreplay.arrays import Mask
 from nbreplay.data.batch import Batch
 from nbreplay.data.impressions import Impressions
 from nbreplay.data.log import Log
-from nbreplay.estimators.differences import Difference, PolicyRows
+from nbreplay.estimators.differences import Difference, UnboundedDifference
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.models.base import Folds
 from nbreplay.estimators.observations import Observations, OutcomeRows
@@ -21,35 +21,6 @@ from nbreplay.policies.base import Traits
 from nbreplay.policies.sampling.slates import SlateChoice
 
 _SCORES = "scores or a ranked list"
-
-
-class SlateDifference(Difference):
-    """The difference of two policies whose choices in one slot can change the others' rewards.
-
-    So the share of the rows on which they differ puts no bound on it.
-    """
-
-    def __init__(self, rewards: Range, baseline: float, has_model: bool, together: float) -> None:
-        super().__init__(rewards, baseline, has_model)
-        self._rows_together = together
-
-    @property
-    def _is_modelled(self) -> bool:
-        """Cascade-DR's model would not show wrong propensities either."""
-        return False
-
-    def _compare(
-        self, one: PolicyRows, other: PolicyRows, propensity: Floats
-    ) -> tuple[Floats, Floats]:
-        self.bounded, modelled = False, self._has_model and one.has_model and other.has_model
-        scores = one.rows.scores(self._baseline, modelled) - other.rows.scores(
-            self._baseline, modelled
-        )
-        apart = np.abs(one.rows.weight - other.rows.weight) * propensity
-        if one.distribution is not None and other.distribution is not None:
-            unseen = np.flatnonzero((one.rows.weight == 0) & (other.rows.weight == 0))
-            apart[unseen] = np.abs(one.distribution[unseen] - other.distribution[unseen]).sum(1) / 2
-        return scores, apart
 
 
 class _OfSlates(Weighting):
@@ -74,7 +45,7 @@ class _OfSlates(Weighting):
         return super().observe(replace(outcome, predicted=None), weighed, choice, events)
 
     def difference(self, rewards: Range, baseline: float, has_model: bool) -> Difference:
-        return SlateDifference(rewards, baseline, has_model, self.rows_together)
+        return UnboundedDifference(rewards, baseline, has_model, self.rows_together)
 
     def _needs_for_every_slot(self, traits: Traits) -> str | None:
         in_other_rows = traits.knows_all_actions and self._has_impressions

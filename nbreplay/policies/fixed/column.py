@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import polars as pl
 from msgspec import Meta
 
-from nbreplay.arrays import Floats, inner, is_list, is_number, read_only
+from nbreplay.arrays import Floats, Ints, inner, is_list, is_number, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import can_be_id
 from nbreplay.data.log import Log
@@ -15,7 +15,7 @@ from nbreplay.data.schema.roles import list_of, refuse_outcome, require_column
 from nbreplay.data.validation import RowValidator
 from nbreplay.errors import require
 from nbreplay.policies.base import Traits
-from nbreplay.policies.fixed.basic import accept_by_probability, play_action
+from nbreplay.policies.fixed.basic import GIVES_NUMBERS, accept_by_probability, play_action
 from nbreplay.policies.fixed.scoring import ScoringPolicy
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan, decide_odds
 
@@ -41,12 +41,19 @@ class Column(ScoringPolicy):
         str | None,
         "A column with the probability of the logged slots, from the top down to the row's.",
     ] = None
+    predicted: Annotated[
+        str | None, "For continuous actions: a column with your model's predicted reward of each."
+    ] = None
 
     def start(self, log: Log) -> None:
         self.name = require_column(log.source, self.name, "decisions")
         if self.name not in log.layout.named(["propensity", "logging_probs"]):
             refuse_outcome(log.source, log.layout, self.name, "a policy's decision")
         dtype = log.source.schema[self.name]
+        if log.layout.continuous:
+            self._start_on_numbers(log)
+            return
+        require(self.predicted is None, "predicted is for continuous actions. Drop it.")
         if self.holds == "auto":
             self._go_by_type(log, dtype)
         require(
@@ -56,6 +63,19 @@ class Column(ScoringPolicy):
         self.bind(log)
         if self.prefix is not None:
             self._find_prefix(log, self.prefix)
+
+    def _start_on_numbers(self, log: Log) -> None:
+        require(
+            self.holds in ("auto", "action") and self.prefix is None,
+            "the log's actions are continuous, so it must hold actions. Drop holds and prefix.",
+        )
+        self.holds = "action"
+        self.bind(log)
+        if self.predicted is not None:
+            self.predicted = require_column(log.source, self.predicted, "predicted")
+            self.reads += (self.predicted,)
+        for column in self.reads:
+            require(is_number(log.source.schema[column]), f"column {column!r} must hold numbers.")
 
     def _go_by_type(self, log: Log, dtype: pl.DataType) -> None:
         if dtype.is_numeric() and not dtype.is_integer():
@@ -89,7 +109,10 @@ class Column(ScoringPolicy):
             has_scores=ranks,
             fills_slates=ranks,
             states_prefixes=self.prefix is not None,
+            has_shortlist=self.holds in ("action", "logged-probability"),
         )
+        if log.layout.continuous:
+            self.traits = GIVES_NUMBERS
         require(
             ranks or not self.temperature,
             f"a temperature needs scores or a ranking, and this holds {self.holds}. Drop it, or "
@@ -120,6 +143,20 @@ class Column(ScoringPolicy):
         else:
             remedy = "It must be the logged action's probability; say holds=action if it is an id"
             accept_by_probability(_probability(checks, self.name, remedy), plan, out)
+
+    def numbers(self, batch: Batch) -> tuple[Floats, Floats | None]:
+        checks = RowValidator(batch.source, batch.frame)
+        found = (
+            checks.numbers(self.name),
+            checks.numbers(self.predicted) if self.predicted else None,
+        )
+        checks.stop()
+        return found
+
+    def shortlist(self, batch: Batch) -> Ints:
+        if self.holds != "action":
+            return super().shortlist(batch)
+        return self._actions.index(batch.frame[self.name])[:, None]
 
     def prefix_probability(self, batch: Batch) -> Floats:
         remedy = "It must be the probability of the logged slots down to this one"

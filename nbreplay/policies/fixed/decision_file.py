@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from nbreplay.arrays import Floats, Ints
 from nbreplay.data.batch import Batch
 from nbreplay.data.decision_forms import RANKING
 from nbreplay.data.decisions import DecisionFile
@@ -25,7 +26,8 @@ class FromFile(ScoringPolicy):
         self._file = file = self._opened[0]
         self.source = file.source
         self.reads, self.remarks = (file.key.in_log,), tuple(file.remarks)
-        self.traits, self._column = Traits(), None
+        self.traits = Traits(has_shortlist=file.best is not None and not self.temperature)
+        self._column = None
         self.prepare(log)
         if file.form.holds != RANKING:
             (name,) = file.form.columns.values()
@@ -36,7 +38,18 @@ class FromFile(ScoringPolicy):
 
     def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
         if self._column:
-            joined = replace(batch, source=self._file.source, frame=self._file.rows(batch))
-            self._column.decide(joined, plan, out)
+            self._column.decide(self._joined(batch), plan, out)
         else:
             self.play_list(self._file.candidate_scores(batch), plan, out)
+
+    def numbers(self, batch: Batch) -> tuple[Floats, Floats | None]:
+        assert self._column
+        return self._column.numbers(self._joined(batch))
+
+    def shortlist(self, batch: Batch) -> Ints:
+        if self._column:
+            return self._column.shortlist(self._joined(batch))
+        return self._file.shortlist(batch)
+
+    def _joined(self, batch: Batch) -> Batch:
+        return replace(batch, source=self._file.source, frame=self._file.rows(batch))

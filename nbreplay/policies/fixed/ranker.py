@@ -1,20 +1,21 @@
-"""A user's fixed rankers: a class that scores candidates, or one that lists them in order."""
+"""A user's fixed class: it scores candidates, lists them in order, or gives a number to play."""
 
 from dataclasses import fields, replace
 
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import flatten, is_list, lists_of, pad_rows
+from nbreplay.arrays import Floats, flatten, is_list, lists_of, pad_rows
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.data.ranking import scores_of_lists
 from nbreplay.data.schema.roles import find_column, refuse_outcome, require_column
 from nbreplay.data.side_tables.items import item_rows
-from nbreplay.errors import InputError, require
+from nbreplay.errors import InputError, PolicyError, require
 from nbreplay.policies.base import Traits
+from nbreplay.policies.fixed.basic import GIVES_NUMBERS, FixedPolicy, play_number
 from nbreplay.policies.fixed.scoring import ScoringPolicy
-from nbreplay.policies.protocol import Choice, Greedy, ListRanker, Ranker
+from nbreplay.policies.protocol import Actor, Choice, Greedy, ListRanker, Ranker
 from nbreplay.policies.sampling.choices import sample_all
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 
@@ -107,7 +108,43 @@ class ListRankerPolicy(ScoringPolicy):
         self.play_list(scores_of_lists(lists, batch, self._actions), plan, out)
 
 
-def _names_of(ranker: Ranker | ListRanker, given_anyway: str) -> list[str]:
+class ActorPolicy(FixedPolicy):
+    """A user's `Actor`, as a policy."""
+
+    traits = GIVES_NUMBERS
+
+    def __init__(self, actor: Actor) -> None:
+        self.actor = actor
+
+    @property
+    def owner(self) -> Actor:
+        return self.actor
+
+    def start(self, log: Log) -> None:
+        require(
+            log.layout.continuous is not None,
+            "its method act gives continuous actions. State their range with --continuous LO HI.",
+        )
+        self._from_log = {name: _input_column(log, name) for name in _names_of(self.actor, "")}
+        require(bool(self._from_log), "its `columns` are empty. Name one, or use `constant`.")
+        self.reads = tuple(self._from_log.values())
+
+    def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
+        play_number(out)
+
+    def numbers(self, batch: Batch) -> tuple[Floats, None]:
+        frame = pl.DataFrame({name: batch.frame[each] for name, each in self._from_log.items()})
+        actions = np.asarray(self.actor.act(frame), dtype=np.float64)
+        require(
+            actions.shape in ((len(batch),), (len(batch), 1)),
+            f"it must return one number for each of the {len(batch):,} rows.",
+        )
+        if not (finite := np.isfinite(actions.ravel())).all():
+            raise PolicyError(int(finite.argmin()), "its action is not a finite number.")
+        return actions.ravel(), None
+
+
+def _names_of(ranker: Ranker | ListRanker | Actor, given_anyway: str) -> list[str]:
     require(not isinstance(ranker.columns, str), "its `columns` must be a list of names.")
     return [name for name in ranker.columns if name != given_anyway]
 

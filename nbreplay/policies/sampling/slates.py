@@ -10,6 +10,7 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.impressions import Impressions
 from nbreplay.kernels.jit import cached_kernel
 from nbreplay.kernels.plackett_luce import rates_of, slot_probabilities
+from nbreplay.policies.sampling.numbers import ChosenNumbers
 from nbreplay.policies.sampling.sampler import BY_ODDS, Decisions
 from nbreplay.policies.sampling.slots import greedy_share
 
@@ -22,6 +23,7 @@ class SlateChoice:
 
     Args:
         stated_prefix: [n] where the policy gives those probabilities itself.
+        numbers: what it plays, where actions are continuous.
     """
 
     def __init__(
@@ -30,7 +32,9 @@ class SlateChoice:
         impressions: Impressions,
         decisions: Decisions,
         stated_prefix: Floats | None = None,
+        numbers: ChosenNumbers | None = None,
     ) -> None:
+        self.numbers = numbers
         self.decisions, self.batch, self.impressions = decisions, batch, impressions
         self._stated_prefix, self._ranks = stated_prefix, decisions.ranking.shape[1] > 0
 

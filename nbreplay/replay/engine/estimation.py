@@ -6,8 +6,10 @@ from dataclasses import replace
 from nbreplay.data.log import Log
 from nbreplay.errors import InputError
 from nbreplay.estimators.basic import Estimator, LogFacts
+from nbreplay.estimators.catalogue.weighting import CATEGORY
+from nbreplay.estimators.continuous.kernel import AtTwoBandwidths
 from nbreplay.estimators.intervals import Range
-from nbreplay.estimators.registry import ESTIMATORS, EstimatorSpec
+from nbreplay.estimators.registry import ESTIMATORS, EstimatorSpec, parse_estimators
 from nbreplay.estimators.slates.estimators import SlateEstimator
 from nbreplay.estimators.slates.position_bias import POSITION
 from nbreplay.estimators.weightings import SHOWN_AS, LogSupport
@@ -29,19 +31,28 @@ class Estimation:
 
     def __init__(self, log: Log, settings: Settings) -> None:
         support, self._are_usual = (
-            LogSupport(log, settings.position_bias),
+            LogSupport(log, settings.position_bias, settings.category),
             settings.usual_estimators,
         )
         self._completes = settings.learning.learn_from == COMPLETED
         self.specs: Sequence[EstimatorSpec] = settings.estimators
         if self._are_usual:
-            self.specs = support.default_estimators(self.specs)
+            has_model = log.layout.has_context or settings.reward_model.label != "ridge"
+            self.specs = support.default_estimators(self.specs, has_model)
+        self.specs = _beside_dr(self.specs)
+        self._is_continuous = log.layout.continuous is not None
         weighs = any(spec.kind.needs_weights for spec in self.specs)
         self.weightings = support.weightings(self.specs, checked=weighs and not self._completes)
         self.weighting = next(iter(self.weightings.values()))
-        self.by_slot = any(spec.kind.by_slot for spec in self.specs) or len(self.weightings) > 1
+        self.by_slot = (
+            any(spec.kind.by_slot for spec in self.specs)
+            or len(self.weightings.keys() & SHOWN_AS.keys()) > 1
+        )
         self.position_bias = support.position_bias if POSITION in self.weightings else None
         self.facts = LogFacts(log.statistics.smallest_propensity, support.logger.slots)
+        self.facts = replace(self.facts, model_teaches=self._completes)
+        if loggers := log.shape.loggers:
+            self.facts = replace(self.facts, loggers=len(loggers.ids))
         self.with_another_bias: list[str] = []
         if self.position_bias:
             self.with_another_bias = support.metrics_with_another_bias()
@@ -82,13 +93,26 @@ class Estimation:
     ) -> tuple[dict[str, Estimator], SlateEstimator | None]:
         """Empty ones for a tally, by label, and the one that watches each slot's weights."""
         found = {
-            spec.label: spec.make(rewards, self.facts)
+            spec.label: self._make(spec, rewards)
             for spec in self.specs_for(runner)
             if spec.kind.weighting == weighting and not spec.kind.feedback_rule
         }
-        if not self.by_slot:
+        if not self.by_slot or weighting not in SHOWN_AS:
             return found, None
         name = SHOWN_AS[weighting]
         by_slot = found.get(name) or ESTIMATORS[name].for_log(rewards, self.facts)
         assert isinstance(by_slot, SlateEstimator)
         return found, by_slot
+
+    def _make(self, spec: EstimatorSpec, rewards: Range) -> Estimator:
+        estimator = spec.make(rewards, self.facts)
+        if self._is_continuous:
+            return AtTwoBandwidths(rewards, estimator, spec.make(rewards, self.facts))
+        return estimator
+
+
+def _beside_dr(specs: Sequence[EstimatorSpec]) -> Sequence[EstimatorSpec]:
+    """An interval that rests on categories is shown beside one that does not."""
+    by_category = any(spec.kind.weighting == CATEGORY for spec in specs)
+    has_dr = any(spec.kind is ESTIMATORS["dr"] for spec in specs)
+    return [*specs, *parse_estimators("dr")] if by_category and not has_dr else specs

@@ -1,6 +1,7 @@
 """A run's sums beyond those of its headline: other weightings, and the metrics."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from nbreplay.arrays import Floats
 from nbreplay.estimators.accumulators.base import Accumulator, Parts
@@ -11,6 +12,7 @@ from nbreplay.estimators.tally import Tally
 from nbreplay.replay.engine.outcomes import REWARD, View, keys_of
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
+from nbreplay.replay.engine.side_sums import SideSums
 from nbreplay.replay.engine.study import Study
 
 REFERENCE, LOGGER = "reference", "logger"
@@ -81,6 +83,7 @@ class FurtherSums(Accumulator):
             for spec in specs
             if len(keys) == 2
         }
+        self.side = SideSums(study, runner)
         against = study.settings.against
         has_logger = against is not None and study.specs[against].label == "logged"
         guarded = () if has_logger or runner.traits.is_logger else study.guardrails
@@ -93,14 +96,15 @@ class FurtherSums(Accumulator):
 
     def _parts(self) -> Parts:
         further = {view: tally for view, tally in self.tallies.items() if view != self._first}
-        return {
-            name: {" ".join(key): each for key, each in sums.items()}
-            for name, sums in (
-                ("tallies", further),
-                ("ratios", self.ratios),
-                ("differences", self.differences),
-            )
+        keyed: dict[str, Mapping[Any, Accumulator]] = {
+            "tallies": further,
+            "ratios": self.ratios,
+            "differences": self.differences,
         }
+        parts: Parts = {"side": self.side}
+        for name, sums in keyed.items():
+            parts[name] = {" ".join(key): each for key, each in sums.items()}
+        return parts
 
     def add(
         self, annotated: AnnotatedBatch, output: RunOutput, reference: RunOutput | None
@@ -112,6 +116,7 @@ class FurtherSums(Accumulator):
                 output.missing[view.weighting],
             )
             tally.add(output.views[view].rows, gain, unsupported)
+        self.side.add(annotated, output)
         for (name, weighting, _), ratio in self.ratios.items():
             top, bottom = (output.views[View(key, weighting)].rows for key in self._outcomes[name])
             ratio.add((top, bottom))

@@ -4,8 +4,10 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Protocol
 
 from nbreplay.data.batch import Batch
+from nbreplay.data.catalogue import shortlisted
 from nbreplay.data.reading.prefetch import read_ahead
 from nbreplay.data.reading.shards import Offset, by_shard
+from nbreplay.policies.fixed.ranker import RankerPolicy
 from nbreplay.policies.sampling.sampler import ReplayPlan
 from nbreplay.replay.engine.feedback import ESTIMATOR_RULES, warm_rows
 from nbreplay.replay.engine.probes import probes_for
@@ -28,6 +30,7 @@ class Observer(Protocol):
     """An object that is shown all that the policies do. `reads` names the columns that it needs."""
 
     reads: tuple[str, ...]
+    needs_all_candidates: bool
 
     def on_warm_start(self, batch: Batch) -> None:
         """Rows of the warm-start log."""
@@ -167,7 +170,24 @@ class Engine:
         learners = bool(observers) or any(runner.learner is not None for runner in runners)
         features = learners or any(model.needs_features for model in models)
         features |= self.group.keeps_log and self.study.reads_features
-        return self.log.batches(features=features, columns=columns, since=self.offset)
+        shortlists = self.shortlists(observers)
+        has_ranker = any(isinstance(runner.policy, RankerPolicy) for runner in runners)
+        batches = self.log.batches(
+            features=features,
+            columns=columns,
+            since=self.offset,
+            logged_only=shortlists,
+            copies_items=learners or has_ranker or any(model.copies_items for model in models),
+        )
+        if not shortlists:
+            return batches
+        return (shortlisted(each, [one.shortlist(each) for one in runners]) for each in batches)
+
+    def shortlists(self, observers: Sequence[Observer]) -> bool:
+        """Whether a batch needs only the candidates that some policy might play."""
+        all_have = all(runner.traits.has_shortlist for runner in self.runners)
+        needs_all = any(each.needs_all_candidates for each in observers)
+        return self.log.is_large and all_have and not needs_all
 
     def _warm_up(self, observers: Sequence[Observer]) -> Iterator[int]:
         warm, learners = self.study.warm, [each for each in self.runners if each.learner]

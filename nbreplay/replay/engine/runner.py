@@ -6,10 +6,12 @@ from nbreplay.arrays import Floats, Ints, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.codebook import Codebook, Translation
 from nbreplay.data.log import Log
+from nbreplay.data.reading.continuous import is_outside
 from nbreplay.errors import PolicyError, require
 from nbreplay.policies.base import LearningPolicy
-from nbreplay.policies.fixed.basic import FixedPolicy
+from nbreplay.policies.fixed.basic import FixedPolicy, play_number
 from nbreplay.policies.protocol import Outcomes, Rounds, Setup
+from nbreplay.policies.sampling.numbers import ChosenNumbers
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.policies.specs import Spec, policy_errors
 from nbreplay.replay.engine.delay import DelayQueue
@@ -47,6 +49,13 @@ class PolicyRunner:
             if isinstance(self.policy, FixedPolicy):
                 self.policy.start(log)
                 self.reads = self.policy.reads
+            self._limits, traits = log.layout.continuous, self.policy.traits
+            require(
+                not self._limits or traits.gives_numbers or traits.is_logger,
+                f"the actions of {log.name} are continuous, and no logged number ever matches a "
+                "chosen one, so nothing can be replayed or learned. Give a fixed policy: constant, "
+                "column, --decisions, or a class with a method act.",
+            )
         self.learner = self.policy if isinstance(self.policy, LearningPolicy) else None
         if self.learner:
             self._start_learner(self.learner, log, warm)
@@ -107,6 +116,9 @@ class PolicyRunner:
         scores = width if explained and self.traits.has_scores else 0
         ranks = width if ranked and self.traits.fills_slates else 0
         out = Decisions.empty(held + len(batch), width * plan.needs_probabilities, scores, ranks)
+        if self.traits.gives_numbers:
+            play_number(out)
+            return out
         with policy_errors(self.label, batch):
             if isinstance(self.policy, FixedPolicy):
                 self.policy.decide(batch, plan, out)
@@ -124,6 +136,23 @@ class PolicyRunner:
             return None
         with policy_errors(self.label, batch):
             return self.policy.prefix_probability(batch)
+
+    def numbers(self, batch: Batch, bandwidth: float = 0.0) -> ChosenNumbers | None:
+        """What it plays, where actions are continuous."""
+        if not (
+            isinstance(self.policy, FixedPolicy) and self.traits.gives_numbers and self._limits
+        ):
+            return None
+        with policy_errors(self.label, batch):
+            actions, predicted = self.policy.numbers(batch)
+        outside = is_outside(actions, self._limits)
+        return ChosenNumbers(actions.clip(*self._limits), outside, predicted, bandwidth)
+
+    def shortlist(self, batch: Batch) -> Ints:
+        """Where its traits say that it has one."""
+        assert isinstance(self.policy, FixedPolicy)
+        with policy_errors(self.label, batch):
+            return self.policy.shortlist(batch)
 
     def _shown(self, batch: Batch, drawn: Floats | None = None) -> tuple[Rounds, Outcomes]:
         outcomes = Outcomes.of(batch, self.traits.extra_rewards, drawn)

@@ -9,6 +9,7 @@ from nbreplay.arrays import Floats, Mask, constant, with_rows
 from nbreplay.data.batch import Batch
 from nbreplay.data.impressions import Impressions
 from nbreplay.estimators.basic import Estimator
+from nbreplay.estimators.continuous.bandwidth import Bandwidth
 from nbreplay.estimators.differences import PolicyRows
 from nbreplay.estimators.intervals import RunEstimate
 from nbreplay.estimators.observations import Observations, OutcomeRows
@@ -60,6 +61,7 @@ class Scoring:
     weightings: Mapping[str, Weighting]
     modelled: frozenset[str]
     cascades: Mapping[str, Mapping[str, Floats]]
+    bandwidths: Mapping[str, Bandwidth]
 
 
 @dataclass(frozen=True)
@@ -107,11 +109,14 @@ class AnnotatedBatch:
         else:
             ranked = any(each.needs_ranking for each in weightings)
             out, paths = runner.play(self.batch, plan, explained, ranked=ranked), None
-        choice = SlateChoice(self.batch, self.impressions, out, runner.stated_prefix(self.batch))
+        bandwidth = self.scoring.bandwidths.get(runner.label)
+        numbers = runner.numbers(self.batch, bandwidth.value) if bandwidth else None
+        prefix = runner.stated_prefix(self.batch)
+        choice = SlateChoice(self.batch, self.impressions, out, prefix, numbers)
         distribution = out.distribution if traits.knows_all_actions else None
         views, missing = {}, {}
         for weighting in weightings:
-            missing[weighting.name] = self._unsupported(traits, out, self.events[weighting.name])
+            missing[weighting.name] = self._unsupported(traits, choice, self.events[weighting.name])
             for key, rows in self._observe(runner, choice, weighting).items():
                 view = View(key, weighting.name)
                 views[view] = PolicyRows(rows, distribution, is_logger=traits.is_logger)
@@ -120,8 +125,11 @@ class AnnotatedBatch:
             rows, distribution, out, unsupported, paths, views, missing, is_logger=traits.is_logger
         )
 
-    def _unsupported(self, traits: Traits, out: Decisions, events: Events) -> Floats:
+    def _unsupported(self, traits: Traits, choice: SlateChoice, events: Events) -> Floats:
+        out = choice.decisions
         unsupported: Floats = constant(0.0, len(out.chosen))
+        if choice.numbers:
+            unsupported = unsupported + choice.numbers.outside
         if traits.names_actions:
             unsupported = unsupported + (out.chosen < 0)
         if events.missing is not None:

@@ -31,6 +31,9 @@ class Settings:
     usual_estimators: bool = False
     position_bias: Sequence[float] | None = None
     guardrails: Mapping[str, float] | None = None
+    category: str | None = None
+    model_error: float | None = None
+    bandwidth: float | None = None
 
     @property
     def seeds(self) -> range:

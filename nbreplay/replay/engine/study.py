@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from nbreplay.arrays import Floats, constant
 from nbreplay.data.batch import Batch
 from nbreplay.data.impressions import Impressions
 from nbreplay.data.log import Log
+from nbreplay.estimators.continuous.bandwidth import Bandwidth
+from nbreplay.estimators.intervals import Estimate
 from nbreplay.estimators.models.base import RewardModel
 from nbreplay.estimators.models.examples import row_folds
 from nbreplay.estimators.models.propensities import estimate_propensities
@@ -43,6 +46,8 @@ class Study:
         worlds: the reward model, under completed replay.
         cascades: by a policy's label and an outcome, the coefficients of cascade-DR's model.
         guardrails: by a metric's name.
+        bandwidths: by a policy's label, where actions are continuous.
+        action_curve: there, the value of always playing each of some actions.
     """
 
     def __init__(
@@ -59,6 +64,8 @@ class Study:
         self.modelled = any(spec.kind.needs_model for spec in settings.estimators)
         self.modelled |= self.rule.completes
         self.cascades: dict[str, dict[str, Floats]] = {}
+        self.bandwidths: dict[str, Bandwidth] = {}
+        self.action_curve: dict[float, Estimate] = {}
         self.worlds: Worlds | None = None
         self.fitting_seconds = 0.0
 
@@ -181,17 +188,23 @@ class Study:
             logger = replace(
                 logger, slot=impressions.slot, impression=batch.first_row, weight_above=ones
             )
+        if loggers := self.log.shape.loggers:
+            logger = replace(logger, logger=loggers.of(batch.frame), impression=batch.first_row)
         gain = batch.gross_reward - self.outcomes[REWARD].lowest
         outcomes = {
             key: OutcomeRows(predicted, logger, gain) if key == REWARD else each.rows(batch, logger)
             for key, each in self.outcomes.items()
         }
+        for key, each in self.outcomes.items():
+            if each.model and self.log.layout.continuous:
+                predict_at = partial(each.model.predict_at, batch)
+                outcomes[key] = replace(outcomes[key], predict_at=predict_at)
         events = {
             name: each.events(batch, impressions)
             for name, each in self.estimation.weightings.items()
         }
         modelled = frozenset(filter(self.estimation.uses_model, self.estimation.weightings))
-        scoring = Scoring(self.estimation.weightings, modelled, self.cascades)
+        scoring = Scoring(self.estimation.weightings, modelled, self.cascades, self.bandwidths)
         return AnnotatedBatch(batch, impressions, scoring, events, outcomes, by_world)
 
     def completed(self, annotated: AnnotatedBatch, repeat: int) -> AnnotatedBatch:
@@ -219,7 +232,9 @@ class Study:
         settings, statistics = self.settings, self.log.statistics
         c = statistics.smallest_propensity
         if settings.learning.accept_quantile:
-            sample = np.concatenate([batch.propensity for batch in self.log.sample()])
+            sample = np.concatenate(
+                [batch.propensity for batch in self.log.sample(logged_only=True)]
+            )
             c = float(np.quantile(sample, settings.learning.accept_quantile))
         # Replay alone could skip the probabilities, but they are what shows its bias.
         at_risk = (

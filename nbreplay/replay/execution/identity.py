@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nbreplay.data.reading.user_key import with_unsorted_key
-from nbreplay.data.schema.roles import LogOptions
+from nbreplay.data.schema.roles import EarlierLogOptions, LogOptions
 from nbreplay.data.source import Source
 from nbreplay.data.sources.fingerprint import column_digests, digest
 from nbreplay.data.sources.in_memory import TableSource
@@ -26,6 +26,7 @@ from nbreplay.replay.setup.command import flag_of, plain_options
 LOG = "the log"
 _SORTED_KEY = "the order of a user's key"
 _GAPS = "whether --on-invalid skip keeps rows with missing features"
+_READING = "the reading of loggers and large catalogues"
 _TRIED_ROWS = 1024
 _FILES = ("items", "user_graph", "warm_start", "load_policy", "decisions")
 
@@ -42,8 +43,12 @@ def identify(engine: Engine, options: Options) -> Identity:
         found[name] = _content(None if table is None else TableSource(table))
     if log.layout.user_key:
         found[_SORTED_KEY] = "by name"
-    if log.options.on_invalid == "skip" and any(batch.gaps.any() for batch in log.sample()):
+    if log.options.on_invalid == "skip" and any(
+        batch.gaps.any() for batch in log.sample(logged_only=True)
+    ):
         found[_GAPS], defaults[_GAPS] = True, False
+    if log.is_read_otherwise_than_earlier:
+        found[_READING] = True
     found["the list of policies"] = [runner.label for runner in engine.first_repeats.values()]
     for runner in engine.first_repeats.values():
         resolved = settings(runner.policy)
@@ -60,15 +65,22 @@ def _roles_in_use(engine: Engine) -> dict[str, str]:
     roles, role = dict(engine.log.layout.columns), "slot_propensities"
     if not engine.study.estimation.position_bias and engine.log.layout.propensity_role != role:
         roles.pop(role, None)
-    return roles
+    later = ("logger", "logger_propensities", "category_propensity")
+    return {role: column for role, column in roles.items() if column or role not in later}
 
 
 def options_to_resume(options: Options, folder: Path | None) -> LogOptions:
-    """A checkpoint that does not say how users' keys are ordered has them in the given order."""
-    if not (folder and options.execution.resume and options.log.user_key):
-        return options.log
-    is_sorted = all(_SORTED_KEY in identity for identity in stored_identities(folder))
-    return options.log if is_sorted else with_unsorted_key(options.log)
+    """Where a checkpoint does not say how the log is read, it is read as its release read it.
+
+    Users' keys are then in the given order, and the options are `EarlierLogOptions`.
+    """
+    found = options.log
+    stored = list(stored_identities(folder)) if folder and options.execution.resume else []
+    if not all(_SORTED_KEY in identity for identity in stored):
+        found = with_unsorted_key(found)
+    if not all(_READING in identity for identity in stored):
+        found = EarlierLogOptions(**vars(found))
+    return found
 
 
 def _flags(options: Options) -> dict[str, Any]:

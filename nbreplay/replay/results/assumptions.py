@@ -1,4 +1,4 @@
-"""What each estimator assumes about slates, and the warnings that only slates can give."""
+"""What each estimator assumes, and the warnings that an assumption may not hold."""
 
 import itertools
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from statistics import fmean
 
 from nbreplay.estimators import warnings
 from nbreplay.estimators.basic import DM
+from nbreplay.estimators.catalogue.weighting import CATEGORY
+from nbreplay.estimators.continuous.bandwidth import NARROWEST, WIDEST
 from nbreplay.estimators.figures import apart_from
 from nbreplay.estimators.observations import ACTION
 from nbreplay.estimators.slates.agreement import disagree
@@ -14,6 +16,7 @@ from nbreplay.estimators.slates.position_bias import POSITION
 from nbreplay.estimators.weightings import SHOWN_AS, WEIGHTINGS
 from nbreplay.replay.engine.outcomes import REWARD
 from nbreplay.replay.engine.study import Study
+from nbreplay.replay.results.categories import assumption_of
 from nbreplay.replay.results.values import PolicyValues
 
 _SLOT_BY_SLOT = {ACTION, PREFIX, SLATE}
@@ -21,14 +24,30 @@ _SLOT_BY_SLOT = {ACTION, PREFIX, SLATE}
 
 
 def assumptions_of(study: Study) -> dict[str, str]:
-    """By estimator. With one action an impression they do not differ, and there are none."""
-    if study.estimation.facts.slots == 1:
-        return {}
-    return {
-        spec.label: WEIGHTINGS[spec.kind.weighting].assumption
-        + (", and the reward model is right" if spec.kind is DM else "")
-        for spec in study.settings.estimators
-    }
+    """By estimator. With one action an impression, only those that go by categories have one."""
+    found = {}
+    for spec in study.settings.estimators:
+        if spec.kind.weighting == CATEGORY:
+            found[spec.label] = assumption_of(spec)
+        elif study.estimation.facts.slots > 1:
+            of_weights = study.estimation.weightings[spec.kind.weighting].assumption
+            found[spec.label] = of_weights + ", and the reward model is right" * (spec.kind is DM)
+    return found
+
+
+def about_bandwidth(values: PolicyValues) -> Iterator[str]:
+    bandwidth = values.study.bandwidths.get(values.runner.label) if values.has_support() else None
+    if bandwidth and bandwidth.end == WIDEST:
+        yield (
+            "The bandwidth is the widest that is tried: the reward is flat around this policy's "
+            "actions, or the log is too short to show a narrow peak. Compare with a smaller "
+            "--bandwidth."
+        )
+    elif bandwidth and bandwidth.end == NARROWEST:
+        yield (
+            "The bandwidth is the narrowest that is tried: the reward may jump near this policy's "
+            "actions, and then the interval can miss. Compare with a smaller --bandwidth."
+        )
 
 
 def about_other_weightings(values: PolicyValues) -> Iterator[str]:

@@ -60,6 +60,12 @@ CAUSES = (
         "Check the propensity column and the candidates; `nbreplay inspect` looks at both.",
     ),
     FALSE_ASSUMPTION,
+    Cause(
+        "An assumption that cannot be proved",
+        "^The headline rests on an assumption",
+        "the estimate for {} holds only if its assumption about the categories does",
+        "Evaluate again with dr first, or test the policy online.",
+    ),
     STARVED,
     THIN,
     Cause(
@@ -70,6 +76,8 @@ CAUSES = (
     ),
     Cause("Actions that the logger seldom plays", "^Partial support"),
     Cause("Estimators that disagree", "^The estimators disagree"),
+    Cause("Loggers that disagree", "^The loggers disagree"),
+    Cause("A bandwidth at the end of its grid", "^The bandwidth is the"),
     Cause("Too few accepted rows", "too few for the replay estimate"),
     Cause("Estimates outside the rewards' range", "outside the rewards' range"),
     Cause("A biased replay", "^--accept-quantile"),

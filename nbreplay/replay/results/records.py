@@ -31,6 +31,7 @@ class LogSummary:
         missing: how many rows lack a value, by feature.
         impressions: how many the rows make up, where the log names them.
         position_bias: for `pbm`, how much each slot is looked at.
+        continuous: the lowest and the highest action, where an action is a number.
     """
 
     name: str
@@ -48,6 +49,17 @@ class LogSummary:
     impressions: int | None = None
     position_bias: list[Estimate] | None = None
     metrics: dict[str, LoggedMetric] = field(default_factory=dict)
+    continuous: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class ActionValue:
+    """What always playing one continuous action would have earned, by SNIPS."""
+
+    action: float
+    value: float | None
+    low: float | None
+    high: float | None
 
 
 @dataclass(frozen=True)
@@ -158,6 +170,10 @@ class PolicyResult:
         diagnostics: figures that only this kind of policy has; docs/results.md lists them.
         completed: for a learner, if completed replay was asked for or was added.
         per_impression: `estimates`, which are means per row, as sums over an impression.
+        choices: for `auto`, the estimator that it chose (in most repeats).
+        assumption_checks: for an estimator that goes by categories, how far the weights of single
+            actions put the value above it. That is 0 where its assumption holds.
+        bandwidth: that of its value, where actions are continuous.
     """
 
     policy: str
@@ -176,6 +192,9 @@ class PolicyResult:
     completed: Completed | None = None
     per_impression: dict[str, Estimate] = field(default_factory=dict)
     metrics: dict[str, MetricResult] = field(default_factory=dict)
+    choices: dict[str, str] = field(default_factory=dict)
+    assumption_checks: dict[str, Estimate] = field(default_factory=dict)
+    bandwidth: float | None = None
 
     @property
     def headline(self) -> Estimate:

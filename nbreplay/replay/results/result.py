@@ -11,12 +11,15 @@ from nbreplay.replay.engine.feedback import BY_COMPLETED_REPLAY
 from nbreplay.replay.results.answer import answer
 from nbreplay.replay.results.causes import by_cause
 from nbreplay.replay.results.records import (
+    ActionValue,
     Comparison,
     Completed,
     LogSummary,
     PolicyResult,
 )
 from nbreplay.replay.results.standings import LOGGED
+from nbreplay.replay.results.text.assumptions import about_estimators
+from nbreplay.replay.results.text.continuous import about_bandwidths, action_curve_table
 from nbreplay.replay.results.text.learning import (
     about_learning,
     about_losses,
@@ -42,7 +45,8 @@ class Result(Printable):
 
     Attributes:
         reference: the policy that its answer is about replacing, which `against` names.
-        assumptions: on a log of slates, what each estimator takes to be true of the rewards.
+        assumptions: on slates or with categories, what estimators take to be true of the rewards.
+        action_curve: where actions are continuous, the value of evenly spaced constant ones.
     """
 
     log: LogSummary
@@ -54,6 +58,7 @@ class Result(Printable):
     notes: list[str]
     reference: str = LOGGED
     assumptions: dict[str, str] = field(default_factory=dict)
+    action_curve: list[ActionValue] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -146,15 +151,20 @@ def result_sections(result: Result) -> list[Section]:
     number = number_format(widths([logger, *(policy.headline for policy in result.results)]))
     interval = partial(interval_text, number)
     users = f", {log.users:,} users" if log.users else ""
+    actions = f"{log.actions:,} actions"
+    if log.continuous:
+        actions = f"actions from {log.continuous[0]:g} to {log.continuous[1]:g}"
     heading = (
-        f"{log.name}: {log.rows:,} rows, {log.actions:,} actions{users}. "
+        f"{log.name}: {log.rows:,} rows, {actions}{users}. "
         f"The logging policy earned {number(log.mean_reward)} ({interval(logger)})."
     )
-    header = ("policy", "value", "95% interval", "by", "lift", "accepted")
-    rows = []
+    header: tuple[str, ...] = ("policy", "value", "95% interval", "by", "lift", "accepted")
+    rows: list[tuple[str, ...]] = []
     for p in result.results:
         headline = number(p.headline.value), interval(p.headline), p.estimator or NONE
         rows.append((p.policy, *headline, lift_text(p.headline, logger), f"{p.accepted:,}"))
+    if log.continuous:
+        header, rows = header[:-1], [row[:-1] for row in rows]
     sections: list[Section] = [heading]
     completed = {p.policy: p.completed for p in result.results if p.completed}
     if added := added_by_completed_replay(result):
@@ -179,7 +189,9 @@ def result_sections(result: Result) -> list[Section]:
             for i, row in enumerate(others)
         ]
         sections.append(Table(("policy", "other estimators", *header[1:3]), once, right=(2, 3)))
-    sections += about_slates(log, result.results, result.assumptions)
+    sections += about_slates(log, result.results)
+    sections += about_estimators(result.results, result.assumptions)
+    sections += [*action_curve_table(result.action_curve), *about_bandwidths(result.results)]
     sections += [
         f"{p.policy}: "
         + ", ".join(f"{name.replace('_', ' ')} {figure(v)}" for name, v in p.diagnostics.items())

@@ -1,11 +1,10 @@
 """What a result says about how few of the log's rounds exact replay speaks for."""
 
+from nbreplay.data.reading.fit_sample import MOST_ROWS
 from nbreplay.estimators.models.examples import WORLD_FOLDS
-from nbreplay.estimators.observations import ACTION
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runner import PolicyRunner
 
-_FITTED_ROWS = 200_000
 _SECONDS_TO_START, _SECONDS_A_FITTED_ROW, _SECONDS_A_CANDIDATE = 5.0, 1.5e-4, 2e-7
 
 
@@ -19,7 +18,7 @@ def about_rounds(engine: Engine) -> str | None:
         f"A learner's value here speaks for about its first {study.expected_accepted:,.0f} rounds, "
         f"of the log's {rows:,}."
     )
-    if study.estimation.weighting.name != ACTION:
+    if not study.estimation.weighting.of_actions:
         return note
     return (
         f"{note} --learn-from completed values all of them, and would take roughly "
@@ -32,7 +31,7 @@ def _seconds(engine: Engine, learners: list[PolicyRunner]) -> float:
     rows, repeats = engine.log.statistics.rows, engine.settings.learning.repeats
     a_row = engine.log.shape.most_candidates * _SECONDS_A_CANDIDATE
     a_row += sum(runner.learner.seconds_a_round for runner in learners if runner.learner)
-    fits = _SECONDS_TO_START + min(rows, _FITTED_ROWS) * _SECONDS_A_FITTED_ROW
+    fits = _SECONDS_TO_START + min(rows, MOST_ROWS) * _SECONDS_A_FITTED_ROW
     return fits + rows * a_row * (WORLD_FOLDS * repeats + 1)
 
 

@@ -4,11 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import fmean, median_low
+from statistics import fmean, median_low, mode
 from typing import Any
 
 from nbreplay.data.feature_checks import LogSurvey, unknown_categories
 from nbreplay.estimators import warnings
+from nbreplay.estimators.catalogue.weighting import CATEGORY, CategoryWeighting
 from nbreplay.estimators.intervals import Estimate, combine, widened
 from nbreplay.estimators.models.worlds import Worlds
 from nbreplay.policies.specs import can_be_saved, settings
@@ -18,14 +19,17 @@ from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import PolicyRun
 from nbreplay.replay.engine.totals import LogTally
 from nbreplay.replay.results.assumptions import (
+    about_bandwidth,
     about_disagreement,
     about_other_weightings,
     assumptions_of,
 )
+from nbreplay.replay.results.categories import about_categories, assumption_checks
 from nbreplay.replay.results.comparisons import compare, pair_of
 from nbreplay.replay.results.completed import ASSUMED, CompletedResults
+from nbreplay.replay.results.loggers import about_loggers
 from nbreplay.replay.results.metrics import logged_metric, metric_result
-from nbreplay.replay.results.records import LogSummary, PolicyResult
+from nbreplay.replay.results.records import ActionValue, LogSummary, PolicyResult
 from nbreplay.replay.results.result import Result
 from nbreplay.replay.results.rounds import about_rounds
 from nbreplay.replay.results.unseen import about_unseen, count_unseen
@@ -56,7 +60,7 @@ def summarise(engine: Engine, with_rounds: bool = True) -> Result:
         )
     if engine.log.costs.any():
         notes.append("All rewards are net of what the actions cost.")
-    notes += _about_slates(engine)
+    notes += [*_about_slates(engine), *_about_assumptions(engine)]
     own = engine.totals.log
     assert own is not None
     notes += own.survey.notes() if own.survey else []
@@ -66,7 +70,8 @@ def summarise(engine: Engine, with_rounds: bool = True) -> Result:
     results = [_policy(engine, index, log, completed) for index in engine.runs]
     comparisons = compare(engine, results, completed.allowance)
     result = Result(log, results, comparisons, fit, options.seed, options.repeats, notes)
-    return replace(result, assumptions=assumptions_of(engine.study))
+    curve = [ActionValue(at, **vars(each)) for at, each in engine.study.action_curve.items()]
+    return replace(result, assumptions=assumptions_of(engine.study), action_curve=curve)
 
 
 def _about_slates(engine: Engine) -> Iterator[str]:
@@ -79,6 +84,18 @@ def _about_slates(engine: Engine) -> Iterator[str]:
             "The log lacks each item's own probability in its slot, so the rows that teach a "
             "learner are not quite those that it would meet online. The choices that it makes "
             "are valued without that bias."
+        )
+
+
+def _about_assumptions(engine: Engine) -> Iterator[str]:
+    weighting = engine.study.estimation.weightings.get(CATEGORY)
+    if isinstance(weighting, CategoryWeighting):
+        categories = weighting.categories
+        yield f"The actions fall into {categories.count:,} categories, by {categories.origin}."
+    if (error := engine.settings.model_error) is not None:
+        yield (
+            f"The bounds take the reward model to be off by at most {error:g} on actions that the "
+            "logger never plays. The log cannot check that."
         )
 
 
@@ -98,7 +115,7 @@ def _log(engine: Engine, own: LogTally) -> LogSummary:
     found = [text for each in (log, engine.study.warm) if each for text in each.warnings()]
     found += own.survey.warnings() if own.survey else []
     if warm := engine.study.warm:
-        outliers = LogSurvey.of(warm, warm.sample()).outliers()
+        outliers = LogSurvey.of(warm, warm.sample(logged_only=True)).outliers()
         found += [f"Among the rows that were trained on: {text}" for text in outliers]
     if log.users and (share := own.user_events.max() / statistics.events) > _LARGEST_USER_SHARE:
         found.append(
@@ -125,6 +142,7 @@ def _log(engine: Engine, own: LogTally) -> LogSummary:
         impressions=round(statistics.impressions) or None,
         position_bias=bias.estimates if bias else None,
         metrics={each.name: logged_metric(engine.study, own, each) for each in log.layout.metrics},
+        continuous=list(log.layout.continuous) if log.layout.continuous else None,
     )
 
 
@@ -154,6 +172,8 @@ def _policy(
     if values.has_support():
         found += [*_doubts(engine, runs, estimates), *about_disagreement(values, REWARD)]
     found += about_other_weightings(values)
+    found += [*about_categories(values), *about_loggers(values), *about_bandwidth(values)]
+    bandwidth = engine.study.bandwidths.get(runner.label)
     if (pair := pair_of(engine, index)) and pair.only_repeats_propensities:
         found.append(warnings.ONLY_PROPENSITIES)
     bounded, on_all_rounds = list(limits) if limits else None, None
@@ -182,6 +202,9 @@ def _policy(
             metric.name: metric_result(engine, index, metric, log.metrics[metric.name])
             for metric in engine.log.layout.metrics
         },
+        choices=_choices(values),
+        assumption_checks=assumption_checks(values),
+        bandwidth=bandwidth.value if bandwidth else None,
     )
 
 
@@ -207,6 +230,16 @@ def _thresholds(values: PolicyValues) -> dict[str, float | None]:
             if each:
                 found[label] = middle if (middle := median_low(each)) < math.inf else None
     return found
+
+
+def _choices(values: PolicyValues) -> dict[str, str]:
+    found: dict[str, list[str]] = {}
+    for weighting in filter(values.has_support, values.weightings):
+        for tally in values.tallies(REWARD, weighting):
+            for label, estimator in tally.estimators.items():
+                if choice := estimator.choice:
+                    found.setdefault(label, []).append(choice)
+    return {} if values.runner.traits.is_logger else {k: mode(v) for k, v in found.items()}
 
 
 def _doubts(engine: Engine, runs: Sequence[PolicyRun], estimates: Estimates) -> Iterator[str]:

@@ -9,10 +9,11 @@ import numpy as np
 from nbreplay.arrays import Floats
 from nbreplay.data.reading.statistics import LogStatistics
 from nbreplay.estimators.intervals import Estimate, Range, RunEstimate, Z, combine, widened
+from nbreplay.estimators.observations import ACTION
 from nbreplay.estimators.registry import EstimatorSpec
 from nbreplay.estimators.slates.position_bias import PBM, POSITION
+from nbreplay.estimators.support import bounds
 from nbreplay.estimators.tally import Tally
-from nbreplay.estimators.weighting import bounds
 from nbreplay.replay.engine.further import ratio_kind
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.outcomes import REWARD, View
@@ -50,9 +51,28 @@ class PolicyValues:
         if (share := self.unsupported(weighting)) <= 1e-9:
             return None
         rewards, tallies = self.study.outcomes[outcome].rewards, self.tallies(outcome, weighting)
+        if (weighting or self.weightings[0]) == ACTION and (tighter := self._row_by_row(outcome)):
+            return tighter
         return bounds(
             combine([each.where_supported() for each in tallies], rewards), share, rewards
         )
+
+    def _row_by_row(self, outcome: str) -> Range | None:
+        """The bounds that follow from each row's unsupported actions, where those are known."""
+        ends = []
+        for further, tally in zip(self.further, self.tallies(outcome, ACTION), strict=True):
+            sums = further.side.bounds.get(outcome)
+            if not (sums and sums.is_whole):
+                return None
+            matched = tally.weights.effective_size > 0
+            # With no weights at all, nothing limits the error on the supported choices.
+            if not matched and tally.unsupported_share < 1 - 1e-9:
+                return None
+            ends.append(sums.result(tally.weights.dr_leverage if matched else 0.0))
+        rewards = self.study.outcomes[outcome].rewards
+        lowest, highest = (combine(each, rewards) for each in zip(*ends, strict=True))
+        assert lowest.low is not None and highest.high is not None
+        return Range(lowest.low, highest.high)
 
     def estimates(self, outcome: str) -> Estimates:
         return {

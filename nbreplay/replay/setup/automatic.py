@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from nbreplay.errors import require
-from nbreplay.estimators.observations import ACTION
 from nbreplay.policies.specs import Spec
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.study import ENOUGH_ACCEPTED
@@ -19,7 +18,7 @@ def learners_to_complete(engine: Engine, options: Options) -> list[Spec]:
     is_small = log.statistics.rows * log.shape.most_candidates <= MOST_CANDIDATES
     is_starved = engine.study.expected_accepted < ENOUGH_ACCEPTED
     wanted = (is_starved and is_small) or learning.horizon is not None
-    by_slot = engine.study.estimation.weighting.name == ACTION
+    by_slot = engine.study.estimation.weighting.of_actions
     require(
         by_slot or learning.horizon is None,
         "--horizon takes completed replay, which needs an estimator for single slots, such as dr.",

@@ -57,7 +57,7 @@ def command_line(log: Any, policies: Any, options: Options) -> str | None:
 
 
 def _arguments(flag: str, value: Any) -> Sequence[str]:
-    if flag == "--reward-range":
+    if flag in ("--reward-range", "--continuous"):
         return [flag, *map(str, value)]
     if isinstance(value, bool):
         return [flag]

@@ -16,9 +16,10 @@ from nbreplay.replay.engine.cascade import fit_cascades, needs_cascade
 from nbreplay.replay.engine.feedback import LEARN_FROM
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.settings import Settings
+from nbreplay.replay.engine.smoothing import choose_bandwidths
 from nbreplay.replay.engine.study import Study
 from nbreplay.replay.engine.totals import RunGroup
-from nbreplay.replay.options import COMPLETED, LearningOptions, Options
+from nbreplay.replay.options import ACCEPTED, COMPLETED, LearningOptions, Options
 from nbreplay.replay.setup.memory import MemoryBudget
 from nbreplay.replay.setup.training import (
     open_warm_start,
@@ -62,6 +63,9 @@ def resolve_options(specs: Sequence[Spec], options: Options) -> tuple[list[Spec]
         usual_estimators=estimation.estimators == DEFAULT_ESTIMATORS,
         position_bias=estimation.position_bias,
         guardrails=estimation.guardrails,
+        category=estimation.category,
+        model_error=estimation.model_error,
+        bandwidth=estimation.bandwidth,
     )
 
 
@@ -80,11 +84,11 @@ def _check_completed_replay(
         not own_rules,
         f"{listing(own_rules)} teaches by its own rule, and not by completed replay. Run it apart.",
     )
-    of_slates = [each.label for each in estimators if each.kind.weighting != ACTION]
+    others = [each.label for each in estimators if each.kind.weighting != ACTION]
     require(
-        not of_slates,
-        f"completed replay takes each slot by itself, and {listing(of_slates)} cannot. Run it with "
-        "--learn-from accepted or all.",
+        not others,
+        "completed replay takes each slot by itself, with the propensity of its action, and "
+        f"{listing(others)} cannot. Run it with --learn-from accepted or all.",
     )
     require(
         not learns or options.output.save_policy is None,
@@ -104,20 +108,45 @@ def _require_trained(specs: Sequence[Spec]) -> None:
     )
 
 
+def _check_continuous(log: Log, settings: Settings, learning: LearningOptions) -> None:
+    stated = {
+        "--learn-from": learning.learn_from != ACCEPTED,
+        "--accept-quantile": learning.accept_quantile > 0,
+        "--warm-start": learning.warm_start is not None,
+        "--model-error": settings.model_error is not None,
+        "--save-policy": settings.saves,
+    }
+    flags = [flag for flag, is_given in stated.items() if is_given]
+    require(
+        not (flags and log.layout.continuous),
+        f"{log.name}: continuous actions take no {' or '.join(flags)}. Drop that.",
+    )
+
+
+def _check_model_error(study: Study) -> None:
+    require(
+        study.settings.model_error is None or study.estimation.uses_model(ACTION),
+        "--model-error needs a reward model. Add dr to --estimator.",
+    )
+
+
 def build_engine(
     log: Log, specs: list[Spec], settings: Settings, learning: LearningOptions, budget: MemoryBudget
 ) -> Engine:
+    _check_continuous(log, settings, learning)
     warm = None
     if learning.holdout is not None:
         log, warm = split(log, learning.holdout, learning.holdout_by)
     elif learning.warm_start is not None:
         warm = open_warm_start(learning.warm_start, log)
     study = Study(log, specs, settings, warm)
+    _check_model_error(study)
     engine = Engine(study, RunGroup.everything(study), partial(budget.admit, study))
     for runner in engine.first_repeats.values():
         refuse_own_rows(runner, log)
         if settings.saves:
             require_state(runner)
+    choose_bandwidths(study, list(engine.first_repeats.values()))
     study.fit_models()
     for runner in engine.first_repeats.values():
         if needs_cascade(study, runner):

@@ -70,7 +70,9 @@ def _units(log: Log, side: Split) -> tuple[int, str]:
         return len(log.statistics.users), "users"
     if log.layout.get("impression") is None:
         return log.statistics.rows, "rows"
-    starts = (batch.row == batch.first_row for batch in log.batches(features=False))
+    starts = (
+        batch.row == batch.first_row for batch in log.batches(features=False, logged_only=True)
+    )
     return sum(int(each.sum()) for each in starts), "impressions"
 
 
@@ -80,7 +82,7 @@ def _first_late_row(log: Log, share: float) -> int:
         f"time runs backwards, first at {log.statistics.backwards}, so the log cannot be split by "
         "time. Order it with `nbreplay import table --sort`.",
     )
-    for batch in log.batches(features=False):
+    for batch in log.batches(features=False, logged_only=True):
         if (late := batch.first_row >= (1 - share) * log.statistics.rows).any():
             return int(batch.frame[ROW][int(late.argmax())])
     return log.source.rows
@@ -174,12 +176,13 @@ def open_warm_start(warm: Any, log: Log) -> Log:
         r: c if r in _NEEDED or find_column(c, source.schema) else "" for r, c in roles.items()
     }
     roles |= dict.fromkeys((*PROPENSITY_ROLES, "logging_probs", "expected_rewards"), "")
+    roles |= dict.fromkeys(("logger", "logger_propensities", "category_propensity"), "")
     if log.options.user_key:
         roles["user"] = ""
     options = replace(
         log.options, map=roles, features=layout.features, items=None, where=None, user_graph=None
     )
-    options = replace(options, logging_temperature=None, metrics=None)
+    options = replace(options, logging_temperature=None, metrics=None, all_items=False)
     opened = Log(source, options, splits=log.splits, like=log, need_propensities=False)
     require(
         opened.shape.widths == log.shape.widths,

@@ -10,7 +10,6 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.clusters import find_clusters
 from nbreplay.data.source import ROW
 from nbreplay.errors import require
-from nbreplay.estimators.observations import ACTION
 from nbreplay.policies.fixed.basic import Logged
 from nbreplay.policies.sampling.sampler import ReplayPlan
 from nbreplay.policies.specs import parse_spec
@@ -48,7 +47,8 @@ class Tracing:
         self.kept, self.clusters = usual if kept is None else kept, find_clusters(log, clusters)
         truth = log.layout.named(["expected_rewards"])
         self.exact = bool(truth)
-        self.against_logger = not truth and study.estimation.weighting.name != ACTION
+        has_best = study.estimation.weighting.of_actions and not log.has_too_many_pairs
+        self.against_logger = not truth and not has_best
         self.metrics = {
             column: key
             for metric in log.layout.metrics
@@ -81,6 +81,7 @@ class Recorder:
         self._tracing = tracing
         self._engine = engine
         self.reads = tracing.reads
+        self.needs_all_candidates = not engine.log.has_too_many_pairs
         study = engine.study
         self.state: Arrays = {
             "visits": np.zeros(len((study.warm or study.log).users or ()), dtype=np.int64),
@@ -124,7 +125,7 @@ class Recorder:
                 "unit": batch.unit,
                 "log_cluster": tracing.clusters(batch),
                 "slot": batch.slot,
-                "offered": batch.count,
+                "offered": log.offered(batch),
                 "action": log.actions.ids.gather(batch.action),
                 "reward": batch.reward,
                 "propensity": batch.propensity,

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbreplay.arrays import Floats, Ints, Mask
-from nbreplay.estimators.observations import ACTION
 from nbreplay.replay.engine.outcomes import REWARD
 from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
 from nbreplay.replay.engine.study import Study
@@ -80,12 +79,13 @@ class EstimatedRegret:
         self._batch = (batch := annotated.batch)
         self._predicted = predicted
         self._baseline = baseline
+        self._propensity = annotated.headline_events.propensity
         missing = annotated.headline_events.missing
         allowed = batch.offered if missing is None else batch.offered & ~missing
         best = ranked(predicted, allowed, batch.slot)
         greedy = allowed & (predicted == best[:, None])
         self._error = batch.reward - batch.at_logged(predicted)
-        self._weight = batch.at_logged(greedy) / greedy.sum(axis=1) / batch.propensity
+        self._weight = batch.at_logged(greedy) / greedy.sum(axis=1) / self._propensity
         self._score = best + self._weight * self._error
 
     def __call__(self, output: RunOutput, chosen: Ints) -> Regrets:
@@ -97,13 +97,13 @@ class EstimatedRegret:
         # Only an action that was drawn apart from the logged one can be judged by it.
         drawn = output.decisions.chosen
         choice = at_chosen(self._predicted, drawn)
-        choice += (drawn == batch.logged) / batch.propensity * self._error
+        choice += (drawn == batch.logged) / self._propensity * self._error
         return Regrets(
             value=value,
             regret=self._score - value,
             choice_regret=self._score - choice,
             gap=weight - self._weight,
-            reach=1 / batch.propensity,
+            reach=1 / self._propensity,
             unsupported=output.unsupported,
         )
 
@@ -111,20 +111,21 @@ class EstimatedRegret:
 class RegretAgainstLogger:
     """What the logger earned, less the policy's score under the headline's weighting.
 
-    It serves where no single action can be called the best: for a metric, and where a slot's
-    reward depends on the other slots.
+    It serves where no single action can be called the best: for a metric, where a slot's reward
+    depends on the other slots, and where there are too many actions to predict them all.
     """
 
     def __init__(self, annotated: AnnotatedBatch, study: Study, outcome: str = REWARD) -> None:
-        self._study, self._outcome, self._batch = study, outcome, annotated.batch
+        self._study, self._outcome = study, outcome
+        self._propensity = annotated.headline_events.propensity
 
     def __call__(self, output: RunOutput, chosen: Ints) -> Regrets:
         study, own = self._study, output.by_outcome[self._outcome]
         modelled, weight = study.estimation.compares_by_model and own.has_model, own.rows.weight
         value = own.rows.scores(study.outcomes[self._outcome].mean, modelled)
         reach = np.maximum(np.abs(weight), 1) * study.estimation.weighting.rows_together
-        if study.estimation.weighting.name == ACTION:
-            reach = 1 / self._batch.propensity
+        if study.estimation.weighting.of_actions:
+            reach = 1 / self._propensity
         unknown = np.full(len(value), np.nan)
         return Regrets(
             value, own.rows.reward - value, unknown, weight - 1, reach, output.unsupported

@@ -13,6 +13,8 @@ from nbreplay.replay.results.guarding import with_verdicts
 from nbreplay.replay.results.result import grouped_warnings
 from nbreplay.replay.results.standings import LOGGED, obstacles_of
 from nbreplay.replay.results.text.advice import about_harm
+from nbreplay.replay.results.text.assumptions import about_estimators
+from nbreplay.replay.results.text.continuous import about_bandwidths
 from nbreplay.replay.results.text.metrics import metric_tables
 from nbreplay.replay.results.text.numbers import number_format, widths
 from nbreplay.replay.results.text.slates import about_slates
@@ -101,7 +103,12 @@ def report_html(
         report_flags=_flags(flags | {"metric": metric}),
         metric=subject.metric,
         metrics=list(metric_tables(result.log, judged)),
-        slates=list(about_slates(result.log, result.results, result.assumptions)),
+        slates=[
+            *about_slates(result.log, result.results),
+            *about_estimators(result.results, result.assumptions),
+            *about_bandwidths(result.results),
+        ],
+        action_curve=sections.action_curve(result),
     )
     with whole_or_absent(file) as draft:
         draft.write_text(text, "utf-8")

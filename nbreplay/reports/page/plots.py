@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from nbreplay.replay.results.standings import Gain
 from nbreplay.reports.charts import STYLE, Spec, axis, interval
-from nbreplay.reports.page.looks import LOGGER, Look
+from nbreplay.reports.page.looks import LOGGER, Look, looks_of
 
 _WIDTH = 340
 """About that of a phone, so that no label there is much smaller than it was drawn."""
@@ -52,6 +52,14 @@ def gains(found: Mapping[str, Gain], looks: Mapping[str, Look], title: str) -> M
     return _draw(frame, looks, layers, height=50 + 36 * len(found))
 
 
+def action_curve(frame: pl.DataFrame, level: float) -> Markup | None:
+    """The value against a constant action, with its band. The logger is a dashed line."""
+    (name,) = looks = looks_of(["constant"])
+    axes = ("action", "action"), ("value", "reward per row")
+    frame = frame.with_columns(policy=pl.lit(name))
+    return curves(frame, looks, *axes, band=("low", "high"), level=level, x_format=",.6~r")
+
+
 def curves(
     frame: pl.DataFrame,
     looks: Mapping[str, Look],
@@ -61,13 +69,14 @@ def curves(
     band: tuple[str, str] | None = None,
     level: float | None = None,
     shares: str = "",
+    x_format: str = ",.0f",
 ) -> Markup | None:
     """A line per policy. `x` and `y` are a column and its title, and `shares` names the axes
     that are percentages. The logger is a dashed line: at `level`, or the rows without a policy."""
     rows = frame.filter(pl.col(y[0]).is_finite())
     if rows["policy"].is_null().all():
         return None
-    across = axis(*x, {"nice": False}, format="%" if "x" in shares else ",.0f")
+    across = axis(*x, {"nice": False}, format="%" if "x" in shares else x_format)
     up = axis(*y, {"zero": level is None}, format="%" if "y" in shares else ",.6~r")
     dashes = [each.dash for each in (LOGGER, *looks.values())]
     scale = {"domain": list(range(-1, len(looks))), "range": dashes}

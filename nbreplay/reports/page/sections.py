@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import polars as pl
+from markupsafe import Markup
 
 from nbreplay.replay.results.causes import obstacles
 from nbreplay.replay.results.result import Result, is_by_completed_replay
@@ -51,6 +52,14 @@ def all_rounds(result: Result, looks: dict[str, Look]) -> dict[str, Any] | None:
         "sentences": about_learning(drawn),
         "curve": plots.curves(frame, looks, *axes, band=("low", "high")),
     }
+
+
+def action_curve(result: Result) -> Markup | None:
+    if not result.action_curve:
+        return None
+    columns = dict.fromkeys(("action", "value", "low", "high"), pl.Float64)
+    frame = pl.DataFrame([vars(point) for point in result.action_curve], columns)
+    return plots.action_curve(frame, result.log.mean_reward)
 
 
 def over_time(

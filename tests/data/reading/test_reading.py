@@ -21,7 +21,7 @@ def results(log, **options):
 @pytest.mark.slow
 @pytest.mark.parametrize("sample_rows", [200_000, 300])
 def test_no_digit_depends_on_how_the_log_is_stored(save, tmp_path, monkeypatch, sizes, sample_rows):
-    monkeypatch.setattr(sample, "_MOST_ROWS", sample_rows)
+    monkeypatch.setattr(sample, "MOST_ROWS", sample_rows)
     sizes(batch=256)
     frame = random_log(1500, users=30)
     for number, piece in enumerate(frame.iter_slices(130)):
@@ -127,7 +127,7 @@ def test_batches_shrink_as_actions_grow():
 
 
 def test_the_sample_is_bounded_and_spans_the_log(monkeypatch):
-    monkeypatch.setattr(sample, "_MOST_ROWS", 500)
+    monkeypatch.setattr(sample, "MOST_ROWS", 500)
     rows = np.concatenate([batch.row for batch in Log(random_log(10_000), LogOptions()).sample()])
     assert np.histogram(rows, 10, (0, 10_000))[0].tolist() == [50] * 10
 
@@ -138,7 +138,7 @@ def test_the_sample_is_bounded_and_spans_the_log(monkeypatch):
 def test_the_sample_jumps_to_the_rows_that_a_whole_pass_would_keep(
     save, monkeypatch, where, slate, room
 ):
-    monkeypatch.setattr(sample, "_MOST_ROWS", room)
+    monkeypatch.setattr(sample, "MOST_ROWS", room)
     monkeypatch.setattr("nbreplay.data.reading.shards._NEAREST_OFFSETS", 32)
     frame = random_log(40_000).with_row_index("number")
     frame = frame.with_columns(shown=pl.col("number") // slate)

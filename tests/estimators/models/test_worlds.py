@@ -65,7 +65,7 @@ def test_no_model_chases_a_few_clicks_among_rare_categories(model):
 
 
 def test_rare_rewards_are_gathered_from_the_whole_log_and_weighed_back(monkeypatch):
-    monkeypatch.setattr("nbreplay.data.reading.fit_sample._MOST_ROWS", 4000)
+    monkeypatch.setattr("nbreplay.data.reading.fit_sample.MOST_ROWS", 4000)
     clicks = np.random.default_rng(1).random(60_000) < 0.01
     rows = gather_examples(Log(random_log(60_000).with_columns(reward=clicks), LogOptions()))
     assert rows.reward.sum() == clicks.sum()

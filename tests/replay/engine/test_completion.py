@@ -42,6 +42,7 @@ class Watcher:
     """Keeps the scored choices, and the predictions that they are scored with."""
 
     reads = ()
+    needs_all_candidates = True
 
     def __init__(self):
         self.seen = []

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Iterable
 
 from nbreplay.estimators.intervals import Estimate
-from nbreplay.replay.results.records import Comparison, CurvePoint, Horizon
+from nbreplay.replay.results.records import ActionValue, Comparison, CurvePoint, Horizon
 
 NONE = "-"
-Interval = Estimate | Comparison | CurvePoint | Horizon
+Interval = Estimate | Comparison | CurvePoint | Horizon | ActionValue
 
 
 def figure(value: float) -> str:
