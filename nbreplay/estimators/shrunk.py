@@ -2,7 +2,7 @@
 
 A threshold λ sets the trade. Unless it is given, sums are kept for a grid of them. The forms
 of DR choose by cross-validation (Cief, Kveton and Kompan 2025, arXiv:2405.15332). Those of IPS
-gain nothing from that, and take the least estimated squared bias plus variance (Su, Dimakopoulou,
+gain little from that, and take the least estimated squared bias plus variance (Su, Dimakopoulou,
 Krishnamurthy and Dudík 2020, arXiv:1907.09623).
 
 Nothing in the data bounds that bias more tightly than the unbiased estimator does. So the

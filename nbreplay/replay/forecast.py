@@ -125,7 +125,7 @@ def forecast(engine: Engine, tracing: Tracing | None, budget: MemoryBudget) -> F
         memory = round(policy_bytes(study, runner) * runs_of(study, runner))
         disk = round(rows * still.written / still.rows * repeats)
         seconds *= study.last_round / rows if runner.copies else 1
-        accepted = round(study.expected_accepted)
+        accepted = 0 if runner.traits.gives_numbers else round(study.expected_accepted)
         found.append(PolicyForecast(runner.label, accepted, memory, seconds * repeats, disk))
     seconds = sum(each.seconds for each in found) + (rows + study.warm_rows) * min(reading)
     seconds += study.fitting_seconds

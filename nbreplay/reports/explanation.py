@@ -85,6 +85,11 @@ def explain(run: PathLike, row: int, *, policy: str | None = None) -> Explanatio
     """Each candidate's estimate, bonus and probability in one row, counted from 0."""
     with opened(run, None, None) as (connection, subject):
         manifest = subject.manifest
+        require(
+            not manifest.result.log.continuous,
+            f"the actions of {run} are continuous, so a row has no candidates to explain. Its "
+            "figures are in the tables `trace` and `log` of `nbreplay query`.",
+        )
         rows = manifest.result.log.rows
         require(0 <= row < rows, f"{run} has no row {row:,}. Give one from 0 to {rows - 1:,}.")
         if policy is not None:

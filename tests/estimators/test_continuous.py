@@ -93,6 +93,7 @@ def test_the_curve_follows_the_true_reward_and_is_on_the_page(tmp_path):
     assert curve[10].value == pytest.approx(result.results[0].headline.value)
     assert not cli("report", tmp_path / "run", "--html", tmp_path / "page.html").exit_code
     assert "Always one action" in (tmp_path / "page.html").read_text()
+    assert "no candidates to explain" in refusal("explain", tmp_path / "run", "--row", 0)
 
 
 def test_wrong_densities_are_noticed():

@@ -87,3 +87,15 @@ def test_an_import_remembers_the_loggers(tmp_path):
     log.with_columns(logger_propensities=as_text).write_csv(tmp_path / "log.csv")
     assert not cli("import", "table", tmp_path / "log.csv", "-o", tmp_path / "l.parquet").exit_code
     assert values(one(tmp_path / "l.parquet", POLICY)) == pytest.approx(values(one(log, POLICY)))
+
+
+def test_a_baseline_from_before_these_roles_reads_the_log_without_them(tmp_path):
+    two_loggers(0.3, 0, 500).write_parquet(tmp_path / "log.parquet")
+    lines = ["[[check]]", 'name = "it"', 'log = "log.parquet"', f'policy = "{POLICY}"']
+    lines += ['baseline = "baseline"']
+    config = tmp_path / "nbreplay.toml"
+    config.write_text("\n".join([*lines, 'map = { logger_propensities = "" }']))
+    recorded = nbreplay.check(config, update=True).checks[0]
+    config.write_text("\n".join(lines))
+    checked = nbreplay.check(config).checks[0]
+    assert (checked.verdict, checked.value) == ("pass", recorded.value)

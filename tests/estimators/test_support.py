@@ -1,9 +1,12 @@
+from contextlib import suppress
+
 import numpy as np
 import polars as pl
 import pytest
 
 from nbreplay.errors import InputError
-from tests.helpers import one
+from nbreplay.replay.engine.side_sums import SideSums
+from tests.helpers import Stopped, one, stopping_at_checkpoints
 
 RATES, POLICY = np.array([0.3, 0.5, 0.8]), np.array([0.2, 0.5, 0.3])
 OPTIONS = {"reward_model": "column:predicted", "reward_range": (0, 1)}
@@ -38,3 +41,15 @@ def test_a_model_makes_the_bounds_tighter_and_they_hold_without_one():
 def test_a_model_error_needs_a_model():
     with pytest.raises(InputError, match="--model-error needs a reward model"):
         one(log_without_the_last_action(), "column,name=mine", estimators=["ips"], model_error=0.1)
+
+
+def test_a_checkpoint_without_their_sums_goes_on_with_the_wider_bounds(tmp_path, monkeypatch):
+    log = log_without_the_last_action().with_columns(pl.col("reward").shuffle(0))
+    monkeypatch.setattr("nbreplay.data.log.BATCH_ROWS", 2048)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(SideSums, "_parts", lambda self: {})
+        with stopping_at_checkpoints(), suppress(Stopped):
+            one(log, "column,name=mine", checkpoint=tmp_path, checkpoint_every=0, **OPTIONS)
+    resumed = one(log, "column,name=mine", checkpoint=tmp_path, resume=True, **OPTIONS)
+    without_lists = one(log.drop("logging_probs"), "column,name=mine", **OPTIONS)
+    assert resumed.bounds == pytest.approx(without_lists.bounds)
