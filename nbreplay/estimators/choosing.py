@@ -36,8 +36,8 @@ class Auto(Estimator):
 
     def add(self, rows: Observations) -> None:
         self._unbiased.add(rows)
-        unbiased = rows.direct + rows.weight * rows.error
-        for name, scores in _scores(rows):
+        unbiased = rows.scores(0.0, modelled=True)
+        for name, scores in _scores(rows, unbiased):
             terms = rows.size * (scores - self._origin), rows.size * (unbiased - scores), rows.size
             self._candidates[name].add(rows.units, *terms)
 
@@ -50,8 +50,8 @@ class Auto(Estimator):
         return self._unbiased.result(weights).moved_to(self._origin + total / events, self._rewards)
 
 
-def _scores(rows: Observations) -> Iterator[tuple[str, Floats]]:
-    yield "dr", rows.direct + rows.weight * rows.error
+def _scores(rows: Observations, unbiased: Floats) -> Iterator[tuple[str, Floats]]:
+    yield "dr", unbiased
     yield "ips", rows.weight * rows.reward
     yield "dm", rows.direct
     for name, (shrink, threshold) in _SHRUNK.items():

@@ -1,14 +1,16 @@
 """The padded normal interval, which still covers when rewards are rare or weights are heavy."""
 
+import itertools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from nbreplay.errors import require
 from nbreplay.estimators.figures import apart_from
 
+Key = TypeVar("Key")
 Z = 1.96
 _RARE = 0.05
 _ONE_SIDED_LEVEL = 0.93
@@ -149,3 +151,12 @@ def widened(estimate: Estimate, squared: float, limits: Range) -> Estimate:
         math.sqrt((end - inside) ** 2 + squared) for end in (estimate.low, estimate.high)
     )
     return Estimate(estimate.value, limits.clip(inside - below), limits.clip(inside + above))
+
+
+def first_apart(estimates: Mapping[Key, Estimate], limits: Range) -> tuple[Key, Key] | None:
+    """The first two whose intervals do not overlap, with the lower one first."""
+    slack = 1e-9 * (limits.high - limits.low)
+    for (one, lower), (other, upper) in itertools.permutations(estimates.items(), 2):
+        if lower.high is not None and upper.low is not None and lower.high < upper.low - slack:
+            return one, other
+    return None

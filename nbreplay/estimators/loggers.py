@@ -18,7 +18,7 @@ from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.basic import SNIPS, Estimator, LogFacts
 from nbreplay.estimators.intervals import Range, RunEstimate, padded
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.slates.sums import SlotSums, standard_error
+from nbreplay.estimators.slates.sums import SlotSums, ratio_or_zero, standard_error
 from nbreplay.estimators.weighting import ActionWeighting, Events
 from nbreplay.estimators.weights import Weights
 
@@ -79,13 +79,13 @@ class LoggerSums(Accumulator):
     @property
     def variances(self) -> Floats:
         scores, events, squares = self._sums.totals[:3]
-        return _over(squares, events) - _over(scores, events) ** 2
+        return ratio_or_zero(squares, events) - ratio_or_zero(scores, events) ** 2
 
     def mean(self, shares: Floats) -> tuple[float, float]:
         """The loggers' means added up in these shares, and its standard error."""
         totals = self._sums.totals
-        means, gradient = _over(totals[0], totals[1]), np.zeros(totals.shape)
-        gradient[0] = _over(shares, totals[1])
+        means, gradient = ratio_or_zero(totals[0], totals[1]), np.zeros(totals.shape)
+        gradient[0] = ratio_or_zero(shares, totals[1])
         gradient[1] = -gradient[0] * means
         error = standard_error(self._sums.influence(gradient))
         return self._rewards.origin + float(shares @ means), error
@@ -93,7 +93,7 @@ class LoggerSums(Accumulator):
     def leverage(self, shares: Floats) -> float:
         """How far one more row can move that mean: Σv² / Σv, where v is a row's share of it."""
         _, events, _, _, mass, squares = self._sums.totals
-        per_row = _over(shares, events)
+        per_row = ratio_or_zero(shares, events)
         return float(per_row**2 @ squares / (per_row @ mass))
 
     def each_alone(self) -> dict[int, RunEstimate]:
@@ -103,10 +103,6 @@ class LoggerSums(Accumulator):
             int(at): padded(*self.mean(alone[at]), self.leverage(alone[at]), self._rewards)
             for at in matched
         }
-
-
-def _over(top: Floats, bottom: Floats) -> Floats:
-    return np.asarray(np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0))
 
 
 class NaiveIPS(Estimator):

@@ -1,12 +1,11 @@
 """Plain words for the ways in which an estimate can mislead. Each names its cause and a remedy."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, median_low
 
 from nbreplay.estimators.accumulators.tails import HEAVY_TAIL
 from nbreplay.estimators.figures import apart_from, percent
-from nbreplay.estimators.intervals import Estimate, Range
+from nbreplay.estimators.intervals import Estimate, Range, first_apart
 from nbreplay.estimators.tally import Tally
 
 ENOUGH_ROWS = 100
@@ -121,10 +120,8 @@ def about_estimates(estimates: Mapping[str, Estimate], rewards: Range) -> Iterat
                 f"{rewards.high:g}. It is printed unclipped: a weighted row can overshoot, and "
                 "cutting it would bias the estimate. snips always stays in range."
             )
-    for (one, lower), (other, upper) in itertools.permutations(estimates.items(), 2):
-        if lower.high is not None and upper.low is not None and lower.high < upper.low - slack:
-            yield (
-                f"The intervals of {one} and {other} do not overlap, so at least one is wrong. "
-                "Check the propensities before you trust either."
-            )
-            return
+    if apart := first_apart(estimates, rewards):
+        yield (
+            f"The intervals of {apart[0]} and {apart[1]} do not overlap, so at least one is wrong. "
+            "Check the propensities before you trust either."
+        )

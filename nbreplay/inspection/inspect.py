@@ -6,7 +6,7 @@ from typing import Any
 
 from nbreplay.data.feature_checks import LogSurvey
 from nbreplay.data.log import Log
-from nbreplay.data.schema.roles import CONTINUOUS_ACTION, LogOptions
+from nbreplay.data.schema.roles import LogOptions
 from nbreplay.errors import require
 from nbreplay.estimators.models.propensities import estimate_propensities
 from nbreplay.inspection.check import Finding, LogCheck
@@ -65,7 +65,7 @@ def inspect(
     overlap, duplicates = Overlap(opened), Duplicates(opened)
     checks: list[LogCheck] = [overlap] if known and layout.has_actions else []
     checks += [*_checks_of_propensities(opened), duplicates, Drift(opened)]
-    columns = [*duplicates.reads, *layout.named(["logging_probs", "logger", CONTINUOUS_ACTION])]
+    columns = [*duplicates.reads, *layout.named(["logging_probs"])]
     survey = LogSurvey(opened)
     for batch in opened.batches(
         features=True, columns=columns, logged_only=opened.has_too_many_pairs

@@ -16,7 +16,7 @@ from nbreplay.estimators.accumulators.base import Parts
 from nbreplay.estimators.basic import Estimator, LogFacts
 from nbreplay.estimators.intervals import Range, RunEstimate, padded, padded_half_width
 from nbreplay.estimators.observations import Observations
-from nbreplay.estimators.slates.sums import SlotSums, add_by_slot, standard_error
+from nbreplay.estimators.slates.sums import SlotSums, add_by_slot, ratio_or_zero, standard_error
 from nbreplay.estimators.weights import ROUNDING, Weights
 
 PREFIX, SLATE, ADDITIVE = "prefix", "slate", "additive"
@@ -97,7 +97,7 @@ class SlateEstimator(Estimator):
 
     def _leverage(self, top: Floats, bottom: Floats) -> float:
         """The largest slot's ratio, over the number of impressions."""
-        return float(_ratio(top, bottom).max() / self._sizes.max())
+        return float(ratio_or_zero(top, bottom).max() / self._sizes.max())
 
     @property
     def effective_size(self) -> float:
@@ -116,11 +116,6 @@ class SlateEstimator(Estimator):
             if abs(mean - 1) > max(padded_half_width(error, leverage, 3.5), ROUNDING) + tolerated:
                 return float(mean)
         return None
-
-
-def _ratio(top: Floats, bottom: Floats) -> Floats:
-    """0 where the bottom is."""
-    return np.asarray(np.divide(top, bottom, out=np.zeros(len(top)), where=bottom != 0))
 
 
 class IIPS(SlateEstimator):
@@ -203,9 +198,9 @@ class SNIIPS(SlateEstimator):
         share = sizes / sizes.sum()
         values = np.zeros(len(share))
         for top, bottom in self._ratios():
-            ratio = _ratio(totals[top], totals[bottom])
-            gradient[top] += _ratio(share, totals[bottom])
-            gradient[bottom] -= _ratio(share * ratio, totals[bottom])
+            ratio = ratio_or_zero(totals[top], totals[bottom])
+            gradient[top] += ratio_or_zero(share, totals[bottom])
+            gradient[bottom] -= ratio_or_zero(share * ratio, totals[bottom])
             values += ratio
         value = float(share @ values)
         gradient[_SIZE] += counted * (values - value) / sizes.sum()

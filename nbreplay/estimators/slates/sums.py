@@ -47,6 +47,11 @@ class SlotSums(Accumulator):
         return np.asarray(np.einsum("ubst,ts->ub", self.buckets, gradient))
 
 
+def ratio_or_zero(top: Floats, bottom: Floats) -> Floats:
+    """0 where the bottom is."""
+    return np.asarray(np.divide(top, bottom, out=np.zeros(len(top)), where=bottom != 0))
+
+
 def standard_error(influence: Floats) -> float:
     """The larger of the errors that take impressions, and users, as independent."""
     return math.sqrt(max(spread_between(each, int(np.count_nonzero(each))) for each in influence))

@@ -49,10 +49,12 @@ class Estimation:
             or len(self.weightings.keys() & SHOWN_AS.keys()) > 1
         )
         self.position_bias = support.position_bias if POSITION in self.weightings else None
-        self.facts = LogFacts(log.statistics.smallest_propensity, support.logger.slots)
-        self.facts = replace(self.facts, model_teaches=self._completes)
-        if loggers := log.shape.loggers:
-            self.facts = replace(self.facts, loggers=len(loggers.ids))
+        self.facts = LogFacts(
+            log.statistics.smallest_propensity,
+            support.logger.slots,
+            loggers=len(log.shape.loggers.ids) if log.shape.loggers else 1,
+            model_teaches=self._completes,
+        )
         self.with_another_bias: list[str] = []
         if self.position_bias:
             self.with_another_bias = support.metrics_with_another_bias()

@@ -31,8 +31,7 @@ def choose_bandwidths(study: Study, runners: Sequence[PolicyRunner]) -> None:
     curve = {action: BandwidthSearch(limits, study.rewards, given) for action in constants}
     columns = [*weighting.reads, *(column for each in runners for column in each.reads)]
     for batch in log.batches(features=False, columns=columns):
-        units = batch.unit if log.layout.named(["user", "impression"]) else None
-        logged = weighting.logged(batch)
+        logged, units = weighting.logged(batch), study.units(batch)
         rows = LoggedRows(logged, batch.propensity, batch.reward, batch.weight, units)
         for runner, search in zip(runners, of_policies, strict=True):
             chosen = runner.numbers(batch)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from nbreplay.arrays import Floats, constant
+from nbreplay.arrays import Floats, Ints, constant
 from nbreplay.data.batch import Batch
 from nbreplay.data.impressions import Impressions
 from nbreplay.data.log import Log
@@ -172,6 +172,10 @@ class Study:
         costs, predicted = self.log.costs, model.predict(batch)
         return predicted - costs[batch.candidates] if costs.any() else predicted
 
+    def units(self, batch: Batch) -> Ints | None:
+        """Those of `Observations`."""
+        return batch.unit if self.log.layout.named(["user", "impression"]) else None
+
     def annotate(self, batch: Batch) -> AnnotatedBatch:
         nothing, ones, never = (constant(value, len(batch)) for value in (0.0, 1.0, False))
         predicted, by_world = None, tuple[Floats, ...]()
@@ -181,7 +185,7 @@ class Study:
         elif self.model:
             predicted = self.predict(self.model, batch)
         at_logged = nothing if predicted is None else batch.at_logged(predicted)
-        units = batch.unit if self.log.layout.named(["user", "impression"]) else None
+        units = self.units(batch)
         logger = Observations(batch.reward, ones, batch.weight, never, at_logged, nothing, units)
         impressions = Impressions(batch, self.log.layout)
         if self.estimation.by_slot:

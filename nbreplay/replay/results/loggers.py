@@ -1,10 +1,9 @@
 """The warnings that only a log of several loggers can give."""
 
-import itertools
 from collections.abc import Iterator
 
 from nbreplay.estimators.figures import apart_from
-from nbreplay.estimators.intervals import combine
+from nbreplay.estimators.intervals import combine, first_apart
 from nbreplay.estimators.loggers import ENOUGH_MATCHES, WeightedIPS
 from nbreplay.estimators.observations import ACTION
 from nbreplay.replay.engine.outcomes import REWARD
@@ -36,15 +35,13 @@ def _about_differences(values: PolicyValues) -> Iterator[str]:
     assert loggers is not None
     runs = [sums.each_alone() for each in values.further if (sums := each.side.by_logger)]
     alone = {at: combine([run.get(at) for run in runs], rewards) for at in runs[0]}
-    for (one, lower), (other, upper) in itertools.permutations(alone.items(), 2):
-        assert lower.value is not None and lower.high is not None
-        assert upper.value is not None and upper.low is not None
-        if lower.high < upper.low - 1e-9 * (rewards.high - rewards.low):
-            yield (
-                f"The loggers disagree: the rows of {loggers.names[one]!r} alone give "
-                f"{apart_from(lower.value, upper.value)}, and those of {loggers.names[other]!r} "
-                f"give {apart_from(upper.value, lower.value)}. Their traffic differs, or one has "
-                "wrong propensities or does not play all of this policy's actions. Look at each "
-                "with `nbreplay inspect` and --where."
-            )
-            return
+    if apart := first_apart(alone, rewards):
+        one, other = (loggers.names[at] for at in apart)
+        lower, upper = (alone[at].value for at in apart)
+        assert lower is not None and upper is not None
+        yield (
+            f"The loggers disagree: the rows of {one!r} alone give {apart_from(lower, upper)}, and "
+            f"those of {other!r} give {apart_from(upper, lower)}. Their traffic differs, or one "
+            "has wrong propensities or does not play all of this policy's actions. Look at each "
+            "with `nbreplay inspect` and --where."
+        )
