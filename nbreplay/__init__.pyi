@@ -14,6 +14,8 @@ from .gate.check import check as check
 from .gate.sample import sample as sample
 from .inspection.inspect import inspect as inspect
 from .inspection.ntk import neural_tangent_kernel as neural_tangent_kernel
+from .learning.learn import learn as learn
+from .learning.result import Learned as Learned
 from .policies.listing import list_policies as list_policies
 from .policies.protocol import Feedback as Feedback
 from .policies.protocol import Gaussian as Gaussian
@@ -21,9 +23,11 @@ from .policies.protocol import Greedy as Greedy
 from .policies.protocol import Probabilities as Probabilities
 from .policies.protocol import Rounds as Rounds
 from .policies.protocol import Setup as Setup
-from .policies.serving import Decision as Decision
-from .policies.serving import SavedPolicy as SavedPolicy
-from .policies.serving import load_policy as load_policy
+from .policies.serving.decisions import Decision as Decision
+from .policies.serving.decisions import Slate as Slate
+from .policies.serving.log_writer import LogWriter as LogWriter
+from .policies.serving.policy import SavedPolicy as SavedPolicy
+from .policies.serving.policy import load_policy as load_policy
 from .policies.specs import make_policy as make_policy
 from .replay.evaluate import dry_run as dry_run
 from .replay.evaluate import evaluate as evaluate

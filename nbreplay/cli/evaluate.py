@@ -5,8 +5,15 @@ import click
 
 import nbreplay
 from nbreplay.cli import output
-from nbreplay.cli.evaluating import evaluating_options, print_forecast
-from nbreplay.cli.options import format_option, split_commas
+from nbreplay.cli.evaluating import (
+    evaluating_options,
+    force_option,
+    guardrail_option,
+    metric_option,
+    print_forecast,
+    run_option,
+)
+from nbreplay.cli.options import format_option
 
 
 @click.command(short_help="Estimate what policies would have earned on a log.")
@@ -28,31 +35,14 @@ from nbreplay.cli.options import format_option, split_commas
 @click.option(
     "--against", metavar="SPEC", help="The policy to compare the others with. Default: the first."
 )
-@click.option(
-    "--metric",
-    "metrics",
-    metavar="COLUMN",
-    multiple=True,
-    callback=split_commas,
-    help="One more outcome to estimate, or a ratio such as revenue/click. Repeat it for several.",
-)
-@click.option(
-    "--guardrail",
-    "guardrails",
-    metavar="METRIC=MARGIN",
-    multiple=True,
-    callback=split_commas,
-    help="Advise no policy that worsens this metric by over this share, as in revenue=0.02. "
-    "Where lower is better, put a minus first: -latency=0.05.",
-)
+@metric_option
+@guardrail_option
 @click.option("--save-policy", metavar="FILE", help="Write the trained policies to this file.")
 @click.option(
     "--load-policy", metavar="FILE", multiple=True, help="Go on with the policies in this file."
 )
-@click.option(
-    "--out", metavar="RUN", help="Write the run to this folder, for `report` and `query`."
-)
-@click.option("--force", is_flag=True, help="Replace the run that is already there.")
+@run_option
+@force_option
 @click.option(
     "--clusters",
     type=int,

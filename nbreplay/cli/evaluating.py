@@ -1,4 +1,4 @@
-"""The options that `evaluate` and `sweep` share."""
+"""The options that `evaluate` shares with `sweep` and `learn`."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import click
 
 from nbreplay.cli import output
 from nbreplay.cli.options import (
+    floor_option,
     log_options,
     parse_costs,
     split_commas,
@@ -15,20 +16,68 @@ from nbreplay.cli.options import (
     user_key_option,
 )
 
+estimator_option = click.option(
+    "--estimator",
+    "estimators",
+    metavar="NAME",
+    multiple=True,
+    callback=split_commas,
+    help="The estimators, headline first. Default: dr,snips,ips,replay,dm. Others: sndr, "
+    "clipped-ips, clipped-dr, switch-dr, dr-shrink, subgaussian-ips, subgaussian-dr, "
+    "empirical-likelihood, cressie-read, dr-replay. For slates: pbm, iips, rips, cascade-dr, "
+    "slate-ips and pseudo-inverse, and all but pbm with sn- before them. For many "
+    "actions: mips, offcem, sn-mips, sn-offcem. For several loggers: naive-, balanced- or "
+    "weighted- before ips or dr, and balanced-snips. auto chooses from the log.",
+)
+reward_model_option = click.option(
+    "--reward-model",
+    metavar="MODEL",
+    help="For dm and dr: ridge (the default), logistic, mlp, trees, network, low-rank; auto "
+    "for the best by held-out loss (the default for worlds); column:COLUMN with a prediction "
+    "per candidate; or module:Class with fit and predict.",
+)
+reward_range_option = click.option(
+    "--reward-range",
+    type=(float, float),
+    metavar="LOW HIGH",
+    help="The possible rewards, if the log may not show their extremes.",
+)
+action_cost_option = click.option(
+    "--action-cost",
+    metavar="ACTION=COST",
+    multiple=True,
+    callback=parse_costs,
+    help="Take this off the action's rewards. Repeat it; a bare COST is for all other actions.",
+)
+holdout_by_option = click.option(
+    "--holdout-by",
+    type=click.Choice(["user", "row", "time"]),
+    help="What to split. Default: users, if the log has them.",
+)
+seed_option = click.option("--seed", type=int, help="Default: 0.")
+metric_option = click.option(
+    "--metric",
+    "metrics",
+    metavar="COLUMN",
+    multiple=True,
+    callback=split_commas,
+    help="One more outcome to estimate, or a ratio such as revenue/click. Repeat it for several.",
+)
+guardrail_option = click.option(
+    "--guardrail",
+    "guardrails",
+    metavar="METRIC=MARGIN",
+    multiple=True,
+    callback=split_commas,
+    help="Advise no policy that worsens this metric by over this share, as in revenue=0.02. "
+    "Where lower is better, put a minus first: -latency=0.05.",
+)
+run_option = click.option(
+    "--out", metavar="RUN", help="Write the run to this folder, for `report` and `query`."
+)
+force_option = click.option("--force", is_flag=True, help="Replace the run that is already there.")
 evaluating_options = together(
-    click.option(
-        "--estimator",
-        "estimators",
-        metavar="NAME",
-        multiple=True,
-        callback=split_commas,
-        help="The estimators, headline first. Default: dr,snips,ips,replay,dm. Others: sndr, "
-        "clipped-ips, clipped-dr, switch-dr, dr-shrink, subgaussian-ips, subgaussian-dr, "
-        "empirical-likelihood, cressie-read, dr-replay. For slates: pbm, iips, rips, cascade-dr, "
-        "slate-ips and pseudo-inverse, and all but pbm with sn- before them. For many "
-        "actions: mips, offcem, sn-mips, sn-offcem. For several loggers: naive-, balanced- or "
-        "weighted- before ips or dr, and balanced-snips. auto chooses from the log.",
-    ),
+    estimator_option,
     click.option(
         "--category",
         metavar="COLUMN|N",
@@ -60,26 +109,9 @@ evaluating_options = together(
         metavar="T",
         help="Your own rankers draw by the softmax of their scores over T, and not their best.",
     ),
-    click.option(
-        "--reward-model",
-        metavar="MODEL",
-        help="For dm and dr: ridge (the default), logistic, mlp, trees, network, low-rank; auto "
-        "for the best by held-out loss (the default for worlds); column:COLUMN with a prediction "
-        "per candidate; or module:Class with fit and predict.",
-    ),
-    click.option(
-        "--reward-range",
-        type=(float, float),
-        metavar="LOW HIGH",
-        help="The possible rewards, if the log may not show their extremes.",
-    ),
-    click.option(
-        "--action-cost",
-        metavar="ACTION=COST",
-        multiple=True,
-        callback=parse_costs,
-        help="Take this off the action's rewards. Repeat it; a bare COST is for all other actions.",
-    ),
+    reward_model_option,
+    reward_range_option,
+    action_cost_option,
     click.option(
         "--learn-from",
         type=click.Choice(["accepted", "all", "completed"]),
@@ -91,17 +123,14 @@ evaluating_options = together(
         "--frozen", is_flag=True, help="Judge learners as they are, without more learning."
     ),
     click.option("--greedy", is_flag=True, help="Frozen learners play their best estimate."),
+    floor_option,
     click.option(
         "--holdout",
         type=float,
         metavar="SHARE",
         help="Train on the other rows, freeze, and judge on this share, such as 0.3.",
     ),
-    click.option(
-        "--holdout-by",
-        type=click.Choice(["user", "row", "time"]),
-        help="What to split. Default: users, if the log has them.",
-    ),
+    holdout_by_option,
     click.option("--delay", type=int, metavar="N", help="Rewards reach learners N rows late."),
     click.option(
         "--accept-quantile",
@@ -109,7 +138,7 @@ evaluating_options = together(
         metavar="Q",
         help="Accept more rows of a skewed log, at the price of a bias toward the logger.",
     ),
-    click.option("--seed", type=int, help="Default: 0."),
+    seed_option,
     click.option(
         "--repeats", type=int, help="Run under this many seeds, and take in their spread."
     ),

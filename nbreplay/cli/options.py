@@ -77,6 +77,12 @@ user_key_option = click.option(
 user_graph_option = click.option(
     "--user-graph", metavar="FILE", help="A CSV or Parquet list of edges between users."
 )
+floor_option = click.option(
+    "--floor",
+    type=float,
+    metavar="SHARE",
+    help="Mix this share of uniform exploration into learned policies, as it will be served.",
+)
 log_options = together(
     click.option(
         "--map",

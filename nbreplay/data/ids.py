@@ -4,6 +4,11 @@ This is the one rule for when two ids are the same, in every table and format. T
 7.0 and the texts "7" and "7.0" are one id. Any other text, such as "007", equals only itself.
 """
 
+import re
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -37,6 +42,18 @@ def as_ids(values: pl.Series) -> pl.Series:
     if values.dtype.is_float():
         exact &= values.abs() <= _EXACT_IN_FLOAT.get(values.dtype.base_type(), 2**11)  # type: ignore[arg-type]
     return pl.select(pl.when(exact).then(whole)).to_series()
+
+
+def id_text(value: Any) -> str | None:
+    """One id as text, without a data frame. None for what `as_ids` makes null."""
+    if isinstance(value, str):
+        return re.sub(_WHOLE_WITH_POINT, r"\1", value) if ".0" in value else str(value)
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, int | np.integer):
+        return str(value)
+    is_whole = isinstance(value, Real | Decimal) and abs(float(value)) <= 2**53 and value % 1 == 0
+    return str(int(float(value))) if is_whole else None
 
 
 def as_labels(values: pl.Series) -> pl.Series:
@@ -126,6 +143,10 @@ class Vocabulary:
         place = self._sorted.search_sorted(ids, side="left").clip(upper_bound=len(self) - 1)
         known = (self._sorted.gather(place) == ids).fill_null(False)
         return np.where(known.to_numpy(), self._order[place.to_numpy()], -1)
+
+    def by_text(self) -> dict[str | None, int]:
+        """Each id's index under its `id_text`, for looking up one at a time."""
+        return {id_text(each): index for index, each in enumerate(self.ids.to_list())}
 
     def extended(self, ids: pl.Series) -> "Vocabulary":
         """These ids followed by the new ones among `ids`, so that old indices stay valid."""

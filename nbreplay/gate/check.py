@@ -128,13 +128,15 @@ def run_checks(checks: Sequence[GateConfig], update: bool, progress: bool = Fals
 def _run(
     check: GateConfig, before: stored.Baseline | None, progress: bool
 ) -> tuple[Outcome, stored.Baseline]:
-    given = check.policy is not None or check.decisions is not None
+    given = any(
+        e is not None for e in (check.policy, check.decisions, check.options.get("load_policy"))
+    )
     saves = "save_policy" in check.options
     require(not saves, "a check saves nothing. Use `evaluate --save-policy`.")
     require("horizon" not in check.options, "a check judges no simulated rounds. Drop `horizon`.")
     require(given, "it has no policy. Give it one, or a model's output with --decisions FILE.")
     spec = judged_spec(check)
-    usual = _LEARNER_REPEATS if spec.learns else 1
+    usual = _LEARNER_REPEATS if spec.learns_online else 1
     usual = before.about.repeats if before and before.about.learns else usual
     options = Options.of(**{"repeats": usual} | check.options)
     if before and not before.about.sorted_key:

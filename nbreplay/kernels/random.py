@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from nbreplay.arrays import Floats, Ints, read_only
-from nbreplay.kernels.jit import cached_kernel, kernel
+from nbreplay.kernels.jit import cached_kernel, inlined, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -48,6 +48,8 @@ _TAIL_BOTTOM = (
     1.0,
 )
 
+NORMAL_TAIL = 0.02425
+
 _CDF_REACH, _CDF_STEP = 8.0, 1 / 128
 _KNOTS = np.arange(-_CDF_REACH, _CDF_REACH + _CDF_STEP, _CDF_STEP)
 _CDF = np.array([math.erfc(-knot / math.sqrt(2)) / 2 for knot in _KNOTS])
@@ -75,13 +77,19 @@ def _polynomial(c: tuple[float, ...], x: float) -> float:
     return ((((c[0] * x + c[1]) * x + c[2]) * x + c[3]) * x + c[4]) * x + c[5]
 
 
+@inlined
+def central_quantile(p: float) -> float:
+    """`normal_quantile` outside the two tails. It has no branch, so that loops take SIMD."""
+    q = p - 0.5
+    return q * _polynomial(_MID_TOP, q * q) / _polynomial(_MID_BOTTOM, q * q)
+
+
 @kernel
 def normal_quantile(p: float) -> float:
     """Right to a relative 1.2e-9."""
     tail = min(p, 1 - p)
-    if tail > 0.02425:
-        q = p - 0.5
-        return q * _polynomial(_MID_TOP, q * q) / _polynomial(_MID_BOTTOM, q * q)
+    if tail > NORMAL_TAIL:
+        return central_quantile(p)
     q = math.sqrt(-2 * math.log(tail))
     below = _polynomial(_TAIL_TOP, q) / _polynomial(_TAIL_BOTTOM, q)
     return below if p < 0.5 else -below

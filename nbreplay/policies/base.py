@@ -6,7 +6,8 @@ from typing import Any
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.policies.protocol import Choice, Feedback, Outcomes, Rounds, Setup, State
-from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
+from nbreplay.policies.sampling.choices import to_scores
+from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan, Scores
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,9 @@ class Traits:
         finds_clusters: whether it says which cluster it puts each round's user in.
         explores_both_ways: whether its bonus can be negative.
         has_fair_shares: whether it has a `fair_shares` to aim for.
+        needs_unit_rewards: whether its rewards must lie from 0 to 1, as clicks do.
+        has_prior: whether it can be judged frozen without any training.
+        is_frozen: whether it was trained offline, and learns no more.
     """
 
     knows_all_actions: bool = True
@@ -47,6 +51,9 @@ class Traits:
     finds_clusters: bool = False
     explores_both_ways: bool = False
     has_fair_shares: bool = False
+    needs_unit_rewards: bool = False
+    has_prior: bool = False
+    is_frozen: bool = False
 
 
 class Policy:
@@ -97,6 +104,10 @@ class LearningPolicy(Policy, ABC):
     @abstractmethod
     def replay(self, rounds: Rounds, outcomes: Outcomes, plan: ReplayPlan, out: Decisions) -> None:
         """Choose and learn through a batch, as the plan says."""
+
+    def scores(self, rounds: Rounds) -> Scores:
+        """Its choice in the sampler's form, for serving. The next call may overwrite it."""
+        return to_scores(self.choose(rounds), *rounds.candidates.shape)
 
     def teach(
         self, rounds: Rounds, outcomes: Outcomes, played: Ints, rows: Ints, impression: Ints

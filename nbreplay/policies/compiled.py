@@ -11,6 +11,7 @@ from nbreplay.arrays import Floats, Ints, read_only
 from nbreplay.kernels.jit import generic_kernel, inlined
 from nbreplay.policies.base import LearningPolicy
 from nbreplay.policies.protocol import (
+    BetaScores,
     Choice,
     Feedback,
     Gaussian,
@@ -21,6 +22,7 @@ from nbreplay.policies.protocol import (
 )
 from nbreplay.policies.sampling.sampler import (
     AWAITED,
+    BETA,
     END,
     GAUSSIAN,
     PROBABILITIES,
@@ -109,6 +111,7 @@ class CompiledPolicy(LearningPolicy):
     """A learner whose `score` and `update` are kernels, and take a whole batch in one call."""
 
     seconds_a_round = 2e-6
+    _scoring: KernelArgs | None = None
 
     @abstractmethod
     def _scores(self, rounds: int, width: int) -> Scores:
@@ -121,11 +124,27 @@ class CompiledPolicy(LearningPolicy):
     def replay(self, rounds: Rounds, outcomes: Outcomes, plan: ReplayPlan, out: Decisions) -> None:
         self._through(rounds, outcomes, plan, self._scores(1, rounds.candidates.shape[1]), out)
 
-    def choose(self, rounds: Rounds) -> Choice:
+    def scores(self, rounds: Rounds) -> Scores:
+        """The arguments of the last call are used again, since making them takes far longer than
+        scoring one round."""
+        if self._scoring is None or self._scoring.scores.value.shape != rounds.candidates.shape:
+            self._scoring = self._task_of_scoring(rounds)
+        outcomes, plan, scores, out, _ = self._scoring
+        plan = plan._replace(count=rounds._count, draw_row=rounds.row)
+        self._through(rounds, outcomes, plan, scores, out)
+        return scores
+
+    def _task_of_scoring(self, rounds: Rounds) -> KernelArgs:
         (n, width), scores = rounds.candidates.shape, self._scores(*rounds.candidates.shape)
         plan = ReplayPlan.plain(rounds.row, rounds._count, np.zeros(n, dtype=np.int64), learn=False)
         out = Decisions.empty(n, 0, explained=width)
-        self._through(rounds, Outcomes.plain(np.zeros(n)), plan, scores, out)
+        return KernelArgs(Outcomes.plain(np.zeros(n)), plan, scores, out, Cursor().values)
+
+    def choose(self, rounds: Rounds) -> Choice:
+        outcomes, plan, scores, out, _ = self._task_of_scoring(rounds)
+        self._through(rounds, outcomes, plan, scores, out)
+        if scores.kind == BETA:
+            return BetaScores(scores.value, scores.spread)
         if scores.kind == GAUSSIAN:
             return Gaussian(scores.value, scores.spread, scores.loadings)
         if scores.kind == PROBABILITIES:

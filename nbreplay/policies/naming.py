@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from nbreplay.errors import InputError, listing, require
-from nbreplay.policies.registry import built_in_name
+from nbreplay.policies.registry import TRAINED, built_in_name, make_trained
 from nbreplay.policies.saved import PolicyRecord, StoredPolicy, read_policies
 from nbreplay.policies.specs import (
     Spec,
@@ -111,6 +111,8 @@ def _built_in_spec(record: PolicyRecord) -> Spec:
     """The untrained policy of a record. Where its label is a SPEC, it has that SPEC's recipe."""
     assert record.name is not None
     stated = {key: value for key, value in record.parameters.items() if value is not None}
+    if record.name in TRAINED:
+        return parse_spec(make_trained(record.name, stated), record.label)
     spec = parse_spec(make_policy(record.name, **stated), record.label)
     # Only a built-in name is parsed, since a file is never trusted to name code.
     if record.label.partition(",")[0].strip().lower() == record.name:

@@ -233,7 +233,15 @@ class Probabilities:
     values: ArrayLike
 
 
-Choice = Greedy | Gaussian | Probabilities
+@dataclass(frozen=True)
+class BetaScores:
+    """The choice of the greatest of independent Beta scores, with these means and deviations."""
+
+    mean: ArrayLike
+    sd: ArrayLike
+
+
+Choice = Greedy | Gaussian | Probabilities | BetaScores
 
 
 @runtime_checkable

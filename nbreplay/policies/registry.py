@@ -24,6 +24,12 @@ BUILT_IN = {
     "epsilon-greedy": "linear.epsilon_greedy:EpsilonGreedy",
     "linucb": "linear.linucb:LinUCB",
     "lints": "linear.lints:LinTS",
+    "softmax": "linear.by_gap:Softmax",
+    "squarecb": "linear.by_gap:SquareCB",
+    "logistic-ucb": "clicks.logistic:LogisticUCB",
+    "logistic-ts": "clicks.logistic:LogisticTS",
+    "bernoulli-ts": "clicks.bernoulli:BernoulliTS",
+    "ucb1": "linear.ucb_n:UCB1",
     "private-linucb": "linear.private:PrivateLinUCB",
     "federated-linucb": "linear.federated:FederatedLinUCB",
     "fairx-lints": "linear.fairx:FairXLinTS",
@@ -50,6 +56,23 @@ BUILT_IN = {
     "gnb": "neural.gnb:GNB",
     "agg-ucb": "neural.agg_ucb:AGGUCB",
 }
+TRAINED = {
+    "learned-scores": "learned.policies:LearnedScores",
+    "learned-tree": "learned.policies:LearnedTree",
+}
+"""What `learn` writes. These come only from a file, so no SPEC names them."""
+_THOMPSON = (
+    "Thompson sampling is logistic-ts for clicks with features, bernoulli-ts for clicks without "
+    "them, lints for other rewards, and neuralts with a network."
+)
+_UCB = (
+    "UCB is logistic-ucb for clicks with features, ucb1 without features, linucb for other "
+    "rewards, and neuralucb with a network."
+)
+_FAMILIES = {
+    **dict.fromkeys(("thompson", "thompsonsampling", "ts"), _THOMPSON),
+    **dict.fromkeys(("ucb", "upperconfidencebound"), _UCB),
+}
 RECEIVED: dict[str, type] = {}
 """On a worker, the user's classes that came with a job, by the names that they had at home."""
 
@@ -70,7 +93,7 @@ def find_class(name: str) -> type:
         return RECEIVED[name]
     if ":" not in name:
         require(not name.endswith(".py"), f"name the class too, as in {name}:MyPolicy.")
-        require_choice("policy", name.lower(), BUILT_IN)
+        require_built_in(name.lower())
         name = f"nbreplay.policies.{BUILT_IN[name.lower()]}"
     place, _, attribute = name.rpartition(":")
     require_permission(place)
@@ -82,9 +105,20 @@ def find_class(name: str) -> type:
     return found
 
 
+def require_built_in(name: str) -> None:
+    if pointer := _FAMILIES.get("".join(filter(str.isalnum, name.lower()))):
+        raise InputError(f"{name!r} is a family of policies. {pointer} Name one of those.")
+    require_choice("policy", name, BUILT_IN)
+
+
+def make_trained(name: str, parameters: dict[str, Any]) -> Any:
+    module, _, attribute = TRAINED[name].partition(":")
+    return getattr(importlib.import_module(f"nbreplay.policies.{module}"), attribute)(**parameters)
+
+
 def built_in_name(policy: object) -> str | None:
     place = f"{type(policy).__module__}:{type(policy).__name__}".removeprefix("nbreplay.policies.")
-    return next((name for name, home in BUILT_IN.items() if home == place), None)
+    return next((name for name, home in (BUILT_IN | TRAINED).items() if home == place), None)
 
 
 def parameters(policy: type) -> dict[str, Parameter]:

@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +21,20 @@ import msgspec
 from nbreplay.data.batch import Batch
 from nbreplay.data.decisions import DecisionFile
 from nbreplay.errors import InputError, PolicyError, first_line, require, require_choice
-from nbreplay.policies.base import LearningPolicy, Policy
+from nbreplay.policies.base import LearningPolicy, Policy, Traits
 from nbreplay.policies.fixed.basic import FixedPolicy
 from nbreplay.policies.fixed.column import Column
 from nbreplay.policies.fixed.decision_file import FromFile
 from nbreplay.policies.fixed.ranker import ActorPolicy, ListRankerPolicy, RankerPolicy
 from nbreplay.policies.fixed.scoring import ScoringPolicy
 from nbreplay.policies.protocol import Actor, Learner, ListRanker, Ranker
-from nbreplay.policies.registry import BUILT_IN, Parameter, built_in_name, find_class, parameters
+from nbreplay.policies.registry import (
+    Parameter,
+    built_in_name,
+    find_class,
+    parameters,
+    require_built_in,
+)
 from nbreplay.policies.saved import StoredPolicy
 from nbreplay.policies.user_learner import UserLearner
 from nbreplay.storage.arguments import plain, plain_arguments
@@ -59,6 +65,16 @@ class Spec:
     saved: StoredPolicy | None = None
     file: PathLike | None = None
     unnumbered: str | None = None
+
+    @cached_property
+    def traits(self) -> Traits:
+        """Those of the policy before it is started."""
+        with policy_errors(self.label):
+            return self.make().traits
+
+    @property
+    def learns_online(self) -> bool:
+        return self.learns and not self.traits.is_frozen
 
 
 def parse_specs(policies: Any) -> list[Spec]:
@@ -91,7 +107,7 @@ def label_of(policy: Any) -> str:
 def make_policy(name: str, **values: Any) -> Any:
     """A built-in policy, for parameters that a SPEC cannot spell, such as a network."""
     with policy_errors(name):
-        require_choice("policy", name, BUILT_IN)
+        require_built_in(name)
         known = parameters(cls := find_class(name))
         for key, value in values.items():
             require_choice("parameter", key, known)

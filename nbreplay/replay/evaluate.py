@@ -38,6 +38,7 @@ def evaluate(
     load_policy: Any = None,
     frozen: bool = False,
     greedy: bool = False,
+    floor: float = 0.0,
     holdout: float | None = None,
     holdout_by: str | None = None,
     delay: int = 0,
@@ -108,6 +109,8 @@ def evaluate(
         load_policy: such a file, or a list of them. Its policies go on from where they were.
         frozen: learners learn nothing from the log that judges them.
         greedy: frozen learners play their best estimate, without exploring.
+        floor: learners and loaded policies play this share of their rounds uniformly, as they do
+            when `load_policy` serves them with that floor.
         holdout: train on the other rows, freeze, and judge on this share.
         holdout_by: "user", "row" or "time". By default by user, if the log has users.
         delay: a reward reaches a learner this many rows late.

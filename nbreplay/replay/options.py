@@ -66,6 +66,7 @@ class LearningOptions:
     load_policy: Any = None
     frozen: bool = False
     greedy: bool = False
+    floor: float = 0.0
     holdout: float | None = None
     holdout_by: str | None = None
     delay: int = 0
@@ -76,6 +77,7 @@ class LearningOptions:
 
     def __post_init__(self) -> None:
         require(0 <= self.accept_quantile <= 1, "--accept-quantile must be from 0 to 1.")
+        require(0 <= self.floor <= 1, "--floor must be a share from 0 to 1, such as 0.05.")
         require(0 <= self.delay < 1 << 40, "--delay must be a number of rows, from 0.")
         require(1 <= self.repeats <= MAX_REPEATS, f"--repeats must be from 1 to {MAX_REPEATS:,}.")
         if self.horizon is not None:

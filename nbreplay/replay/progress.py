@@ -9,7 +9,8 @@ Begin = Callable[[int], Advance]
 
 
 @contextmanager
-def progress_bar(shown: bool) -> Iterator[Begin]:
+def progress_bar(shown: bool, doing: str | None = None) -> Iterator[Begin]:
+    """`doing` describes the work, where that is not a replay."""
     if not shown:
         yield lambda total: lambda rows: None
         return
@@ -20,7 +21,7 @@ def progress_bar(shown: bool) -> Iterator[Begin]:
         task = bar.add_task("Reading the log", total=None)
 
         def begin(total: int) -> Advance:
-            bar.update(task, description=f"Replaying {total:,} rows", total=total)
+            bar.reset(task, description=doing or f"Replaying {total:,} rows", total=total)
             return lambda rows: bar.advance(task, rows)
 
         yield begin

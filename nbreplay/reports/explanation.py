@@ -19,6 +19,8 @@ _HOW = {
     "gaussian": "It plays the greatest of random scores, whose deviation is the bonus.",
     "correlated": "It plays the greatest of correlated random scores, whose deviation is the "
     "bonus. The probabilities are the shares of 32 draws.",
+    "beta": "It plays the greatest of draws from Beta distributions, whose deviation is the bonus. "
+    "The probabilities are the shares of 16 draws.",
     "probabilities": "It gives its probabilities directly.",
 }
 
@@ -102,19 +104,20 @@ def explain(run: PathLike, row: int, *, policy: str | None = None) -> Explanatio
                 "SELECT stored_row FROM log WHERE row = $1",
             )
         )
+    floor = manifest.options.get("floor") or 0.0
     facts = {each["policy"]: each for each in trace.iter_rows(named=True)}
     decisions = [
-        _decision(facts[name], scores.filter(policy=name).drop("policy", "row"))
+        _decision(facts[name], scores.filter(policy=name).drop("policy", "row"), floor)
         for name in ([policy] if policy else manifest.policies)
     ]
     shared = trace.select("user", "action", "reward", "propensity").row(0, named=True)
     return Explanation(row, stored.item(), decisions=decisions, **shared)
 
 
-def _decision(facts: dict[str, Any], scores: pl.DataFrame) -> ExplainedChoice:
+def _decision(facts: dict[str, Any], scores: pl.DataFrame, floor: float) -> ExplainedChoice:
     notes, whole = [_HOW[facts["form"]]] if facts["form"] else [], scores.height == facts["offered"]
     if facts["form"] and scores["probability"].has_nulls() and whole:
-        shares, draws = _shares(scores, facts["form"], facts["slot"])
+        shares, draws = _shares(scores, facts["form"], facts["slot"], floor)
         scores = scores.with_columns(probability=shares)
         notes.append(f"The probabilities are the shares of {draws:,} draws.")
     if not whole:
@@ -139,13 +142,15 @@ def _decision(facts: dict[str, Any], scores: pl.DataFrame) -> ExplainedChoice:
     )
 
 
-def _shares(scores: pl.DataFrame, form: str, slot: int) -> tuple[Floats, int]:
+def _shares(scores: pl.DataFrame, form: str, slot: int, floor: float) -> tuple[Floats, int]:
     """The replay needs only the logged action's probability, so the others are drawn here."""
     estimate, bonus = scores["estimate"].to_numpy(), scores["bonus"].to_numpy()
     rng, shape = np.random.default_rng(0), (min(_DRAWN_VALUES // len(bonus), 500_000), len(bonus))
     if form == "gaussian":
         drawn = estimate + bonus * rng.standard_normal(shape)
     else:
-        drawn = (estimate.astype(np.float64) + 1e-200) / rng.standard_exponential(shape)
+        odds, floor = (1 - floor) * estimate.astype(np.float64) + floor / len(bonus), 0.0
+        drawn = (odds + 1e-200) / rng.standard_exponential(shape)
     winners = np.lexsort((rng.random(shape), -drawn), axis=1)[:, slot]
-    return np.bincount(winners, minlength=len(bonus)) / len(winners), len(winners)
+    shares = np.bincount(winners, minlength=len(bonus)) / len(winners)
+    return (1 - floor) * shares + floor / len(bonus), len(winners)

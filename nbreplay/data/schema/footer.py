@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
+from pathlib import Path
 
 import msgspec
 import polars as pl
@@ -120,6 +121,13 @@ def _must_agree(kept: _Footer | None) -> object:
     return frozenset(kept.columns.items()), kept.features, logger, tables
 
 
+def agrees_with(stored: bytes | None, other: bytes) -> bool:
+    """Whether files with these two footers can be read as one log."""
+    if_newer = "a newer nbreplay wrote this log."
+    one, two = (decode(e, _Footer, LOG_FORMAT, if_newer) if e else None for e in (stored, other))
+    return _must_agree(one) == _must_agree(two)
+
+
 @contextmanager
 def _damage(source: Source) -> Iterator[None]:
     try:
@@ -205,3 +213,9 @@ def _items_beside(path: PathLike, layout: Layout) -> AbstractContextManager[str 
         return nullcontext()
     size = len(footer(replace(layout, items=None))) + len(',"items":""') + len(items) * 5 / 4
     return written_beside(path, items) if size > _MOST_FOOTER_BYTES else nullcontext()
+
+
+def shared_items_file(folder: Path, items: pl.DataFrame) -> str:
+    """Write an item table for all of a folder's files to name, and give its name."""
+    with written_beside(folder / "log", table_bytes(items).tobytes()) as name:
+        return name

@@ -12,8 +12,8 @@ from nbreplay.data.cells.parsing import as_text
 from nbreplay.data.schema.footer import footer
 from nbreplay.data.source import Source, Wanted, numbered
 from nbreplay.data.sources.arrow import from_arrow
-from nbreplay.data.sources.bandit_feedback import bandit_feedback, is_bandit_feedback
-from nbreplay.data.sources.pandas_frame import from_pandas, is_pandas
+from nbreplay.data.sources.conversions.bandit_feedback import bandit_feedback, is_bandit_feedback
+from nbreplay.data.sources.conversions.pandas_frame import from_pandas, is_pandas
 from nbreplay.errors import InputError, first_line, require
 
 _STEP = 1 << 16

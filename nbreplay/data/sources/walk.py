@@ -1,6 +1,7 @@
 """A walk through the folders below one root, for the files that a glob matches."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -13,6 +14,8 @@ from nbreplay.errors import InputError
 from nbreplay.storage.paths import is_url
 
 _SUMMARIES = ("_metadata", "_common_metadata")
+_OURS = re.compile(r"\..*\.[0-9a-f]{8}\.part|_.*\.items-[0-9a-f]{16}\.parquet")
+"""A file that nbreplay has not finished writing, or an item table that it keeps beside a log."""
 
 
 class _Visit(NamedTuple):
@@ -152,7 +155,7 @@ def is_hidden(entry: Entry) -> bool:
 def is_data(path: str, endings: Collection[str]) -> bool:
     """Whether a file holds rows, unlike the markers, checksums and summaries that writers leave."""
     name = os.path.basename(path).lower().removesuffix(".gz").removesuffix(".zst")
-    if name in _SUMMARIES or name.startswith("._"):
+    if name in _SUMMARIES or name.startswith("._") or _OURS.fullmatch(name):
         return False
     if name.endswith(tuple(endings)):
         return True

@@ -68,6 +68,9 @@ class LinearPolicy(CompiledPolicy):
         self._constant_alone = self.intercept and self.encoding == "arm" and self.model != "hybrid"
         context = 1 if self._constant_alone else setup.context_width + self.intercept
         setup = replace(setup, context_width=context)
+        # An item's features are constant within its own block, so they are left out there.
+        in_blocks = self.encoding == "block"
+        self._widths = context, setup.arm_width - in_blocks * setup._codebook.items.shape[1]
         rewards = RewardScale(standardise, float(explore), np.zeros(3))
         build = self._hybrid if self.model == "hybrid" else self._disjoint
         self._model = build(setup, rewards)
@@ -98,9 +101,7 @@ class LinearPolicy(CompiledPolicy):
     def _disjoint(self, setup: Setup, rewards: RewardScale) -> DisjointModels:
         block, per_user = self.encoding == "block", self.model == "per-user"
         encoding = CONCAT if block or self._constant_alone else ENCODINGS[self.encoding]
-        # An item's features are constant within its own block, so they are left out there.
-        arm_width = setup.arm_width - block * setup._codebook.items.shape[1]
-        width = vector_width(encoding, setup.context_width, arm_width)
+        width = vector_width(encoding, *self._widths)
         arms = len(setup.actions) if block else 1
         factored = self._kind == GAUSSIAN and not block
         self._loadings = width * factored
@@ -116,7 +117,7 @@ class LinearPolicy(CompiledPolicy):
         ridges = self._ridges(setup, len(setup.actions), setup.context_width, width + 2, False)
         shared = self._ridges(setup, 1, width, 2, True)
         scratch = aligned_zeros(ridges.matrix.shape[1]), np.zeros(width + 2), np.zeros(width + 2)
-        return Hybrid(ridges, shared, rewards, encoding, *scratch)
+        return Hybrid(ridges, shared, rewards, encoding, *scratch, np.zeros(setup.context_width))
 
     def _ridges(
         self, setup: Setup, owners: int, width: int, targets: int, factored: bool

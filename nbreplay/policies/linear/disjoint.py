@@ -112,6 +112,18 @@ def update_disjoint(
     return observe(m.ridges, _owner(m, seen, i, played), m.x, m.targets)
 
 
+@inlined
+def observe_disjoint(
+    m: DisjointModels, seen: KernelRounds, i: int, target: float, root: float
+) -> bool:
+    """Regress on a round's first candidate, with the weight `root` squared."""
+    write_vector(m.encoding, seen.context[i], seen.arms[i, 0], m.x)
+    for j in range(len(m.x)):
+        m.x[j] *= root
+    m.targets[0], m.targets[1] = root * target, root
+    return observe(m.ridges, _owner(m, seen, i, 0), m.x, m.targets)
+
+
 @cached_kernel
 def replay_disjoint(model: DisjointModels, seen: KernelRounds, task: KernelArgs) -> int:
     return replay_rows(score_disjoint, update_disjoint, no_cluster, model, seen, task)

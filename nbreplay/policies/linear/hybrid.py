@@ -27,6 +27,7 @@ class Hybrid(NamedTuple):
     outer: Floats
     targets: Floats
     left: Floats
+    context: Floats
 
 
 @kernel
@@ -36,7 +37,7 @@ def _leave(theta: Floats, context: Floats, targets: Floats, left: Floats) -> Non
 
 
 @inlined
-def _score(
+def score_hybrid(
     m: Hybrid, seen: KernelRounds, i: int, mean: Floats, spread: Floats, loadings: Floats
 ) -> None:
     center, multiplier = center_and_multiplier(m.rewards)
@@ -63,6 +64,23 @@ def _update(m: Hybrid, seen: KernelRounds, i: int, played: int, reward: float) -
     action, context = seen.candidates[i, played], seen.context[i]
     m.targets[0], m.targets[1] = reward, 1.0
     write_vector(m.encoding, context, seen.arms[i, played], m.targets[2:])
+    return _observe(m, action, context)
+
+
+@inlined
+def observe_hybrid(m: Hybrid, seen: KernelRounds, i: int, target: float, root: float) -> bool:
+    """Regress on a round's first candidate, with the weight `root` squared."""
+    m.targets[0], m.targets[1] = target, 1.0
+    write_vector(m.encoding, seen.context[i], seen.arms[i, 0], m.targets[2:])
+    for j in range(len(m.targets)):
+        m.targets[j] *= root
+    for j in range(len(m.context)):
+        m.context[j] = root * seen.context[i, j]
+    return _observe(m, seen.candidates[i, 0], m.context)
+
+
+@inlined
+def _observe(m: Hybrid, action: int, context: Floats) -> bool:
     _leave(m.ridges.theta[m.ridges.models[action]], context, m.targets, m.left)
     pack_outer(context, m.outer)
     root = math.sqrt(1 + variance(m.ridges, m.ridges.models[action], m.outer))
@@ -75,4 +93,4 @@ def _update(m: Hybrid, seen: KernelRounds, i: int, played: int, reward: float) -
 
 @cached_kernel
 def replay_hybrid(model: Hybrid, seen: KernelRounds, task: KernelArgs) -> int:
-    return replay_rows(_score, _update, no_cluster, model, seen, task)
+    return replay_rows(score_hybrid, _update, no_cluster, model, seen, task)

@@ -249,6 +249,15 @@ def reset(ridges: RidgeBank, model: int) -> None:
     _copy(ridges, model, ridges, 0)
 
 
+@kernel
+def reset_all(ridges: RidgeBank) -> None:
+    """Give every owner the prior again."""
+    for owner in range(len(ridges.models)):
+        ridges.models[owner] = 0
+    for model in range(ridges.updates[0] + 1):
+        ridges.updates[model] = 0
+
+
 @inlined
 def _own_model(ridges: RidgeBank, owner: int) -> int:
     if ridges.models[owner] == 0:

@@ -80,6 +80,19 @@ class UCBN(CompiledPolicy):
         restore(self.state, state)
 
 
+@dataclass(kw_only=True)
+class UCB1(UCBN):
+    """Plays the action with the greatest upper confidence bound. It has no context.
+
+    It is `ucb-n` without side rewards. Auer, Cesa-Bianchi and Fischer (2002), Finite-time Analysis
+    of the Multiarmed Bandit Problem.
+
+    Departure: the paper's α is 1. With `alpha` unset, the bonus follows the rewards' deviation.
+    """
+
+    side_rewards: SideRewards = False
+
+
 @inlined
 def _score(
     m: _Means, seen: KernelRounds, i: int, mean: Floats, spread: Floats, loadings: Floats

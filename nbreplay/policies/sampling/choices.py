@@ -5,8 +5,9 @@ from numpy.typing import ArrayLike
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.errors import InputError, PolicyError, require
-from nbreplay.policies.protocol import Choice, Gaussian, Greedy, Probabilities
+from nbreplay.policies.protocol import BetaScores, Choice, Gaussian, Greedy, Probabilities
 from nbreplay.policies.sampling.sampler import (
+    BETA,
     GAUSSIAN,
     GREEDY,
     PROBABILITIES,
@@ -18,7 +19,7 @@ from nbreplay.policies.sampling.sampler import (
     decide_block,
 )
 
-_FAULTS = {
+FAULTS = {
     GREEDY: "a score is NaN. Give every candidate a number.",
     GAUSSIAN: "a mean or deviation is NaN, infinite or negative. Give finite numbers, and sd ≥ 0.",
     PROBABILITIES: "its probabilities are invalid. They must be at least 0 and sum to 1 over the "
@@ -37,6 +38,8 @@ def to_scores(choice: Choice, rounds: int, width: int) -> Scores:
         kind, first, second = GAUSSIAN, choice.mean, choice.sd
         if choice.loadings is not None:
             loadings = _shaped(choice.loadings, (rounds, width, np.shape(choice.loadings)[-1]))
+    elif isinstance(choice, BetaScores):
+        kind, first, second = BETA, choice.mean, choice.sd
     elif isinstance(choice, Probabilities):
         kind, first = PROBABILITIES, choice.values
     else:
@@ -73,7 +76,7 @@ def sample(
 ) -> None:
     """`decide_block`, raising where the scores are invalid."""
     if not decide_block(scores, shift, plan, out, records, cursor):
-        raise PolicyError(int(cursor[ROW]), _FAULTS[scores.kind])
+        raise PolicyError(int(cursor[ROW]), FAULTS[scores.kind])
 
 
 def sample_all(choice: Choice, width: int, plan: ReplayPlan, out: Decisions) -> None:

@@ -10,17 +10,26 @@ import numpy as np
 
 from nbreplay.arrays import Floats, Ints, Mask, read_only
 from nbreplay.kernels.algebra import dot
+from nbreplay.kernels.beta import beta_cdf, beta_shape
 from nbreplay.kernels.jit import cached_kernel, inlined, kernel
-from nbreplay.kernels.random import normal_quantile, uniform
+from nbreplay.kernels.random import uniform
 from nbreplay.kernels.simd import F64_WIDTH, load, scaled, store
+from nbreplay.policies.sampling.draws import (
+    OFFSET,
+    PICK,
+    add_noise,
+    draw_betas,
+    draw_greedy,
+    draw_weighted,
+    pick,
+)
 from nbreplay.policies.sampling.slots import add_greedy_shares, race_share
 
-GREEDY, GAUSSIAN, PROBABILITIES, CORRELATED = range(4)
+GREEDY, GAUSSIAN, PROBABILITIES, CORRELATED, BETA = range(5)
 INVALID = -2
 BY_ODDS = -1.0
 _CORRELATED_DRAWS = 32
-# Each use of a row's draws has its own range of indices.
-_PICK, _EXPLORE, _OFFSET, _NOISE = (use << 48 for use in range(4))
+_BETA_DRAWS = 16
 
 
 class ReplayPlan(NamedTuple):
@@ -36,6 +45,7 @@ class ReplayPlan(NamedTuple):
         taught: rows that the policy learns from even if they are rejected.
         due: the index of the row after which this row's reward is known.
         draw_row: the row whose draws this row uses: the first of its impression.
+        floor: the share of uniform exploration that is mixed into each slot's choice.
     """
 
     key: int
@@ -50,6 +60,7 @@ class ReplayPlan(NamedTuple):
     slot: Ints
     count: Ints  # type: ignore[assignment]
     logged: Ints
+    floor: float = 0.0
 
     @classmethod
     def plain(cls, row: Ints, count: Ints, played: Ints, learn: bool) -> "ReplayPlan":
@@ -155,7 +166,7 @@ class Scores(NamedTuple):
 
     Attributes:
         value: [m, K] estimates, means or probabilities.
-        spread: [m, K] bonuses or standard deviations.
+        spread: [m, K] bonuses or standard deviations. With the means, those fix a Beta score.
         loadings: [m, K, D].
         work: [3, max(K + 3, D)] scratch space.
     """
@@ -174,86 +185,13 @@ class Scores(NamedTuple):
         return cls(kind, float(epsilon), first, second, np.zeros((rounds, width, shared)), work)
 
 
-@inlined
-def _draw_greedy(scores: Floats, count: int, slot: int, epsilon: float, key: int, row: int) -> int:
-    """Fill the slots down to `slot`. A placed action's score is overwritten with NaN."""
-    chosen = 0
-    for filled in range(slot + 1):
-        best, options = -math.inf, count - filled
-        if not (epsilon > 0 and uniform(key, row, _EXPLORE + filled) < epsilon):
-            for b in range(count):
-                best = scores[b] if scores[b] > best else best
-            options = 0
-            for b in range(count):
-                options += scores[b] == best
-                # Without a branch, which would be guessed wrong on every row.
-                chosen += (b - chosen) * (scores[b] == best)
-            if options == 1:
-                scores[chosen] = math.nan
-                continue
-        skip = int(uniform(key, row, _PICK + filled) * options) if options > 1 else 0
-        for b in range(count):
-            if scores[b] >= best:
-                chosen = b
-                if skip == 0:
-                    break
-                skip -= 1
-        scores[chosen] = math.nan
-    return chosen
-
-
-@inlined
-def _pick(odds: Floats, count: int, point: float) -> int:
-    """The candidate under a point, when those with positive odds are laid end to end."""
-    chosen = 0
-    for b in range(count):
-        chosen += (b - chosen) * ((odds[b] > 0) & (point >= 0))
-        point -= odds[b] if odds[b] > 0 else 0.0
-    return chosen
-
-
-@inlined
-def _draw_weighted(odds: Floats, count: int, slot: int, key: int, row: int) -> int:
-    """Draw without replacement. Once the odds are used up, the rest are equally likely."""
-    chosen = 0
-    for filled in range(slot + 1):
-        total = 0.0
-        for b in range(count):
-            total += odds[b] if odds[b] > 0 else 0.0
-        if total == 0:
-            return _draw_greedy(odds, count, slot - filled, 0.0, key, row + (1 << 62))
-        chosen = _pick(odds, count, uniform(key, row, _PICK + filled) * total)
-        odds[chosen] = math.nan
-    return chosen
-
-
-@kernel
-def _add_noise(
-    mean: Floats,
-    sd: Floats,
-    loadings: Floats,
-    count: int,
-    key: int,
-    row: int,
-    draw: int,
-    work: Floats,
-) -> None:
-    """Write one draw of the Gaussian scores to work[0]."""
-    shared, start = loadings.shape[1], _NOISE + (draw << 32)
-    for j in range(shared):
-        work[1, j] = normal_quantile(uniform(key, row, start + j))
-    for b in range(count):
-        work[0, b] = mean[b] + dot(loadings[b], work[1], shared)
-        if sd[b] > 0:
-            work[0, b] += sd[b] * normal_quantile(uniform(key, row, start + shared + b))
-
-
 @kernel
 def _sample_gaussian(
     mean: Floats,
     sd: Floats,
     loadings: Floats,
     ask: tuple[int, int, int, int, int],
+    floor: float,
     out: Floats,
     work: Floats,
 ) -> tuple[int, float]:
@@ -267,47 +205,98 @@ def _sample_gaussian(
             return INVALID, 0.0
         alike &= mean[b] == mean[0] and sd[b] == sd[0]
         certain &= sd[b] == 0
-    _add_noise(mean, sd, loadings, count, key, row, 0, work)
-    chosen = _draw_greedy(work[0], count, slot, 0.0, key, row)
+    add_noise(mean, sd, loadings, count, key, row, 0, work)
+    chosen = draw_greedy(work[0], count, slot, floor, key, row)
     if not len(out):
         return chosen, 0.0
-    if loadings.shape[1]:
+    if loadings.shape[1] or (floor > 0 and slot > 0):
         for draw in range(_CORRELATED_DRAWS):
-            _add_noise(mean, sd, loadings, count, key, row, draw, work)
-            add_greedy_shares(work[0], count, slot, 0.0, 1 / _CORRELATED_DRAWS, out, work[2])
+            add_noise(mean, sd, loadings, count, key, row, draw, work)
+            add_greedy_shares(work[0], count, slot, floor, 1 / _CORRELATED_DRAWS, out, work[2])
     elif alike or certain:
-        add_greedy_shares(mean, count, slot, 0.0, 1.0, out, work[2])
+        add_greedy_shares(mean, count, slot, floor, 1.0, out, work[2])
     else:
         out[chosen] = 1.0
-        offset = uniform(key, row, _OFFSET)
-        return chosen, race_share(True, mean, sd, count, slot, logged, offset, work[2])
+        share = race_share(True, mean, sd, count, slot, logged, uniform(key, row, OFFSET), work[2])
+        return chosen, with_floor(share, floor, count)
     return chosen, out[logged]
 
 
 @kernel
+def _sample_beta(
+    mean: Floats,
+    sd: Floats,
+    ask: tuple[int, int, int, int, int],
+    floor: float,
+    out: Floats,
+    work: Floats,
+) -> tuple[int, float]:
+    """Given the others' scores, the logged action takes the slot if its own falls between two of
+    them. That chance is exact, so only the others' luck is sampled."""
+    count, slot, logged, key, row = ask
+    scores, alike = work[0], True
+    for b in range(count):
+        alike &= mean[b] == mean[0] and sd[b] == sd[0]
+    draw_betas(mean, sd, count, key, row, 0, scores)
+    chosen = draw_greedy(scores, count, slot, floor, key, row)
+    if not len(out):
+        return chosen, 0.0
+    if alike:
+        add_greedy_shares(mean, count, slot, floor, 1.0, out, work[2])
+        return chosen, out[logged]
+    alpha, beta = beta_shape(mean[logged], sd[logged])
+    share = 0.0
+    for draw in range(_BETA_DRAWS):
+        draw_betas(mean, sd, count, key, row, draw, scores)
+        add_greedy_shares(scores, count, slot, floor, 1 / _BETA_DRAWS, out, work[2])
+        above, below = _around_slot(scores, count, slot, logged)
+        share += (beta_cdf(alpha, beta, above) - beta_cdf(alpha, beta, below)) / _BETA_DRAWS
+    if floor > 0 and slot > 0:
+        return chosen, out[logged]
+    return chosen, with_floor(max(share, 0.0), floor, count)
+
+
+@kernel
+def _around_slot(scores: Floats, count: int, slot: int, own: int) -> tuple[float, float]:
+    """The two scores of the others between which one more would have this rank."""
+    above = below = math.inf
+    for _ in range(slot + 1):
+        above, below = below, -math.inf
+        for b in range(count):
+            if b != own and below < scores[b] < above:
+                below = scores[b]
+    return above, below
+
+
+@kernel
+def with_floor(share: float, floor: float, count: int) -> float:
+    return (1 - floor) * share + floor / count
+
+
+@kernel
 def _sample_weighted(
-    odds: Floats, ask: tuple[int, int, int, int, int], out: Floats, work: Floats
+    odds: Floats, ask: tuple[int, int, int, int, int], floor: float, out: Floats, work: Floats
 ) -> tuple[int, float]:
     count, slot, logged, key, row = ask
-    total, possible = 0.0, 0
+    total, possible, mixed = 0.0, 0, work[1]
     for b in range(count):
-        total += odds[b] if odds[b] >= 0 else math.nan
-        possible += odds[b] > 0
-        work[0, b] = odds[b]
+        work[0, b] = mixed[b] = with_floor(odds[b], floor, count)
+        total += mixed[b] if odds[b] >= 0 else math.nan
+        possible += mixed[b] > 0
     if not abs(total - 1) < 1e-4:
         return INVALID, 0.0
-    chosen = _draw_weighted(work[0], count, slot, key, row)
+    chosen = draw_weighted(work[0], count, slot, key, row)
     if not len(out):
         return chosen, 0.0
     if slot == 0:
         for b in range(count):
-            out[b] = odds[b] / total
+            out[b] = mixed[b] / total
         return chosen, out[logged]
     out[chosen] = 1.0
-    if odds[logged] == 0:
+    if mixed[logged] == 0:
         return chosen, 1 / (count - possible) if slot >= possible else 0.0
-    offset = uniform(key, row, _OFFSET)
-    return chosen, race_share(False, odds, odds, count, slot, logged, offset, work[2])
+    offset = uniform(key, row, OFFSET)
+    return chosen, race_share(False, mixed, mixed, count, slot, logged, offset, work[2])
 
 
 @kernel
@@ -319,6 +308,25 @@ def _explain(
         estimates[b], bonuses[b] = first[b], second[b]
         if shared:
             bonuses[b] = math.sqrt(second[b] ** 2 + dot(loadings[b], loadings[b], shared))
+
+
+@kernel
+def write_ranking(
+    scores: Scores, at: int, exploit: bool, floor: float, count: int, key: int, row: int
+) -> None:
+    """Write to work[0] what a slate is filled from, as in `Decisions.ranking`."""
+    first, second, work = scores.value[at], scores.spread[at], scores.work
+    kind = GREEDY if exploit else scores.kind
+    if kind == GAUSSIAN:
+        add_noise(first, second, scores.loadings[at], count, key, row, 0, work)
+    elif kind == BETA:
+        draw_betas(first, second, count, key, row, 0, work[0])
+    elif kind == PROBABILITIES:
+        for b in range(count):
+            work[0, b] = with_floor(first[b], floor, count)
+    else:
+        for b in range(count):
+            work[0, b] = first[b] + (0.0 if exploit else second[b])
 
 
 @inlined
@@ -336,17 +344,20 @@ def decide(scores: Scores, at: int, plan: ReplayPlan, out: Decisions, i: int) ->
         out.form[i] = CORRELATED if scores.loadings.shape[2] else scores.kind
         _explain(first, second, scores.loadings[at], count, out.estimates[i], out.bonuses[i])
     kind, epsilon = (GREEDY, 0.0) if plan.exploit else (scores.kind, scores.epsilon)
+    floor = plan.floor
+    epsilon += floor * (1 - epsilon)
     if out.ranking.shape[1]:
         out.epsilon[i] = BY_ODDS if kind == PROBABILITIES else epsilon
-        if kind == GAUSSIAN:
-            _add_noise(first, second, scores.loadings[at], count, plan.key, row, 0, work)
+        write_ranking(scores, at, plan.exploit, floor, count, plan.key, row)
         for b in range(count):
-            bonus = second[b] if kind == GREEDY and not plan.exploit else 0.0
-            out.ranking[i, b] = work[0, b] if kind == GAUSSIAN else first[b] + bonus
+            out.ranking[i, b] = work[0, b]
     if kind == GAUSSIAN:
-        chosen, share = _sample_gaussian(first, second, scores.loadings[at], ask, shares, work)
+        loadings = scores.loadings[at]
+        chosen, share = _sample_gaussian(first, second, loadings, ask, floor, shares, work)
+    elif kind == BETA:
+        chosen, share = _sample_beta(first, second, ask, floor, shares, work)
     elif kind == PROBABILITIES:
-        chosen, share = _sample_weighted(first, ask, shares, work)
+        chosen, share = _sample_weighted(first, ask, floor, shares, work)
     else:
         for b in range(count):
             work[0, b] = first[b] + (0.0 if plan.exploit else second[b])
@@ -356,7 +367,7 @@ def decide(scores: Scores, at: int, plan: ReplayPlan, out: Decisions, i: int) ->
         if plan.needs_probabilities:
             add_greedy_shares(work[0], count, slot, epsilon, 1.0, shares, work[2])
             share = shares[logged]
-        chosen = _draw_greedy(work[0], count, slot, epsilon, plan.key, row)
+        chosen = draw_greedy(work[0], count, slot, epsilon, plan.key, row)
     out.chosen[i], out.probability[i] = chosen, share
     _accept(plan, out, i, share, chosen == logged)
     return chosen != INVALID
@@ -391,9 +402,9 @@ def decide_odds(odds: Floats, plan: ReplayPlan, out: Decisions) -> None:
         count, logged, total = plan.count[i], plan.logged[i], 0.0
         for b in range(count):
             total += odds[i, b]
-        point = uniform(plan.key, plan.draw_row[i], _PICK) * total
+        point = uniform(plan.key, plan.draw_row[i], PICK) * total
         times = plan.needs_probabilities / total
-        out.chosen[i] = chosen = _pick(odds[i], count, point)
+        out.chosen[i] = chosen = pick(odds[i], count, point)
         for b in range(0, count * plan.needs_probabilities, F64_WIDTH):
             store(out.distribution[i], b, count - b, scaled(times, load(odds[i], b, count - b)))
         out.probability[i] = share = times * odds[i, logged]

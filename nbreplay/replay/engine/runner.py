@@ -39,7 +39,7 @@ class PolicyRunner:
     ) -> None:
         self.label, self.seed, self.spec = spec.label, seed, spec
         self._learning = learning or LearningOptions()
-        self.learns = spec.learns and not self._learning.frozen
+        self.learns = spec.learns_online and not self._learning.frozen
         self.queue = DelayQueue(self._learning.delay)
         self.codebook: Codebook | None = None
         self.copies: dict[str, PolicyRunner] = {}
@@ -82,6 +82,9 @@ class PolicyRunner:
             else:
                 codebook = Codebook.of(log, warm, policy.traits.user_column)
                 policy.start(Setup._of(codebook, self.seed, rows, device))
+            if policy.traits.needs_unit_rewards:
+                for each in filter(None, (log if self.learns else None, warm)):
+                    _require_unit_rewards(each)
             if self.learns and "side_rewards" in policy.traits.extra_rewards:
                 require(
                     log.layout.get("side_rewards") is not None,
@@ -167,6 +170,7 @@ class PolicyRunner:
         drawn: Floats | None,
     ) -> None:
         rounds, outcomes = self._shown(batch, drawn)
+        plan = plan._replace(floor=float(self._learning.floor))
         delayed = self.learns and self._learning.delay > 0
         if delayed:
             rounds, outcomes, plan = self.queue.join(batch, rounds, outcomes, plan)
@@ -192,3 +196,14 @@ class PolicyRunner:
                 rounds, outcomes = self.queue.rest(self.codebook.items)
                 self.learner.teach(rounds, outcomes, waiting["logged"], rows, waiting["draw_row"])
             self.queue.waiting = {}
+
+
+def _require_unit_rewards(log: Log) -> None:
+    low = log.statistics.lowest_reward - float(log.costs.max())
+    high = log.statistics.highest_reward - float(log.costs.min())
+    net = ", net of costs," if log.costs.any() else ""
+    require(
+        low >= 0 and high <= 1,
+        f"it needs rewards from 0 to 1, such as clicks, and those of {log.name}{net} run from "
+        f"{low:g} to {high:g}. Scale them, or use linucb, lints or ucb1.",
+    )

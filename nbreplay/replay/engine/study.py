@@ -162,7 +162,7 @@ class Study:
         if not self.rule.completes:
             return self.settings.reward_model.fit(self.log, self.outcomes[REWARD].gross)
         began, repeats = time.perf_counter(), self.settings.learning.repeats
-        learners = not self.settings.learning.frozen and any(spec.learns for spec in self.specs)
+        learners = not self.settings.learning.frozen and any(s.learns_online for s in self.specs)
         self.worlds = self.settings.reward_model.fit_worlds(self.log, repeats if learners else 1)
         self.fitting_seconds = time.perf_counter() - began
         return self.worlds

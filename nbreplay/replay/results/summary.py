@@ -272,11 +272,12 @@ def _question(engine: Engine, runner: PolicyRunner, accepted: int) -> str:
     learning, taught = engine.settings.learning, []
     if saved := runner.spec.saved:
         taught.append(f"{saved.record.rows:,} earlier rows")
-    if earlier := engine.study.warm:
+    if (earlier := engine.study.warm) and not runner.traits.is_frozen:
         other = "" if learning.holdout is None else "other "
         taught.append(f"the {other}{earlier.statistics.rows:,} rows of {earlier.name}")
     warm = f", after it learned from {' and '.join(taught)}" if taught else ""
-    if learning.frozen:
+    warm += f", with a floor of {learning.floor:g}" if learning.floor else ""
+    if not runner.learns:
         return f"the mean reward of the frozen{', greedy' if learning.greedy else ''} policy{warm}"
     warm += f", with rewards {learning.delay:,} rows late" if learning.delay else ""
     return engine.study.rule.question(accepted, warm)

@@ -24,6 +24,8 @@ def count_unseen(study: Study, runner: PolicyRunner) -> dict[str, Unseen]:
         return {}
     seen = seen_in_training(codebook, saved, [study.warm] if study.warm else [])
     offered = log.actions.ids.filter(log.statistics.even_plays > 0)
+    if runner.traits.is_frozen:
+        del seen["users"]  # What `learn` writes keeps no users.
     found = {}
     for kind, ids in (("actions", offered), ("users", log.statistics.users)):
         if kind in seen and ids is not None:

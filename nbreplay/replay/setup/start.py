@@ -47,6 +47,11 @@ def resolve_options(specs: Sequence[Spec], options: Options) -> tuple[list[Spec]
     require_choice("learn_from", learning.learn_from, LEARN_FROM)
     if learning.frozen and learning.holdout is None and learning.warm_start is None:
         _require_trained(specs)
+    require(
+        not learning.floor or any(spec.learns for spec in specs),
+        "--floor is for learners and loaded policies. Name one, or drop it. Your own rankers "
+        "explore with --temperature.",
+    )
     _check_completed_replay(specs, estimators, options)
     saves = options.output.save_policy is not None
     if saves:
@@ -73,7 +78,9 @@ def _check_completed_replay(
     specs: Sequence[Spec], estimators: Sequence[EstimatorSpec], options: Options
 ) -> None:
     learning = options.learning
-    learns = not learning.frozen and learning.holdout is None and any(s.learns for s in specs)
+    learns = (
+        not learning.frozen and learning.holdout is None and any(s.learns_online for s in specs)
+    )
     require(
         learns or learning.horizon is None, "--horizon needs a policy that learns from this log."
     )
@@ -98,7 +105,9 @@ def _check_completed_replay(
 
 
 def _require_trained(specs: Sequence[Spec]) -> None:
-    blank = [spec.label for spec in specs if spec.learns and not spec.saved]
+    blank = [
+        spec.label for spec in specs if spec.learns and not (spec.saved or spec.traits.has_prior)
+    ]
     remedy = "Train it with --load-policy, --warm-start or --holdout."
     if loaded := [spec.label for spec in specs if spec.saved]:
         remedy = f"--load-policy gives only {listing(loaded)}. Name that, or leave the other out."

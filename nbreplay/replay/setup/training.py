@@ -33,6 +33,13 @@ _OWN_ROWS = (
 
 def split(log: Log, share: float, by: str | None) -> tuple[Log, Log]:
     """The rows that are held out, and those to train on."""
+    part, asked, remedy = holdout_split(log, share, by)
+    held_out = open_side(log, part, asked, remedy)
+    return held_out, open_side(log, replace(part, held_out=False), asked, remedy, like=held_out)
+
+
+def holdout_split(log: Log, share: float, by: str | None) -> tuple[Split, str, str]:
+    """The held-out side, with the reason and the remedy that `open_side` takes."""
     require(0 < share < 1, "--holdout must be between 0 and 1. To hold out 30%, say 0.3.")
     by = by or ("user" if log.users else "row")
     require_choice("--holdout-by", by, ("user", "row", "time"))
@@ -44,10 +51,8 @@ def split(log: Log, share: float, by: str | None) -> tuple[Log, Log]:
         part = Split(True, None, share, _first_late_row(log, share))
     else:
         part = Split(True, log.layout.get("user" if by == "user" else "impression") or ROW, share)
-    asked = f"--holdout {share:g}"
     remedy = "Split by row, with --holdout-by row." if by == "user" else _LONGER_LOG
-    held_out = open_side(log, part, asked, remedy)
-    return held_out, open_side(log, replace(part, held_out=False), asked, remedy, like=held_out)
+    return part, f"--holdout {share:g}", remedy
 
 
 def open_side(
@@ -139,6 +144,7 @@ def _saved(runner: PolicyRunner, log: Log, warm: Log | None) -> StoredPolicy:
     policy, codebook, before = runner.policy, runner.codebook, runner.spec.saved
     name = None if policy.network else built_in_name(policy)
     seed, rows = (before.record.seed, before.record.rows) if before else (runner.seed, 0)
+    warm = None if runner.traits.is_frozen else warm
     taught = [each for each in (warm, log if runner.learns else None) if each and codebook]
     record = PolicyRecord(
         label=runner.label,

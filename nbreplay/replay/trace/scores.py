@@ -9,7 +9,7 @@ from nbreplay.policies.sampling.sampler import GAUSSIAN, PROBABILITIES, Decision
 from nbreplay.replay.engine.runs import RunOutput
 from nbreplay.replay.trace.regret import at_chosen, ranked
 
-_FORMS = pl.Series(["greedy", "gaussian", "probabilities", "correlated"])
+_FORMS = pl.Series(["greedy", "gaussian", "probabilities", "correlated", "beta"])
 _MOST_SCORES = 50_000_000
 _FEWEST_ACTIONS = 3
 

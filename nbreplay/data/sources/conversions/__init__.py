@@ -1,0 +1,1 @@
+"""Other libraries' tables as polars frames."""

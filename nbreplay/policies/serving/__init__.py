@@ -1,0 +1,1 @@
+"""Serving a saved policy, and logging what it does."""
