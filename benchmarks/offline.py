@@ -31,7 +31,8 @@ def labelled_log(file: Path, log: Path, seed: int) -> pl.DataFrame:
     """Log one pass over most of the examples under a skewed logger, and give the others."""
     examples = pl.read_csv(file).sample(fraction=1, shuffle=True, seed=seed)
     cut = round(TEST_SHARE * examples.height)
-    nbreplay.simulate("classification", log, source=examples[cut:], logging="softmax", seed=seed)
+    logged = {"source": examples[cut:], "rows": examples.height - cut, "logging": "softmax"}
+    nbreplay.simulate("classification", log, seed=seed, **logged)
     return examples[:cut]
 
 

@@ -75,10 +75,20 @@ def random_log(rows=400, actions=3, dim=4, arm_dim=0, users=0, seed=0):
     return pl.DataFrame(columns | {"reward": reward})
 
 
-def rich_log(rows, seed=0):
+def needs_clicks(spec):
+    return str(spec).startswith(("logistic-", "bernoulli-"))
+
+
+def as_clicks(log):
+    return log.with_columns((pl.col("reward") > 0).cast(float))
+
+
+def rich_log(rows, seed=0, spec=None):
     """A log with all that any policy needs, and the tables that go with it."""
     rng, log = np.random.default_rng(seed), random_log(rows, users=4, seed=seed)
     side = [[None, float(reward), None] for reward in rng.normal(size=rows)]
+    if needs_clicks(spec):
+        log = as_clicks(log)
     nodes = [[[1.0, node * action - 1.0] for node in range(3)] for action in range(3)]
     tables = {
         "items": pl.DataFrame({"action": range(3), "nodes": nodes, "edges": [[[0, 1]]] * 3}),

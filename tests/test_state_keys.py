@@ -52,7 +52,7 @@ CASES |= {spec: {"policies": spec} for spec in [*EVERY_LEARNER, *VARIANTS]}
 
 def stored_keys(case, folder):
     """The lines of one case. A learner's are its state and the probes that watch it."""
-    log, tables = rich_log(100)
+    log, tables = rich_log(100, spec=case)
     log = log.with_columns(expected_rewards=[0.0, 0.5, 1.0], cluster=pl.col("user") % 2)
     if case == "slates":
         log, tables = SlateWorld(items=3, slots=2, skew=0).log(50, 0), {}

@@ -62,7 +62,7 @@ def _keys(name, value):
             yield from _keys(f"{name}[]", each)
     for key, each in value.items() if isinstance(value, dict) else ():
         yield f"{name}.{key}"
-        if key not in ("parameters", "grid", "choosing", "judging", "losses", "hurt"):
+        if key not in ("parameters", "grid", "choosing", "judging", "losses", "hurt", "evaluation"):
             yield from _keys(f"{name}.{key}", each)
 
 
@@ -75,6 +75,7 @@ def _outputs(folder):
         "evaluate": ["evaluate", log, "-p", "linucb", "-p", "uniform", "--out", run],
         "dry-run": ["evaluate", log, "-p", "uniform", "--dry-run"],
         "sweep": ["sweep", log, "-p", "linucb", "--grid", "alpha=1"],
+        "learn": ["learn", log, "-o", folder / "policy", "--learner", "tree"],
         "inspect": ["inspect", log],
         "policies": ["policies"],
         "explain": ["explain", run, "--row", 5],

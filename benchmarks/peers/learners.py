@@ -25,17 +25,16 @@ def obp(make: Callable[[int, int], object], log: Arrays) -> Predict:
 
 
 def obp_learners() -> dict[str, Callable[[Arrays], Predict]]:
-    """Its three learners with their defaults, and the forest that its own examples use."""
+    """Its three learners with their defaults. QLearner has no default model, and gets a forest."""
     from obp.policy import IPWLearner, NNPolicyLearner, QLearner
     from sklearn.ensemble import RandomForestClassifier
-    from sklearn.linear_model import LogisticRegression
 
     makers = {
         "IPWLearner": lambda k, d: IPWLearner(k),
         "IPWLearner, forest": lambda k, d: IPWLearner(
             k, base_classifier=RandomForestClassifier(random_state=0)
         ),
-        "QLearner": lambda k, d: QLearner(k, base_model=LogisticRegression(max_iter=1000)),
+        "QLearner": lambda k, d: QLearner(k, base_model=RandomForestClassifier(random_state=0)),
         "NNPolicyLearner": lambda k, d: NNPolicyLearner(
             k, dim_context=d, off_policy_objective="ipw", random_state=0
         ),
@@ -54,7 +53,7 @@ def vowpal_wabbit(kind: str, passes: int, log: Arrays) -> Predict:
         return [f"shared |s {shared}", *(f"{label * (b == played)} |a a{b}" for b in actions)]
 
     rows = zip(log["context"], log["action"], log["reward"], log["propensity"], strict=True)
-    examples = [example(x, a, f"0:{-r}:{p}") for x, a, r, p in rows]
+    examples = [example(x, int(a), f"0:{-r}:{p}") for x, a, r, p in rows]
     for lines in examples * passes:
         workspace.learn(lines)
     return lambda context: np.array([np.argmin(workspace.predict(example(x))) for x in context])

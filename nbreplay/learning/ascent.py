@@ -23,10 +23,17 @@ _STEPS_PER_CHECK = 50, 400
 
 @dataclass(frozen=True)
 class Schedule:
-    """Training stops after `patience` checks on the validation rows have brought nothing better."""
+    """How a model is trained.
+
+    Attributes:
+        warm_up: the steps over which the rate rises to its full size. Where the rows say little,
+            the best weights are thus among the early, small ones.
+        patience: after so many steps without a better check on the validation rows, it stops.
+    """
 
     rate: float
     decay: float
+    warm_up: int
     patience: int
     most_checks: int
 
@@ -65,7 +72,7 @@ class Ascent:
             weights = next(islice(steps, interval - 1, None))
             if (value := self._value(weights)) > best.value:
                 best = Fit({name: w.copy() for name, w in weights.items()}, check * interval, value)
-            if check * interval - best.steps >= self._schedule.patience * interval:
+            if check * interval - best.steps >= max(self._schedule.patience, 3 * interval):
                 break
         return best
 
@@ -101,8 +108,9 @@ class Ascent:
             backward(in_scores, slopes)
             if self._objective is likelihood:
                 slopes["slots"][:] = np.bincount(rows.slot, in_scores[:, 0], len(start["slots"]))
-            rate = schedule.rate * math.sqrt(1 - 0.999**step) / (1 - 0.9**step)
-            kept = 1 - schedule.rate * schedule.decay
+            pace = schedule.rate * min(step / schedule.warm_up, 1)
+            rate = pace * math.sqrt(1 - 0.999**step) / (1 - 0.9**step)
+            kept = 1 - pace * schedule.decay
             _adam(vectors, *np.float32([rate, kept, max(_AVERAGING, 1 / step)]))
             yield average
 

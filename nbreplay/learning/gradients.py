@@ -19,7 +19,7 @@ from nbreplay.policies.learned.towers import (
     vectors,
 )
 
-_HIDDEN = {"context": (128, 128), "items": (32,), "arms": (32,)}
+_HIDDEN = {"context": (256,), "items": (32,), "arms": (32,)}
 Backward = Callable[[Array, Weights], None]
 """Takes the slope in each score, and writes the slope in each weight."""
 

@@ -27,8 +27,14 @@ _OBJECTIVES = {
 }
 _FORMS = ("linear", "network")
 LEARNERS = (*(f"{name}-{form}" for name in _OBJECTIVES for form in _FORMS), TREE)
-_OF_MODELS = {"linear": Schedule(0.02, 0.01, 4, 60), "network": Schedule(0.005, 0.1, 4, 80)}
-_OF_POLICIES = {"linear": Schedule(0.02, 0.01, 3, 20), "network": Schedule(0.002, 0.1, 3, 10)}
+_OF_MODELS = {
+    "linear": Schedule(rate=0.02, decay=0.01, warm_up=1000, patience=400, most_checks=60),
+    "network": Schedule(rate=0.005, decay=0.1, warm_up=500, patience=600, most_checks=60),
+}
+_OF_POLICIES = {
+    "linear": Schedule(rate=0.02, decay=0.01, warm_up=200, patience=200, most_checks=20),
+    "network": Schedule(rate=0.002, decay=0.1, warm_up=100, patience=200, most_checks=20),
+}
 
 
 def parse_learners(names: str | Sequence[str] | None) -> list[str]:

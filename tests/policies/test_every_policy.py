@@ -8,17 +8,20 @@ import pytest
 
 from nbreplay.testing import check_policy
 from tests import helpers
-from tests.helpers import EVERY_LEARNER
+from tests.helpers import EVERY_LEARNER, as_clicks, needs_clicks
 
 SPECIAL = ("ucb-n", "gnn-ucb")
 """They need columns that a plain log lacks."""
 QUICK = [spec for spec in EVERY_LEARNER if spec.partition(",")[0] not in SPECIAL]
 QUICK.append("ucb-n,side_rewards=false")
-SCALE_FREE = [spec for spec in QUICK if spec not in ("private-linucb", "fairx-lints")]
+IN_UNITS = ("private-linucb", "fairx-lints")
 """A bound on rewards, and a merit, are in the rewards' units."""
+FOR_CLICKS = list(filter(needs_clicks, QUICK))
+SCALE_FREE = [spec for spec in QUICK if spec not in (*IN_UNITS, *FOR_CLICKS)]
 VARIANTS = [
     *("uniform", "logged", "constant,action=2"),
     *("linucb,model=per-user", "lints,model=hybrid"),
+    *("logistic-ts,model=hybrid", "logistic-ucb,model=per-user", "bernoulli-ts,side_rewards=true"),
     *("neuralts,update_every=7,layers=2,steps=2", "neuralucb,encoding=concat,history=20,steps=2"),
     *("club,graph=given", "locb,neighbours=2", "colin,user_groups=2", "sclub,frequency=0.2"),
     *("lints,side_rewards=true", "neuralts,side_rewards=true,steps=1,update_every=4"),
@@ -31,6 +34,11 @@ random_log = partial(helpers.random_log, users=3)
 Bench, one = partial(helpers.Bench, user_graph=GRAPH), partial(helpers.one, user_graph=GRAPH)
 
 
+def log_for(policy, *sizes, **options):
+    log = random_log(*sizes, **options)
+    return as_clicks(log) if needs_clicks(policy) else log
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", EVERY_LEARNER + VARIANTS)
 def test_check_policy(policy):
@@ -41,7 +49,9 @@ def test_check_policy(policy):
 @pytest.mark.parametrize("policy", [*QUICK, "neuralts,update_every=5,steps=2"])
 def test_check_policy_on_slates_with_arm_features(policy):
     row = pl.int_range(pl.len())
-    log = random_log(600, actions=4, arm_dim=2).with_columns(impression=row // 3, position=row % 3)
+    log = log_for(policy, 600, actions=4, arm_dim=2).with_columns(
+        impression=row // 3, position=row % 3
+    )
     items = pl.DataFrame({"action": range(4), "kind": list("abab")})
     check_policy(policy, log, items=items, user_graph=GRAPH)
 
@@ -49,13 +59,16 @@ def test_check_policy_on_slates_with_arm_features(policy):
 @pytest.mark.parametrize("policy", [spec for spec in QUICK if spec != "fairx-lints"])
 def test_an_untrained_policy_has_no_favourite(policy):
     """Those of fairx-lints are the probabilities given its draw, and even only on average."""
-    out = Bench(random_log(actions=4), policy).play(0, 1)
+    out = Bench(log_for(policy, actions=4), policy).play(0, 1)
     np.testing.assert_allclose(out.distribution, 0.25)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("policy", SCALE_FREE)
-@pytest.mark.parametrize(("good", "bad"), [(1, 0), (0, -1), (1001, 1000)])
+@pytest.mark.parametrize(
+    ("policy", "good", "bad"),
+    [(policy, *pair) for policy in SCALE_FREE for pair in [(1, 0), (0, -1), (1001, 1000)]]
+    + [(policy, 1, 0) for policy in FOR_CLICKS],
+)
 def test_higher_rewards_are_favoured(policy, good, bad):
     log = random_log(1000, actions=2).with_columns(
         reward=bad + (good - bad) * (pl.col("action") == 0)
@@ -98,7 +111,7 @@ def test_defaults_learn_on_rare_clicks_and_on_dollars(simulated, policy, world):
 def test_actions_come_and_go(policy):
     offers = [[0]] * 10 + [[1, 0]] * 490 + [[2, 0, 1]] * 500
     rng = np.random.default_rng(0)
-    log = random_log(1000).with_columns(
+    log = log_for(policy, 1000).with_columns(
         candidates=pl.Series(offers), action=pl.Series([rng.choice(offer) for offer in offers])
     )
     out = Bench(log.drop("propensity"), policy, logging="uniform").play()

@@ -21,8 +21,8 @@ from nbreplay.policies.sampling.sampler import GAUSSIAN, GREEDY
 class LogisticPolicy(LinearPolicy):
     """A policy on logistic regressions. Its scores are log-odds."""
 
-    ridge: Annotated[Positive, "The prior's precision λ, for each weight of the log-odds."] = 10.0
-    alpha: Annotated[NonNegative, "What the log-odds' standard deviation is multiplied by."] = 1.0
+    ridge: Annotated[Positive, "The prior's precision λ, for each weight of the log-odds."] = 3.0
+    alpha: Annotated[NonNegative, "What the log-odds' standard deviation is multiplied by."] = 0.75
     base_rate: Annotated[
         Rate | None, "The click rate that the prior expects. Unset: that of the rewards so far."
     ] = None
@@ -103,6 +103,6 @@ class LogisticTS(LogisticPolicy):
     Departures: those of `logistic-ucb`.
     """
 
-    alpha: Annotated[NonNegative, "What the posterior's standard deviation is multiplied by."] = 0.5
+    alpha: Annotated[NonNegative, "What the posterior's standard deviation is multiplied by."] = 0.3
 
     _kind = GAUSSIAN

@@ -13,7 +13,7 @@ from nbreplay.policies.linear.reward_scale import deviation
 from nbreplay.policies.parameters import NonNegative, Positive
 from nbreplay.policies.sampling.sampler import PROBABILITIES
 
-_TEMPERATURE, _GAMMA = 2.0, 2.0
+_TEMPERATURE, _GAMMA = 2.0, 3.0
 
 
 class _ByGap(NamedTuple):

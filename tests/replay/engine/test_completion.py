@@ -144,7 +144,7 @@ def test_it_comes_nearer_to_the_online_value_than_exact_replay(logger):
 @pytest.mark.slow
 @pytest.mark.parametrize("spec", [*EVERY_LEARNER, UCB1])
 def test_every_learner_is_resumed_with_its_copies_and_late_rewards(spec, tmp_path, small_shards):
-    log, tables = rich_log(130)
+    log, tables = rich_log(130, spec=spec)
     options = tables | COMPLETED | {"delay": 9}
     whole = nbreplay.evaluate(log, spec, **options)
     resumed, stops = resumed_to_the_end(log, spec, checkpoint=tmp_path / "kept", **options)

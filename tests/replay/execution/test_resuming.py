@@ -42,7 +42,7 @@ def stop_once(*arguments, **options):
 @pytest.mark.slow
 @pytest.mark.parametrize("spec", [*EVERY_LEARNER, UCB1])
 def test_every_learner_goes_on_with_its_late_rewards(spec, tmp_path):
-    log, tables = rich_log(160)
+    log, tables = rich_log(160, spec=spec)
     options = tables | {"estimators": "ips", "delay": 20}
     whole = nbreplay.evaluate(log, spec, **options)
     resumed, stops = resumed_to_the_end(log, spec, checkpoint=tmp_path / "kept", **options)

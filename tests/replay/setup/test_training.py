@@ -33,7 +33,7 @@ def run(log, spec, mode, size=10**6, **options):
 @pytest.mark.parametrize("spec", [*EVERY_LEARNER, UCB1])
 def test_saving_and_loading_midway_changes_nothing(tmp_path, spec):
     """The second half is the first with other rewards, so that features scale alike in all."""
-    half, tables = rich_log(64)
+    half, tables = rich_log(64, spec=spec)
     rest, files = (
         half.with_columns(reward=1 - pl.col("reward") / 2),
         [tmp_path / name for name in "abc"],
@@ -52,9 +52,9 @@ def test_saving_and_loading_midway_changes_nothing(tmp_path, spec):
 @pytest.mark.slow
 @pytest.mark.parametrize("spec", [*EVERY_LEARNER, UCB1])
 def test_a_frozen_policy_stays_as_it_is_and_takes_new_users(tmp_path, spec):
-    (log, tables), files = rich_log(60), [tmp_path / name for name in "ab"]
+    (log, tables), files = rich_log(60, spec=spec), [tmp_path / name for name in "ab"]
     one(log, spec, save_policy=files[0], learn_from="all", estimators="ips", **tables)
-    other = rich_log(60, seed=1)[0]
+    other = rich_log(60, seed=1, spec=spec)[0]
     options = {"load_policy": files[0], "frozen": True, "estimators": "ips"} | tables
     result = one(other, spec, save_policy=files[1], **options)
     assert "frozen policy, after it learned from 60 earlier rows" in result.question
