@@ -111,7 +111,7 @@ class Ascent:
             pace = schedule.rate * min(step / schedule.warm_up, 1)
             rate = pace * math.sqrt(1 - 0.999**step) / (1 - 0.9**step)
             kept = 1 - pace * schedule.decay
-            _adam(vectors, *np.float32([rate, kept, max(_AVERAGING, 1 / step)]))
+            _adam(vectors, *np.array([rate, kept, max(_AVERAGING, 1 / step)], np.float32))
             yield average
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from nbreplay.data.importers.staging import scratch_folder
 from nbreplay.data.log import Log
 from nbreplay.errors import InputError, require
-from nbreplay.estimators.registry import DEFAULT_ESTIMATORS, parse_estimators
+from nbreplay.estimators.registry import DEFAULT_ESTIMATORS
 from nbreplay.learning.learners import TREE, parse_learners
 from nbreplay.learning.result import Learned
 from nbreplay.learning.training import Training, train, usable_learners
@@ -113,10 +113,6 @@ def _check(options: Options, learners: Sequence[str], depth: int | None) -> None
         require(TREE in learners, "--depth is that of the tree. Add --learner tree, or drop it.")
     require(options.learning.holdout is not None, "learn needs a holdout, such as 0.3.")
     require(options.output.out is not None or not options.output.force, "--force needs --out RUN.")
-    require(
-        any(each.kind.needs_weights for each in parse_estimators(options.estimation.estimators)),
-        "learn needs an estimator that compares with the logger. Add dr to --estimator.",
-    )
 
 
 def _learned(file: str, training: Training, result: Result, floor: float) -> Learned:

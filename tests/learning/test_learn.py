@@ -95,8 +95,7 @@ def test_a_trees_rules_are_printed_in_the_logs_words_and_are_what_it_plays(learn
     assert sum(rule.share for rule in found.rules) == pytest.approx(1)
     (old_french,) = (rule for rule in found.rules if rule.actions == ["books"])
     assert " and ".join(old_french.conditions) in text_of(found)
-    assert old_french.conditions[0].startswith("age > ")
-    cut = float(old_french.conditions[0].split()[-1])
+    (cut,) = (float(each[6:]) for each in old_french.conditions if each.startswith("age > "))
     contexts = [{"age": cut + side, "country": "FR"} for side in (-0.01, 0.01)]
     assert choices(found.file, contexts).tolist() == ["games", "books"]
 
@@ -159,6 +158,7 @@ def test_it_keeps_to_the_actions_that_the_logger_plays_in_each_context(learn, le
     action = (rng.random((6000, 1)) > odds.cumsum(axis=1)).sum(axis=1)
     reward = rng.random(6000) < np.array([0.1, 0.4, 0.8])[action]
     log = pl.DataFrame({"x": x, "action": action, "reward": reward, "logging_probs": odds})
+    log = log.with_columns(propensity=odds[np.arange(6000), action])
     found = learn(log, features=["x"], learners=learner)
     assert choices(found.file, {"x": [-1.0, 1.0]}).tolist() == [2, 1]
     assert found.improves
@@ -185,7 +185,8 @@ def test_it_is_judged_with_the_floor_that_it_will_be_served_with(learn):
 def test_the_gate_reports_and_evaluate_take_its_file(learn, tmp_path):
     found, other = learn(learners="greedy-linear", out=tmp_path / "run"), shop(4000, seed=1)
     assert "games" in cli("report", tmp_path / "run", "--by", "action").stdout
-    assert cli("explain", tmp_path / "run", "--row", 0).exit_code in (0, 2)
+    row = nbreplay.query(tmp_path / "run", "SELECT min(row) FROM trace").item()
+    assert "games" in cli("explain", tmp_path / "run", "--row", row).stdout
     assert one(other, (), load_policy=found.file).headline.low > 0.6
     assert_no_regression(other, "logged", tmp_path / "base", update=True)
     assert_no_regression(other, None, tmp_path / "base", load_policy=found.file)
@@ -211,7 +212,7 @@ def test_what_it_writes_is_served_without_torch(learn):
         (random_log(), ["--depth", 2, "--learner", "dr"], "--learner tree"),
         (random_log(), ["--holdout", 1], "holdout"),
         (random_log(), ["--floor", 2], "floor"),
-        (random_log(), ["--estimator", "dm"], "Add dr"),
+        (random_log(), ["--estimator", "rd"], "estimator"),
         (random_log(), ["--guardrail", "money=0.1"], "money"),
         (random_log().drop("context"), [], "features"),
         (random_log().drop("propensity"), [], "propensit"),

@@ -126,7 +126,7 @@ def _unlike(name: str, value: Any, wanted: str) -> InputError:
 
 def is_sequence(value: Any) -> bool:
     """Whether it is a list, or an array or a series that can stand for one."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return True
     return not isinstance(value, str) and len(getattr(value, "shape", ())) > 0
 

@@ -2,37 +2,33 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from nbreplay.data.ids import Vocabulary
-from nbreplay.data.source import Source, short_name
+from nbreplay.data.source import Source
 from nbreplay.data.sources.derived import DerivedSource
 from nbreplay.data.sources.parquet import ParquetSource
 from nbreplay.errors import require
-from nbreplay.storage.paths import PathLike
 
 OUTCOMES_FOLDER = "_outcomes"
 _PARTS = "part-*.parquet"
 
 
-def has_late_rewards(path: PathLike) -> bool:
-    folder = Path(path)
-    return os.path.isdir(folder / OUTCOMES_FOLDER) and any(folder.glob(_PARTS))
+def with_late_rewards(decisions: ParquetSource) -> Source:
+    """The decisions with a column `reward`, if all of them lie beside folders of late rewards.
 
-
-def with_late_rewards(folders: Sequence[PathLike]) -> Source:
-    """The decisions with a column `reward`. The rewards are held in memory, and the decisions
-    are not."""
-    decisions = ParquetSource([Path(folder, "*.parquet") for folder in folders])
+    The rewards are held in memory, and the decisions are not.
+    """
     if "reward" in decisions.schema or "event_id" not in decisions.schema:
-        return ParquetSource(folders)
-    decisions.name = short_name(folders)
+        return decisions
+    folders = sorted({file.parent / OUTCOMES_FOLDER for file in decisions.files})
+    if not all(map(os.path.isdir, folders)):
+        return decisions
     is_slates = "impression" in decisions.schema
     reads = ["event_id", "action"] if is_slates else ["event_id"]
-    files = [file for folder in folders for file in Path(folder, OUTCOMES_FOLDER).glob(_PARTS)]
+    files = [file for folder in folders for file in folder.glob(_PARTS)]
     require(
         bool(files),
         f"{decisions.name}: no reward has been written yet. Wait until `write_reward` has flushed "

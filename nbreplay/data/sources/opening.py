@@ -5,7 +5,7 @@ from typing import Any
 
 from nbreplay.data.source import Source
 from nbreplay.data.sources.in_memory import TableSource
-from nbreplay.data.sources.late_rewards import has_late_rewards, with_late_rewards
+from nbreplay.data.sources.late_rewards import with_late_rewards
 from nbreplay.data.sources.parquet import ParquetSource
 from nbreplay.data.sources.structs import unpacked
 
@@ -16,6 +16,6 @@ def open_source(log: Any) -> Source:
         return log
     paths = log if isinstance(log, list | tuple) else [log]
     if paths and all(isinstance(each, str | os.PathLike) for each in paths):
-        is_late = all(map(has_late_rewards, paths))
-        return unpacked(with_late_rewards(paths) if is_late else ParquetSource(paths))
+        source = ParquetSource(paths)
+        return unpacked(with_late_rewards(source) if all(map(os.path.isdir, paths)) else source)
     return unpacked(TableSource(log))

@@ -72,7 +72,7 @@ class BernoulliTS(CompiledPolicy):
             require(not is_named, "give the prior as mean and strength, or as alpha and beta.")
             mean = 0.5 if self.mean is None else self.mean
             strength = 1 / mean if self.strength is None else self.strength
-            shape = strength * np.array([[mean], [1 - mean]])
+            shape = np.array([[strength * mean], [strength * (1 - mean)]])
             require(bool(_is_usable(shape).all()), f"mean and strength must give α and β {_RANGE}.")
             return shape
         if not is_named and not any(find_column(name, columns) for name in names):

@@ -12,8 +12,8 @@ import numpy as np
 from nbreplay.arrays import Array
 
 Weights = dict[str, Array]
-_LARGEST_INPUT = 10.0
-"""In standard deviations. One wild value must not decide a choice."""
+_LARGEST_INPUT, _LARGEST_IN_NETWORK = 10.0, 3.0
+"""In standard deviations. One wild value must not decide a choice. Saved policies rely on both."""
 
 
 class Inputs(NamedTuple):
@@ -34,8 +34,10 @@ def layer_count(w: Weights, tower: str) -> int:
 
 def activations(w: Weights, tower: str, features: Array) -> list[Array]:
     """The bounded features, and the output of each hidden layer."""
-    found = [np.maximum(np.minimum(features, _LARGEST_INPUT), -_LARGEST_INPUT)]
-    for layer in range(layer_count(w, tower)):
+    layers = layer_count(w, tower)
+    bound = _LARGEST_IN_NETWORK if layers else _LARGEST_INPUT
+    found = [np.maximum(np.minimum(features, bound), -bound)]
+    for layer in range(layers):
         sums = found[-1] @ w[f"{tower}.{layer}.weight"]
         sums += w[f"{tower}.{layer}.bias"]
         found.append(np.maximum(sums, 0, out=sums))

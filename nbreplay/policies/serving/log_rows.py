@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from nbreplay.data.features.single_row import is_sequence
 from nbreplay.data.ids import id_text
@@ -73,7 +74,7 @@ def as_cell(name: str, value: Any) -> tuple[Any, str | None]:
         return _checked_text(repr(name), value), TEXT
     if isinstance(value, bool):
         return value, BOOLEANS
-    if isinstance(value, float | int | Decimal) and abs(value) < LARGEST:
+    if isinstance(value, float | int | Decimal) and -LARGEST < value < LARGEST:
         return value if isinstance(value, int) and abs(value) < 2**53 else float(value), NUMBERS
     if is_sequence(value):
         cells = [as_cell(name, each) for each in value]
@@ -84,6 +85,14 @@ def as_cell(name: str, value: Any) -> tuple[Any, str | None]:
         f"{name!r} is {reprlib.repr(value)}, which a log cannot hold. Give a finite number, text, "
         "None, or a list of one of those."
     )
+
+
+def kind_of(stored: pa.DataType) -> str | None:
+    """The kind of the values in a column that was written."""
+    if pa.types.is_list(stored):
+        inner = kind_of(stored.value_type)
+        return inner and f"lists of {inner}"
+    return {"null": None, "string": TEXT, "bool": BOOLEANS}.get(str(stored), NUMBERS)
 
 
 def _checked_text(what: str, text: str) -> str:

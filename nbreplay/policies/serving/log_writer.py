@@ -1,6 +1,5 @@
 """`LogWriter`: a service's decisions, and their rewards, as a log."""
 
-import atexit
 import logging
 import os
 import threading
@@ -8,6 +7,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from multiprocessing.util import Finalize
 from numbers import Real
 from pathlib import Path
 from typing import Any, Self
@@ -21,7 +21,15 @@ from nbreplay.data.sources.late_rewards import OUTCOMES_FOLDER
 from nbreplay.errors import InputError, listing, require
 from nbreplay.policies.serving.decisions import Decision, Slate
 from nbreplay.policies.serving.locks import ProcessLock
-from nbreplay.policies.serving.log_rows import TEXT, Row, as_cell, as_id, as_reward, decision_rows
+from nbreplay.policies.serving.log_rows import (
+    TEXT,
+    Row,
+    as_cell,
+    as_id,
+    as_reward,
+    decision_rows,
+    kind_of,
+)
 from nbreplay.policies.serving.part_files import PartFiles
 from nbreplay.storage.access import writing
 from nbreplay.storage.paths import PathLike, is_url
@@ -67,7 +75,7 @@ class LogWriter:
         self._layout: Layout | None = None
         self._kinds: dict[str, str | None] = {}
         self._closed = threading.Event()
-        atexit.register(self.close)
+        self._at_exit: Finalize | None = None
 
     def _claim_folder(self) -> None:
         # Another process may be starting too. It makes the folder of rewards before any file.
@@ -147,7 +155,8 @@ class LogWriter:
     def close(self) -> None:
         self._closed.set()
         self.flush()
-        atexit.unregister(self.close)
+        if self._at_exit:
+            self._at_exit.cancel()
 
     def __enter__(self) -> Self:
         return self
@@ -172,6 +181,8 @@ class LogWriter:
             self._process, self._closed = os.getpid(), threading.Event()
             self._decisions.rows, self._rewards.rows = [], []
             threading.Thread(target=self._flush_in_time, daemon=True).start()
+            # Unlike atexit, this also runs when a worker of multiprocessing ends.
+            self._at_exit = Finalize(None, self.flush, exitpriority=0)
 
     def _flush_in_time(self) -> None:
         while not self._closed.wait(self._flush_seconds):
@@ -189,13 +200,15 @@ class LogWriter:
         """
         columns = {role: role if role in (*roles, "reward") else "" for role in ROLES}
         layout = Layout(columns, None if "context" in roles else tuple(sorted(features)))
+        known: dict[str, str | None] = dict.fromkeys(kinds)
         if (schema := self._decisions.any_schema()) is not None:
             stored = (schema.metadata or {}).get(LAYOUT_KEY)
             require(
                 agrees_with(stored, footer(layout, self._items_file)),
                 f"{self._folder} holds rows with other features, roles or items. {_NEW_FOLDER}",
             )
-        self._layout, self._kinds = layout, dict.fromkeys(kinds)
+            known |= {each.name: kind_of(each.type) for each in schema if each.name in kinds}
+        self._layout, self._kinds = layout, known
 
     def _check(self, kinds: Mapping[str, str | None]) -> None:
         if odd := kinds.keys() ^ self._kinds.keys():

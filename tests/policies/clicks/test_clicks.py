@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 import polars as pl
 import pytest
@@ -10,6 +11,7 @@ from nbreplay.kernels.beta import beta_cdf, log_odds_draw
 from nbreplay.policies.clicks.laplace import KEPT_ROWS, posterior_mode
 from tests.helpers import Bench, one, random_log, refusal, shared, warned
 
+compiled_draw = numba.njit(lambda *arguments: log_odds_draw(*arguments))
 SHAPES = [(1, 1), (0.01, 0.5), (0.7, 300), (40, 9000), (3e5, 6e7)]
 
 
@@ -17,7 +19,7 @@ SHAPES = [(1, 1), (0.01, 0.5), (0.7, 300), (40, 9000), (3e5, 6e7)]
 @pytest.mark.parametrize(("alpha", "beta"), SHAPES)
 def test_the_beta_distribution_is_scipys(alpha, beta):
     shape = float(alpha), float(beta)
-    draws = np.array([log_odds_draw(*shape, 1, row, 0) for row in range(4000)])
+    draws = np.array([compiled_draw(*shape, 1, row, 0) for row in range(4000)])
     ours = np.array([beta_cdf(*shape, each) for each in draws])
     usable = (draws > -600) & (draws < 15)
     expected = stats.beta.cdf(special.expit(draws[usable]), alpha, beta)

@@ -11,7 +11,7 @@ def taught(spec):
 
 
 def estimates():
-    return taught("epsilon-greedy").choose(300).scores
+    return taught("epsilon-greedy").choose(300).estimate
 
 
 def test_softmax_is_that_of_the_ridge_estimates():

@@ -53,7 +53,7 @@ def test_features_are_read_with_no_flags_whatever_each_file_saw(tmp_path):
             context = {"age": age, "area": area}
             writer.write([A, B][at % 2], context, reward=at % 2, columns={"revenue": at})
     one(tmp_path, "linucb", save_policy=(file := tmp_path.parent / f"{tmp_path.name}.policy"))
-    assert logged(tmp_path, metrics=["revenue"]).metrics["revenue"].mean == 9.5
+    assert logged(tmp_path, metrics=["revenue"]).metrics["revenue"].value == 9.5
     policy = nbreplay.load_policy(file)
     assert policy.act({"age": 30, "area": "007"}).action in ("a", "b")
     with pytest.raises(InputError, match="no 'area'"):

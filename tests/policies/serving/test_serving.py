@@ -75,10 +75,11 @@ def test_slates_come_as_often_as_their_probabilities_say(served, spec, floor):
 def test_a_lower_slot_is_judged_as_it_is_served(served, spec, tmp_path):
     slates = served(spec, floor=0.3, seed=0).act_many([CONTEXT] * 100, slots=2)
     stated = np.mean([each.probabilities[1][2] for each in slates])
-    columns = {"action": [0, 2] * 3000, "reward": [0, 2] * 3000, "position": [0, 1] * 3000}
-    log = pl.DataFrame(columns | {"impression": np.arange(6000) // 2}).with_columns(
-        context=CONTEXT, candidates=[0, 1, 2, 3], propensity=1.0
-    )
+    row = np.arange(16_000)
+    action, slot = (row // 2 + row % 2) % 4, row % 2
+    columns = {"action": action, "reward": 2.0 * slot * (action == 2), "position": slot}
+    log = pl.DataFrame(columns | {"impression": row // 2})
+    log = log.with_columns(context=CONTEXT, propensity=0.25)
     options = {"load_policy": tmp_path / "policy", "frozen": True, "estimators": "ips"}
     assert one(log, spec, floor=0.3, **options).estimates["ips"].value == pytest.approx(
         stated, abs=0.015
@@ -120,7 +121,9 @@ def test_a_slate_is_no_longer_than_its_candidates(served):
 def test_one_request_builds_no_data_frame(served, monkeypatch):
     policy = served()
     for kind in (pl.DataFrame, pl.Series):
-        monkeypatch.setattr(kind, "__new__", None)
+        monkeypatch.setattr(kind, "__init__", None)
+    monkeypatch.setattr(pl.Series, "_from_pyseries", None)
+    monkeypatch.setattr(pl.DataFrame, "_from_pydf", None)
     assert policy.act({"context": CONTEXT}, candidates=[1, 2], user="u").action in (1, 2)
 
 
