@@ -92,7 +92,7 @@ def main(earlier: str | None = None) -> None:
                 if earlier and name in ("linucb", "lints"):
                     command = [sys.executable, "-c", _EARLIER, os.fspath(file)]
                     gain = f"{float(subprocess.check_output(command, cwd=earlier)) / batch:.0f}"
-                rows.append((f"`{name}`", str(features), *cells, gain))
+                rows.append((name, str(features), *cells, gain))
         found = forked_draws(Path(scratch, "softmax"), [1.0] + [0.2] * 19, 50_000)
     header = ("policy", "features", "µs an `act`", "over numpy's", "`act_many` a second")
     print(Table((*header, "over the earlier `act`"), rows, range(1, 6)).markdown())

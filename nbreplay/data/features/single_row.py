@@ -61,6 +61,21 @@ class RowEncoder:
         except KeyError:
             return self._encoded({name: _under_any_case(name, values) for name in self._names})
 
+    def of_vectors(self, contexts: Any) -> Floats | None:
+        """[n, d] for many contexts at once, if each is a whole vector of finite numbers."""
+        if len(self._names) != 1 or not self._lists:
+            return None
+        try:
+            raw = np.asarray(contexts)
+        except ValueError:
+            return None  # Their lengths differ.
+        is_matrix = raw.dtype.kind in "biuf" and raw.shape[1:] == self._places.shape
+        if not (is_matrix and (np.abs(raw := raw.astype(np.float64)) < LARGEST).all()):
+            return None
+        out = np.tile(self._blank, (len(raw), 1))
+        out[:, : raw.shape[1]] = (raw - self._center) / self._scale
+        return out
+
     def _by_name(self, context: Any) -> Mapping[str, Any]:
         if isinstance(context, Mapping):
             return context

@@ -29,12 +29,14 @@ class ServingRule(NamedTuple):
     Attributes:
         scores_key, actions_key: the streams of the random scores, and of the actions.
         exploit, floor: as in `ReplayPlan`.
+        normals: the table of `add_wins`, or an empty one.
     """
 
     scores_key: int
     actions_key: int
     exploit: bool
     floor: float
+    normals: Floats
 
 
 class Served(NamedTuple):
@@ -157,7 +159,7 @@ def _serve_rows(
             return False
         first_row, draws = rows[i] * DRAWS, noise.shape[1]
         if scores.kind == GAUSSIAN and draws > 1 and slots == 1:
-            gaussian = count, rule.scores_key, first_row, 1 - epsilon
+            gaussian = count, rule.scores_key, first_row, 1 - epsilon, rule.normals
             if add_wins(
                 scores.value[i], scores.spread[i], scores.loadings[i], gaussian, noise, top
             ):

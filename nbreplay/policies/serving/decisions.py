@@ -34,10 +34,10 @@ class Slate:
 
 def as_decisions(served: Served, offers: Sequence[list[Any]]) -> list[Decision]:
     """`offers` has each round's candidates."""
-    rounds = zip(offers, served.chosen.tolist(), served.shares.tolist(), strict=True)
+    rounds = zip(offers, served.chosen[:, 0].tolist(), served.shares[:, 0].tolist(), strict=True)
     return [
         Decision(ids[place], shares[place], dict(zip(ids, shares, strict=False)))
-        for ids, (place,), (shares,) in rounds
+        for ids, place, shares in rounds
     ]
 
 

@@ -19,7 +19,8 @@ from nbreplay.kernels.random import Stream
 from nbreplay.policies.base import LearningPolicy
 from nbreplay.policies.naming import pick_saved
 from nbreplay.policies.protocol import Rounds
-from nbreplay.policies.sampling.served import ServingRule, serve
+from nbreplay.policies.sampling.gaussian_wins import normal_table
+from nbreplay.policies.sampling.served import DRAWS, ServingRule, serve
 from nbreplay.policies.saved import read_policies
 from nbreplay.policies.serving.decisions import Decision, Slate, as_decisions, as_slates
 from nbreplay.policies.serving.locks import ProcessLock
@@ -83,7 +84,9 @@ class SavedPolicy:
         state = [zlib.crc32(saved.state[name].tobytes()) for name in sorted(saved.state)]
         self._id_salt = f"{state}/".encode()
         keys = (Stream(seed or 0, name).key for name in ("shares", "served"))
-        self._rule = ServingRule(next(keys), next(keys), bool(greedy), float(floor))
+        # The table is faster. A seed gives the draws that it gave in every release.
+        normals = normal_table(DRAWS) if seed is None else np.zeros(0)
+        self._rule = ServingRule(next(keys), next(keys), bool(greedy), float(floor), normals)
 
     @property
     def actions(self) -> list[Any]:

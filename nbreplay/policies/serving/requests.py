@@ -61,6 +61,8 @@ class RequestReader:
             require(is_table, "a dict of contexts must hold columns of one length.")
             contexts = [dict(zip(contexts, row, strict=True)) for row in zip(*columns, strict=True)]
         require(is_sequence(contexts), "give the contexts as a list, an array or a table.")
+        if (vectors := self.encode.of_vectors(contexts)) is not None:
+            return vectors
         out = np.empty((len(contexts), self._encoder.width))
         for at, context in enumerate(contexts):
             try:

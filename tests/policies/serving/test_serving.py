@@ -205,3 +205,15 @@ def test_a_learner_explores_by_its_floor_while_it_is_replayed():
     log = random_log(3000, actions=2).with_columns(reward=1 - pl.col("action"))
     assert Bench(log, "linucb").play().chosen[-1000:].mean() < 0.01
     assert one(log, "linucb", floor=0.4).estimates["replay"].value == pytest.approx(0.8, abs=0.03)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spec", ["lints,v=3", "lints,v=3,model=hybrid"])
+def test_thompson_sampling_has_the_same_odds_with_a_seed_and_without(served, spec):
+    found = [
+        served(spec, seed=seed).act_many([CONTEXT] * 1000, request_ids=range(1000))
+        for seed in (0, None)
+    ]
+    seeded, unseeded = (np.array([list(e.probabilities.values()) for e in each]) for each in found)
+    np.testing.assert_allclose(unseeded.mean(axis=0), seeded.mean(axis=0), atol=0.003)
+    np.testing.assert_allclose(unseeded.std(axis=0), seeded.std(axis=0), rtol=0.15)
