@@ -16,6 +16,8 @@ from .inspection.inspect import inspect as inspect
 from .inspection.ntk import neural_tangent_kernel as neural_tangent_kernel
 from .learning.learn import learn as learn
 from .learning.result import Learned as Learned
+from .monitoring.monitor import monitor as monitor
+from .monitoring.result import Monitored as Monitored
 from .policies.listing import list_policies as list_policies
 from .policies.protocol import Feedback as Feedback
 from .policies.protocol import Gaussian as Gaussian

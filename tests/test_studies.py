@@ -1,5 +1,8 @@
 """Quick, seeded slices of the studies in benchmarks/."""
 
+import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +11,7 @@ import pytest
 
 from benchmarks import accuracy, intervals, open_bandit, rankings, settings
 from examples import hillstrom
+from tests.environment import ROOT
 from tests.helpers import shared
 
 
@@ -70,3 +74,14 @@ def test_slate_intervals_cover_or_warn(name):
         assert (covered["pbm"] >= 0.85, warned <= 0.1, widths[0] < 0.65 * widths[1]) == (True,) * 3
     else:
         assert (covered["iips"] < 0.5, warned >= 0.8, covered["sn-rips"] >= 0.85) == (True,) * 3
+
+
+@pytest.mark.slow
+def test_the_example_loop_earns_more_and_knows_how_much(tmp_path):
+    command = [sys.executable, ROOT / "examples/closed-loop/loop.py", tmp_path / "loop"]
+    printed = subprocess.check_output(command, text=True)
+    earned = [float(each) for each in re.findall(r"rate was (0\.\d+)", printed)]
+    promised = re.findall(r"earn (\S+) to (\S+)\. The gate says: pass", printed)
+    assert earned[0] + 0.1 < earned[1] < earned[3]
+    for (low, high), value in zip(promised, earned[1:], strict=True):
+        assert float(low) < value < float(high)

@@ -6,10 +6,12 @@ import click
 import nbreplay
 from nbreplay.cli import output
 from nbreplay.cli.evaluating import (
+    decisions_option,
     evaluating_options,
     force_option,
     guardrail_option,
     metric_option,
+    policy_option,
     print_forecast,
     run_option,
 )
@@ -18,20 +20,8 @@ from nbreplay.cli.options import format_option
 
 @click.command(short_help="Estimate what policies would have earned on a log.")
 @click.argument("log", nargs=-1, required=True)
-@click.option(
-    "-p",
-    "--policy",
-    "policies",
-    metavar="SPEC",
-    multiple=True,
-    help="NAME[,key=value...] or file.py:Class. Repeat it for several. See `nbreplay policies`.",
-)
-@click.option(
-    "--decisions",
-    metavar="FILE",
-    multiple=True,
-    help="One more policy: the scores or choices of a model run elsewhere, by event id or user.",
-)
+@policy_option
+@decisions_option
 @click.option(
     "--against", metavar="SPEC", help="The policy to compare the others with. Default: the first."
 )

@@ -1,4 +1,4 @@
-"""The options that `evaluate` shares with `sweep` and `learn`."""
+"""The options that `evaluate` shares with other commands."""
 
 from typing import Any
 
@@ -76,6 +76,44 @@ run_option = click.option(
     "--out", metavar="RUN", help="Write the run to this folder, for `report` and `query`."
 )
 force_option = click.option("--force", is_flag=True, help="Replace the run that is already there.")
+temperature_option = click.option(
+    "--temperature",
+    type=float,
+    metavar="T",
+    help="Your own rankers draw by the softmax of their scores over T, and not their best.",
+)
+greedy_option = click.option(
+    "--greedy", is_flag=True, help="Frozen learners play their best estimate."
+)
+policy_option = click.option(
+    "-p",
+    "--policy",
+    "policies",
+    metavar="SPEC",
+    multiple=True,
+    help="NAME[,key=value...] or file.py:Class. Repeat it for several. See `nbreplay policies`.",
+)
+decisions_option = click.option(
+    "--decisions",
+    metavar="FILE",
+    multiple=True,
+    help="One more policy: the scores or choices of a model run elsewhere, by event id or user.",
+)
+fixed_policy_options = together(
+    policy_option,
+    decisions_option,
+    click.option(
+        "--load-policy", metavar="FILE", multiple=True, help="The saved policies in this file too."
+    ),
+    click.option(
+        "--against",
+        metavar="SPEC",
+        help="The policy to compare the others with, or its file. Default: logged.",
+    ),
+    greedy_option,
+    floor_option,
+    temperature_option,
+)
 evaluating_options = together(
     estimator_option,
     click.option(
@@ -103,12 +141,7 @@ evaluating_options = together(
         callback=split_numbers,
         help="For pbm: how much each slot is looked at, as in 1,0.6,0.4. Default: estimated.",
     ),
-    click.option(
-        "--temperature",
-        type=float,
-        metavar="T",
-        help="Your own rankers draw by the softmax of their scores over T, and not their best.",
-    ),
+    temperature_option,
     reward_model_option,
     reward_range_option,
     action_cost_option,
@@ -122,7 +155,7 @@ evaluating_options = together(
     click.option(
         "--frozen", is_flag=True, help="Judge learners as they are, without more learning."
     ),
-    click.option("--greedy", is_flag=True, help="Frozen learners play their best estimate."),
+    greedy_option,
     floor_option,
     click.option(
         "--holdout",

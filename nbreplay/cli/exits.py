@@ -1,4 +1,4 @@
-"""How a command ends. Only a failed gate exits with 1, which Python and click use for errors."""
+"""How a command ends. Only a failed policy exits with 1, which Python and click use for errors."""
 
 import os
 import sys

@@ -50,6 +50,10 @@ class DecisionFile:
             self.best = self._ranking.best(len(self._keys), log.shape.slots)
         self.remarks = self._match(log)
 
+    def contents(self) -> tuple[pl.Series, pl.DataFrame]:
+        """Each row's id, and its decision."""
+        return self._frame[self.key.in_file], self._frame[list(self.form.columns.values())]
+
     def rows(self, batch: Batch) -> pl.DataFrame:
         """The file's row for each of the batch's, unless it is a ranking."""
         return self._frame[self._place(batch)]

@@ -56,6 +56,7 @@ class Log:
         like: another log whose indices and encoding this one must share. Actions and users
             that only this one has come after that log's.
         need_propensities: false for a log that is only learned from or copied.
+        earlier_actions: those of earlier rows. They are on offer, unless the log says what is.
 
     Attributes:
         stored, source: its rows as they are stored, and with the columns that options add.
@@ -75,6 +76,7 @@ class Log:
         splits: tuple[Split, ...] = (),
         like: "Log | None" = None,
         need_propensities: bool = True,
+        earlier_actions: Sequence[int | str] = (),
     ) -> None:
         self.stored = source = open_source(log)
         self.options, self.splits, self._like = options, splits, like
@@ -92,6 +94,8 @@ class Log:
         if is_list(source.schema[layout.columns["action"]]):
             source, layout = with_combinations(source, layout, like.layout.facets if like else ())
         layout = layout if like else with_all_items(source, layout, options)
+        if earlier_actions and layout.actions is None and not layout.get("candidates"):
+            layout = replace(layout, actions=earlier_actions)
         self.source = source
         self.layout: Layout = layout
         if need_propensities and not layout.has_propensities:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nbreplay.estimators.differences import pooled
-from nbreplay.gate.noninferiority import VERDICTS, Slack
-from nbreplay.gate.outcome import FAIL, PASS, UNDECIDED, GuardrailOutcome
+from nbreplay.gate.noninferiority import Slack
+from nbreplay.gate.outcome import GuardrailOutcome
 from nbreplay.gate.pairing import Pairing
 from nbreplay.replay.engine.study import Study
+from nbreplay.replay.guardrails import FAIL, PASS, UNDECIDED, VERDICTS
 from nbreplay.replay.results.causes import FALSE_ASSUMPTION, obstacles
 from nbreplay.replay.results.records import PolicyResult
 

@@ -1,6 +1,5 @@
 """The non-inferiority test, over a whole log and over its segments."""
 
-import math
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,21 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbreplay.errors import require
+from nbreplay.estimators.design.power import rounded_up, rows_to_detect
 from nbreplay.estimators.differences import Difference, pooled
-from nbreplay.estimators.intervals import Z, padded_half_width, variance_between
+from nbreplay.estimators.intervals import Z, variance_between
 from nbreplay.estimators.ratios import RatioDifference
 from nbreplay.gate.baseline import UPDATE, BaselineRecord
-from nbreplay.gate.outcome import FAIL, PASS, UNDECIDED, SegmentOutcome
+from nbreplay.gate.outcome import SegmentOutcome
 from nbreplay.gate.pairing import Paired
 from nbreplay.gate.segments import Segment
 from nbreplay.replay import guardrails
 from nbreplay.replay.engine.outcomes import span_of
 from nbreplay.replay.engine.study import Study
+from nbreplay.replay.guardrails import FAIL, PASS, VERDICTS
 
-VERDICTS = {guardrails.HOLDS: PASS, guardrails.BROKEN: FAIL, guardrails.UNDECIDED: UNDECIDED}
 _TAIL = 0.025
-_ENOUGH_Z = 2.8
-"""With an error of M/2.8, four in five harmless changes pass, and a loss of 2M all but never."""
 
 
 @dataclass(frozen=True)
@@ -53,18 +51,10 @@ def decide(difference: float, low: float, high: float, tolerance: float) -> str:
 
 
 def rows_for(effect: float, variance: float, max_row_effect: float) -> int | None:
-    """How many rows resolve an effect, from one row's variance and from what it can weigh."""
-    needed = _ENOUGH_Z**2 * (variance + effect * max_row_effect)
-    rows = needed / effect**2 if effect > 1e-150 else math.inf
-    if not rows < 1e18:
-        return None
-    step = 10 ** max(int(math.log10(max(rows, 1))) - 1, 0)
-    return int(math.ceil(rows / step) * step)
-
-
-def margin_for(rows: int, variance: float, max_row_effect: float) -> float:
-    """The inverse of `rows_for`."""
-    return padded_half_width(math.sqrt(variance / rows), max_row_effect / rows, _ENOUGH_Z)
+    """At so many rows four in five harmless changes pass a tolerance of `effect`, and a loss of
+    twice that all but never."""
+    rows = rows_to_detect(effect, variance, max_row_effect)
+    return None if rows is None else rounded_up(rows)
 
 
 def rows_needed(

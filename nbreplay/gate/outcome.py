@@ -3,9 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-PASS, FAIL, UNDECIDED = "pass", "fail", "undecided"
-EXIT_CODES = {PASS: 0, FAIL: 1, UNDECIDED: 3}
-
 
 @dataclass(frozen=True)
 class Change:

@@ -4,14 +4,8 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 from xml.etree import ElementTree
 
-from nbreplay.gate.outcome import (
-    EXIT_CODES,
-    FAIL,
-    UNDECIDED,
-    GuardrailOutcome,
-    Outcome,
-    SegmentOutcome,
-)
+from nbreplay.gate.outcome import GuardrailOutcome, Outcome, SegmentOutcome
+from nbreplay.replay.guardrails import EXIT_CODES, FAIL, UNDECIDED
 from nbreplay.replay.results.text.numbers import number_format
 from nbreplay.reports.result import group_name
 from nbreplay.tables import Printable, Section, Table, printable, render_sections

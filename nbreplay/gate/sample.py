@@ -13,8 +13,9 @@ from nbreplay.data.schema.footer import Written, write_log
 from nbreplay.data.schema.roles import LogOptions
 from nbreplay.data.source import ROW
 from nbreplay.errors import InputError, require
+from nbreplay.estimators.design.power import detectable
 from nbreplay.estimators.intervals import reward_range
-from nbreplay.gate.noninferiority import margin_for, rows_for
+from nbreplay.gate.noninferiority import rows_for
 from nbreplay.kernels.hashing import hash_fraction
 from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.guard import refuse_overwrite
@@ -88,7 +89,7 @@ def sample(
         found.append(
             f"A margin of {100 * margin:g}% takes about {needed:,} rows. With {kept:,}, a change "
             f"to {changed:.0%} of the decisions can be judged to about "
-            f"{margin_for(kept, *per_row) / value:.1%}. Smaller changes need fewer: see --changed."
+            f"{detectable(kept, *per_row) / value:.1%}. Smaller changes need fewer: see --changed."
         )
     elif not value:
         found.append("The mean reward is 0, so no relative margin can be resolved.")

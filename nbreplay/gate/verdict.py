@@ -11,10 +11,11 @@ from nbreplay.gate.baseline import BaselineRecord
 from nbreplay.gate.config import GateConfig
 from nbreplay.gate.guardrails import about_guardrail, judge_guardrails
 from nbreplay.gate.noninferiority import Slack, decide, judge_segments, rows_needed
-from nbreplay.gate.outcome import EXIT_CODES, FAIL, PASS, UNDECIDED, Outcome
+from nbreplay.gate.outcome import Outcome
 from nbreplay.gate.pairing import Pairing
 from nbreplay.replay.engine.outcomes import REWARD
 from nbreplay.replay.engine.study import Study
+from nbreplay.replay.guardrails import EXIT_CODES, FAIL, PASS, UNDECIDED
 from nbreplay.replay.results.causes import FALSE_ASSUMPTION, obstacles
 from nbreplay.replay.results.records import PolicyResult
 

@@ -1,6 +1,5 @@
 """Whether the logger explored enough: its support, its weights, and the rows that a test takes."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,15 +8,14 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.errors import listing
 from nbreplay.estimators.accumulators.tails import HEAVY_TAIL
-from nbreplay.estimators.intervals import Z, padded_half_width, reward_range
+from nbreplay.estimators.design import power
+from nbreplay.estimators.intervals import reward_range
 from nbreplay.estimators.observations import Observations
 from nbreplay.estimators.weighting import ActionWeighting
 from nbreplay.estimators.weights import Weights
 from nbreplay.inspection.check import Finding, LogCheck
 
 _LEAST_EFFICIENCY = 0.1
-_POWER_Z = 0.84
-"""An effect this many standard errors beyond the interval's reach is found 80% of the time."""
 
 
 class Overlap(LogCheck):
@@ -76,10 +74,4 @@ class Overlap(LogCheck):
         excess = max(self._second_moment / statistics.events - 1, 0)
         variance = self._noise / statistics.rows / size**2 * excess
         jump = (high - low) * max(self._inverse, self._second_moment) / statistics.events
-        fewest, most = 1.0, 1e30
-        for _ in range(100):
-            rows = math.sqrt(fewest * most)
-            error = math.sqrt(variance / rows)
-            enough = padded_half_width(error, jump / rows, Z) + _POWER_Z * error <= effect
-            fewest, most = (fewest, rows) if enough else (rows, most)
-        return math.ceil(most)
+        return power.rows_to_detect(effect, variance, jump)

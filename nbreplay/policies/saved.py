@@ -21,6 +21,8 @@ from nbreplay.storage.array_file import (
 from nbreplay.storage.paths import PathLike
 
 POLICY_FORMAT = 1
+MIXTURE_FORMAT = 2
+"""Only a file with a mixture has it, so that no earlier release serves a part for the whole."""
 _KIND = "saved policy"
 
 
@@ -42,8 +44,24 @@ class PolicyRecord(msgspec.Struct):
     features: FeatureSpec | None = msgspec.field(name="form")
 
 
-class _File(FileHeader):
+class MixtureRecord(msgspec.Struct):
+    """A policy that follows each of a file's policies for a share of the requests.
+
+    Attributes:
+        shares: one for each of them. The rest is uniform.
+        actions: those on offer, unless a request says otherwise.
+        greedy, floor: how the learners among them are served.
+    """
+
+    shares: list[float]
+    actions: list[int | str]
+    greedy: bool
+    floor: float
+
+
+class _File(FileHeader, omit_defaults=True):
     policies: list[PolicyRecord]
+    mixture: MixtureRecord | None = None
 
 
 @dataclass(frozen=True)
@@ -81,19 +99,34 @@ class StoredPolicy:
         policy.load_state(state, growth={(old, now) for old, now in sizes if old < now})
 
 
-def write_policies(path: PathLike, policies: Sequence[StoredPolicy]) -> None:
+def write_policies(
+    path: PathLike, policies: Sequence[StoredPolicy], mixture: MixtureRecord | None = None
+) -> None:
+    version, records = MIXTURE_FORMAT if mixture else POLICY_FORMAT, [e.record for e in policies]
+    write_arrays(path, _File(_KIND, version, records, mixture), arrays_of(policies))
+
+
+def arrays_of(policies: Sequence[StoredPolicy]) -> Arrays:
     arrays: Arrays = {}
     for index, each in enumerate(policies):
         arrays |= prefixed(f"{index}/state/", each.state)
         arrays |= prefixed(f"{index}/trained_on/", each.trained_on)
         arrays |= prefixed(f"{index}/seen/", each.seen)
         arrays |= prefixed(f"{index}/codebook/", each.codebook.arrays() if each.codebook else {})
-    write_arrays(path, _File(_KIND, POLICY_FORMAT, [each.record for each in policies]), arrays)
+    return arrays
 
 
 def read_policies(path: PathLike) -> list[StoredPolicy]:
-    about, arrays = read_arrays(path, _File, _KIND, POLICY_FORMAT)
+    return read_policy_file(path)[0]
+
+
+def read_policy_file(path: PathLike) -> tuple[list[StoredPolicy], MixtureRecord | None]:
+    about, arrays = read_arrays(path, _File, _KIND, MIXTURE_FORMAT)
     require(bool(about.policies), f"{path} holds no policy. Train one, and save it again.")
+    return from_arrays(about.policies, arrays), about.mixture
+
+
+def from_arrays(records: Sequence[PolicyRecord], arrays: Arrays) -> list[StoredPolicy]:
     return [
         StoredPolicy(
             record,
@@ -104,5 +137,5 @@ def read_policies(path: PathLike) -> list[StoredPolicy]:
             under(f"{index}/trained_on/", arrays),
             under(f"{index}/seen/", arrays),
         )
-        for index, record in enumerate(about.policies)
+        for index, record in enumerate(records)
     ]

@@ -10,6 +10,10 @@ from nbreplay.data.source import Source
 from nbreplay.errors import InputError, require
 
 HOLDS, BROKEN, UNDECIDED = "holds", "broken", "undecided"
+PASS, FAIL = "pass", "fail"
+VERDICTS = {HOLDS: PASS, BROKEN: FAIL, UNDECIDED: UNDECIDED}
+"""The words of the gate and the monitor, which test the reward itself for a loss too."""
+EXIT_CODES = {PASS: 0, FAIL: 1, UNDECIDED: 3}
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -14,17 +15,25 @@ from nbreplay.errors import require
 
 OUTCOMES_FOLDER = "_outcomes"
 _PARTS = "part-*.parquet"
+_CLOCK_ERROR = 3600 * 10**9
+"""The nanoseconds by which the clocks of two machines may differ."""
 
 
-def with_late_rewards(decisions: ParquetSource) -> Source:
-    """The decisions with a column `reward`, if all of them lie beside folders of late rewards.
-
-    The rewards are held in memory, and the decisions are not.
-    """
+def reward_folders(decisions: Source) -> list[Path]:
+    """Those of the late rewards. There are none unless all decisions lie beside one."""
     if "reward" in decisions.schema or "event_id" not in decisions.schema:
-        return decisions
+        return []
     folders = sorted({file.parent / OUTCOMES_FOLDER for file in decisions.files})
-    if not all(map(os.path.isdir, folders)):
+    return folders if all(map(os.path.isdir, folders)) else []
+
+
+def with_late_rewards(decisions: Source, window: float | None = None) -> Source:
+    """The decisions with a column `reward`, if theirs came late. The rewards are held in memory.
+
+    Args:
+        window: the seconds after a decision within which its reward counts.
+    """
+    if not (folders := reward_folders(decisions)):
         return decisions
     is_slates = "impression" in decisions.schema
     reads = ["event_id", "action"] if is_slates else ["event_id"]
@@ -34,13 +43,19 @@ def with_late_rewards(decisions: ParquetSource) -> Source:
         f"{decisions.name}: no reward has been written yet. Wait until `write_reward` has flushed "
         "some.",
     )
-    keys, rewards = _last_rewards(ParquetSource(files), is_slates)
+    if window is None:
+        outcomes = _read(files)
+    else:
+        outcomes = _within(window, files, pl.concat(decisions.read(["event_id", "timestamp"])))
+    keys, rewards = _last_rewards(outcomes, is_slates, decisions.name)
 
     def places(frame: pl.DataFrame) -> np.ndarray:
         return keys.index(_key(frame, reads))
 
     source = DerivedSource(decisions)
     source.add("reward", pl.Float64(), reads, lambda frame: pl.Series(rewards[places(frame)]))
+    if window is not None:
+        return source
     matches = np.zeros(len(rewards), np.int64)
     for frame in decisions.read(reads):
         np.add.at(matches, places(frame), 1)
@@ -52,13 +67,27 @@ def _key(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
     return frame.select(pl.concat_str(columns, separator="\0")).to_series()
 
 
-def _last_rewards(outcomes: Source, is_slates: bool) -> tuple[Vocabulary, np.ndarray]:
+def _read(files: Sequence[Path]) -> pl.DataFrame:
+    return pl.concat(
+        ParquetSource(files).read(["event_id", "rewarded_action", "timestamp", "reward"])
+    )
+
+
+def _within(window: float, files: Sequence[Path], decisions: pl.DataFrame) -> pl.DataFrame:
+    """Files from before the decisions are not opened. A name has the time of its writing."""
+    start = decisions["timestamp"].dt.epoch("ns").to_numpy().min() - _CLOCK_ERROR
+    outcomes = _read([file for file in files if file.name >= f"part-{start}"] or files[:1])
+    decided = decisions.group_by("event_id").agg(decided=pl.col("timestamp").min())
+    delay = (pl.col("timestamp") - pl.col("decided")).dt.total_microseconds() / 1e6
+    return outcomes.join(decided, on="event_id", maintain_order="left").filter(delay <= window)
+
+
+def _last_rewards(frame: pl.DataFrame, is_slates: bool, name: str) -> tuple[Vocabulary, np.ndarray]:
     """The rewarded keys, and their rewards followed by the 0 of all others."""
     columns = ["event_id", "rewarded_action"] if is_slates else ["event_id"]
-    frame = pl.concat(outcomes.read([*columns, "timestamp", "reward"]))
     require(
         not frame[columns[-1]].has_nulls(),
-        f"{outcomes.name}: a reward names no action, and the log holds slates. Give "
+        f"{name}: a reward names no action, and the log holds slates. Give "
         "`write_reward` the action that earned it.",
     )
     last = frame.sort("timestamp", maintain_order=True).unique(columns, keep="last")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -24,12 +25,31 @@ _FileHere = LocalFile | PolarsFile | DataFile
 File = _FileHere | RemoteFile
 
 
-class ParquetSource(Source):
-    """The files that some paths stand for, in order, with Hive partitions as columns."""
+class UnopenedFile(NamedTuple):
+    """A file that has been listed.
 
-    def __init__(self, paths: Sequence[PathLike]) -> None:
+    Attributes:
+        place: its path or URL.
+        partitions: the Hive keys of its folders.
+        of_table: the file itself, where a Delta or Iceberg table has opened it already.
+    """
+
+    place: str
+    partitions: dict[str, str]
+    of_table: DataFile | None = None
+
+
+class ParquetSource(Source):
+    """The files that some paths stand for, in order, with Hive partitions as columns.
+
+    Args:
+        only: some of their files, to be read alone.
+    """
+
+    def __init__(self, paths: Sequence[PathLike], only: Sequence[UnopenedFile] = ()) -> None:
         self.name = without_secrets(short_name(paths))
-        found, remarks = _open_files(paths)
+        listed, remarks = (only, ()) if only else list_files(paths)
+        found = [(each.of_table or _open_file(each.place), each.partitions) for each in listed]
         require(bool(found), f"{self.name}: the log has no rows. Write or export it again.")
         self._files = [file for file, _ in found]
         self.remarks = (*remarks, *_repeated_names(self._files))
@@ -92,17 +112,17 @@ class ParquetSource(Source):
         return [pl.lit(self._partitions[file, name]).alias(name) for name in known]
 
 
-def _open_files(paths: Sequence[PathLike]) -> tuple[list[tuple[File, dict[str, str]]], list[str]]:
-    """Each file with the Hive keys of its folders, and remarks on how the files were chosen."""
+def list_files(paths: Sequence[PathLike]) -> tuple[list[UnopenedFile], list[str]]:
+    """The files, and remarks on how they were chosen."""
     finder, remarks = FileFinder(paths), list[str]()
-    found: list[tuple[File, dict[str, str]]] = []
+    found: list[UnopenedFile] = []
     for path in paths:
         if table := find_table(path):
             version = read_delta(table) if table.kind == DELTA else read_iceberg(table)
-            found += [(file, {}) for file in version.files]
+            found += [UnopenedFile(str(file.path), {}, file) for file in version.files]
             remarks += version.remarks
             continue
-        found += [(_open_file(place), keys) for place, keys in finder.files(path)]
+        found += [UnopenedFile(place, keys) for place, keys in finder.files(path)]
     return found, [*remarks, *finder.remarks()]
 
 

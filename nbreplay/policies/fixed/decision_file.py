@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import polars as pl
+
 from nbreplay.arrays import Floats, Ints
 from nbreplay.data.batch import Batch
 from nbreplay.data.decision_forms import RANKING
@@ -50,6 +52,9 @@ class FromFile(ScoringPolicy):
         if self._column:
             return self._column.shortlist(self._joined(batch))
         return self._file.shortlist(batch)
+
+    def contents(self) -> tuple[pl.Series, pl.DataFrame]:
+        return self._file.contents()
 
     def _joined(self, batch: Batch) -> Batch:
         return replace(batch, source=self._file.source, frame=self._file.rows(batch))

@@ -12,6 +12,7 @@ from nbreplay.data.ranking import scores_of_lists
 from nbreplay.data.schema.roles import find_column, refuse_outcome, require_column
 from nbreplay.data.side_tables.items import item_rows
 from nbreplay.errors import InputError, PolicyError, require
+from nbreplay.kernels.hashing import hash_fraction
 from nbreplay.policies.base import Traits
 from nbreplay.policies.fixed.basic import GIVES_NUMBERS, FixedPolicy, play_number
 from nbreplay.policies.fixed.scoring import ScoringPolicy
@@ -48,7 +49,8 @@ class RankerPolicy(ScoringPolicy):
         self.reads = tuple(self._from_log.values())
         self.prepare(log)
 
-    def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
+    def frame_of(self, batch: Batch) -> pl.DataFrame:
+        """What the ranker is shown."""
         rounds = np.repeat(np.arange(len(batch)), batch.count)
         columns = [
             flatten(batch.frame[column])[0].alias(name)
@@ -57,7 +59,15 @@ class RankerPolicy(ScoringPolicy):
             for name, column in self._from_log.items()
         ]
         frame: pl.DataFrame = self._items[batch.candidates[batch.offered]].with_columns(columns)
-        answer = self.ranker.score(frame[[*self._names, "candidate"]])
+        return frame[[*self._names, "candidate"]]
+
+    def answer_as_numbers(self, frame: pl.DataFrame) -> Floats:
+        answer = self.ranker.score(frame)
+        parts = vars(answer).values() if isinstance(answer, Choice) else [answer]
+        return np.concatenate([np.asarray(e, np.float64).ravel() for e in parts if e is not None])
+
+    def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
+        answer = self.ranker.score(frame := self.frame_of(batch))
         choice = answer if isinstance(answer, Choice) else Greedy(answer)
         width, by_round = batch.candidates.shape[1], {}
         for field in fields(choice):
@@ -96,11 +106,19 @@ class ListRankerPolicy(ScoringPolicy):
         self.reads, self._actions = tuple(self._from_log.values()), log.actions
         self.prepare(log)
 
-    def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
+    def frame_of(self, batch: Batch) -> pl.DataFrame:
+        """What the ranker is shown."""
         offered = self._actions.ids.gather(batch.candidates[batch.offered])
         columns = {name: batch.frame[column] for name, column in self._from_log.items()}
         columns["candidates"] = lists_of(offered, batch.count, pl.Series(batch.count < 0))
-        lists = pl.Series(self.ranker.rank(pl.DataFrame(columns)))
+        return pl.DataFrame(columns)
+
+    def answer_as_numbers(self, frame: pl.DataFrame) -> Floats:
+        lists = pl.Series(self.ranker.rank(frame)).to_list()
+        return hash_fraction(pl.Series(list(map(str, lists))))
+
+    def decide(self, batch: Batch, plan: ReplayPlan, out: Decisions) -> None:
+        lists = pl.Series(self.ranker.rank(self.frame_of(batch)))
         require(
             len(lists) == len(batch) and is_list(lists.dtype) and not lists.has_nulls(),
             f"it must return a list of action ids for each of the {len(batch):,} rows.",

@@ -13,9 +13,11 @@ from nbreplay.data.schema.roles import EarlierLogOptions, LogOptions
 from nbreplay.data.source import Source
 from nbreplay.data.sources.fingerprint import column_digests, digest
 from nbreplay.data.sources.in_memory import TableSource
+from nbreplay.policies.base import Policy
 from nbreplay.policies.fixed.decision_file import FromFile
 from nbreplay.policies.fixed.ranker import ListRankerPolicy, RankerPolicy
 from nbreplay.policies.registry import built_in_name, find_class
+from nbreplay.policies.saved import StoredPolicy
 from nbreplay.policies.specs import replaced_defaults, settings
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runner import PolicyRunner
@@ -99,8 +101,9 @@ def _content(source: Source | None) -> str | None:
     return None if source is None else digest(column_digests(source))
 
 
-def _origins(engine: Engine, runner: PolicyRunner) -> dict[str, Any]:
-    policy, found = runner.policy, dict[str, Any]()
+def made_of(policy: Policy, saved: StoredPolicy | None) -> dict[str, Any]:
+    """Digests of the user's code in a policy, and of what it was loaded with."""
+    found = dict[str, Any]()
     classes = [type(policy.owner)]
     if isinstance(network := policy.network, str) and ":" in network:
         classes.append(find_class(network))
@@ -109,9 +112,14 @@ def _origins(engine: Engine, runner: PolicyRunner) -> dict[str, Any]:
     ]
     files = [Path(file) for each in theirs if (file := getattr(each, "__file__", None))]
     found["code"] = [_hash(file.read_bytes()) for file in files if file.is_file()]
-    if saved := runner.spec.saved:
+    if saved:
         state = {name: _hash(values.tobytes()) for name, values in saved.state.items()}
         found["saved state"] = digest(state)
+    return found
+
+
+def _origins(engine: Engine, runner: PolicyRunner) -> dict[str, Any]:
+    found = made_of(policy := runner.policy, runner.spec.saved)
     if isinstance(policy, FromFile):
         found["contents"] = _content(policy.source)
     if isinstance(policy, RankerPolicy | ListRankerPolicy):

@@ -12,8 +12,6 @@ from nbreplay.replay.results.causes import NO_INTERVAL, NO_SUPPORT, STARVED, THI
 from nbreplay.replay.results.records import PolicyResult
 
 LOGGED = "logged"
-POWER_Z = 0.84
-"""An effect that is this many standard errors beyond a test's bar is found four times in five."""
 
 
 @dataclass(frozen=True)

@@ -137,10 +137,10 @@ def save_policies(
     path: PathLike, runners: Sequence[PolicyRunner], log: Log, warm: Log | None
 ) -> None:
     kept = [each for each in runners if can_be_saved(each.spec)]
-    write_policies(path, [_saved(runner, log, warm) for runner in kept])
+    write_policies(path, [stored_policy(runner, log, warm) for runner in kept])
 
 
-def _saved(runner: PolicyRunner, log: Log, warm: Log | None) -> StoredPolicy:
+def stored_policy(runner: PolicyRunner, log: Log, warm: Log | None) -> StoredPolicy:
     policy, codebook, before = runner.policy, runner.codebook, runner.spec.saved
     name = None if policy.network else built_in_name(policy)
     seed, rows = (before.record.seed, before.record.rows) if before else (runner.seed, 0)

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from nbreplay.replay.results.standings import POWER_Z
+from nbreplay.estimators.design.power import POWER_Z
 from nbreplay.reports.database import Connection
 
 Test = dict[str, Any]

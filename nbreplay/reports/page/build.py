@@ -1,12 +1,9 @@
 """`report --html`: gathers a run's reports, and fills the template."""
 
-import re
 import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
-
-import jinja2
 
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.replay.results.guarding import with_verdicts
@@ -22,17 +19,15 @@ from nbreplay.reports.database import inputs_of_runs, opened
 from nbreplay.reports.groupings import find_grouping
 from nbreplay.reports.harm.findings import find
 from nbreplay.reports.page import plots, sections
-from nbreplay.reports.page.looks import LOGGER, Look, looks_of
+from nbreplay.reports.page.environment import template_environment
+from nbreplay.reports.page.looks import LOGGER, looks_of
 from nbreplay.reports.regret import ReportRequest, make_report
-from nbreplay.reports.result import Figures, group_name, percent, verdict
 from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.guard import refuse_overwrite
 from nbreplay.storage.paths import PathLike, paths_of
-from nbreplay.tables import printable
 
 _GROUPS = 12
-_LONGEST_TEXT = 2000
 
 
 @plain_arguments
@@ -85,7 +80,7 @@ def report_html(
         Estimate(result.log.mean_reward, result.log.low, result.log.high),
         *(each.headline for each in result.results),
     ]
-    page = _environment(looks).get_template("page.html")
+    page = template_environment(looks).get_template("page.html")
     text = page.render(
         parts,
         manifest=manifest,
@@ -122,28 +117,3 @@ def _flags(given: dict[str, Any]) -> str:
         for each in values if isinstance(values, list | tuple) else [values]:
             words += [] if each is None else [f"--{name}", str(each)]
     return shlex.join(words)
-
-
-def _environment(looks: dict[str, Look]) -> jinja2.Environment:
-    names = re.compile("|".join(map(re.escape, sorted(looks, key=len, reverse=True))))
-
-    def prose(text: str) -> str:
-        """With each policy under its short label."""
-        return printable(names.sub(lambda found: looks[found[0]].label, text)[:_LONGEST_TEXT])
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(Figures=Figures, verdict_of=verdict)
-    environment.filters.update(
-        percent=percent,
-        prose=prose,
-        count=lambda value: "-" if value is None else f"{value:,.0f}",
-        name=lambda value: printable(group_name(value)[:_LONGEST_TEXT]),
-        of=lambda frame, policy: frame.filter(policy=policy).to_dicts(),
-    )
-    return environment

@@ -70,6 +70,7 @@ def curves(
     level: float | None = None,
     shares: str = "",
     x_format: str = ",.0f",
+    from_zero: bool = True,
 ) -> Markup | None:
     """A line per policy. `x` and `y` are a column and its title, and `shares` names the axes
     that are percentages. The logger is a dashed line: at `level`, or the rows without a policy."""
@@ -77,7 +78,7 @@ def curves(
     if rows["policy"].is_null().all():
         return None
     across = axis(*x, {"nice": False}, format="%" if "x" in shares else x_format)
-    up = axis(*y, {"zero": level is None}, format="%" if "y" in shares else ",.6~r")
+    up = axis(*y, {"zero": from_zero and level is None}, format="%" if "y" in shares else ",.6~r")
     dashes = [each.dash for each in (LOGGER, *looks.values())]
     scale = {"domain": list(range(-1, len(looks))), "range": dashes}
     dashed = {"field": "series", "type": "nominal", "scale": scale, "legend": None}

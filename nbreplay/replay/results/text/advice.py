@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from nbreplay.estimators.design.power import POWER_Z
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.replay.guardrails import BROKEN, HOLDS
 from nbreplay.replay.results.causes import NO_SUPPORT, Cause
 from nbreplay.replay.results.standings import (
     LOGGED,
-    POWER_Z,
     Gain,
     Guard,
     Harm,

@@ -1,0 +1,1 @@
+"""How many rows a decision takes, and intervals that hold however often one looks."""

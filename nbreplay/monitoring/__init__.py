@@ -1,0 +1,1 @@
+"""`monitor`: a log that grows, judged each day by intervals that hold at all looks."""

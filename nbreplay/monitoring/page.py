@@ -1,0 +1,58 @@
+"""`monitor --html`: the sequences over time, on one self-contained page."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+from markupsafe import Markup
+
+from nbreplay.estimators.intervals import Estimate
+from nbreplay.monitoring.result import Monitored, about_rows, all_warnings, answers, tables
+from nbreplay.reports.page import plots
+from nbreplay.reports.page.environment import template_environment
+from nbreplay.reports.page.looks import Look, looks_of
+
+_SHOWN_WIDTHS = 2
+
+
+def page_of(found: Monitored) -> str:
+    looks = looks_of([each.policy for each in found.results] or [found.reference])
+    values = [(look.rows, look.values) for look in found.history]
+    differences = [(look.rows, look.differences) for look in found.history]
+    return (
+        template_environment(looks)
+        .get_template("monitor.html")
+        .render(
+            found=found,
+            answers=answers(found),
+            about_rows=about_rows(found),
+            tables=list(tables(found)),
+            warnings=all_warnings(found),
+            looks=looks,
+            values=_chart(values, looks, "reward per row", None),
+            differences=_chart(differences, looks, "gain per row", 0.0),
+        )
+    )
+
+
+def _chart(
+    history: Sequence[tuple[int, Mapping[str, Estimate]]],
+    looks: Mapping[str, Look],
+    title: str,
+    level: float | None,
+) -> Markup | None:
+    """The first intervals are so wide that they would flatten the rest, so they are cut."""
+    if len(history) < 2:
+        return None
+    frame = pl.DataFrame(
+        {"policy": policy, "rows": rows, **vars(estimate)}
+        for rows, estimates in history
+        for policy, estimate in estimates.items()
+    )
+    last = frame.filter(rows=history[-1][0])
+    low, high = last["low"].to_numpy(), last["high"].to_numpy()
+    room = _SHOWN_WIDTHS * (high - low).max()
+    frame = frame.with_columns(
+        pl.col("value", "low", "high").clip(low.min() - room, high.max() + room)
+    )
+    axes = ("rows", "rows so far"), ("value", title)
+    return plots.curves(frame, looks, *axes, band=("low", "high"), level=level, from_zero=False)
