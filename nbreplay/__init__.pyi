@@ -18,6 +18,8 @@ from .learning.learn import learn as learn
 from .learning.result import Learned as Learned
 from .monitoring.monitor import monitor as monitor
 from .monitoring.result import Monitored as Monitored
+from .planning.plan import plan as plan
+from .planning.result import Plan as Plan
 from .policies.listing import list_policies as list_policies
 from .policies.protocol import Feedback as Feedback
 from .policies.protocol import Gaussian as Gaussian
@@ -27,9 +29,9 @@ from .policies.protocol import Rounds as Rounds
 from .policies.protocol import Setup as Setup
 from .policies.serving.decisions import Decision as Decision
 from .policies.serving.decisions import Slate as Slate
+from .policies.serving.loading import load_policy as load_policy
 from .policies.serving.log_writer import LogWriter as LogWriter
 from .policies.serving.policy import SavedPolicy as SavedPolicy
-from .policies.serving.policy import load_policy as load_policy
 from .policies.specs import make_policy as make_policy
 from .replay.evaluate import dry_run as dry_run
 from .replay.evaluate import evaluate as evaluate

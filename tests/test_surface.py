@@ -16,6 +16,7 @@ from benchmarks.slate_world import SlateWorld
 from nbreplay.cli import main
 from nbreplay.estimators.registry import ESTIMATORS
 from nbreplay.gate.outcome import GuardrailOutcome
+from nbreplay.monitoring.result import HealthAlert
 from tests.environment import ROOT
 from tests.helpers import cli
 
@@ -56,13 +57,20 @@ def _python():
                     yield from _arguments(f"{name}.{member}", method)
 
 
+_BY_USERS_NAMES = (
+    *("parameters", "grid", "choosing", "judging", "losses", "hurt", "evaluation"),
+    *("shares", "rows_by_policy", "values", "differences"),
+)
+"""What is under these keys is named by the user, or is pinned under another command."""
+
+
 def _keys(name, value):
     if isinstance(value, list):
         for each in value:
             yield from _keys(f"{name}[]", each)
     for key, each in value.items() if isinstance(value, dict) else ():
         yield f"{name}.{key}"
-        if key not in ("parameters", "grid", "choosing", "judging", "losses", "hurt", "evaluation"):
+        if key not in _BY_USERS_NAMES:
             yield from _keys(f"{name}.{key}", each)
 
 
@@ -76,6 +84,8 @@ def _outputs(folder):
         "dry-run": ["evaluate", log, "-p", "uniform", "--dry-run"],
         "sweep": ["sweep", log, "-p", "linucb", "--grid", "alpha=1"],
         "learn": ["learn", log, "-o", folder / "policy", "--learner", "tree"],
+        "plan": ["plan", log, "-p", "constant,action=1"],
+        "monitor": ["monitor", log, "-p", "constant,action=1", "--state", folder / "state"],
         "inspect": ["inspect", log],
         "policies": ["policies"],
         "explain": ["explain", run, "--row", 5],
@@ -95,6 +105,7 @@ def _outputs(folder):
     yield from _keys("json evaluate.results[].metrics", guarded.to_dict()["results"][0]["metrics"])
     yield from _keys("json inspect", nbreplay.inspect(slates).to_dict())
     yield from (f"json check.checks[].guardrails[].{f.name}" for f in fields(GuardrailOutcome))
+    yield from (f"json monitor.health[].{f.name}" for f in fields(HealthAlert))
     for name, command in commands.items():
         yield from _keys(f"json {name}", json.loads(cli(*command, "--format", "json").stdout))
     manual = (ROOT / "docs/sql.md").read_text()

@@ -20,6 +20,7 @@ from nbreplay.cli.importing import importing
 from nbreplay.cli.inspect import inspect
 from nbreplay.cli.learn import learn
 from nbreplay.cli.monitor import monitor
+from nbreplay.cli.plan import plan
 from nbreplay.cli.policies import policies
 from nbreplay.cli.query import query
 from nbreplay.cli.report import report
@@ -27,7 +28,7 @@ from nbreplay.cli.sample import sample
 from nbreplay.cli.simulate import simulate
 from nbreplay.cli.sweep import sweep
 
-_EVALUATING = check, demo, evaluate, learn, monitor, policies, sweep
+_EVALUATING = check, demo, evaluate, learn, monitor, plan, policies, sweep
 _LOGS = importing, inspect, sample, simulate
 _RUNS = explain, export, query, report
 

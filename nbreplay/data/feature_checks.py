@@ -1,6 +1,6 @@
 """The ways in which a log's features can lose their signal, and the warnings about them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -65,7 +65,7 @@ class LogSurvey(FeatureSurvey):
 
 
 def _text_warnings(
-    encoder: Encoder, sample: pl.DataFrame, declared: Iterable[str], whose: str
+    encoder: Encoder, sample: pl.DataFrame, declared: Collection[str], whose: str
 ) -> Iterator[str]:
     for part in encoder.parts:
         dtype = sample.schema[part.name]

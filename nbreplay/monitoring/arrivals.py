@@ -101,6 +101,7 @@ class Arrivals:
                     "cannot be taken back. Restore it, or start a new --state. If rewards are "
                     "filled in later, give that one a --window.",
                 )
+                self._known[place] = place, stamp, *known[2:]
         return found
 
     def _open(self, *files: UnopenedFile) -> ParquetSource:
@@ -174,7 +175,7 @@ class Arrivals:
             f"{short_name(self._paths)}: its rewards come late, and a row is added only once. Say "
             "how long a reward may take, as in --window 2h.",
         )
-        return unpacked(with_late_rewards(source, self._window and self._window.length))
+        return unpacked(with_late_rewards(source, self._window.length if self._window else None))
 
 
 def deliveries(state: State) -> int:

@@ -79,7 +79,7 @@ def _try_ranker(
         answer = ranker.answer_as_numbers(bytes_table(trials[f"{name}/frame"]))
         require(
             _are_alike(answer, trials[f"{name}/answer"]),
-            f"it has changed since the monitor began, and answers the first rows otherwise. {_REMEDY}",
+            f"it has changed since the monitor began, as its answers show. {_REMEDY}",
         )
         return
     rows = min(_TRIED_ROWS, max(10_000 // engine.log.shape.most_candidates, 1))

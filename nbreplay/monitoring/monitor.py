@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import polars as pl
@@ -22,12 +21,12 @@ from nbreplay.monitoring.state import State, locked, read_state, state_output, w
 from nbreplay.monitoring.step import Stepper
 from nbreplay.monitoring.summary import summarise
 from nbreplay.monitoring.verdicts import Judge
-from nbreplay.policies.specs import Spec, parse_specs
+from nbreplay.policies.specs import parse_specs
 from nbreplay.replay.guardrails import EXIT_CODES, UNDECIDED, Guardrail, metric_of
 from nbreplay.replay.options import MAX_HORIZON, Options
 from nbreplay.replay.progress import Begin, progress_bar
 from nbreplay.replay.results.standings import LOGGED
-from nbreplay.replay.setup.start import resolve_options
+from nbreplay.replay.setup.start import resolve_frozen
 from nbreplay.replay.trace.origins import inputs_of
 from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.atomic import whole_or_absent
@@ -100,12 +99,12 @@ def monitor(
     options = Options.of(**keywords, estimators=("ips",))
     rewards = _checked(max_weight, reward_range, margin, warm_start, horizon)
     waiting = None if window is None else Window.parse(window)
-    specs, reference = _fixed_policies(policies, options)
+    specs, reference = resolve_frozen(parse_specs(policies), options, "monitor")
     identity = identity_of(
         specs,
         options,
         against=f"policy {reference + 1}",
-        metrics=sorted(options.log.metrics or ()),
+        metrics=_distinct(options.log.metrics or ()),
         window=waiting and waiting.length,
     )
     stepper = Stepper(policies, replace(options, learning=replace(options.learning, frozen=True)))
@@ -117,7 +116,7 @@ def monitor(
         kept = stored or State.new(identity, max_weight, rewards or Range(0.0, 1.0), reference)
         if stored is None and warm_start is not None:
             _warm_up(kept, warm_start, stepper, horizon, begin)
-        rows_before, files_before = kept.record.rows, kept.files
+        rows_before, files_before = kept.record.rows, kept.files["place"]
         arrivals = _add(kept, log, stepper, waiting, begin)
         blank = Monitored(
             verdict=UNDECIDED,
@@ -135,7 +134,7 @@ def monitor(
         if html is not None:
             with whole_or_absent(html) as draft:
                 draft.write_text(page_of(found), "utf-8")
-        if kept.actions is not None and not kept.files.equals(files_before):
+        if kept.actions is not None and not kept.files["place"].equals(files_before):
             require_storable("a name", kept.record)
             write_state(state, kept)
     return found
@@ -146,12 +145,15 @@ def _checked(
 ) -> Range | None:
     """Gives the stated range."""
     require(
-        max_weight is None or (isinstance(max_weight, Real) and 1 <= max_weight < math.inf),
+        max_weight is None or (isinstance(max_weight, int | float) and 1 <= max_weight < math.inf),
         "--max-weight must be a number from 1, such as 1 over the smallest possible propensity.",
     )
-    require(isinstance(margin, Real) and 0 <= margin < 1, "--margin must be a share, such as 0.02.")
+    require(
+        isinstance(margin, int | float) and 0 <= margin < 1,
+        "--margin must be a share, such as 0.02.",
+    )
     if horizon is not None:
-        is_count = isinstance(horizon, Real) and 1 <= horizon <= MAX_HORIZON
+        is_count = isinstance(horizon, int | float) and 1 <= horizon <= MAX_HORIZON
         require(is_count, f"--horizon must be a number of rows, from 1 to {MAX_HORIZON:,}.")
         require(warm_start is not None, "--horizon needs an earlier log. Give it as --warm-start.")
     if (stated := Options.of(reward_range=limits).estimation.reward_range) is None:
@@ -159,20 +161,9 @@ def _checked(
     return checked_range(stated[0], stated[0], False, stated)
 
 
-def _fixed_policies(policies: Any, options: Options) -> tuple[list[Spec], int]:
-    """All of them, and the place of the reference."""
-    specs, settings = resolve_options(parse_specs(policies), options)
-    blank = [
-        each.label for each in specs if each.learns and not (each.saved or each.traits.has_prior)
-    ]
-    require(
-        not blank,
-        f"monitor takes policies that do not learn, and {listing(blank)} would. Train one with "
-        "`learn` or `evaluate --save-policy`, and give its file as --load-policy.",
-    )
-    require(len(specs) > 1, "name a --policy, --load-policy or --decisions beside --against.")
-    assert settings.against is not None
-    return specs, settings.against
+def _distinct(metrics: Sequence[str]) -> list[str]:
+    """A guardrail names its metric once more, without its limits."""
+    return sorted(set(metrics) - {text.rpartition("=")[0] for text in metrics})
 
 
 def _require_same_bounds(state: State, max_weight: float | None, rewards: Range | None) -> None:

@@ -155,6 +155,7 @@ def as_csv(found: Monitored) -> str:
     verdicts, rows = {e.policy: e.verdict for e in found.verdicts}, list[tuple[object, ...]]()
     for policy in found.results:
         own = [c for c in found.comparisons if c.policy == policy.policy]
+        outcomes: list[tuple[str | None, Estimate, list[Comparison], str | None]]
         outcomes = [(None, policy.headline, own, verdicts.get(policy.policy))]
         outcomes += [(n, m.headline, m.comparisons, m.guardrail) for n, m in policy.metrics.items()]
         for metric, value, comparisons, verdict in outcomes:

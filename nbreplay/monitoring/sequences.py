@@ -151,7 +151,7 @@ def unsupported_shares(state: State) -> Floats:
     sums = np.array([each.unsupported for each in record.policies])
     if not record.is_uniform:
         sums += actions.filter(played=False).drop("id", "played").to_numpy().sum(axis=0)
-    return np.minimum(sums / record.means[key(VALUE, LOGGER)].count, 1)
+    return np.asarray(sums / record.means[key(VALUE, LOGGER)].count).clip(max=1)
 
 
 def _within(limits: Range, value: float, low: float, high: float) -> list[float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -125,7 +126,7 @@ def _add_rows(state: State, engine: Engine, advance: Advance) -> None:
     models = []
     if record.max_weight is not None and can_be_modelled(log):
         earlier = state.models if record.features == features_of(log) else []
-        models = [EarlierModel(log, each) for each in earlier or [None] * len(record.outcomes)]
+        models = [EarlierModel(log, each) for each, _ in zip_longest(earlier, record.outcomes)]
     scorer = Scorer(record, log, models)
     for rows in engine.steps([scorer]):
         advance(rows)

@@ -1,4 +1,4 @@
-"""From the intervals to a verdict on each policy, by the gate's rule, and the rows that it needs."""
+"""A verdict on each policy by the gate's rule, and the rows that it still needs."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

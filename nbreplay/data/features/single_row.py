@@ -123,7 +123,7 @@ def _places(part: Categories) -> dict[str | None, int] | None:
 
 
 def _under_any_case(name: str, values: Mapping[str, Any]) -> Any:
-    found = find_column(name, map(str, values))
+    found = find_column(name, list(map(str, values)))
     require(
         found is not None,
         f"the context has no {name!r}, which the policy needs. Give it, as None if it is not "

@@ -141,11 +141,13 @@ def with_values_of_cells(
     for role in ROLES:
         if name := stated.get(role, "" if role in ONLY_WHEN_MAPPED else role):
             hints[find_column(name.removeprefix("-"), source.schema)] = ROLE_HINTS[role]
-    wanted = [each.lower() for each in (*patterns, *stated.values())]
+    exact = {each.lower().strip() for each in patterns}
+    wildcards = [each.lower() for each in patterns if set(each) & set("*?[")]
+    structs = {outer for each in (*patterns, *stated.values()) for outer in _structs(each.lower())}
     uses, features = dict[str, ColumnHint](), []
     for name in source.schema:
-        named = [each for each in patterns if _names(each.lower(), name.lower())]
-        has_fields = any(each.startswith(f"{name.lower()}.") for each in wanted)
+        named = _is_named(name.lower(), exact, wildcards)
+        has_fields = name.lower() in structs
         if (hint := hints.get(name)) in (ColumnHint.IDS, ColumnHint.NUMBERS):
             uses[name] = hint
         elif hint is not None and not has_fields:
@@ -159,7 +161,12 @@ def with_values_of_cells(
     return with_typed_text(source, uses, features)
 
 
-def _names(pattern: str, column: str) -> bool:
-    """Whether it names the column, or a struct of which the column is a field."""
-    is_field = column.startswith(f"{pattern}.")
-    return pattern.strip() == column.strip() or is_field or fnmatch.fnmatchcase(column, pattern)
+def _structs(name: str) -> list[str]:
+    """Those of which it would be a field."""
+    return [name[:at] for at, letter in enumerate(name) if letter == "."]
+
+
+def _is_named(column: str, exact: set[str], wildcards: Sequence[str]) -> bool:
+    """Whether a pattern names the column, or a struct of which the column is a field."""
+    is_exact = not exact.isdisjoint([column.strip(), *_structs(column)])
+    return is_exact or any(fnmatch.fnmatchcase(column, each) for each in wildcards)

@@ -2,7 +2,7 @@
 
 import fnmatch
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -243,11 +243,11 @@ class Layout:
         return [*context, *self.named(["arm_features"])]
 
 
-def find_column(name: str, columns: Iterable[str]) -> str | None:
+def find_column(name: str, columns: Collection[str]) -> str | None:
     """The column of that name, in any letter case if there is no exact match."""
-    matches = [column for column in columns if column.strip().lower() == name.strip().lower()]
-    if name in matches:
+    if name in columns:
         return name
+    matches = [column for column in columns if column.strip().lower() == name.strip().lower()]
     if len(matches) > 1:
         raise InputError(f"{name!r} could mean any of {listing(matches)}. Give the exact name.")
     return matches[0] if matches else None
@@ -327,15 +327,15 @@ def match_columns(source: Source, layout: Layout, patterns: Sequence[str], flag:
     """
     taken = layout.taken_columns
     spare = [name for name in source.schema if name not in taken]
+    fields = [name for name in spare if name in source.fields]
     columns: list[str] = []
     for pattern in patterns.split(",") if isinstance(patterns, str) else patterns:
-        matches = [name for name in spare if fnmatch.fnmatchcase(name.lower(), pattern.lower())]
-        if find_column(pattern, source.schema) or not matches:
-            matches = [require_column(source, pattern, flag)]
+        matches = []
+        if not find_column(pattern, source.schema):
+            matches = [name for name in spare if fnmatch.fnmatchcase(name.lower(), pattern.lower())]
+        matches = matches or [require_column(source, pattern, flag)]
         for name in matches:
-            parts = [
-                each for each in spare if each in source.fields and each.startswith(f"{name}.")
-            ]
+            parts = [each for each in fields if each.startswith(f"{name}.")]
             columns += parts or [name]
     return list(dict.fromkeys(columns))
 

@@ -1,65 +1,24 @@
 """A saved policy that chooses for live requests."""
 
-import hashlib
-import os
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbreplay.arrays import Ints
-from nbreplay.data.ids import id_text
 from nbreplay.errors import require
 from nbreplay.kernels.plackett_luce import MAX_SLOTS
-from nbreplay.kernels.random import Stream
 from nbreplay.policies.base import LearningPolicy
-from nbreplay.policies.naming import pick_saved
 from nbreplay.policies.protocol import Rounds
-from nbreplay.policies.sampling.gaussian_wins import normal_table
-from nbreplay.policies.sampling.served import DRAWS, ServingRule, serve
-from nbreplay.policies.saved import read_policies
+from nbreplay.policies.sampling.served import serve
 from nbreplay.policies.serving.decisions import Decision, Slate, as_decisions, as_slates
 from nbreplay.policies.serving.locks import ProcessLock
-from nbreplay.policies.serving.requests import RequestReader, one_each
+from nbreplay.policies.serving.request_draws import RequestDraws
+from nbreplay.policies.serving.requests import RequestReader, offer_of, offers_of, one_each
 from nbreplay.policies.specs import Spec, policy_errors
-from nbreplay.storage.arguments import plain_arguments
-from nbreplay.storage.paths import PathLike
 
 Context = Mapping[str, Any] | ArrayLike | None
-_ROW_BYTES = 6
-"""A request's draws are those of a row with a number of this size."""
-
-
-@plain_arguments
-def load_policy(
-    file: PathLike,
-    policy: Any = None,
-    *,
-    greedy: bool = False,
-    floor: float = 0.0,
-    seed: int | None = None,
-    items: Any = None,
-) -> "SavedPolicy":
-    """Open what `learn` or `evaluate(..., save_policy=file)` wrote. The file never runs code.
-
-    Args:
-        policy: which one, by its label or SPEC, if the file holds several learners. For a class
-            or a network of your own, the SPEC, class or object that was trained.
-        greedy: play the best estimate, without the policy's own exploration.
-        floor: the share of uniform exploration to mix in, so that its log can judge other policies.
-        seed: makes the sequence of draws repeatable, as tests need. By default every draw is
-            independent of all others, in any thread or process.
-        items: an item table, or its file, with actions that are new to it.
-    """
-    is_share = isinstance(floor, Real) and 0 <= floor <= 1
-    require(is_share, "floor must be a share from 0 to 1, such as 0.05.")
-    learners = [each for each in read_policies(file) if each.codebook is not None]
-    require(bool(learners), f"{file} holds no policy that learns. Save one that does.")
-    return SavedPolicy(pick_saved(file, learners, policy), greedy, seed, items, floor)
 
 
 class SavedPolicy:
@@ -79,14 +38,7 @@ class SavedPolicy:
             policy.keep_to_estimates()
         needs_users = policy.traits.needs_users or policy.traits.user_column is not None
         self._reader = RequestReader(codebook, needs_users or policy.owner is not policy)
-        self._next_row = None if seed is None else saved.record.rows
-        # An id that comes again under the next policy must not bring the same draws with it.
-        state = [zlib.crc32(saved.state[name].tobytes()) for name in sorted(saved.state)]
-        self._id_salt = f"{state}/".encode()
-        keys = (Stream(seed or 0, name).key for name in ("shares", "served"))
-        # The table is faster. A seed gives the draws that it gave in every release.
-        normals = normal_table(DRAWS) if seed is None else np.zeros(0)
-        self._rule = ServingRule(next(keys), next(keys), bool(greedy), float(floor), normals)
+        self._draws = RequestDraws(seed, saved.record.rows, saved.state, greedy, floor)
 
     @property
     def actions(self) -> list[Any]:
@@ -137,7 +89,7 @@ class SavedPolicy:
             slots: fill a `Slate` of so many actions, and not a single `Decision`.
         """
         reader = self._reader
-        rows, offers = self._rows([request_id]), [reader.offer(candidates)]
+        rows, offers = self._draws.rows([request_id]), [offer_of(candidates, reader.ids)]
         rounds = reader.rounds(rows, reader.encode(context)[None], offers, [user], [arm_features])
         answer: Decision | Slate = self._answer(rounds, offers, slots)[0]
         return answer
@@ -161,9 +113,9 @@ class SavedPolicy:
         """
         reader = self._reader
         encoded = reader.encode_many(contexts)
-        offers, n = reader.offers(candidates, len(encoded)), len(encoded)
+        offers, n = offers_of(candidates, len(encoded), reader.ids), len(encoded)
         people, arms = one_each("users", users, n), one_each("arm_features", arm_features, n)
-        rows = self._rows(one_each("request_ids", request_ids, n))
+        rows = self._draws.rows(one_each("request_ids", request_ids, n))
         step, answers = reader.rows_per_chunk(max(map(len, offers), default=1) or 1), list[Any]()
         for part in (slice(start, start + step) for start in range(0, n, step)):
             rounds = reader.rounds(
@@ -171,22 +123,6 @@ class SavedPolicy:
             )
             answers += self._answer(rounds, offers[part], slots)
         return answers
-
-    def _rows(self, request_ids: Sequence[Any]) -> Ints:
-        """Without an id or a seed, the system's randomness says where the rows start. Nothing is
-        then kept between calls that a fork could copy."""
-        if self._next_row is None:
-            first = int.from_bytes(os.urandom(_ROW_BYTES))
-        else:
-            with self._guard.lock:
-                first, self._next_row = self._next_row, self._next_row + len(request_ids)
-        rows = np.arange(first, first + len(request_ids))
-        for at, request_id in enumerate(request_ids):
-            if request_id is not None:
-                text = (id_text(request_id) or str(request_id)).encode(errors="surrogatepass")
-                digest = hashlib.blake2b(self._id_salt + text, digest_size=_ROW_BYTES).digest()
-                rows[at] = int.from_bytes(digest)
-        return rows
 
     def _answer(self, rounds: Rounds, offers: Sequence[list[Any]], slots: int | None) -> list[Any]:
         if slots is not None:
@@ -196,5 +132,5 @@ class SavedPolicy:
         # A policy scores in scratch space of its own.
         with self._guard.lock, policy_errors(self.label):
             scores = self._policy.scores(rounds)
-            served = serve(scores, rounds._count, rounds.row, filled, self._rule)
+            served = serve(scores, rounds._count, rounds.row, filled, self._draws.rule)
         return as_decisions(served, offers) if slots is None else as_slates(served, offers)

@@ -71,20 +71,6 @@ class RequestReader:
                 raise InputError(f"request {at}, counting from 0: {error}") from error
         return out
 
-    def offer(self, candidates: Any) -> list[Any]:
-        """One round's ids, as the caller spells them."""
-        if candidates is None:
-            return self.ids
-        require(not isinstance(candidates, str), "give the candidates as a list of ids.")
-        return [each if type(each) in (int, str) else plain(each) for each in candidates]
-
-    def offers(self, candidates: Any, rounds: int) -> list[list[Any]]:
-        """From one list of ids for all rounds, or from a list for each."""
-        given = None if candidates is None else list(candidates)
-        if given and (given[0] is None or is_sequence(given[0])):
-            return list(map(self.offer, one_each("lists of candidates", given, rounds)))
-        return [self.offer(given)] * rounds
-
     def rounds(
         self,
         rows: Ints,
@@ -147,3 +133,24 @@ def one_each(what: str, values: Any, rounds: int) -> list[Any]:
         f"give as many {what} as contexts, in a list: {rounds:,}.",
     )
     return list(values)
+
+
+def offer_of(candidates: Any, usual: list[Any]) -> list[Any]:
+    """One round's ids, as the caller spells them."""
+    if candidates is None:
+        return usual
+    require(not isinstance(candidates, str), "give the candidates as a list of ids.")
+    return [each if type(each) in (int, str) else plain(each) for each in candidates]
+
+
+def offers_of(candidates: Any, rounds: int, usual: list[Any]) -> list[list[Any]]:
+    """From one list of ids for all rounds, or from a list for each."""
+    given = candidates if candidates is None or isinstance(candidates, str) else list(candidates)
+    if given and (given[0] is None or is_sequence(given[0])):
+        return [offer_of(each, usual) for each in one_each("lists of candidates", given, rounds)]
+    return [offer_of(given, usual)] * rounds
+
+
+def request_count(contexts: Any) -> int:
+    """Of contexts in any form that `encode_many` takes."""
+    return len(next(iter(contexts.values()), ()) if isinstance(contexts, Mapping) else contexts)

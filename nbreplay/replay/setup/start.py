@@ -74,6 +74,20 @@ def resolve_options(specs: Sequence[Spec], options: Options) -> tuple[list[Spec]
     )
 
 
+def resolve_frozen(specs: Sequence[Spec], options: Options, command: str) -> tuple[list[Spec], int]:
+    """For a command that compares policies which learn no more: all, and the reference's place."""
+    specs, settings = resolve_options(specs, options)
+    blank = _untrained(specs) if options.learning.holdout is None else []
+    require(
+        not blank,
+        f"{command} takes policies that do not learn, and {listing(blank)} would. Train one with "
+        "`learn` or `evaluate --save-policy`, and give its file as --load-policy.",
+    )
+    require(len(specs) > 1, "name at least one --policy beside that of --against.")
+    assert settings.against is not None
+    return specs, settings.against
+
+
 def _check_completed_replay(
     specs: Sequence[Spec], estimators: Sequence[EstimatorSpec], options: Options
 ) -> None:
@@ -104,10 +118,12 @@ def _check_completed_replay(
     )
 
 
+def _untrained(specs: Sequence[Spec]) -> list[str]:
+    return [e.label for e in specs if e.learns and not (e.saved or e.traits.has_prior)]
+
+
 def _require_trained(specs: Sequence[Spec]) -> None:
-    blank = [
-        spec.label for spec in specs if spec.learns and not (spec.saved or spec.traits.has_prior)
-    ]
+    blank = _untrained(specs)
     remedy = "Train it with --load-policy, --warm-start or --holdout."
     if loaded := [spec.label for spec in specs if spec.saved]:
         remedy = f"--load-policy gives only {listing(loaded)}. Name that, or leave the other out."

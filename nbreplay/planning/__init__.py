@@ -1,0 +1,1 @@
+"""`plan`: the traffic that a decision takes, and the logger that makes it least."""
