@@ -18,7 +18,8 @@ from benchmarks.trials import FIRST_SEED, on_all_cores
 from nbreplay.planning.result import Design
 from nbreplay.tables import Table
 
-ACTIONS, FEATURES, KINDS, TRIALS, BUDGET = 10, 5, 20_000, 200, 0.03
+ACTIONS, FEATURES, KINDS, BUDGET = 10, 5, 20_000, 0.03
+TRIALS, POWER_TRIALS = 200, 500
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def power() -> None:
     table = []
     for name, (world, chosen) in WORLDS.items():
         (design,) = (each for each in world.plan().designs if each.name == chosen)
-        found = world.power(design, design.rows, TRIALS)
+        found = world.power(design, design.rows, POWER_TRIALS)
         table.append((name, f"{world.lift:.0%}", chosen, f"{design.rows:,}", f"{found:.0%}"))
     print(Table(("world", "lift", "design", "planned rows", "power"), table, (1, 3, 4)).markdown())
 
