@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 
-from nbreplay.data.reading.time_span import TimeSpan, time_span
 from nbreplay.data.schema.roles import LogOptions
 from nbreplay.data.source import Source, short_name
 from nbreplay.data.sources.fingerprint import column_digests, digest
@@ -17,6 +16,7 @@ from nbreplay.data.sources.late_rewards import reward_folders, with_late_rewards
 from nbreplay.data.sources.opening import open_source
 from nbreplay.data.sources.parquet import ParquetSource, UnopenedFile, list_files
 from nbreplay.data.sources.structs import unpacked
+from nbreplay.data.time_span import TimeSpan, time_span
 from nbreplay.errors import InputError, require
 from nbreplay.monitoring.state import State
 from nbreplay.storage.paths import is_url, paths_of, without_secrets
@@ -127,7 +127,7 @@ class Arrivals:
             if each.times is None:
                 raise InputError(
                     f"{each.source.name}: --window needs each row's time. Name that column with "
-                    "--map timestamp=COLUMN."
+                    "--map timestamp=COLUMN. If it is text, the year must come first."
                 )
             remedy = "with its unit, such as 2h" if each.times.in_seconds else "as a plain number"
             require(

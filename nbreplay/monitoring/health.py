@@ -11,7 +11,7 @@ from nbreplay.monitoring.scoring import Scorer
 from nbreplay.monitoring.sequences import WEIGHT, bound_of, key, unsupported_shares
 from nbreplay.monitoring.state import Rates, State
 
-_WEIGHT_TAIL = 1e-4
+_WEIGHT_TAIL, _FEWEST_EVENTS = 1e-4, 100
 _CLEAR_JUMP = 5.0
 """In standard errors. A jump must also be large, since with many rows any drift is that clear."""
 _LARGE_CHANGE, _MANY_MORE_GAPS = 0.25, 0.05
@@ -53,7 +53,8 @@ def rates_of(scorer: Scorer, log: Log) -> Rates:
 
 def about_rates(state: State, now: Rates, log: Log) -> Iterator[Finding]:
     """Against the rows that were added just before."""
-    if (before := state.record.rates) is None:
+    before = state.record.rates
+    if before is None or min(before.events, now.events) < _FEWEST_EVENTS:
         return
 
     def is_clear(one: float, other: float, variance: float) -> bool:

@@ -48,6 +48,8 @@ class EarlierModel:
             spec = parse_spec(f"{name},ridge={_PENALTY * max(squares.mean(), 1e-6)}", _LABEL)
         self._pupil = PolicyRunner(spec, log, 0)
         self._predictor = PolicyRunner(spec, log, 0) if earlier else None
+        # A policy makes room for its regressions by the rows that it can have met.
+        self._rows = log.statistics.rows + (earlier.record.rows if earlier else 0)
         self.reads = self._pupil.reads
 
     def predict(self, batch: Batch) -> Floats | None:
@@ -66,5 +68,5 @@ class EarlierModel:
         assert codebook is not None
         codebook = replace(codebook, users=None, user_graph=None)
         names = _LABEL, built_in_name(policy), type(policy).__name__
-        record = PolicyRecord(*names, settings(policy), seed=0, rows=0, features=codebook.features)
+        record = PolicyRecord(*names, settings(policy), 0, self._rows, codebook.features)
         return StoredPolicy(record, codebook, state_of(policy), {})

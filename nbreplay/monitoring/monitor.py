@@ -158,6 +158,7 @@ def _checked(
         require(warm_start is not None, "--horizon needs an earlier log. Give it as --warm-start.")
     if (stated := Options.of(reward_range=limits).estimation.reward_range) is None:
         return None
+    require(all(isinstance(e, int | float) for e in stated), "reward_range must be two numbers.")
     return checked_range(stated[0], stated[0], False, stated)
 
 

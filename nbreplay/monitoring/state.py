@@ -10,7 +10,7 @@ import msgspec
 import polars as pl
 from filelock import FileLock, Timeout
 
-from nbreplay.data.reading.time_span import TimeSpan
+from nbreplay.data.time_span import TimeSpan
 from nbreplay.errors import InputError
 from nbreplay.estimators.design.sequences import RunningMean
 from nbreplay.estimators.intervals import Estimate, Range

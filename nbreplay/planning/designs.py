@@ -38,6 +38,10 @@ class Designs:
         gaps = np.abs(self.cells.shares[policy] - self.cells.shares[self._survey.baseline])
         return np.asarray(gaps * (gaps > _ROUNDING))
 
+    def is_baseline(self, policy: int) -> bool:
+        """Whether it makes the baseline's choices, so that it can have no lift."""
+        return not (self._gaps(policy).any() or self._survey.unsupported[policy] > _ROUNDING)
+
     def _noise(self, policy: int) -> Floats:
         """[cells] each one's part of the variance, before it is divided by μ."""
         factor = self._survey.factor(policy) * self._survey.dependence(policy)
@@ -56,8 +60,6 @@ class Designs:
         by_rows = float((size * (logger > 0)) @ apart**2) / (float((size * logger) @ apart) or 1.0)
         by_gaps = float((size * inverse) @ gaps**2) / (float(size @ gaps) or 1.0)
         effect = self._effect - float(outside) * survey.rewards.span_with_zero
-        if not (size @ gaps or outside):
-            return None
         return rows_to_detect(effect, variance, self._span * max(by_rows, by_gaps), self._z)
 
     def rows_of_ab_test(self, policy: int) -> int | None:

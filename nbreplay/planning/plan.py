@@ -7,7 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from nbreplay.arrays import Floats
-from nbreplay.data.reading.time_span import time_span
+from nbreplay.data.reading.layout import laid_out
+from nbreplay.data.source import Source
+from nbreplay.data.time_span import time_span
 from nbreplay.errors import listing, require
 from nbreplay.planning.planner import Planner
 from nbreplay.planning.result import Plan
@@ -89,7 +91,12 @@ def plan(
     frozen = replace(options, learning=replace(options.learning, frozen=True))
     evaluation = Evaluation(log, policies, frozen, given)
     with progress_bar(progress) as begin:
-        _require_usable(engine := evaluation.engine, output is not None)
+        _require_usable(evaluation.source, options)
+        engine = evaluation.engine
+        require(
+            output is None or engine.log.statistics.slots == 1,
+            f"{engine.log.name} holds slates, and a mixture serves single actions. Drop --output.",
+        )
         result = evaluation.run(begin, [survey := Survey(engine)])
     rows_per_day = rows_per_day or _rows_per_day(engine)
     uniform = next(at for at, spec in enumerate(engine.study.specs) if _is_uniform(spec))
@@ -159,15 +166,12 @@ def _can_be_served(spec: Spec) -> bool:
     return is_built_in and (spec.learns or isinstance(policy, Uniform | Constant))
 
 
-def _require_usable(engine: Engine, is_served: bool) -> None:
-    log = engine.log
+def _require_usable(source: Source, options: Options) -> None:
+    layout = laid_out(source, options.log)[1]
     require(
-        log.layout.continuous is None and not log.layout.get("slate_reward"),
-        f"{log.name}: plan needs actions from a list, each with a reward of its own.",
-    )
-    require(
-        not (is_served and log.statistics.slots > 1),
-        f"{log.name} holds slates, and a mixture is served for single actions. Drop --output.",
+        layout.continuous is None and not layout.get("slate_reward"),
+        f"{source.name}: plan needs actions from a list, each with a reward of its own. For other "
+        "logs, the advice of `evaluate` says how many rows a decision takes.",
     )
 
 

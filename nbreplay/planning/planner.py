@@ -16,6 +16,7 @@ from nbreplay.replay.results.result import Result
 
 EPSILONS = (0.01, 0.05, 0.1, 0.2)
 _FEW_DISAGREEMENTS = 30
+_ROUGH_VALUE = 0.3
 
 
 class Planner:
@@ -124,7 +125,10 @@ class Planner:
         costs: tuple[float, float],
         max_weight: float | None,
     ) -> Design:
-        counts = {self.labels[each]: rows_for(each) for each in self._targets}
+        counts = {
+            self.labels[e]: None if self._designs.is_baseline(e) else rows_for(e)
+            for e in self._targets
+        }
         by_policy = {policy: count and rounded_up(count) for policy, count in counts.items()}
         rows = None if None in by_policy.values() else max(filter(None, by_policy.values()))
         cost = None if math.isnan(costs[0]) else costs[0]
@@ -143,10 +147,15 @@ class Planner:
 
     def about_policies(self) -> Iterator[str]:
         """Why some have no count of rows, or an uncertain one."""
-        verdicts = {each.policy: each.verdict for each in self._result.comparisons}
+        low, high = self._baseline.headline.low, self._baseline.headline.high
+        if low is not None and high is not None and high - low > _ROUGH_VALUE * abs(self.value):
+            yield (
+                f"The baseline's value is known only to lie from {low:.2g} to {high:.2g}, so all "
+                "counts are rough. Plan from a longer log."
+            )
         for index in self._targets:
             own = self._result.results[index]
-            if verdicts[own.policy] == "same":
+            if self._designs.is_baseline(index):
                 yield f"{own.policy} chooses as the baseline does, so there is no lift to detect."
             elif self._survey.unsupported[index] > 0.001:
                 yield (

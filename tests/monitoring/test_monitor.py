@@ -16,7 +16,7 @@ from benchmarks.slate_world import SlateWorld
 from nbreplay import Decision, InputError, LogWriter
 from nbreplay.data.sources.local_file import LocalFile
 from nbreplay.estimators.design.sequences import boundary
-from nbreplay.monitoring.state import locked
+from nbreplay.monitoring.state import locked, read_state
 from tests.environment import ROOT
 from tests.helpers import cli, refusal, text_of
 
@@ -345,6 +345,16 @@ def test_an_action_that_a_short_day_lacks_is_still_on_offer():
     assert look(BAD, state="other").results[0].unsupported == 0
 
 
+def test_days_of_a_single_row_keep_every_actions_model():
+    for number in range(3):
+        found = look(
+            log=day(number).filter(action=number).head(1).with_columns(candidates=[0, 1, 2])
+        )
+    assert (found.rows, found.verdict) == (3, "undecided")
+    (model,) = read_state("state").models
+    assert len(model.state["ridges.theta"]) >= 3
+
+
 def test_it_says_what_it_covers_where_users_return_and_on_slates():
     deliver(
         0,
@@ -473,3 +483,12 @@ def test_a_state_of_format_1_goes_on():
     found = look(metrics=["revenue=0:10"])
     assert (found.rows, found.new_rows) == (9000, 3000)
     assert vars(found.comparisons[0]) == pytest.approx(vars(expected.comparisons[0]))
+
+
+@pytest.mark.parametrize(
+    ("spelling", "days"), [("%Y-%m-%dT%H:%M:%SZ", 3), ("%Y-%m-%d", 3), ("%m/%d/%Y %H:%M", 2)]
+)
+def test_days_go_by_times_that_are_text_only_where_the_year_comes_first(spelling, days):
+    for number in (0, 2):
+        deliver(number, day(number).with_columns(pl.col("timestamp").dt.to_string(spelling)))
+    assert look().days == pytest.approx(days, abs=0.01)

@@ -181,3 +181,11 @@ def test_a_mixture_of_format_2_is_still_served():
 )
 def test_what_cannot_be_planned_is_refused(save, flags, words):
     assert words in refusal("plan", save(as_clicks(random_log())), *flags)
+
+
+def test_a_short_log_and_a_policy_like_the_baseline_bring_warnings():
+    assert warned(nbreplay.plan(coins(60), "uniform"), "all counts are rough")
+    assert not warned(nbreplay.plan(coins(), "uniform"), "all counts are rough")
+    same = nbreplay.plan(as_clicks(random_log()), "uniform", budget=0.1)
+    assert warned(same, "no lift to detect")
+    assert {each.rows for each in same.designs} == {None}

@@ -42,7 +42,8 @@ def time_span(source: Source, options: LogOptions) -> TimeSpan | None:
     span = TimeSpan(math.inf, -math.inf, not source.schema[column].is_numeric())
     for frame in source.read([column]):
         times = anonymous(frame[column]).drop_nulls()
-        if times.dtype == pl.String:
+        # Unless the year comes first, the day could be taken for the month.
+        if times.dtype == pl.String and times.str.contains(r"^\d{4}[-/.]").all():
             with suppress(pl.exceptions.PolarsError):
                 times = times.str.to_datetime(time_zone="UTC")
         if span.in_seconds and not isinstance(times.dtype, pl.Datetime | pl.Date):
