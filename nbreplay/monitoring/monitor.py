@@ -115,7 +115,7 @@ def monitor(
             require_same(stored.record.identity, identity)
         kept = stored or State.new(identity, max_weight, rewards or Range(0.0, 1.0), reference)
         if stored is None and warm_start is not None:
-            _warm_up(kept, warm_start, stepper, horizon, begin)
+            _warm_up(kept, warm_start, stepper, waiting, horizon, begin)
         rows_before, files_before = kept.record.rows, kept.files["place"]
         arrivals = _add(kept, log, stepper, waiting, begin)
         blank = Monitored(
@@ -193,12 +193,22 @@ def _add(state: State, log: Any, stepper: Stepper, window: Window | None, begin:
     return arrivals
 
 
-def _warm_up(state: State, log: Any, stepper: Stepper, horizon: int | None, begin: Begin) -> None:
+def _warm_up(
+    state: State,
+    log: Any,
+    stepper: Stepper,
+    window: Window | None,
+    horizon: int | None,
+    begin: Begin,
+) -> None:
     """What stays of the earlier log is its model, its centres, its actions and its sketch."""
     earlier = replace(state, record=copy.deepcopy(state.record))
-    _add(earlier, log, stepper, None, begin)
+    # A window in plain numbers would keep its last file waiting for ever.
+    _add(earlier, log, stepper, window if window and window.in_seconds else None, begin)
     old, record = earlier.record, state.record
-    require(earlier.actions is not None, "--warm-start: no rows are left. Widen the filter.")
+    require(
+        earlier.actions is not None, "--warm-start: --where or --window leaves none of its rows."
+    )
     assert earlier.actions is not None
     growth = (horizon or 0) / old.rows
     record.means = {name: m.planned(bound_of(old, name), growth) for name, m in old.means.items()}

@@ -53,7 +53,9 @@ class Stepper:
             return
         _require_usable(log)
         _require_new_rows(state, log)
-        engine = Evaluation(log, self.policies, self.options).engine
+        # Each step numbers its rows from 0, and must not repeat the draws of the one before.
+        learning = replace(self.options.learning, seed=state.record.rows)
+        engine = Evaluation(log, self.policies, replace(self.options, learning=learning)).engine
         if not state.record.policies:
             _begin(state, engine, {e.name: e.limits for e in metrics if e.limits})
         try_policies(engine, state.trials)

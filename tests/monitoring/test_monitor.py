@@ -16,6 +16,7 @@ from benchmarks.slate_world import SlateWorld
 from nbreplay import Decision, InputError, LogWriter
 from nbreplay.data.sources.local_file import LocalFile
 from nbreplay.estimators.design.sequences import boundary
+from nbreplay.monitoring.scoring import Scorer
 from nbreplay.monitoring.state import locked, read_state
 from tests.environment import ROOT
 from tests.helpers import cli, refusal, text_of
@@ -400,6 +401,8 @@ def test_a_log_writers_late_rewards_count_within_the_window(monkeypatch):
     with pytest.raises(InputError, match="as in --window 2h"):
         look("uniform", features=None)
     assert look("uniform", features=None, window="2h").results[1].headline.value == 0.25
+    options = {"features": None, "window": "2h", "warm_start": "log", "state": "other"}
+    assert look("uniform", log=day(0), **options).rows == 3000
 
 
 def test_an_earlier_log_tunes_the_sequence_and_is_not_counted():
@@ -492,3 +495,16 @@ def test_days_go_by_times_that_are_text_only_where_the_year_comes_first(spelling
     for number in (0, 2):
         deliver(number, day(number).with_columns(pl.col("timestamp").dt.to_string(spelling)))
     assert look().days == pytest.approx(days, abs=0.01)
+
+
+def test_a_random_policy_draws_anew_each_day(monkeypatch):
+    drawn, own = [], Scorer.on_decisions
+
+    def watch(scorer, annotated, repeat, outputs):
+        drawn.append(outputs[0].decisions.chosen)
+        own(scorer, annotated, repeat, outputs)
+
+    monkeypatch.setattr(Scorer, "on_decisions", watch)
+    for number in range(2):
+        look("uniform", log=day(number))
+    assert np.mean(drawn[0] == drawn[1]) == pytest.approx(1 / 3, abs=0.04)
