@@ -10,26 +10,27 @@ import numpy as np
 
 from nbreplay.arrays import Floats, Ints, Mask, read_only
 from nbreplay.kernels.algebra import dot
-from nbreplay.kernels.beta import beta_cdf, beta_shape
 from nbreplay.kernels.jit import cached_kernel, inlined, kernel
 from nbreplay.kernels.random import uniform
 from nbreplay.kernels.simd import F64_WIDTH, load, scaled, store
 from nbreplay.policies.sampling.draws import (
-    OFFSET,
     PICK,
     add_noise,
     draw_betas,
     draw_greedy,
-    draw_weighted,
     pick,
 )
-from nbreplay.policies.sampling.slots import add_greedy_shares, race_share
+from nbreplay.policies.sampling.random_choices import (
+    INVALID,
+    sample_beta,
+    sample_gaussian,
+    sample_weighted,
+    with_floor,
+)
+from nbreplay.policies.sampling.slots import add_greedy_shares
 
 GREEDY, GAUSSIAN, PROBABILITIES, CORRELATED, BETA = range(5)
-INVALID = -2
 BY_ODDS = -1.0
-_CORRELATED_DRAWS = 32
-_BETA_DRAWS = 16
 
 
 class ReplayPlan(NamedTuple):
@@ -186,120 +187,6 @@ class Scores(NamedTuple):
 
 
 @kernel
-def _sample_gaussian(
-    mean: Floats,
-    sd: Floats,
-    loadings: Floats,
-    ask: tuple[int, int, int, int, int],
-    floor: float,
-    out: Floats,
-    work: Floats,
-) -> tuple[int, float]:
-    count, slot, logged, key, row = ask
-    alike, certain = True, True
-    for b in range(count):
-        if not (
-            math.isfinite(mean[b] + sd[b] + dot(loadings[b], loadings[b], loadings.shape[1]))
-            and sd[b] >= 0
-        ):
-            return INVALID, 0.0
-        alike &= mean[b] == mean[0] and sd[b] == sd[0]
-        certain &= sd[b] == 0
-    add_noise(mean, sd, loadings, count, key, row, 0, work)
-    chosen = draw_greedy(work[0], count, slot, floor, key, row)
-    if not len(out):
-        return chosen, 0.0
-    if loadings.shape[1] or (floor > 0 and slot > 0):
-        for draw in range(_CORRELATED_DRAWS):
-            add_noise(mean, sd, loadings, count, key, row, draw, work)
-            add_greedy_shares(work[0], count, slot, floor, 1 / _CORRELATED_DRAWS, out, work[2])
-    elif alike or certain:
-        add_greedy_shares(mean, count, slot, floor, 1.0, out, work[2])
-    else:
-        out[chosen] = 1.0
-        share = race_share(True, mean, sd, count, slot, logged, uniform(key, row, OFFSET), work[2])
-        return chosen, with_floor(share, floor, count)
-    return chosen, out[logged]
-
-
-@kernel
-def _sample_beta(
-    mean: Floats,
-    sd: Floats,
-    ask: tuple[int, int, int, int, int],
-    floor: float,
-    out: Floats,
-    work: Floats,
-) -> tuple[int, float]:
-    """Given the others' scores, the logged action takes the slot if its own falls between two of
-    them. That chance is exact, so only the others' luck is sampled."""
-    count, slot, logged, key, row = ask
-    scores, alike = work[0], True
-    for b in range(count):
-        alike &= mean[b] == mean[0] and sd[b] == sd[0]
-    draw_betas(mean, sd, count, key, row, 0, scores)
-    chosen = draw_greedy(scores, count, slot, floor, key, row)
-    if not len(out):
-        return chosen, 0.0
-    if alike:
-        add_greedy_shares(mean, count, slot, floor, 1.0, out, work[2])
-        return chosen, out[logged]
-    alpha, beta = beta_shape(mean[logged], sd[logged])
-    share = 0.0
-    for draw in range(_BETA_DRAWS):
-        draw_betas(mean, sd, count, key, row, draw, scores)
-        add_greedy_shares(scores, count, slot, floor, 1 / _BETA_DRAWS, out, work[2])
-        above, below = _around_slot(scores, count, slot, logged)
-        share += (beta_cdf(alpha, beta, above) - beta_cdf(alpha, beta, below)) / _BETA_DRAWS
-    if floor > 0 and slot > 0:
-        return chosen, out[logged]
-    return chosen, with_floor(max(share, 0.0), floor, count)
-
-
-@kernel
-def _around_slot(scores: Floats, count: int, slot: int, own: int) -> tuple[float, float]:
-    """The two scores of the others between which one more would have this rank."""
-    above = below = math.inf
-    for _ in range(slot + 1):
-        above, below = below, -math.inf
-        for b in range(count):
-            if b != own and below < scores[b] < above:
-                below = scores[b]
-    return above, below
-
-
-@kernel
-def with_floor(share: float, floor: float, count: int) -> float:
-    return (1 - floor) * share + floor / count
-
-
-@kernel
-def _sample_weighted(
-    odds: Floats, ask: tuple[int, int, int, int, int], floor: float, out: Floats, work: Floats
-) -> tuple[int, float]:
-    count, slot, logged, key, row = ask
-    total, possible, mixed = 0.0, 0, work[1]
-    for b in range(count):
-        work[0, b] = mixed[b] = with_floor(odds[b], floor, count)
-        total += mixed[b] if odds[b] >= 0 else math.nan
-        possible += mixed[b] > 0
-    if not abs(total - 1) < 1e-4:
-        return INVALID, 0.0
-    chosen = draw_weighted(work[0], count, slot, key, row)
-    if not len(out):
-        return chosen, 0.0
-    if slot == 0:
-        for b in range(count):
-            out[b] = mixed[b] / total
-        return chosen, out[logged]
-    out[chosen] = 1.0
-    if mixed[logged] == 0:
-        return chosen, 1 / (count - possible) if slot >= possible else 0.0
-    offset = uniform(key, row, OFFSET)
-    return chosen, race_share(False, mixed, mixed, count, slot, logged, offset, work[2])
-
-
-@kernel
 def _explain(
     first: Floats, second: Floats, loadings: Floats, count: int, estimates: Floats, bonuses: Floats
 ) -> None:
@@ -353,11 +240,11 @@ def decide(scores: Scores, at: int, plan: ReplayPlan, out: Decisions, i: int) ->
             out.ranking[i, b] = work[0, b]
     if kind == GAUSSIAN:
         loadings = scores.loadings[at]
-        chosen, share = _sample_gaussian(first, second, loadings, ask, floor, shares, work)
+        chosen, share = sample_gaussian(first, second, loadings, ask, floor, shares, work)
     elif kind == BETA:
-        chosen, share = _sample_beta(first, second, ask, floor, shares, work)
+        chosen, share = sample_beta(first, second, ask, floor, shares, work)
     elif kind == PROBABILITIES:
-        chosen, share = _sample_weighted(first, ask, floor, shares, work)
+        chosen, share = sample_weighted(first, ask, floor, shares, work)
     else:
         for b in range(count):
             work[0, b] = first[b] + (0.0 if plan.exploit else second[b])
