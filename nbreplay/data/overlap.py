@@ -9,7 +9,7 @@ from nbreplay.arrays import Array
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.data.source import ROW
-from nbreplay.data.sources.fingerprint import column_digests, digest
+from nbreplay.data.sources.fingerprint import content_digest
 from nbreplay.data.sources.in_memory import TableSource
 from nbreplay.kernels.hashing import hash_text, scrambled
 from nbreplay.storage.array_file import Arrays
@@ -28,7 +28,7 @@ def sketch(log: Log, view: Callable[[Batch], Batch], reads: Sequence[str]) -> Ar
     """
     stored, empty = log.stored, np.zeros(0, np.uint64)
     head = TableSource(stored.head(stored.whole_columns, _HEAD).drop(ROW))
-    table = hash_text(pl.Series([digest(column_digests(head)) + str(stored.rows)]))
+    table = hash_text(pl.Series([content_digest(head) + str(stored.rows)]))
     actions = hash_text(log.actions.ids.cast(pl.String))
     found, recent = dict.fromkeys(("places", "rows", "runs"), empty), empty
     for batch in log.batches(features=True, columns=reads, logged_only=True):

@@ -11,7 +11,7 @@ import polars as pl
 
 from nbreplay.data.schema.roles import LogOptions
 from nbreplay.data.source import Source, short_name
-from nbreplay.data.sources.fingerprint import column_digests, digest
+from nbreplay.data.sources.fingerprint import content_digest
 from nbreplay.data.sources.late_rewards import reward_folders, with_late_rewards
 from nbreplay.data.sources.opening import open_source
 from nbreplay.data.sources.parquet import ParquetSource, UnopenedFile, list_files
@@ -68,7 +68,7 @@ class Arrivals:
 
     def __init__(self, log: Any, state: State, options: LogOptions, window: Window | None) -> None:
         self._paths = list(log) if isinstance(log, list | tuple) else [log]
-        self._state, self._options, self._window = state, options, window
+        self._options, self._window = options, window
         self._known = {row[0]: row for row in state.files.iter_rows()}
         self.remarks, self._listed = list[str](), set[str]()
         found = self._new_files() if paths_of(log) else self._new_table(open_source(log))
@@ -81,7 +81,7 @@ class Arrivals:
         state.files = pl.DataFrame(list(self._known.values()), state.files.schema, orient="row")
 
     def _new_table(self, source: Source) -> list[Arrival]:
-        place, times = f"the table {_digest(source)}", time_span(source, self._options)
+        place, times = f"the table {content_digest(source)}", time_span(source, self._options)
         return [] if place in self._known else [Arrival(None, place, "", source, times)]
 
     def _new_files(self) -> list[Arrival]:
@@ -92,11 +92,13 @@ class Arrivals:
             self._listed.add(place)
             known, stamp = self._known.get(place), self._stamp(file)
             if known is None:
-                times = time_span(self._open(file), self._options)
-                found.append(Arrival(file, place, stamp, self._alone(file), times))
+                source = self._alone(file)
+                # A folder's name may hold the time.
+                times = time_span(self._open(file) if file.partitions else source, self._options)
+                found.append(Arrival(file, place, stamp, source, times))
             elif stamp != known[1]:
                 require(
-                    _digest(self._alone(file)) == known[2],
+                    content_digest(self._alone(file)) == known[2],
                     f"{without_secrets(file.place)} has changed since it was added, and its rows "
                     "cannot be taken back. Restore it, or start a new --state. If rewards are "
                     "filled in later, give that one a --window.",
@@ -142,7 +144,7 @@ class Arrivals:
         """A file that has only moved is known under its new name from now on."""
         by_digest, new = {row[2]: place for place, row in self._known.items()}, []
         for each in found:
-            earlier = by_digest.get(content := _digest(each.source))
+            earlier = by_digest.get(content := content_digest(each.source))
             require(
                 earlier not in self._listed,
                 f"{each.source.name} holds the same rows as {earlier}, so they would count twice. "
@@ -193,7 +195,3 @@ def _span_of(step: Sequence[Arrival]) -> TimeSpan | None:
 def _real(path: str) -> str:
     """As text that can be stored, whatever bytes the name has."""
     return os.path.realpath(path).encode(errors="backslashreplace").decode()
-
-
-def _digest(source: Source) -> str:
-    return digest(column_digests(source))

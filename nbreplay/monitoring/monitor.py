@@ -224,5 +224,5 @@ def _guardrails(state: State, options: Options) -> dict[str, Guardrail]:
         require(
             name is not None, f"--guardrail {text}: name one of {listing(state.record.metrics)}."
         )
-        found[str(name)] = Guardrail(margin, lower_is_better=text.strip().startswith("-"))
+        found[str(name)] = Guardrail.of(text, margin)
     return found

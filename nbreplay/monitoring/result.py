@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from nbreplay.estimators.intervals import Estimate
-from nbreplay.replay.guardrails import FAIL, PASS
+from nbreplay.replay.guardrails import BROKEN, FAIL, PASS
 from nbreplay.replay.results.records import Comparison, PolicyResult
 from nbreplay.replay.results.text.numbers import NONE, interval_text, number_format, widths
 from nbreplay.tables import Printable, Section, Table
@@ -26,7 +26,7 @@ class PolicyVerdict:
 
 @dataclass(frozen=True)
 class HealthAlert:
-    """A change in the logger, which was found after so many rows.
+    """A change in the logger, which was found after so many rows. The state stores these.
 
     Attributes:
         kind: "weights", "actions", "missing" or "reward".
@@ -102,7 +102,7 @@ def _answer(found: Monitored, own: PolicyVerdict, comparison: Comparison) -> str
         )
         return f"Pass: {policy} {claim}{', and its guardrails hold' * bool(guarded)}."
     if own.verdict == FAIL:
-        broken = " and ".join(name for name, verdict in guarded.items() if verdict == "broken")
+        broken = " and ".join(name for name, verdict in guarded.items() if verdict == BROKEN)
         claim = f"breaks the guardrail on {broken}" if broken else f"is worse than {reference}"
         return f"Fail: {policy} {claim}."
     if own.more_rows is None:

@@ -54,13 +54,14 @@ class Scorer:
         batch, record = annotated.batch, self._record
         starts = np.flatnonzero(batch.row == batch.first_row)
         lengths = np.diff(starts, append=len(batch))
+        size = np.repeat(1 / lengths, lengths)
 
         def by_event(scores: Floats) -> Floats:
             return np.add.reduceat(scores, starts) / lengths
 
         for index, output in enumerate(outputs):
             self._check_weights(batch, index, output.rows.weight)
-            self._add_choices(annotated, index, outputs, np.repeat(1 / lengths, lengths))
+            self._add_choices(annotated, index, outputs, size)
             if not output.is_logger:
                 # What a policy does outside the support brings no weight, and is added for it.
                 weights = by_event(output.rows.weight + output.unsupported)

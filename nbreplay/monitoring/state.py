@@ -14,6 +14,7 @@ from nbreplay.data.time_span import TimeSpan
 from nbreplay.errors import InputError
 from nbreplay.estimators.design.sequences import RunningMean
 from nbreplay.estimators.intervals import Estimate, Range
+from nbreplay.monitoring.result import HealthAlert
 from nbreplay.policies.saved import PolicyRecord, StoredPolicy, arrays_of, from_arrays
 from nbreplay.storage.access import writing
 from nbreplay.storage.array_file import (
@@ -67,14 +68,6 @@ class Look(msgspec.Struct):
     differences: list[Estimate]
 
 
-class Alert(msgspec.Struct):
-    """A change in the logger's health, which was found after so many rows."""
-
-    kind: str
-    rows: int
-    text: str
-
-
 class Rates(msgspec.Struct):
     """Of the rows that were added last: the rewards' mean and variance, and the shares of gaps."""
 
@@ -90,7 +83,7 @@ class Record(FileHeader):
     Attributes:
         identity: all that must not change, by the words that a message uses for it.
         metrics: each one's outcome, or the two of a ratio.
-        means: by `Sequences.key`.
+        means: by `sequences.key`.
         features: a description of those that the `models` were trained on.
         warnings: those about the rows that were added last.
     """
@@ -114,7 +107,7 @@ class Record(FileHeader):
     models: list[PolicyRecord] = []
     rates: Rates | None = None
     looks: list[Look] = []
-    alerts: list[Alert] = []
+    alerts: list[HealthAlert] = []
     warnings: list[str] = []
 
 

@@ -22,9 +22,10 @@ from nbreplay.kernels.hashing import hash_fraction
 from nbreplay.monitoring import health
 from nbreplay.monitoring.identity import try_policies
 from nbreplay.monitoring.model import EarlierModel, can_be_modelled, features_of
+from nbreplay.monitoring.result import HealthAlert
 from nbreplay.monitoring.scoring import Scorer
 from nbreplay.monitoring.sequences import Intervals, recentre
-from nbreplay.monitoring.state import Alert, Look, Outcome, State, Watched
+from nbreplay.monitoring.state import Look, Outcome, State, Watched
 from nbreplay.policies.specs import settings
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.outcomes import REWARD, keys_of
@@ -145,7 +146,7 @@ def _add_rows(state: State, engine: Engine, advance: Advance) -> None:
         *health.about_actions(new_actions, log),
         *health.about_rates(state, rates, log),
     ]
-    record.alerts += [Alert(kind, record.rows, text) for kind, text in findings]
+    record.alerts += [HealthAlert(kind, record.rows, text) for kind, text in findings]
     record.rates, record.warnings = rates, log.warnings()
     for policy, runner in zip(record.policies, engine.first_repeats.values(), strict=True):
         record.warnings += [f"{runner.label}: {text}" for text in runner.policy.warnings()]

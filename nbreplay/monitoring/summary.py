@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.monitoring.arrivals import deliveries
-from nbreplay.monitoring.result import HealthAlert, Monitored, PastLook, PolicyVerdict
+from nbreplay.monitoring.result import Monitored, PastLook, PolicyVerdict
 from nbreplay.monitoring.sequences import LOGGER, Intervals
 from nbreplay.monitoring.state import Record, State
 from nbreplay.monitoring.verdicts import Judge, worst
 from nbreplay.replay.guardrails import EXIT_CODES
+from nbreplay.replay.results.comparisons import verdict_of
 from nbreplay.replay.results.records import Comparison, MetricResult, PolicyResult
 
 _QUESTION = "the mean reward over all rows so far"
@@ -45,7 +46,7 @@ def summarise(blank: Monitored, judge: Judge) -> Monitored:
         results=[_result(judge, intervals, index) for index in range(len(labels))],
         comparisons=[_comparison(judge, intervals, index, [0]) for index in judged],
         verdicts=verdicts,
-        health=[HealthAlert(each.kind, each.rows, each.text) for each in record.alerts],
+        health=record.alerts,
         history=history,
         warnings=[*blank.warnings, *_warnings(record)],
         notes=list(_notes(state)),
@@ -63,11 +64,7 @@ def _comparison(
 def _word(judge: Judge, index: int, found: Estimate) -> str:
     if found.low is None or found.high is None:
         return "unknown"
-    if found.low == found.high == 0:
-        return "same"
-    if not judge.is_trusted(index) or found.low <= 0 <= found.high:
-        return "unclear"
-    return "better" if found.low > 0 else "worse"
+    return verdict_of(found.low, found.high, judge.is_trusted(index))
 
 
 def _result(judge: Judge, intervals: Intervals, index: int) -> PolicyResult:

@@ -23,6 +23,11 @@ class Guardrail:
     margin: float
     lower_is_better: bool
 
+    @classmethod
+    def of(cls, text: str, margin: float) -> "Guardrail":
+        """A minus before the metric says that lower is better."""
+        return cls(margin, lower_is_better=text.strip().startswith("-"))
+
     def verdict(self, difference: float, low: float, high: float, level: float) -> str:
         """From the metric's difference with its interval, and its value before the switch."""
         if self.lower_is_better:
@@ -44,7 +49,7 @@ def guardrails_of(source: Source, margins: Mapping[str, float]) -> dict[str, Gua
     for text, margin in margins.items():
         name = find_metric(source, metric_of(text)).name
         require(name not in found, f"--guardrail {name} is given twice. Keep one.")
-        found[name] = Guardrail(margin, lower_is_better=text.strip().startswith("-"))
+        found[name] = Guardrail.of(text, margin)
     return found
 
 

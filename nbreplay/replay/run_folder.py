@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from nbreplay.data.sources.fingerprint import column_digests, digest
+from nbreplay.data.sources.fingerprint import content_digest
 from nbreplay.estimators.slates.position_bias import POSITION
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.outcomes import REWARD
@@ -79,7 +79,7 @@ def write_run(
             options=plain_options(options) | {"explain_actions": tracing.kept},
             log=LogRecord(
                 paths=paths_of(log),
-                fingerprint=identity.get(LOG) or digest(column_digests(opened.stored)),
+                fingerprint=identity.get(LOG) or content_digest(opened.stored),
                 roles={role: name for role, name in layout.columns.items() if name},
                 features=None if layout.features is None else list(layout.features),
                 columns=tracing.columns,

@@ -28,6 +28,11 @@ def column_digests(source: Source) -> dict[str, str]:
     }
 
 
+def content_digest(source: Source) -> str:
+    """One for the whole table."""
+    return digest(column_digests(source))
+
+
 def digest(parts: Mapping[str, str]) -> str:
     lines = (f"{len(name)}:{name}={value}\n" for name, value in sorted(parts.items()))
     return hashlib.sha256("".join(lines).encode()).hexdigest()[:_DIGITS]

@@ -10,9 +10,9 @@ POWER_Z = 0.84
 _MOST_ROWS = 1e18
 
 
-def joint_z(comparisons: int) -> float:
-    """The standard errors that each of several joint 95% intervals reaches, by Bonferroni."""
-    return NormalDist().inv_cdf(1 - 0.025 / comparisons)
+def joint_z(intervals: int) -> float:
+    """With it, that many intervals hold together at 95%, by Bonferroni's correction."""
+    return NormalDist().inv_cdf(1 - 0.025 / max(intervals, 1))
 
 
 def detectable(rows: float, variance: float, max_row_effect: float, z: float = Z) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from nbreplay.data.reading.user_key import with_unsorted_key
 from nbreplay.data.schema.roles import EarlierLogOptions, LogOptions
 from nbreplay.data.source import Source
-from nbreplay.data.sources.fingerprint import column_digests, digest
+from nbreplay.data.sources.fingerprint import content_digest, digest
 from nbreplay.data.sources.in_memory import TableSource
 from nbreplay.policies.base import Policy
 from nbreplay.policies.fixed.decision_file import FromFile
@@ -98,7 +98,7 @@ def _as_text(values: dict[str, Any]) -> dict[str, str]:
 
 
 def _content(source: Source | None) -> str | None:
-    return None if source is None else digest(column_digests(source))
+    return None if source is None else content_digest(source)
 
 
 def made_of(policy: Policy, saved: StoredPolicy | None) -> dict[str, Any]:

@@ -20,6 +20,15 @@ Allowance = Callable[[int], float]
 """For a policy's index, the squared half-width of what its rows' own errors leave out."""
 
 
+def verdict_of(low: float, high: float, is_trusted: bool) -> str:
+    """That of a `Comparison`, from its interval and whether its weights can be trusted."""
+    if low == high == 0:
+        return "same"
+    if is_trusted and low > 0:
+        return "better"
+    return "worse" if is_trusted and high < 0 else "unclear"
+
+
 @dataclass(frozen=True)
 class Pair:
     """A policy, the one that it is compared with, and their sums for each repeat.
@@ -73,17 +82,7 @@ class Pair:
             for side in tallies
         )
         low, high = low - unknown * span, high + unknown * span
-        verdict = (
-            "same"
-            if low == high == 0
-            else "better"
-            if low > 0
-            else "worse"
-            if high < 0
-            else "unclear"
-        )
-        if verdict != "same" and any(map(weights_are_off, tallies)):
-            verdict = "unclear"
+        verdict = verdict_of(low, high, not any(map(weights_are_off, tallies)))
         return Comparison(*labels, value, low, high, verdict)
 
     def _error_of_position_bias(self) -> float:

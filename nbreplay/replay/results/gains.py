@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterable, Mapping
 
+from nbreplay.estimators.design.power import joint_z
 from nbreplay.estimators.intervals import Estimate, Z
 from nbreplay.replay.results.records import Comparison
-from nbreplay.replay.results.standings import LOGGED, Gain, joint_z
+from nbreplay.replay.results.standings import LOGGED, Gain
 
 
 def gains_over(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.estimators.warnings import ENOUGH_ROWS
@@ -118,11 +117,6 @@ class Standing:
 
 def obstacles_of(result: PolicyResult) -> list[Cause]:
     return obstacles(result.warnings) or ([NO_SUPPORT] if result.headline.value is None else [])
-
-
-def joint_z(intervals: int) -> float:
-    """With it, that many intervals hold together at 95%, by Bonferroni's correction."""
-    return NormalDist().inv_cdf(1 - 0.025 / max(intervals, 1))
 
 
 def on_all_rounds(result: PolicyResult) -> PolicyResult:

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
+from nbreplay.estimators.design.power import joint_z
 from nbreplay.estimators.intervals import Z
 from nbreplay.replay.results.advice import Advice, advise, standings_of
 from nbreplay.replay.results.result import is_by_completed_replay
-from nbreplay.replay.results.standings import LOGGED, Gain, Harm, HurtGroup, Standing, joint_z
+from nbreplay.replay.results.standings import LOGGED, Gain, Harm, HurtGroup, Standing
 from nbreplay.replay.trace.manifest import Manifest
 from nbreplay.reports.database import Connection
 from nbreplay.reports.groupings import Grouping

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from nbreplay.estimators.design.power import POWER_Z
+from nbreplay.estimators.design.power import POWER_Z, joint_z
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.replay.guardrails import BROKEN, HOLDS
 from nbreplay.replay.results.causes import NO_SUPPORT, Cause
@@ -12,7 +12,6 @@ from nbreplay.replay.results.standings import (
     Guard,
     Harm,
     Standing,
-    joint_z,
 )
 from nbreplay.replay.results.text.numbers import number_format
 
