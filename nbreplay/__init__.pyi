@@ -10,6 +10,8 @@ from .data.importers.table import import_table as import_table
 from .data.importers.vw import import_vw as import_vw
 from .data.simulators.simulate import simulate as simulate
 from .errors import InputError as InputError
+from .experiments.bench import bench as bench
+from .experiments.result import Experiment as Experiment
 from .gate.check import check as check
 from .gate.sample import sample as sample
 from .inspection.inspect import inspect as inspect

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from nbreplay.cli.bench import bench
 from nbreplay.cli.check import check
 from nbreplay.cli.demo import demo
 from nbreplay.cli.evaluate import evaluate
@@ -28,7 +29,7 @@ from nbreplay.cli.sample import sample
 from nbreplay.cli.simulate import simulate
 from nbreplay.cli.sweep import sweep
 
-_EVALUATING = check, demo, evaluate, learn, monitor, plan, policies, sweep
+_EVALUATING = bench, check, demo, evaluate, learn, monitor, plan, policies, sweep
 _LOGS = importing, inspect, sample, simulate
 _RUNS = explain, export, query, report
 

@@ -26,7 +26,9 @@ def split_numbers(
     ] or None
 
 
-def _mapping(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+def parse_mapping(
+    ctx: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
     pairs = [pair.split("=", 1) for pair in split_commas(ctx, option, given) or ()]
     if any(len(pair) < 2 for pair in pairs):
         raise click.BadParameter("write ROLE=COLUMN, as in action=item_id.")
@@ -38,6 +40,15 @@ def parse_costs(
 ) -> dict[str, float]:
     pairs = (text.rpartition("=") for text in given)
     return {action or "*": click.FLOAT(cost, option, ctx) for action, _, cost in pairs}
+
+
+def parse_grid(
+    ctx: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, Any]:
+    axes = {key.strip(): values.split(",") for key, _, values in (t.partition("=") for t in given)}
+    if len(axes) < len(given) or any("=" in value for each in axes.values() for value in each):
+        raise click.BadParameter("give --grid once for each parameter, as in alpha=0.1,0.5,1.")
+    return axes
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[C], C]:
@@ -88,7 +99,7 @@ log_options = together(
         "--map",
         metavar="ROLE=COLUMN",
         multiple=True,
-        callback=_mapping,
+        callback=parse_mapping,
         help="The column for a role, as in action=item_id,reward=click or reward=-cost. ROLE= "
         "drops a role.",
     ),

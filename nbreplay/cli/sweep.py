@@ -6,14 +6,7 @@ import click
 import nbreplay
 from nbreplay.cli import output
 from nbreplay.cli.evaluating import evaluating_options, print_forecast
-from nbreplay.cli.options import format_option
-
-
-def _grid(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
-    axes = {key.strip(): values.split(",") for key, _, values in (t.partition("=") for t in given)}
-    if len(axes) < len(given) or any("=" in value for each in axes.values() for value in each):
-        raise click.BadParameter("give --grid once for each parameter, as in alpha=0.1,0.5,1.")
-    return axes
+from nbreplay.cli.options import format_option, parse_grid
 
 
 @click.command(short_help="Find a policy's best parameters, and what they are worth.")
@@ -30,7 +23,7 @@ def _grid(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -
     "--grid",
     metavar="KEY=V1,V2",
     multiple=True,
-    callback=_grid,
+    callback=parse_grid,
     help="A parameter's values. Repeat it for several; all combinations are run.",
 )
 @click.option(
@@ -41,7 +34,9 @@ def _grid(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -
     help="The share of the log that only the winner meets. Default: 0.5. With 0, all rows rank.",
 )
 @click.option("--against", metavar="SPEC", help="A policy to compare the winner with there.")
-@click.option("--plot", metavar="FILE", help="Draw value against each parameter, as .svg or .png.")
+@click.option(
+    "--plot", metavar="FILE", help="Draw value against each parameter, as .svg, .png or .pdf."
+)
 @click.option(
     "--versus",
     type=click.Choice(["gini", "bytes", "synchronisations"]),

@@ -1,8 +1,9 @@
 """What the engine may ask of any policy. A user's class gets there through `user_learner.py`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from nbreplay.arrays import Floats, Ints
 from nbreplay.policies.protocol import Choice, Feedback, Outcomes, Rounds, Setup, State
@@ -62,11 +63,14 @@ class Policy:
     Attributes:
         remarks: what the user should be told about how it reads this log.
         network: a network of the user's that it is built on, or that network's `file.py:Class`.
+        earlier_defaults: for each parameter that a released version lacked, the value that does
+            what that version did. Files that were stored without the parameter get this value.
     """
 
     traits = Traits()
     remarks: tuple[str, ...] = ()
     network: Any = None
+    earlier_defaults: ClassVar[Mapping[str, Any]] = {}
 
     @property
     def owner(self) -> Any:

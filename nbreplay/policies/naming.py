@@ -113,6 +113,7 @@ def _built_in_spec(record: PolicyRecord) -> Spec:
     stated = {key: value for key, value in record.parameters.items() if value is not None}
     if record.name in TRAINED:
         return parse_spec(make_trained(record.name, stated), record.label)
+    stated = {**make_policy(record.name, **stated).earlier_defaults, **stated}
     spec = parse_spec(make_policy(record.name, **stated), record.label)
     # Only a built-in name is parsed, since a file is never trusted to name code.
     if record.label.partition(",")[0].strip().lower() == record.name:
@@ -216,6 +217,6 @@ def _fits(spec: Spec, record: PolicyRecord) -> bool:
     # A built-in policy is made from the file, so only what was stated can be in conflict.
     values = spec.stated if record.name else settings(policy)
     # A network's file may have moved, and a number that JSON cannot hold is saved as None.
-    saved = record.parameters
+    saved = {**policy.earlier_defaults, **record.parameters}
     compared = [name for name in values if name != "network" and saved.get(name) is not None]
     return all(values[name] in (saved[name], *_LEFT_OPEN) for name in compared)

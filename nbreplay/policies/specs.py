@@ -206,6 +206,17 @@ def with_temperature(specs: Sequence[Spec], temperature: float) -> list[Spec]:
     ]
 
 
+def with_parameters(spec: Spec, values: Mapping[str, Any]) -> Spec:
+    """The same built-in policy under the same label, with these values."""
+
+    def make() -> Any:
+        policy = spec.make()
+        vars(policy).update(values)
+        return policy
+
+    return replace(spec, make=make) if values else spec
+
+
 def can_be_saved(spec: Spec) -> bool:
     """A policy that does not learn can be, if its name and parameters are all there is to it."""
     return spec.learns or built_in_name(spec.make()) is not None

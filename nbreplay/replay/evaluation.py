@@ -1,6 +1,6 @@
 """The one way to run a pass over a log. `evaluate`, the gate and sweeps all go through it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -12,15 +12,17 @@ from nbreplay.data.source import Source
 from nbreplay.data.sources.opening import open_source
 from nbreplay.errors import InputError, require
 from nbreplay.policies.specs import Spec, parse_specs
+from nbreplay.replay.engine.feedback import Acceptance, FeedbackRule
 from nbreplay.replay.engine.loop import Engine, Observer
 from nbreplay.replay.execution.checkpoint import (
     Checkpoint,
     checkpoint_folder,
     checkpoint_output,
     locked_folder,
+    stored_identities,
 )
 from nbreplay.replay.execution.driver import run_pass
-from nbreplay.replay.execution.identity import identify, options_to_resume
+from nbreplay.replay.execution.identity import identify, options_to_resume, specs_to_resume
 from nbreplay.replay.execution.tasks import Job, Workers
 from nbreplay.replay.forecast import Forecast, forecast, require_disk
 from nbreplay.replay.options import Options
@@ -48,7 +50,7 @@ class Evaluation:
     Args:
         log, policies: as for `nbreplay.evaluate`, or an open `Log`.
         specs: the policies, if they have been parsed already.
-        detailed, exposure: as in `Settings`. A run that is written is always detailed.
+        detailed, exposure, rule: as in `Settings`. A run that is written is always detailed.
         compare: false to compare the policies with none of them.
         automatic: whether completed replay is added where exact replay would starve a learner.
     """
@@ -64,6 +66,7 @@ class Evaluation:
         exposure: bool = False,
         compare: bool = True,
         automatic: bool = False,
+        rule: Callable[[Acceptance], FeedbackRule] | None = None,
     ) -> None:
         self._log, self._policies, self.options = log, policies, options
         output, self._automatic = options.output, automatic
@@ -75,7 +78,9 @@ class Evaluation:
             self._require_storable()
         detailed |= output.out is not None
         against = settings.against if compare else None
-        self._settings = replace(settings, against=against, detailed=detailed, exposure=exposure)
+        self._settings = replace(
+            settings, against=against, detailed=detailed, exposure=exposure, rule=rule
+        )
 
     def _claim_outputs(self) -> list[str]:
         """Refuse any place where something would be lost. Gives the inputs of what is written."""
@@ -109,7 +114,19 @@ class Evaluation:
         if not isinstance(log, Log):
             reading = options_to_resume(options, self._folder)
             log = Log(self.source, with_saved_features(self.source, reading, self._specs))
-        return build_engine(log, self._specs, self._settings, options.learning, self._budget)
+        specs = specs_to_resume(self._specs, self._resumed_identities())
+        return build_engine(log, specs, self._settings, options.learning, self._budget)
+
+    def _resumed_identities(self) -> list[dict[str, str]]:
+        """Those of the checkpoints, or else that of the finished run."""
+        output = self.options.output
+        if not (self._folder and self.options.execution.resume):
+            return []
+        stored = stored_identities(self._folder)
+        is_finished = output.out is not None and (Path(output.out) / MANIFEST).is_file()
+        if is_finished and not (stored or output.force):
+            return [read_manifest(output.out).identity]
+        return stored
 
     @cached_property
     def _job(self) -> Job:

@@ -13,7 +13,7 @@ from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.paths import PathLike
 
 Spec = dict[str, Any]
-_FORMS = (".svg", ".png")
+_FORMS = (".svg", ".png", ".pdf")
 _GREY = "#5b6470"
 STYLE = {
     "font": "Helvetica, Arial, sans-serif",
@@ -47,7 +47,8 @@ def interval(mark: str, opacity: float, x: Spec, y: Spec, ends: Sequence[str], *
 
 def check_picture(file: PathLike) -> None:
     require(
-        Path(file).suffix.lower() in _FORMS, f"{file}: name a picture that ends in .svg or .png."
+        Path(file).suffix.lower() in _FORMS,
+        f"{file}: name a picture that ends in .svg, .png or .pdf.",
     )
 
 
@@ -103,5 +104,7 @@ def write_chart(file: PathLike, *panels: dict[str, Any]) -> None:
     with whole_or_absent(file) as draft:
         if Path(file).suffix.lower() == ".png":
             draft.write_bytes(vl_convert.vegalite_to_png(chart, scale=2))
+        elif Path(file).suffix.lower() == ".pdf":
+            draft.write_bytes(vl_convert.vegalite_to_pdf(chart))
         else:
             draft.write_text(vl_convert.vegalite_to_svg(chart), "utf-8")

@@ -1,6 +1,6 @@
 """A sweep's two evaluations: of the grid on the rows that choose, and of its winner on the rest."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from nbreplay.errors import require, require_choice
 from nbreplay.policies.specs import Spec, parse_specs
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.execution.checkpoint import Identity, checkpoint_folder
-from nbreplay.replay.execution.identity import identify, options_to_resume
+from nbreplay.replay.execution.identity import identify, options_to_resume, specs_to_resume
 from nbreplay.replay.execution.tasks import Workers
 from nbreplay.replay.options import GROUPS, Options, OutputOptions, names_of
 from nbreplay.replay.setup.memory import MemoryBudget
@@ -90,8 +90,10 @@ class SweepPasses:
         asked = f"keeping {self._judge:.0%} of the log to judge the winner"
         return open_side(whole, split, asked, remedy) if self._judge else whole
 
-    def choosing(self) -> Evaluation:
-        evaluation = self._evaluation(self._part(judges=False), self._specs, against=None)
+    def choosing(self, finished: Sequence[Mapping[str, str]] = ()) -> Evaluation:
+        """`finished` holds the identity of a sweep that has come to its end, if that is resumed."""
+        specs = specs_to_resume(self._specs, finished)
+        evaluation = self._evaluation(self._part(judges=False), specs, against=None)
         for runner in evaluation.engine.first_repeats.values():
             counts = self._versus in (None, "gini", *runner.policy.diagnostics())
             require(counts, f"--versus {self._versus}: {runner.label!r} sends nothing. Drop it.")

@@ -62,7 +62,7 @@ def sweep(
         judge: the share of the users, or else rows, that only the winner meets; it starts afresh
             there. With 0, all rows rank, and nothing corrects the best value.
         versus: plot against "gini", "bytes" or "synchronisations", and not the parameters.
-        plot: a picture to write, .svg or .png.
+        plot: a picture to write, .svg, .png or .pdf.
         out: a folder for sweep.json and sweep.svg. Checkpoints are kept beside it.
         keywords: those of `evaluate`, such as `repeats`, `jobs` and `resume`, but for the ones
             about saved policies, decisions and traces. `against` is compared with the winner.
@@ -81,10 +81,13 @@ def sweep(
         require(force or passes.options.execution.resume, taken)
     with ExitStack() as stack:
         workers = stack.enter_context(passes.workers())
-        first = passes.choosing()
-        identity = passes.identify(first) if folder else Identity({}, {})
-        if out is not None and not force and (Path(out) / _ENTRIES[0]).exists():
+        is_resumed = finished and not force
+        before = {}
+        if out is not None and is_resumed:
             before = _read(Path(out) / _ENTRIES[2], dict[str, str])
+        first = passes.choosing([before])
+        identity = passes.identify(first) if folder else Identity({}, {})
+        if out is not None and is_resumed:
             identity.require_same(before, f"the sweep in {out}")
             if plot is None and not partial_folder(out).exists():
                 return _read(Path(out) / _ENTRIES[0], Sweep)

@@ -14,20 +14,25 @@ def _softmax(appeal: Floats) -> Floats:
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
+def paid(means: Floats, rewards: str, rng: np.random.Generator) -> Floats:
+    """Rewards with these means: "clicks", "normal", "money", or the means themselves as "exact"."""
+    if rewards == "clicks":
+        return (rng.random(means.shape) < means).astype(np.float64)
+    if rewards == "normal":
+        return means + NOISE * rng.standard_normal(means.shape)
+    if rewards == "money":
+        # One row in five is a purchase, of a log-normal amount.
+        return 5 * means * (rng.random(means.shape) < 0.2) * rng.lognormal(-0.125, 0.5, means.shape)
+    return means
+
+
 def logged(
     chunk: SimulatedRows, ids: pl.Series, logging: str, rewards: str, rng: np.random.Generator
 ) -> pl.DataFrame:
     n, actions = chunk.means.shape
     odds = _softmax(chunk.appeal) if logging == "softmax" else np.full((n, actions), 1 / actions)
     place = np.arange(n), (rng.random((n, 1)) >= odds.cumsum(axis=1)[:, :-1]).sum(axis=1)
-    mean = chunk.means[place]
-    if rewards == "clicks":
-        reward = (rng.random(n) < mean).astype(np.float64)
-    elif rewards == "normal":
-        reward = mean + NOISE * rng.standard_normal(n)
-    else:
-        # One row in five is a purchase, of a log-normal amount.
-        reward = 5 * mean * (rng.random(n) < 0.2) * rng.lognormal(-0.125, 0.5, n)
+    reward = paid(chunk.means[place], rewards, rng)
     logger = {"logging_probs": as_lists(odds)} if logging == "softmax" else {}
     return chunk.frame.with_columns(
         action=ids.gather(place[1] if chunk.candidates is None else chunk.candidates[place]),

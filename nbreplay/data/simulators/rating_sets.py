@@ -1,8 +1,10 @@
 """MovieLens and the HetRec Last.fm set, from their own files."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -12,8 +14,10 @@ from nbreplay.errors import InputError
 from nbreplay.storage.paths import PathLike
 
 _LIKED = 4.0
-_MOVIELENS = ("ratings.csv", "movies.csv")
-_LASTFM = ("user_artists.dat", "user_taggedartists.dat", "user_friends.dat")
+PLAYS, _FRIENDS = "user_artists.dat", "user_friends.dat"
+_TABLES = ("ratings.csv", "ratings.parquet", PLAYS)
+_OTHERS = ("movies.csv", "user_taggedartists.dat", _FRIENDS)
+_FRIEND_COLUMNS = {"userID": "one", "friendID": "other"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class RatingSet:
 def read_rating_set(source: PathLike) -> RatingSet:
     """`source` is the set's folder, or a file in it. The files may be gzipped."""
     folder = _folder(source)
-    if _find(folder, "ratings.csv"):
+    if _find(folder, "ratings.csv") and _find(folder, "movies.csv"):
         ratings = _read(folder, "ratings.csv", {"userId": "user", "movieId": "item", "rating": "r"})
         names = {"movieId": "item", "genres": "genres"}
         films = _read(folder, "movies.csv", names, text=["genres"])
@@ -44,21 +48,35 @@ def read_rating_set(source: PathLike) -> RatingSet:
             "tag", empty_as_null=False
         )
         return RatingSet(ratings.filter(pl.col("r") >= _LIKED)["user", "item"], tags, False)
-    if _find(folder, "user_artists.dat"):
+    if _find(folder, PLAYS):
         return RatingSet(
-            _read(folder, "user_artists.dat", {"userID": "user", "artistID": "item"}),
+            _read(folder, PLAYS, {"userID": "user", "artistID": "item"}),
             _read(folder, "user_taggedartists.dat", {"artistID": "item", "tagID": "tag"}),
-            friends=_read(folder, "user_friends.dat", {"userID": "one", "friendID": "other"}),
+            friends=_read(folder, _FRIENDS, _FRIEND_COLUMNS),
         )
     raise InputError(
-        f"{source} has neither ratings.csv nor user_artists.dat. Give the folder of MovieLens, or "
-        "of the HetRec 2011 Last.fm set."
+        f"{source} has neither ratings.csv with movies.csv, nor {PLAYS}. Give the folder of "
+        "MovieLens or of the HetRec 2011 Last.fm set. Any other table of ratings needs --fair."
     )
 
 
-def rating_files(source: PathLike) -> list[Path | None]:
-    """Those that `read_rating_set` may read."""
-    return [_find(_folder(source), name) for name in (*_MOVIELENS, *_LASTFM)]
+def read_friends(folder: Path) -> pl.DataFrame | None:
+    """Last.fm's friendships, if their file is there."""
+    return _read(folder, _FRIENDS, _FRIEND_COLUMNS) if _find(folder, _FRIENDS) else None
+
+
+def table_in(source: Any) -> Any:
+    """The file of ratings in a public set's folder. Any other source is that table itself."""
+    if not isinstance(source, str | os.PathLike) or not os.path.exists(source):
+        return source
+    return next(filter(None, (_find(Path(source), name) for name in _TABLES)), Path(source))
+
+
+def rating_files(source: Any) -> list[Path | None]:
+    """Those of a public set that may be read."""
+    if not isinstance(source, str | os.PathLike):
+        return []
+    return [_find(_folder(source), name) for name in (*_TABLES, *_OTHERS)]
 
 
 def _folder(source: PathLike) -> Path:

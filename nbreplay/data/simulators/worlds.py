@@ -29,6 +29,20 @@ class SimulatedRows:
     candidates: Ints | None = None
 
 
+class Unplayed:
+    """A record of what has been played for each user, so that nobody is offered it again."""
+
+    def __init__(self, users: int, items: int) -> None:
+        self._played = np.zeros((users, items), np.bool_)
+
+    def first(self, users: Ints, pools: Ints, count: int) -> Ints:
+        """[n, count] the first places in each of [n, any number] pools that are still unplayed."""
+        return np.argsort(self._played[users[:, None], pools], axis=1, kind="stable")[:, :count]
+
+    def play(self, users: Ints, items: Ints) -> None:
+        self._played[users, items] = True
+
+
 def unit(vectors: Floats | Singles) -> Floats:
     return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
 

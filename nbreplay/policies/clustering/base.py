@@ -47,6 +47,8 @@ class Collaborative(CompiledPolicy):
 
     traits = Traits(needs_users=True)
     _usual_alpha: ClassVar[float] = 1.0
+    _alpha_in_units: ClassVar[bool] = True
+    """Whether a stated α is in the rewards' units, and so gives the paper's plain model."""
     _remedy: ClassVar[str] = "Use fewer features or users"
 
     @abstractmethod
@@ -73,13 +75,14 @@ class Collaborative(CompiledPolicy):
         block = self.encoding == "block"
         require(block or arm_width > 0, "this encoding needs arm features. Give them, or drop it.")
         lacks = self.encoding == "arm" or (block and not features.has_constant)
-        self._intercept = lacks and self.alpha is None
+        standardise = self.alpha is None or not self._alpha_in_units
+        self._intercept = lacks and standardise
         self._encoding = PRODUCT if self.encoding == "product" else CONCAT
         self._blocks = len(setup.actions) if block else 1
         context = setup.context_width * (self.encoding != "arm") + self._intercept
         self._width = vector_width(self._encoding, context, arm_width * (not block))
         alpha = self._usual_alpha if self.alpha is None else self.alpha
-        self._rewards = RewardScale(self.alpha is None, float(alpha), np.zeros(3))
+        self._rewards = RewardScale(standardise, float(alpha), np.zeros(3))
         self._count = setup.users
         self._build(setup)
 

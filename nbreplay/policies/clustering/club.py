@@ -6,14 +6,19 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 
 from nbreplay.kernels.jit import cached_kernel, inlined
-from nbreplay.policies.clustering.base import Partitioning, scale
+from nbreplay.policies.clustering.base import scale
+from nbreplay.policies.clustering.blend import Blend
 from nbreplay.policies.clustering.cluster_models import (
     ClusterModels,
-    learn,
+)
+from nbreplay.policies.clustering.graph import Graph, edges_for, random_edges, split_component
+from nbreplay.policies.clustering.partition import (
+    OnePartition,
+    Pooled,
+    learn_in_cluster,
     own_cluster,
     score_by_cluster,
 )
-from nbreplay.policies.clustering.graph import Graph, edges_for, random_edges, split_component
 from nbreplay.policies.clustering.user_models import (
     Scale,
     UserModels,
@@ -32,12 +37,13 @@ _SPLIT = 0.95
 class _Model(NamedTuple):
     users: UserModels
     clusters: ClusterModels
+    blend: Blend
     graph: Graph
     split: Scale
 
 
 @dataclass(kw_only=True)
-class CLUB(Partitioning):
+class CLUB(OnePartition):
     """LinUCB for each connected part of a graph of users, which loses edges as they differ.
 
     An arm scores w·x + α√(xᵀA⁻¹x·ln(t + 1)), on the sums of the user's component. After user i
@@ -46,7 +52,7 @@ class CLUB(Partitioning):
 
     Departures: these are the simplified bounds of the paper's experiments. A path through all
     users is added to the random graph. Users who are new to a saved policy join its largest
-    cluster.
+    cluster. The score is blended with two others, unless blend=false or `alpha` is set.
     """
 
     split: Annotated[
@@ -83,14 +89,16 @@ class CLUB(Partitioning):
         self._graph = self._graph.restored(state["edges"], state["alive"], known, self._host)
 
     def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
-        model = _Model(self._users, self._clusters, self._graph, scale(self.split, _SPLIT))
+        model = _Model(
+            self._users, self._clusters, self._blend, self._graph, scale(self.split, _SPLIT)
+        )
         return _replay(model, seen, task)
 
 
 @inlined
 def _update(m: _Model, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
     u, g, user = m.users, m.graph, seen.user[i]
-    sound = learn(u, m.clusters, 1, seen, i, played, reward)
+    sound = learn_in_cluster(Pooled(u, m.clusters, m.blend), seen, i, played, reward)
     split, own = in_weights(u, m.split), confidence_radius(u.rounds[user])
     for slot in range(g.starts[user], g.starts[user + 1]):
         other = g.neighbour[slot]

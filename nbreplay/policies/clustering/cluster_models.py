@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nbreplay.arrays import Floats, Ints
+from nbreplay.arrays import Ints
 from nbreplay.kernels.jit import inlined, kernel
 from nbreplay.policies.clustering.user_models import (
     UserModels,
@@ -119,21 +119,6 @@ def bound(u: UserModels, p: ClusterModels, cluster: int, block: int) -> tuple[fl
 
 
 @inlined
-def score_by_cluster(
-    m: "Pooled", seen: KernelRounds, i: int, mean: Floats, spread: Floats, loadings: Floats
-) -> None:
-    cluster = m.clusters.label[0, seen.user[i]]
-    for b in range(seen.offered[i]):
-        block = load_candidate(m.users, seen, i, b)
-        mean[b], spread[b] = bound(m.users, m.clusters, cluster, block)
-
-
-@inlined
-def own_cluster(m: "Pooled", seen: KernelRounds, i: int, chosen: int) -> int:
-    return int(m.clusters.label[0, seen.user[i]])
-
-
-@inlined
 def learn(
     u: UserModels,
     p: ClusterModels,
@@ -152,10 +137,3 @@ def learn(
         p.rounds[cluster] += 1
         sound &= observe(p.ridges, cluster * u.blocks + block, u.x, u.targets)
     return sound
-
-
-class Pooled(NamedTuple):
-    """The first fields of every model that scores by clusters."""
-
-    users: UserModels
-    clusters: ClusterModels

@@ -9,16 +9,21 @@ import numpy as np
 from nbreplay.arrays import Floats, Ints
 from nbreplay.kernels.algebra import add_scaled
 from nbreplay.kernels.jit import cached_kernel, inlined, kernel
-from nbreplay.policies.clustering.base import Partitioning, scale
+from nbreplay.policies.clustering.base import scale
+from nbreplay.policies.clustering.blend import Blend
 from nbreplay.policies.clustering.cluster_models import (
     ClusterModels,
     close_cluster,
-    learn,
     move,
     open_cluster,
+    solve_cluster,
+)
+from nbreplay.policies.clustering.partition import (
+    OnePartition,
+    Pooled,
+    learn_in_cluster,
     own_cluster,
     score_by_cluster,
-    solve_cluster,
 )
 from nbreplay.policies.clustering.user_models import (
     Scale,
@@ -56,6 +61,7 @@ class _Phase(NamedTuple):
 class _Model(NamedTuple):
     users: UserModels
     clusters: ClusterModels
+    blend: Blend
     phase: _Phase
     split: Scale
     frequency: float
@@ -63,7 +69,7 @@ class _Model(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class SCLUB(Partitioning):
+class SCLUB(OnePartition):
     """As `club`, but clusters are sets that users leave one by one, and that can merge again.
 
     Phases double in length. A user leaves when |w − w̃| > α_θ(F(T) + F(T̃)), against the pivot
@@ -73,7 +79,7 @@ class SCLUB(Partitioning):
 
     Departures: the rule on frequencies is off unless `frequency` is set, since real users are
     not equally active. Only the clusters that a round changed look for a merge, among at most
-    `merge_search` others, and take the closest.
+    `merge_search` others, and take the closest. The score is blended as in `club`.
     """
 
     split: Annotated[
@@ -107,7 +113,9 @@ class SCLUB(Partitioning):
     def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
         frequency = math.inf if self.frequency is None else float(self.frequency)
         rules = scale(self.split, _SPLIT), frequency, self.merge_search
-        return _replay(_Model(self._users, self._clusters, self._phase, *rules), seen, task)
+        return _replay(
+            _Model(self._users, self._clusters, self._blend, self._phase, *rules), seen, task
+        )
 
 
 @kernel
@@ -186,7 +194,10 @@ def _update(m: _Model, seen: KernelRounds, i: int, played: int, reward: float) -
             phase.marked[each], phase.marks[each] = 0, 0
         for at in range(p.used[0]):
             _freeze(p, phase, p.ids[at], u.blocks)
-    sound, old = learn(u, p, 1, seen, i, played, reward), p.label[0, user]
+    sound, old = (
+        learn_in_cluster(Pooled(u, m.clusters, m.blend), seen, i, played, reward),
+        p.label[0, user],
+    )
     phase.marks[old] -= phase.marked[user]
     if _strays(m, user, old):
         if p.size[old] > 1:

@@ -149,7 +149,7 @@ class LinearPolicy(CompiledPolicy):
             return replay_hybrid(self._model, seen, task)
         model = self._model
         plan = task.plan
-        wanted = task.plan.needs_probabilities or task.out.estimates.size
+        wanted = plan.needs_probabilities or task.out.estimates.size or task.outcomes.drawn.size
         if self._kind == GREEDY and not wanted and not plan.slot.any():
             model = model._replace(logged=plan.logged)
         return replay_disjoint(model, seen, task)

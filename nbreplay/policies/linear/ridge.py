@@ -78,6 +78,13 @@ class RidgeBank(NamedTuple):
         self.gram[model, : len(lower[0])], self.sums[model] = gram[lower], sums
         self.matrix[model, : len(lower[0])], self.theta[model] = inverse[lower], sums @ inverse
 
+    def inverse(self, model: int) -> Floats:
+        """[D, D] a model's A⁻¹."""
+        width = self.sums.shape[2]
+        lower = np.zeros((width, width))
+        lower[np.tri(width, dtype=np.bool_)] = self.matrix[model, : width * (width + 1) // 2]
+        return np.linalg.inv(lower @ lower.T) if self.factored else lower + np.tril(lower, -1).T
+
     def arrays(self, pool: str, whole: bool, per_user: int = 1) -> State:
         """Views of all that has been learned, or with `whole` of all the room for it."""
         used = None if whole else self.updates[0] + 1

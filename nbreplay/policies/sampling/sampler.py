@@ -96,6 +96,13 @@ class Cursor:
     def __init__(self, awaited: int = 1 << 62) -> None:
         self.values = np.array([0, 0, 0, awaited])
 
+    @classmethod
+    def of(cls, values: Ints) -> "Cursor":
+        """The cursor that a kernel is given as these values."""
+        cursor = cls()
+        cursor.values = values
+        return cursor
+
     @property
     def row(self) -> int:
         return int(self.values[ROW])

@@ -16,7 +16,8 @@ from nbreplay.arrays import Floats, Ints, Mask, constant, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.kernels.random import Stream
-from nbreplay.policies.sampling.sampler import ReplayPlan
+from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
+from nbreplay.replay.engine.runner import PolicyRunner
 
 BY_COMPLETED_REPLAY = "by completed replay"
 
@@ -43,11 +44,14 @@ class FeedbackRule(ABC):
     Attributes:
         by_probability: accept when u < c·π(a)/p, whichever action the policy draws.
         completes: whether a learner is taught about its own choice, with the help of worlds.
+        reads, needs_all_candidates: as for an observer.
     """
 
     teaches_rejected_rows = False
     completes = False
     by_probability = False
+    reads: tuple[str, ...] = ()
+    needs_all_candidates = False
 
     def __init__(self, acceptance: Acceptance) -> None:
         self.acceptance = acceptance
@@ -79,6 +83,12 @@ class FeedbackRule(ABC):
             count=batch.count,
             logged=batch.logged,
         )
+
+    def play(
+        self, runner: PolicyRunner, batch: Batch, plan: ReplayPlan, explained: bool, ranked: bool
+    ) -> Decisions:
+        """Take a policy through a batch. A rule that knows other rewards hands them over here."""
+        return runner.play(batch, plan, explained, ranked=ranked)
 
     def _threshold(self, propensity: Floats) -> Floats:
         """p/c, as a new array. No row can be accepted more often than always."""

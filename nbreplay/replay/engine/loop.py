@@ -161,6 +161,7 @@ class Engine:
         probes = [probe for runs in self.runs.values() for run in runs for probe in run.probes]
         readers: list[Reader] = [
             *self.study.estimation.weightings.values(),
+            self.study.rule,
             *models,
             *observers,
             *runners,
@@ -187,6 +188,7 @@ class Engine:
         """Whether a batch needs only the candidates that some policy might play."""
         all_have = all(runner.traits.has_shortlist for runner in self.runners)
         needs_all = any(each.needs_all_candidates for each in observers)
+        needs_all |= self.study.rule.needs_all_candidates
         return self.log.is_large and all_have and not needs_all
 
     def _warm_up(self, observers: Sequence[Observer]) -> Iterator[int]:

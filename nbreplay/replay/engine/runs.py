@@ -62,6 +62,7 @@ class Scoring:
     modelled: frozenset[str]
     cascades: Mapping[str, Mapping[str, Floats]]
     bandwidths: Mapping[str, Bandwidth]
+    rule: FeedbackRule
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class AnnotatedBatch:
             out, paths = self.completion.play(runner, plan, explained, self.predicted)
         else:
             ranked = any(each.needs_ranking for each in weightings)
-            out, paths = runner.play(self.batch, plan, explained, ranked=ranked), None
+            out, paths = self.scoring.rule.play(runner, self.batch, plan, explained, ranked), None
         bandwidth = self.scoring.bandwidths.get(runner.label)
         numbers = runner.numbers(self.batch, bandwidth.value) if bandwidth else None
         prefix = runner.stated_prefix(self.batch)

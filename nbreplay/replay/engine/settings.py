@@ -1,10 +1,11 @@
 """An evaluation's options as the engine takes them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from nbreplay.estimators.models.registry import ModelSpec
 from nbreplay.estimators.registry import EstimatorSpec
+from nbreplay.replay.engine.feedback import Acceptance, FeedbackRule
 from nbreplay.replay.options import LearningOptions
 
 
@@ -18,6 +19,7 @@ class Settings:
         exposure: whether each policy's diagnostics say how evenly it shows the actions.
         saves: whether the policies are written to a file after the pass.
         usual_estimators: whether the user named none, so that they may be fitted to the log.
+        rule: makes a feedback rule in place of the one that `learn_from` names.
     """
 
     estimators: tuple[EstimatorSpec, ...]
@@ -34,6 +36,7 @@ class Settings:
     category: str | None = None
     model_error: float | None = None
     bandwidth: float | None = None
+    rule: Callable[[Acceptance], FeedbackRule] | None = None
 
     @property
     def seeds(self) -> range:

@@ -60,7 +60,7 @@ class Study:
         self.calibration = estimate_propensities(log) if log.layout.logging == "estimate" else None
         self.estimation = Estimation(log, settings)
         self.settings = settings = replace(settings, estimators=tuple(self.estimation.specs))
-        self.rule = LEARN_FROM[settings.learning.learn_from](self._acceptance())
+        self.rule = (settings.rule or LEARN_FROM[settings.learning.learn_from])(self._acceptance())
         self.modelled = any(spec.kind.needs_model for spec in settings.estimators)
         self.modelled |= self.rule.completes
         self.cascades: dict[str, dict[str, Floats]] = {}
@@ -208,7 +208,9 @@ class Study:
             for name, each in self.estimation.weightings.items()
         }
         modelled = frozenset(filter(self.estimation.uses_model, self.estimation.weightings))
-        scoring = Scoring(self.estimation.weightings, modelled, self.cascades, self.bandwidths)
+        scoring = Scoring(
+            self.estimation.weightings, modelled, self.cascades, self.bandwidths, self.rule
+        )
         return AnnotatedBatch(batch, impressions, scoring, events, outcomes, by_world)
 
     def completed(self, annotated: AnnotatedBatch, repeat: int) -> AnnotatedBatch:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from nbreplay.policies.fixed.decision_file import FromFile
 from nbreplay.policies.fixed.ranker import ListRankerPolicy, RankerPolicy
 from nbreplay.policies.registry import built_in_name, find_class
 from nbreplay.policies.saved import StoredPolicy
-from nbreplay.policies.specs import replaced_defaults, settings
+from nbreplay.policies.specs import Spec, replaced_defaults, settings, with_parameters
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.execution.checkpoint import Identity, stored_identities
@@ -57,7 +58,8 @@ def identify(engine: Engine, options: Options) -> Identity:
         for name, value in (resolved | _origins(engine, runner)).items():
             found[f"the {name} of {runner.label!r}"] = value
         if built_in_name(runner.policy):  # A new parameter of a user's class changes its code.
-            for name, value in (resolved | replaced_defaults(runner.spec.make())).items():
+            earlier = dict(runner.policy.earlier_defaults)
+            for name, value in (resolved | replaced_defaults(runner.spec.make()) | earlier).items():
                 defaults[f"the {name} of {runner.label!r}"] = value
     return Identity(_as_text(found), _as_text(defaults))
 
@@ -82,6 +84,26 @@ def options_to_resume(options: Options, folder: Path | None) -> LogOptions:
         found = with_unsorted_key(found)
     if not all(_READING in identity for identity in stored):
         found = EarlierLogOptions(**vars(found))
+    return found
+
+
+def specs_to_resume(specs: Sequence[Spec], stored: Sequence[Mapping[str, str]]) -> list[Spec]:
+    """A policy that began before it had a parameter goes on as it was.
+
+    Args:
+        stored: the identities of what is resumed.
+    """
+    found = []
+    for spec in specs:
+        policy = spec.make() if stored and spec.learns else None
+        own = [each for each in stored if f"the code of {spec.label!r}" in each]
+        earlier = {
+            name: value
+            for name, value in (policy.earlier_defaults if policy else {}).items()
+            if name not in spec.stated
+            and any(f"the {name} of {spec.label!r}" not in each for each in own)
+        }
+        found.append(with_parameters(spec, earlier))
     return found
 
 

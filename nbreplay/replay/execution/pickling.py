@@ -19,14 +19,18 @@ from nbreplay.storage.paths import PACKAGE_ROOT
 
 
 def pickle_job(job: Job, runners: list[PolicyRunner]) -> PickledJob:
-    """Modules that are not installed go by value, since a worker could not import them."""
     named = {name for each in runners if isinstance(name := each.policy.network, str)}
     classes = {name: registry.find_class(name) for name in named if ":" in name}
+    return version("nbreplay"), pickle_by_value((job, classes))
+
+
+def pickle_by_value(value: object) -> bytes:
+    """Modules that are not installed go by value, since a worker could not import them."""
     modules = _uninstalled_modules()
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return version("nbreplay"), cloudpickle.dumps((job, classes))
+        return bytes(cloudpickle.dumps(value))
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         raise InputError(
             f"a policy or reward model of yours cannot be sent to workers ({first_line(error)}). "

@@ -1,25 +1,28 @@
 """`--jobs`: worker processes on this machine."""
 
 import os
+import pickle
 import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, contextmanager
 from multiprocessing import resource_tracker
+from typing import Any, TypeVar
 
 from loky import ProcessPoolExecutor
 
-from nbreplay.errors import require
-from nbreplay.replay.execution.pickling import run_pickled
+from nbreplay.errors import InputError, require
+from nbreplay.replay.execution.pickling import pickle_by_value, run_pickled
 from nbreplay.replay.execution.tasks import PickledJob, Task, TaskResult
 
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
 # loky would take a worker's policies and libraries for a leak, and restart it with a warning.
 _ENVIRONMENT = dict.fromkeys(_ONE_THREAD, "1") | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 _MOST_DEATHS = 5
+T = TypeVar("T")
 _held: tuple[int, PickledJob] | None = None
 Answer = Future[TaskResult | None]
 
@@ -84,6 +87,17 @@ class ProcessWorkers:
             self.close()
         return None
 
+    def map(self, calls: Sequence[Callable[[], T]]) -> Iterator[T]:
+        """The results of calls that need no job, in their order."""
+        pool = self.start(len(calls))
+        try:
+            for future in [pool.submit(_call, pickle_by_value(each)) for each in calls]:
+                yield future.result()
+        except BrokenExecutor as error:
+            raise InputError(
+                "a worker died, most likely for want of memory. Use fewer --jobs."
+            ) from error
+
     def close(self) -> None:
         if self._pool is not None:
             self._pool.shutdown(kill_workers=True)
@@ -120,3 +134,8 @@ def _work(number: int, pickled: PickledJob | None, task: Task) -> TaskResult | N
     if pickled:
         _held = number, pickled
     return run_pickled(_held[1], task) if _held and _held[0] == number else None
+
+
+def _call(pickled: bytes) -> Any:
+    """The bytes come from this worker's parent."""
+    return pickle.loads(pickled)()

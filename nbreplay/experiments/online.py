@@ -1,0 +1,95 @@
+"""The feedback rule of online play."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from nbreplay.arrays import Floats, constant
+from nbreplay.data.batch import Batch
+from nbreplay.data.simulators.logging_policy import paid
+from nbreplay.data.simulators.worlds import Unplayed
+from nbreplay.errors import require
+from nbreplay.experiments.worlds import WrittenWorld
+from nbreplay.policies.protocol import Rounds
+from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
+from nbreplay.policies.specs import policy_errors
+from nbreplay.replay.engine.feedback import Acceptance, FeedbackRule
+from nbreplay.replay.engine.runner import PolicyRunner
+
+
+class OnlinePlay(FeedbackRule):
+    """The rule by which one policy plays every row, and is taught what its own choice pays.
+
+    Attributes:
+        means: for each batch, [3, n] the true mean reward of the choice, of the best candidate,
+            and of a uniform choice.
+        seconds: what the policy took to choose and learn.
+    """
+
+    teaches_rejected_rows = True
+    reads = ("expected_rewards",)
+    needs_all_candidates = True
+
+    def __init__(self, acceptance: Acceptance, world: WrittenWorld) -> None:
+        super().__init__(replace(acceptance, needs_probabilities=False))
+        self._world, self._rng = world, np.random.default_rng([world.seed, 4])
+        self._unplayed = Unplayed(world.users, world.actions) if world.offers else None
+        self.means: list[Floats] = []
+        self.seconds = 0.0
+
+    def question(self, accepted: float, history: str) -> str:
+        return f"the mean reward over all rounds online{history}"
+
+    def plan(self, batch: Batch, seed: int) -> ReplayPlan:
+        every, never = constant(True, len(batch)), constant(1.0, len(batch))
+        return (
+            super().plan(batch, seed)._replace(scored=every, taught=every, accept_threshold=never)
+        )
+
+    def play(
+        self, runner: PolicyRunner, batch: Batch, plan: ReplayPlan, explained: bool, ranked: bool
+    ) -> Decisions:
+        """Only a policy's choices and clusters are of use. No logged row is accepted."""
+        if not self._unplayed:
+            return self._play(runner, batch)
+        # A pass serves each user once, so its offers depend only on the passes before it.
+        passes = batch.row // self._world.users
+        parts = [self._from_pools(runner, batch.filter(passes == n)) for n in np.unique(passes)]
+        return Decisions._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def _from_pools(self, runner: PolicyRunner, batch: Batch) -> Decisions:
+        assert self._unplayed and self._world.offers
+        places = self._unplayed.first(batch.user, batch.candidates, self._world.offers)
+        candidates = np.take_along_axis(batch.candidates, places, axis=1)
+        offers = replace(
+            batch,
+            candidates=candidates,
+            count=np.full(len(batch), self._world.offers),
+            logged=np.zeros(len(batch), np.int64),
+            action=candidates[:, 0],
+            arm_lists=np.zeros((*places.shape, 0)),
+            expected_rewards=np.take_along_axis(batch.expected_rewards, places, axis=1),
+        )
+        out = self._play(runner, offers)
+        chosen = np.arange(len(batch)), out.chosen
+        self._unplayed.play(batch.user, candidates[chosen])
+        return out._replace(chosen=places[chosen])
+
+    def _play(self, runner: PolicyRunner, batch: Batch) -> Decisions:
+        means, plan = batch.expected_rewards, self.plan(batch, runner.seed)
+        drawn = paid(means, self._world.rewards, self._rng)
+        if runner.learner and not self.means:
+            with policy_errors(runner.label, batch):  # Kernels compile before the clock starts.
+                runner.learner.choose(Rounds._of(runner.translate(batch.filter(slice(1)))))
+        began = time.perf_counter()
+        out = runner.play(batch, plan, drawn=drawn)
+        self.seconds += time.perf_counter() - began
+        require(
+            bool((out.chosen >= 0).all()),
+            f"policy {runner.label!r} does not choose one of the actions on offer in every round, "
+            "so it cannot play online. Leave it out.",
+        )
+        earned = means[np.arange(len(batch)), out.chosen]
+        self.means.append(np.stack([earned, means.max(axis=1), means.mean(axis=1)]))
+        return out

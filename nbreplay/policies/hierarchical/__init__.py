@@ -1,0 +1,1 @@
+"""Linear policies whose users have weights of their own, around weights that they share."""
