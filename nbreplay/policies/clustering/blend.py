@@ -49,7 +49,7 @@ class Blending(Collaborative):
     blend: Annotated[
         bool | None,
         "Whether a cluster's estimate is blended with the user's own and with that of one model "
-        "for all, by learned weights. false is the paper's score. Unset: true, unless alpha is set.",
+        "for all. false is the paper's score. Unset: true, unless alpha is set.",
     ] = None
 
     earlier_defaults = {"blend": False}

@@ -15,6 +15,7 @@ from nbreplay.policies.hierarchical.sample import Sample, sample_size
 from nbreplay.policies.hierarchical.taste_fit import Fit, Likelihood, memberships
 from nbreplay.policies.linear.reward_scale import deviation
 from nbreplay.policies.linear.ridge import reset_all
+from nbreplay.policies.parameters import Positive
 from nbreplay.policies.protocol import Setup, State
 
 _LEAST_SHARE, _MOST_SHARE, _STEP = 0.01, 4.0, 2.0
@@ -36,6 +37,7 @@ class MixtureUCB(MixedEffects):
     cluster is its likeliest taste. Memory: 8·d² bytes a user. A row costs d³ + tastes·K·d².
     """
 
+    ridge: Annotated[Positive, "λ: the prior of a taste's weights is N(0, I/λ)."] = 8.0
     most_tastes: Annotated[int, Meta(ge=1, le=256), "The most tastes that it may find."] = 16
 
     traits = Traits(needs_users=True, finds_clusters=True)

@@ -127,17 +127,25 @@ class GNB(PerUser):
         bonus = self._explore.run(who, rows[1], gradient)[0]
         return _Pass(first[:, 0], shrunk[:, 0], *rows, estimate, gradient, bonus)
 
+    def _outputs(self, places: Ints, record: int) -> Tensor:
+        found = self._pass(self._buffer.columns["user"][places], self._played(places))
+        return (found.estimate + found.bonus)[:, 0]
+
     def _choose(self, rounds: Rounds) -> Greedy:
-        found, kept = self._pass(rounds.user, self._shown(rounds)), self._buffer
+        x, kept = self._shown(rounds), self._buffer
+        found = self._pass(rounds.user, x)
         if not kept.total:
             return Greedy(0.0)
-        return Greedy(kept.in_reward_units(found.estimate), kept.scale * floats(found.bonus))
+        trust = self._shared.trust
+        estimate = kept.in_reward_units(self._shared(x) + trust * found.estimate)
+        return Greedy(estimate, trust * kept.scale * floats(found.bonus))
 
     def _update(self, newest: int, steps: int) -> None:
         kept, users = self._buffer, self._buffer.columns["user"]
-        kept.rescale()
+        self._fit_shared(newest, kept.rescale())
         for places in kept.newest(newest):
-            found, targets = self._pass(users[places], self._played(places)), kept.targets(places)
+            x = self._played(places)
+            found, targets = self._pass(users[places], x), self._targets(places, x[:, 0])
             notes = {
                 "own_left": targets[:, None] - found.own,
                 "left": targets[:, None] - found.estimate,
@@ -149,7 +157,7 @@ class GNB(PerUser):
         for places, pace in self._minibatches(steps):
             who = self._who(users[places])[0]
             x = self._played(places)[:, 0]
-            targets = kept.targets(places)
+            targets = self._targets(places, x)
             note = {name: kept.column(name, places) for name in notes}
             self._f1.fit(who[:, 0], x, targets, len(x), pace)
             self._f2.fit(who[:, 0], note["own_gradient"], note["own_left"][:, 0], len(x), pace)

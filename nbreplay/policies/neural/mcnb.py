@@ -81,7 +81,8 @@ class MCNB(PerUser):
         distinct, inverse = np.unique(records % kept.capacity, return_inverse=True)
         at = tensor(inverse.reshape(records.shape))
         weights = tensor(usable / self.meta_sample)
-        return self._played(distinct)[:, 0][at], kept.targets(distinct)[at], weights
+        x = self._played(distinct)[:, 0]
+        return x[at], self._targets(distinct, x)[at], weights
 
     def _adapted(self, x: Tensor, targets: Tensor, weights: Tensor) -> Layers:
         """Θ's layers after SGD, for any leading axes of [sample, d] vectors."""
@@ -96,25 +97,35 @@ class MCNB(PerUser):
             first, output = first - rate[..., None] * by_first, output - rate * by_output
         return first, output
 
+    def _hidden(self, keys: Ints, user: Ints, x: Tensor) -> Layers:
+        """[n, K, m] the adapted networks' activations, and their output layers."""
+        first, output = self._adapted(*self._history(keys, *self._groups(user, x)))
+        return (x[..., None, :] @ first)[..., 0, :].relu_(), output
+
+    def _outputs(self, places: Ints, record: int) -> Tensor:
+        keys, user = -1 - record - np.arange(len(places)), self._buffer.columns["user"][places]
+        hidden, output = self._hidden(keys, user, self._played(places))
+        return math.sqrt(self.width) * (hidden * output).sum(dim=-1)[:, 0]
+
     def _choose(self, rounds: Rounds) -> Greedy:
-        x, root = self._shown(rounds), math.sqrt(self.width)
-        first, output = self._adapted(*self._history(rounds.row, *self._groups(rounds.user, x)))
-        hidden = (x[..., None, :] @ first)[..., 0, :].relu_()
+        x, root, trust = self._shown(rounds), math.sqrt(self.width), self._shared.trust
+        hidden, output = self._hidden(rounds.row, rounds.user, x)
         first_at_start, output_at_start = self._users.layers(self._users.initial)
         at_start = (x @ first_at_start).relu_()
         signals = hidden.sign() * output - at_start.sign() * output_at_start
         moved = x.square().sum(-1) * signals.square().sum(-1) + (hidden - at_start).square().sum(-1)
-        estimate = self._buffer.in_reward_units(root * (hidden * output).sum(dim=-1))
+        own = root * (hidden * output).sum(dim=-1)
+        estimate = self._buffer.in_reward_units(self._shared(x) + trust * own)
         bonus = self._in_units(self.alpha, _ALPHA) * math.sqrt(root) * floats(moved.sqrt())
         return Greedy(estimate, bonus) if self._buffer.total else Greedy(0.0)
 
     def _update(self, newest: int, steps: int) -> None:
         kept, chunks = self._buffer, self._buffer.newest(newest)
+        self._fit_shared(newest, varied := kept.rescale())
         users, record = kept.columns["user"], kept.total - sum(map(len, chunks))
         for offset, user in enumerate(users[np.concatenate(chunks)].tolist()):
             self._recent[user, self._rounds[user] % _RECENT] = record + offset
             self._rounds[user] += 1
-        varied = kept.rescale()
         for places in chunks:
             who, group = self._groups(users[places], self._played(places))
             kept.columns["group"][places] = array(group[:, 0])
@@ -125,4 +136,4 @@ class MCNB(PerUser):
         for places, pace in self._minibatches(steps):
             row, member = kept.column("group", places).nonzero().T
             x, trained = self._played(places)[row, 0], self._who(users[places])[0][row, member]
-            self._users.fit(trained, x, kept.targets(places)[row], len(places), pace)
+            self._users.fit(trained, x, self._targets(places[array(row)], x), len(places), pace)

@@ -1,6 +1,7 @@
 """A small network for each user, held in one tensor, and what policies on those share."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -15,8 +16,11 @@ from nbreplay.policies.neural.base import ScheduledPolicy, Width
 from nbreplay.policies.neural.networks.device import Tensor, add_rows, tensor, torch
 from nbreplay.policies.neural.networks.mlp import ReluNetwork
 from nbreplay.policies.neural.networks.trainer import FLOOR, MEMORY, MOMENTUM
+from nbreplay.policies.neural.shared_start import SharedStart
 from nbreplay.policies.parameters import Memory, Positive
 from nbreplay.policies.protocol import Rounds, Setup
+
+_MOST_SHARED_INPUTS = 1024
 
 Pace = tuple[int, float]
 """How many records a minibatch stands for, and the learning rate."""
@@ -85,13 +89,21 @@ class PerUser(ScheduledPolicy):
         int, Meta(ge=1, le=4096), "The fixed random sample of users that it looks to."
     ] = 16
     ridge: Annotated[Positive, "λ: the pull toward the initial weights."] = 1.0
+    shared: Annotated[
+        bool | None,
+        "Whether the networks learn only what one linear model for all users leaves. false is the "
+        f"paper's model. Unset: true, up to {_MOST_SHARED_INPUTS:,} inputs.",
+    ] = None
     memory_gb: Memory = 8.0
 
     traits = Traits(needs_users=True)
+    earlier_defaults = {"shared": False}
 
     def _prepare(self, setup: Setup, floats_per_user: int) -> None:
         require_users(setup)
-        gigabytes = 4 * setup.users * floats_per_user / 1e9
+        inputs = self._input.inputs
+        self.shared = inputs <= _MOST_SHARED_INPUTS if self.shared is None else self.shared
+        gigabytes = (4 * setup.users * floats_per_user + 16 * inputs**2 * self.shared) / 1e9
         require(
             gigabytes <= self.memory_gb,
             f"the networks of {setup.users:,} users would take {gigabytes:,.1f} GB. Use a smaller "
@@ -99,6 +111,7 @@ class PerUser(ScheduledPolicy):
         )
         sample, self.remarks = sample_users(setup, self.neighbours)
         self._sample = self._keep("sample", sample)
+        self._shared = self._keep("shared", SharedStart(inputs * self.shared, self.ridge))
         if not setup.arm_width:
             self.traits = replace(self.traits, fixed_actions="a one-hot vector")
         # Its rows are costly, and those of a tile are scored again after each update.
@@ -129,3 +142,25 @@ class PerUser(ScheduledPolicy):
     def _played(self, places: Ints) -> Tensor:
         """[n, 1, d]."""
         return self._input.vectors(self._buffer.inputs(places))
+
+    @abstractmethod
+    def _outputs(self, places: Ints, record: int) -> Tensor:
+        """[n] what the networks make of the played arms of the records from this number on."""
+
+    def _fit_shared(self, newest: int, varied: bool) -> None:
+        """It comes before the networks have the newest rewards."""
+        kept, chunks = self._buffer, self._buffer.newest(newest)
+        if not self._shared.is_on:
+            return
+        record = kept.total - sum(map(len, chunks))
+        for places in chunks:
+            x = self._played(places)[:, 0]
+            if varied:
+                self._shared.judge(self._outputs(places, record), self._targets(places, x), record)
+            self._shared.add(x, kept.columns["rewards"][places])
+            record += len(places)
+        self._shared.solve(kept.center, kept.scale)
+
+    def _targets(self, places: Ints, x: Tensor) -> Tensor:
+        """What the shared model leaves of the rewards of records with the [n, d] vectors x."""
+        return self._buffer.targets(places) - self._shared(x)
