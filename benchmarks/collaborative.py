@@ -1,57 +1,123 @@
-"""The collaborative policies' regret, on planted clusters and on ratings.
+"""The tables on collaboration. Each column is one call of `nbreplay.bench`.
 
-    python -m benchmarks.collaborative linear|nonlinear|square
-    python -m benchmarks.collaborative ratings FOLDER
+    python -m benchmarks.collaborative tastes|clusters
+    python -m benchmarks.collaborative ratings|replay FOLDER
 
-FOLDER holds the folders movielens and lastfm. Each seed draws another log.
+FOLDER holds the folders jester, movielens and lastfm.
 """
 
+import os
 import sys
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import nbreplay
-from benchmarks.studies import mean_and_margin, regrets
+from benchmarks.studies import mean_and_margin
+from benchmarks.trials import FIRST_SEED
 from nbreplay.tables import Table
 
-ONE, EACH = "linucb", "linucb,model=per-user"
-CLUSTERING = ["club", "sclub", "dynucb", "cab", "cofiba", "goblin", "colin", "locb"]
+SHARED, PER_USER = "linucb,intercept=true", "linucb,model=per-user,intercept=true"
+SHRUNK = f"{PER_USER},ridge=30"
+HIERARCHICAL = ["hierarchical-ucb", "hierarchical-ts", "mixture-ucb"]
+BLENDED = [f"{p}{old}" for p in ("club", "sclub", "dynucb", "locb") for old in ("", ",blend=false")]
+NETWORKS = ["mcnb", "mcnb,shared=false", "gnb", "gnb,shared=false"]
+SEEDS = 5
+Column = dict[str, Any]
 
 
-def study(policies: list[str], seeds: int, kind: str, **options: Any) -> dict[str, list[str]]:
-    """Each policy's regret per 1,000 accepted rounds, and its F1."""
-    found = []
-    for seed in range(seeds):
-        with tempfile.TemporaryDirectory() as folder:
-            log = nbreplay.simulate(kind, Path(folder) / "log", seed=seed, **options).path
-            found.append(regrets(log, policies, seed=seed))
-    table = {}
-    for policy, runs in zip(policies, zip(*found, strict=True), strict=True):
-        scores = [result.diagnostics.get("f1", np.nan) for _, result in runs]
-        regret = mean_and_margin([1000 * each.mean() for each, _ in runs], ".1f")
-        table[policy] = [regret, "-" if np.isnan(scores[0]) else f"{np.mean(scores):.2f}"]
-    return table
+def play(kind: str, policies: Sequence[str], **world: Any) -> Column:
+    jobs = os.cpu_count() or 1
+    found = nbreplay.bench(kind, policies, seed=FIRST_SEED, seeds=SEEDS, jobs=jobs, **world)
+    print(found, file=sys.stderr)
+    return {each.policy: each for each in found.results}
 
 
-def main(which: str, data: str = "") -> None:
-    if which == "ratings":
-        policies = [ONE, EACH, "neuralucb", *CLUSTERING, "mcnb", "gnb", "agg-ucb"]
-        sets, size = ("movielens", "lastfm"), {"rows": 30_000, "clusters": 50}
-        found = [study(policies, 3, "ratings", source=Path(data, name), **size) for name in sets]
-        header, rows = sets, [(p, *(each[p][0] for each in found)) for p in policies]
-    else:
-        policies = [ONE, EACH, f"{EACH},intercept=true", *CLUSTERING]
-        options: dict[str, Any] = {"users": 200, "clusters": 5}
-        if which != "linear":
-            policies += ["neuralucb", "mcnb", "gnb"]
-            options |= {"world": which, "rows": 50_000}
-        table = study(policies, 5 if which == "linear" else 3, "clusters", **options)
-        header, rows = ("regret", "F1"), [(policy, *cells) for policy, cells in table.items()]
-    print(Table(("per 1,000 rounds", *header), rows, (1, 2)).markdown())
+def show(title: str, columns: Mapping[str, Mapping[str, str]]) -> None:
+    names = dict.fromkeys(name for cells in columns.values() for name in cells)
+    rows = [(name, *(cells.get(name, "-") for cells in columns.values())) for name in names]
+    print(Table((title, *columns), rows, range(1, len(columns) + 1)).markdown(), end="\n\n")
+
+
+def tastes() -> None:
+    policies = [SHARED, "linucb,model=per-user", PER_USER, *HIERARCHICAL, *BLENDED]
+    policies += [f"{p},blend=false,split={split}" for p in ("club", "sclub") for split in (0.5, 1)]
+    world = {"users": 120, "opposite": True, "dim": 8, "actions": 5, "rewards": "clicks"}
+    columns = {}
+    for count in (1, 2, 4, 8):
+        found = play("clusters", policies, rounds=20_000, clusters=count, **world)
+        cells = {p: mean_and_margin(each.gain_share.by_seed, ".2f") for p, each in found.items()}
+        cells["tastes that mixture-ucb finds"] = f"{found['mixture-ucb'].diagnostics['clusters']:g}"
+        columns[f"{count} taste{'s' * (count > 1)}"] = cells
+    show("share of the possible gain", columns)
+
+
+def clusters() -> None:
+    policies = [SHARED, PER_USER, *HIERARCHICAL, *BLENDED, "cab", "cofiba", "goblin", "colin"]
+    linear = play("clusters", policies, rounds=30_000)
+    networks = [SHARED, PER_USER, "hierarchical-ucb", "neuralucb", *NETWORKS]
+    nonlinear = play("clusters", networks, rounds=5000, world="nonlinear")
+
+    def regrets(found: Column, thousands: int) -> dict[str, str]:
+        each = {p: [r / thousands for r in own.regret.by_seed] for p, own in found.items()}
+        return {policy: mean_and_margin(values, ".1f") for policy, values in each.items()}
+
+    scores = {p: f"{e.diagnostics['f1']:.2f}" for p, e in linear.items() if "f1" in e.diagnostics}
+    columns = {"linear": regrets(linear, 30), "its F1": scores, "nonlinear": regrets(nonlinear, 5)}
+    show("regret per 1,000 rounds", columns)
+
+
+def ratings(data: str) -> None:
+    sets: dict[str, dict[str, Any]] = {
+        "Jester": {"source": Path(data, "jester")},
+        "MovieLens stars": {"source": Path(data, "movielens")},
+        "MovieLens likes": {"source": Path(data, "movielens"), "like": 4},
+        "Last.fm likes": {"source": Path(data, "lastfm")},
+    }
+    plain = ["linucb", SHARED, PER_USER, SHRUNK]
+    policies = ["uniform", "popular", *plain, *HIERARCHICAL, "hierarchical-ucb,variances=fixed"]
+    policies += [*BLENDED, "cab", "cofiba", "neuralucb", "mcnb", "gnb"]
+    more = {
+        "Jester": NETWORKS[1::2],
+        "Last.fm likes": ["goblin,user_groups=50", "colin,user_groups=50"],
+    }
+    columns = {}
+    for name, world in sets.items():
+        found = play("ratings", [*policies, *more.get(name, [])], **world)
+        found |= play("ratings", ["agg-ucb"], item_groups=10, **world)
+        best = max((found[policy].reward for policy in plain), key=lambda each: each.value)
+        gains = np.subtract(found["hierarchical-ucb"].reward.by_seed, best.by_seed)
+        columns[name] = {"hierarchical-ucb less the best linucb": mean_and_margin(gains, ".3f")}
+        columns[name] |= {policy: f"{each.reward.value:.3f}" for policy, each in found.items()}
+    show("mean reward", columns)
+
+
+def replay(data: str) -> None:
+    """Each seed's log has the users and the features of that seed's online world."""
+    policies, source = ["hierarchical-ucb", SHARED, SHRUNK], Path(data, "jester")
+    online = play("ratings", policies, source=source)
+    values = {"online": [online[policy].reward.by_seed for policy in policies]}
+    with tempfile.TemporaryDirectory() as folder:
+        log, by_seed = Path(folder) / "log.parquet", {"completed": [], "accepted": []}
+        for seed in range(FIRST_SEED, FIRST_SEED + SEEDS):
+            nbreplay.simulate("ratings", log, source=source, fair=True, seed=seed)
+            for rule, found in by_seed.items():
+                results = nbreplay.evaluate(log, policies, learn_from=rule, seed=seed).results
+                found.append([each.headline.value for each in results])
+    values["completed replay"] = np.transpose(by_seed["completed"])
+    values["exact replay"] = np.transpose(by_seed["accepted"])
+    columns = {}
+    for name, rows in values.items():
+        columns[name] = {p: mean_and_margin(r, ".3f") for p, r in zip(policies, rows, strict=True)}
+        columns[name]["the first less the second"] = mean_and_margin(np.subtract(*rows[:2]), ".3f")
+        in_order = (np.diff(rows, axis=0) < 0).all(axis=0)
+        columns[name]["seeds in this order"] = f"{in_order.sum()} of {SEEDS}"
+    show("mean reward", columns)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    studies = {each.__name__: each for each in (tastes, clusters, ratings, replay)}
+    studies[sys.argv[1]](*sys.argv[2:])

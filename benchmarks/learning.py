@@ -10,8 +10,6 @@ import tempfile
 from pathlib import Path
 from statistics import fmean
 
-import polars as pl
-
 import nbreplay
 from nbreplay.tables import Table
 
@@ -20,21 +18,9 @@ SEEDS = range(3)
 SMALL = {"actions": 5, "dim": 6}
 
 
-def earned(log: Path | pl.DataFrame, seed: int, **options: object) -> list[float]:
-    result = nbreplay.evaluate(log, POLICIES, estimators="snips", seed=seed, **options)
+def earned(log: Path, seed: int) -> list[float]:
+    result = nbreplay.evaluate(log, POLICIES, estimators="snips", seed=seed)
     return [policy.headline.value for policy in result.results]
-
-
-def one_pass(log: Path, rounds: int) -> pl.DataFrame:
-    """The log's first examples, each offered once with every action as one impression.
-
-    Replay then accepts exactly one row per example, which is playing online.
-    """
-    rows = pl.read_parquet(log)
-    classes = rows["action"].unique().sort().to_list()
-    once = rows.head(rounds).drop("action", "reward").with_row_index("impression")
-    every = once.with_columns(action=pl.lit(classes), reward="expected_rewards")
-    return every.explode("action", "reward")
 
 
 def main(data: Path) -> None:
@@ -52,12 +38,8 @@ def main(data: Path) -> None:
         log = Path(folder) / "log.parquet"
         for name, (kind, options) in worlds.items():
             for seed in SEEDS:
-                written = nbreplay.simulate(kind, log, seed=seed, **options)
+                nbreplay.simulate(kind, log, seed=seed, **options)
                 found.setdefault(name, []).append(earned(log, seed))
-                if kind == "classification":
-                    online = one_pass(log, written.rows // written.actions)
-                    values = earned(online, seed, features=["*"])
-                    found.setdefault(f"{name}, no example twice", []).append(values)
     rows = [
         (name, *(f"{fmean(values):#.3g}" for values in zip(*runs, strict=True)))
         for name, runs in found.items()

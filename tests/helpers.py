@@ -83,6 +83,15 @@ def as_clicks(log):
     return log.with_columns((pl.col("reward") > 0).cast(float))
 
 
+def random_ratings(users=100, items=60):
+    """From 1 to 5 stars, by an item's quality and two tastes. Each user rates nine in ten."""
+    rng = np.random.default_rng(0)
+    user, item = np.nonzero(rng.random((users, items)) < 0.9)
+    liking = rng.normal(size=(2, items))[user % 2, item] + rng.normal(size=items)[item]
+    rating = np.clip(np.round(3 + 0.7 * liking + rng.normal(size=len(user)) / 2), 1, 5)
+    return pl.DataFrame({"user": user, "item": item, "rating": rating})
+
+
 def rich_log(rows, seed=0, spec=None):
     """A log with all that any policy needs, and the tables that go with it."""
     rng, log = np.random.default_rng(seed), random_log(rows, users=4, seed=seed)

@@ -12,6 +12,7 @@ import nbreplay
 from benchmarks.catalogue import Catalogue
 from benchmarks.loggers import two_loggers
 from benchmarks.slate_world import SlateWorld
+from tests.helpers import random_ratings
 
 ROWS, ITEMS = 600, ["shoes", "hat", "scarf", "bag"]
 
@@ -50,6 +51,8 @@ def write_files():
     shop.items.write_parquet("catalogue.parquet")
     action, mine = rng.integers(40, size=(2, ROWS))
     pl.DataFrame({"action": action, "mine": mine, "reward": click}).write_parquet("shop.parquet")
+    random_ratings().write_csv("ratings.csv")
+    events["age", "country", "click"].rename({"click": "label"}).write_csv("examples.csv")
     _write_public_sets(events, rng)
     _write_event_files(rng.integers(2, size=ROWS), click)
 

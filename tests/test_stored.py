@@ -3,12 +3,15 @@ their own tests. None of these files is ever written again."""
 
 import json
 import shutil
+from functools import partial
+from unittest.mock import patch
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import nbreplay
+from nbreplay.policies.specs import with_parameters
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.execution.checkpoint import Checkpoint
 from nbreplay.testing import assert_no_regression
@@ -24,6 +27,10 @@ def every_learner(tmp_path, monkeypatch):
     shutil.unpack_archive(STORED / "every-learner-format-1.tar.xz", tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+def with_earlier_defaults(specs, stored):
+    return [with_parameters(spec, spec.make().earlier_defaults) for spec in specs]
 
 
 def numbers(estimate):
@@ -65,7 +72,9 @@ def test_a_checkpoint_of_format_1_is_resumed(tmp_path, monkeypatch):
     shutil.unpack_archive(STORED / "checkpoint-format-1.tar.xz", tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     call, played, own = json.loads((tmp_path / "call.json").read_text()), [], Engine.play
-    whole = nbreplay.evaluate(**call)
+    with monkeypatch.context() as patched:
+        patched.setattr("nbreplay.replay.evaluation.specs_to_resume", with_earlier_defaults)
+        whole = nbreplay.evaluate(**call)
     monkeypatch.setattr(Engine, "play", lambda e, s, w: played.extend(s.batch.row) or own(e, s, w))
     resumed = nbreplay.evaluate(**call, out="run", resume=True)
     assert played == list(range(192, 300))
@@ -78,7 +87,9 @@ def test_a_checkpoint_of_format_1_is_resumed(tmp_path, monkeypatch):
 def test_every_kind_of_checkpoint_of_format_1_is_resumed(name, every_learner, monkeypatch):
     call = json.loads((every_learner / "calls.json").read_text())[name]
     start = nbreplay.sweep if name == "sweep" else nbreplay.evaluate
-    whole, opened, own = start(**call), [], Checkpoint.open
+    with monkeypatch.context() as patched:
+        patched.setattr("nbreplay.replay.evaluation.specs_to_resume", with_earlier_defaults)
+        whole, opened, own = start(**call), [], Checkpoint.open
 
     def open_and_note(checkpoint, resume):
         opened.append(own(checkpoint, resume))
@@ -126,3 +137,19 @@ def test_files_whose_users_keys_follow_the_given_order_keep_their_users(tmp_path
     assert found.headline.value == pytest.approx(expected["resumed"])
     (outcome,) = nbreplay.check("nbreplay.toml").checks
     assert (outcome.verdict, outcome.changed) == ("pass", 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("start", "file", "grid"),
+    [("evaluate", "manifest.json", {}), ("sweep", "identity.json", {"grid": {"clusters": [2]}})],
+)
+def test_what_was_finished_before_a_parameter_came_is_still_resumed(start, file, grid, tmp_path):
+    call = partial(getattr(nbreplay, start), random_log(users=4), "dynucb", out=tmp_path, **grid)
+    with patch("nbreplay.replay.evaluation.specs_to_resume", with_earlier_defaults):
+        first = call()
+    stored = json.loads((tmp_path / file).read_text())
+    identity = stored.get("identity", stored)
+    assert identity.pop(next(key for key in identity if key.startswith("the blend"))) == "false"
+    (tmp_path / file).write_text(json.dumps(stored))
+    assert call(resume=True).to_dict() == first.to_dict()

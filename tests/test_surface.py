@@ -59,7 +59,7 @@ def _python():
 
 _BY_USERS_NAMES = (
     *("parameters", "grid", "choosing", "judging", "losses", "hurt", "evaluation"),
-    *("shares", "rows_by_policy", "values", "differences"),
+    *("shares", "rows_by_policy", "values", "differences", "tried"),
 )
 """What is under these keys is named by the user, or is pinned under another command."""
 
@@ -83,6 +83,7 @@ def _outputs(folder):
         "evaluate": ["evaluate", log, "-p", "linucb", "-p", "uniform", "--out", run],
         "dry-run": ["evaluate", log, "-p", "uniform", "--dry-run"],
         "sweep": ["sweep", log, "-p", "linucb", "--grid", "alpha=1"],
+        "bench": ["bench", "linear", "-p", "linucb", "-p", "uniform", "--rounds", 99],
         "learn": ["learn", log, "-o", folder / "policy", "--learner", "tree"],
         "plan": ["plan", log, "-p", "constant,action=1"],
         "monitor": ["monitor", log, "-p", "constant,action=1", "--state", folder / "state"],

@@ -56,15 +56,14 @@ class FairRatings:
             f"items and {len(donors):,} donors. Give more ratings.",
         )
         ratings = ratings[:, kept]
+        require(
+            self.is_likes or np.ptp(ratings[donors].data) > 0,
+            f"{table.name}: all ratings are equal. Say --map reward= if each row is a like.",
+        )
         served = others[self._can_be_served(ratings[others], table.name)][: service.users]
         self.ids, self.users, self.donors = items[kept], users[served], users[donors]
         self._served = ratings[served]
         self._popularity, self._factors = describe_items(ratings[donors], self.is_likes)
-        if not self.is_likes:
-            require(
-                np.ptp(ratings.data) > 0,
-                f"{table.name}: all ratings are equal. Say --map reward= if each row is a like.",
-            )
         self.graph = _among(table.friends, self.users)
         self.notes = [
             f"{len(served):,} of the {len(users):,} users are served, with {len(kept):,} of the "

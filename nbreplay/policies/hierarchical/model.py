@@ -102,10 +102,15 @@ def _fill_slot(m: Model, slot: int, model: int) -> None:
 
 
 @inlined
-def _look(m: Model, seen: KernelRounds, i: int, candidate: int) -> tuple[int, int, float, float]:
-    """Write x, g and h. Gives the block, the slot, and x·Cb/σ² for the targets r and 1."""
+def _owner(m: Model, seen: KernelRounds, i: int, candidate: int) -> tuple[int, int]:
+    """A candidate's block, and the user's model for it."""
     block = seen.candidates[i, candidate] if m.users.models.shape[1] > 1 else 0
-    model = m.users.models[seen.user[i], block]
+    return block, m.users.models[seen.user[i], block]
+
+
+@inlined
+def _look(m: Model, seen: KernelRounds, i: int, candidate: int, model: int) -> tuple[float, float]:
+    """Write x, g and h. Gives x·Cb/σ² for the targets r and 1."""
     slot = model % len(m.cache.model)
     if m.cache.model[slot] != model:
         _fill_slot(m, slot, model)
@@ -113,7 +118,7 @@ def _look(m: Model, seen: KernelRounds, i: int, candidate: int) -> tuple[int, in
     multiply(m.x, m.cache.covariance[slot], m.g)
     multiply(m.g, m.precision, m.h)
     reward, one = two_dots(m.users.sums[model, 0], m.users.sums[model, 1], m.g, len(m.x))
-    return block, slot, reward / m.noise[0], one / m.noise[0]
+    return reward / m.noise[0], one / m.noise[0]
 
 
 @kernel
@@ -159,16 +164,20 @@ def _score(
     odds, width, unit = m.tastes.odds, len(m.x), deviation(m.rewards) ** -2
     if len(odds) > 1:
         _weigh_tastes(m.tastes, seen.user[i])
+    last, own, own_doubt = -1, 0.0, 0.0
     for b in range(seen.offered[i]):
-        block, slot, reward, one = _look(m, seen, i, b)
-        own = center + reward - center * one
+        block, own_model = _owner(m, seen, i, b)
+        # Without arm features, the actions that a user has not met have the same x, g and h.
+        if own_model != last or seen.arms.shape[2]:
+            reward, one = _look(m, seen, i, b, own_model)
+            last, own, own_doubt = own_model, center + reward - center * one, dot(m.x, m.g, width)
+            pack_outer(m.h[:width], m.outer)
         if m.tastes.ridges.factored:
             model, shared = _shared(m, 0, block)
             mean[b] = own + shared
-            _load(m, slot, model, multiplier, loadings[b])
+            _load(m, own_model % len(m.cache.model), model, multiplier, loadings[b])
             continue
-        pack_outer(m.h[:width], m.outer)
-        first, second, doubt = 0.0, 0.0, dot(m.x, m.g, width)
+        first, second, doubt = 0.0, 0.0, own_doubt
         for taste in range(len(odds)):
             if odds[taste]:
                 model, shared = _shared(m, taste, block)
@@ -183,7 +192,8 @@ def _score(
 def _update(m: Model, seen: KernelRounds, i: int, played: int, reward: float) -> bool:
     user, tastes, width = seen.user[i], m.tastes, len(m.x)
     record(m.rewards, reward)
-    block, _, own_reward, own_one = _look(m, seen, i, played)
+    block, own_model = _owner(m, seen, i, played)
+    own_reward, own_one = _look(m, seen, i, played, own_model)
     m.power[0] += dot(m.x, m.x, width)
     doubt = m.noise[0] + dot(m.x, m.g, width)
     if len(tastes.odds) > 1:

@@ -231,6 +231,39 @@ class LOCB(Linear):
                     self.final.add(seed)
 
 
+class Blended:
+    """The estimates of a cluster, of the user and of all users, stacked."""
+
+    def __init__(self, inner):
+        self.inner, self.weights, self.parts, self.targets = inner, np.eye(3)[0], [], []
+
+    def views(self, user, x, action):
+        inner, everyone = self.inner, range(self.inner.n)
+        times = inner.alpha * (1 if isinstance(inner, LOCB) else np.log(inner.t + 1) ** 0.5)
+        others = [(inner.w(*who) @ x, times * inner.width(x, *who)) for who in ([user], everyone)]
+        return np.transpose([inner.score(user, x, action), *others])
+
+    def scores(self, i):
+        rows, found = self.inner.rows, []
+        for x, action in zip(self.inner.vectors(i), rows.candidates[i], strict=True):
+            means, bonuses = self.views(rows.user[i], x, action)
+            found.append((self.weights @ means, self.weights @ bonuses / self.weights.sum()))
+        return np.transpose(found)
+
+    def learn(self, i):
+        rows = self.inner.rows
+        if i > 1:
+            x, scale = self.inner.vectors(i)[rows.logged[i]], rows.reward[:i].std()
+            self.parts.append(self.views(rows.user[i], x, rows.action[i])[0] / scale)
+            self.targets.append(rows.reward[i] / scale)
+            weighted = np.transpose(self.parts) * (np.arange(3, i + 2) / (i + 1)) ** 2
+            gram, moment = weighted @ self.parts + np.eye(3), weighted @ self.targets + np.eye(3)[0]
+            for j in range(3):
+                step = (moment[j] - gram[j] @ self.weights) / gram[j, j]
+                self.weights[j] = max(self.weights[j] + step, 0)
+        self.inner.learn(i)
+
+
 class GOBLin(Linear):
     """LinUCB on the long vectors."""
 

@@ -31,6 +31,7 @@ NEURAL = {
     "gnb,neighbours=3,bandwidth=0.1,hops=2": plain.GNB,
     "agg-ucb,gamma=0.3,bandwidth=0.5,hops=2": plain.AGGUCB,
 }
+BLENDING = ("club", "sclub", "dynucb", "locb")
 ALL = ["club", "sclub", "dynucb", "cab", "cofiba", "goblin", "colin", "locb", "mcnb", "gnb"]
 
 
@@ -61,6 +62,44 @@ def test_linear_scores_equal_the_plain_versions(simulated, spec, encoding):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("spec", [s for s in LINEAR if s.startswith(BLENDING)])
+def test_blended_scores_equal_the_plain_versions(simulated, spec):
+    bench = Bench(simulated("clusters", rows=150, **SMALL), f"{spec},alpha=0.2,blend=true")
+    follow(bench, plain.Blended(LINEAR[spec](bench)), 150, 1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tastes", [1, 4])
+def test_the_defaults_do_no_harm_with_one_taste_or_opposite_ones(tastes):
+    world = {"users": 120, "clusters": tastes, "opposite": True, "dim": 8, "actions": 5}
+    plain_model = "linucb" if tastes == 1 else "linucb,model=per-user"
+    found = nbreplay.bench(
+        "clusters", [plain_model, *BLENDING], rounds=20_000, seeds=2, rewards="clicks", **world
+    )
+    reference, *others = (each.gain_share.value for each in found.results)
+    assert min(others) > reference - 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["mcnb", "gnb"])
+def test_networks_start_from_the_linear_model_of_all_users(simulated, name):
+    log = simulated("clusters", rows=400, **SMALL | {"clusters": 1, "users": 100})
+    errors = {}
+    for shared_start in ("false", "true"):
+        bench = Bench(log, f"{name},neighbours=2,steps=1,update_every=50,shared={shared_start}")
+        bench.teach(300)
+        errors[shared_start] = np.std(
+            bench.choose(300).estimate - bench.rows.expected_rewards[300:]
+        )
+    assert errors["true"] < 0.03 < errors["false"] / 2
+    state, kept = bench.policy.state, bench.policy._buffer
+    x = bench.policy._played(np.arange(300))[:, 0].double().numpy()
+    targets = (bench.rows.reward[:300] - kept.center) / kept.scale
+    ridge = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ targets)
+    np.testing.assert_allclose(state["shared.weights"], ridge, atol=1e-5)
+
+
+@pytest.mark.slow
 def test_cofiba_equals_its_plain_version():
     rng, n = np.random.default_rng(0), 400
     items, tastes = rng.normal(size=(7, 2)), rng.normal(size=(2, 2))
@@ -77,7 +116,7 @@ def test_cofiba_equals_its_plain_version():
 @pytest.mark.parametrize("spec", NEURAL)
 def test_neural_scores_equal_the_plain_versions(simulated, spec):
     log = simulated("clusters", rows=14, users=5, clusters=2, actions=3, dim=3)
-    bench = Bench(log, f"{spec},{SETTINGS}")
+    bench = Bench(log, f"{spec},{SETTINGS}" + ",shared=false" * ("neighbours" in spec))
     follow(bench, NEURAL[spec](bench), 14, 1e-3)
 
 
