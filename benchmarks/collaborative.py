@@ -18,6 +18,9 @@ import numpy as np
 import nbreplay
 from benchmarks.studies import mean_and_margin
 from benchmarks.trials import FIRST_SEED
+from nbreplay.experiments.trial import run_trial
+from nbreplay.experiments.worlds import WrittenWorld
+from nbreplay.policies.specs import parse_specs
 from nbreplay.tables import Table
 
 SHARED, PER_USER = "linucb,intercept=true", "linucb,model=per-user,intercept=true"
@@ -97,25 +100,34 @@ def ratings(data: str) -> None:
 
 def replay(data: str) -> None:
     """Each seed's log has the users and the features of that seed's online world."""
-    policies, source = ["hierarchical-ucb", SHARED, SHRUNK], Path(data, "jester")
-    online = play("ratings", policies, source=source)
-    values = {"online": [online[policy].reward.by_seed for policy in policies]}
+    policies = ["hierarchical-ucb", SHARED, SHRUNK]
+    for users, visits in ((1000, 25), (2500, 60)):
+        world = {"source": Path(data, "jester"), "users": users, "visits": visits}
+        online = play("ratings", policies, **world)
+        values = {"online": np.array([online[policy].reward.by_seed for policy in policies])}
+        by_seed = [
+            _replayed(policies, seed, world) for seed in range(FIRST_SEED, FIRST_SEED + SEEDS)
+        ]
+        values |= {name: np.transpose([each[name] for each in by_seed]) for name in by_seed[0]}
+        columns = {}
+        for name, rows in values.items():
+            cells = {p: mean_and_margin(r, ".2f") for p, r in zip(policies, rows, strict=True)}
+            cells["the first less the second"] = mean_and_margin(rows[0] - rows[1], ".2f")
+            in_order = (np.diff(rows, axis=0) < 0).all(axis=0)
+            columns[name] = cells | {"seeds in this order": f"{in_order.sum()} of {SEEDS}"}
+        show(f"{visits} visits", columns)
+
+
+def _replayed(policies: list[str], seed: int, world: Mapping[str, Any]) -> dict[str, list[float]]:
+    found = {}
     with tempfile.TemporaryDirectory() as folder:
-        log, by_seed = Path(folder) / "log.parquet", {"completed": [], "accepted": []}
-        for seed in range(FIRST_SEED, FIRST_SEED + SEEDS):
-            nbreplay.simulate("ratings", log, source=source, fair=True, seed=seed)
-            for rule, found in by_seed.items():
-                results = nbreplay.evaluate(log, policies, learn_from=rule, seed=seed).results
-                found.append([each.headline.value for each in results])
-    values["completed replay"] = np.transpose(by_seed["completed"])
-    values["exact replay"] = np.transpose(by_seed["accepted"])
-    columns = {}
-    for name, rows in values.items():
-        columns[name] = {p: mean_and_margin(r, ".3f") for p, r in zip(policies, rows, strict=True)}
-        columns[name]["the first less the second"] = mean_and_margin(np.subtract(*rows[:2]), ".3f")
-        in_order = (np.diff(rows, axis=0) < 0).all(axis=0)
-        columns[name]["seeds in this order"] = f"{in_order.sum()} of {SEEDS}"
-    show("mean reward", columns)
+        log = nbreplay.simulate("ratings", Path(folder, "log"), fair=True, seed=seed, **world)
+        for name, rule in (("completed replay", "completed"), ("exact replay", "accepted")):
+            results = nbreplay.evaluate(log.path, policies, learn_from=rule, seed=seed).results
+            found[name] = [each.headline.value for each in results]
+        as_logged = WrittenWorld(Path(log.path), seed, log.rows, 0, log.actions, "exact", None, [])
+        trials = (run_trial(s, as_logged, np.array([1]), 0, "cpu") for s in parse_specs(policies))
+        return found | {"online, on the log's offers": [each.reward for each in trials]}
 
 
 if __name__ == "__main__":

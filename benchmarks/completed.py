@@ -22,7 +22,7 @@ from benchmarks.online import LOGGERS, WORLDS, make_world, online_values, write_
 from nbreplay.tables import Table
 
 LEARNERS = ["linucb", "lints", "neuralts", "eenet"]
-CLUSTERING = "dynucb,clusters=4"
+CLUSTERING = "dynucb,clusters=4,blend=false"
 ALPHAS = [0.01, 0.1, 0.5, 2.0, 8.0]
 METHODS = {
     "exact replay": {"learn_from": "accepted", "estimators": "replay"},

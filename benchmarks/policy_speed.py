@@ -66,7 +66,7 @@ def _alone(logs: list[Path], policy: str) -> tuple[float, float]:
 
 def users(folder: Path) -> Table:
     logs = [simulated(folder, "clusters", rows=rows, users=100_000) for rows in (100, 5_000_000)]
-    policies = ["linucb,model=per-user", "club", "sclub", "dynucb"]
+    policies = ["linucb,model=per-user", *(f"{p},blend=false" for p in ("club", "sclub", "dynucb"))]
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         found = list(pool.map(_alone, [logs] * len(policies), policies))
     rows = [
@@ -90,15 +90,17 @@ def plain(folder: Path) -> Table:
         "goblin": slow.GOBLin,
         "colin": slow.CoLin,
         "locb,radius=0.6,gamma=0.1": slow.LOCB,
-        "mcnb,closeness=0.06": slow.MCNB,
-        "gnb": slow.GNB,
+        "mcnb,closeness=0.06,shared=false": slow.MCNB,
+        "gnb,shared=false": slow.GNB,
         "agg-ucb": slow.AGGUCB,
     }
     log, rows = simulated(folder, "clusters", rows=6000), []
     items = {"action": range(10), "vector": np.random.default_rng(0).normal(size=(10, 20))}
     for spec, reference in cases.items():
         options = {"items": items, "map": {"arm_features": ""}} if "cofiba" in spec else {}
-        bench = Bench(log, spec if spec in ("gnb", "agg-ucb") else f"{spec},alpha=0.1", **options)
+        bench = Bench(
+            log, spec if spec.startswith(("gnb", "agg-ucb")) else f"{spec},alpha=0.1", **options
+        )
         theirs = reference(bench)
         bench.play(0, 3000)
         start = time.perf_counter()

@@ -11,12 +11,13 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import nbreplay
+from nbreplay.estimators.models.registry import ModelSpec
 from nbreplay.policies.specs import with_parameters
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.execution.checkpoint import Checkpoint
 from nbreplay.testing import assert_no_regression
 from tests.environment import ROOT
-from tests.helpers import random_log
+from tests.helpers import Stopped, random_log, stopping_at_checkpoints
 
 STORED = ROOT / "tests/data/stored"
 
@@ -135,7 +136,11 @@ def test_files_whose_users_keys_follow_the_given_order_keep_their_users(tmp_path
     resuming = {"holdout": 0.5, "checkpoint": "checkpoint", "resume": True}
     (found,) = nbreplay.evaluate("log.parquet", "dynucb", **options, **resuming).results
     assert found.headline.value == pytest.approx(expected["resumed"])
-    (outcome,) = nbreplay.check("nbreplay.toml").checks
+    # The gate is there to notice a policy's new default, and the old one is a parameter away.
+    config = tmp_path / "nbreplay.toml"
+    assert nbreplay.check(config).checks[0].changed
+    config.write_text(config.read_text().replace('"dynucb"', '"dynucb,blend=false"'))
+    (outcome,) = nbreplay.check(config).checks
     assert (outcome.verdict, outcome.changed) == ("pass", 0)
 
 
@@ -153,3 +158,15 @@ def test_what_was_finished_before_a_parameter_came_is_still_resumed(start, file,
     assert identity.pop(next(key for key in identity if key.startswith("the blend"))) == "false"
     (tmp_path / file).write_text(json.dumps(stored))
     assert call(resume=True).to_dict() == first.to_dict()
+
+
+@pytest.mark.slow
+def test_a_checkpoint_from_before_mixed_effects_keeps_its_worlds(simulated, tmp_path):
+    log = simulated("clusters", rows=900, users=10, actions=3, dim=2)
+    call = partial(nbreplay.evaluate, log, "linucb", learn_from="completed", reward_model="auto")
+    with patch.object(ModelSpec, "offers_mixed", return_value=False):
+        whole = call()
+        with stopping_at_checkpoints(), pytest.raises(Stopped):
+            call(checkpoint=tmp_path, checkpoint_every=0)
+    assert call(checkpoint=tmp_path, resume=True).to_dict() == whole.to_dict()
+    assert call().results[0].completed.world == "mixed-effects"

@@ -32,9 +32,9 @@ estimator_option = click.option(
 reward_model_option = click.option(
     "--reward-model",
     metavar="MODEL",
-    help="For dm and dr: ridge (the default), logistic, mlp, trees, network, low-rank; auto "
-    "for the best by held-out loss (the default for worlds); column:COLUMN with a prediction "
-    "per candidate; or module:Class with fit and predict.",
+    help="For dm and dr: ridge (the default), logistic, mlp, trees, network, low-rank, "
+    "mixed-effects; auto for the best by held-out loss (the default for worlds); column:COLUMN "
+    "with a prediction per candidate; or module:Class with fit and predict.",
 )
 reward_range_option = click.option(
     "--reward-range",

@@ -26,6 +26,7 @@ from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.guard import guard_outputs
 from nbreplay.storage.paths import PathLike
 
+_MOST_ROUNDS = 10_000_000
 WORLD_OPTIONS = (
     *("actions", "dim", "users", "rewards", "mean_reward", "label", "text", "clusters", "opposite"),
     *("world", "activity", "jitter", "graphs", "like", "visits", "item_groups", "map"),
@@ -122,7 +123,7 @@ def bench(
 
 def _check_counts(**counts: int | None) -> None:
     for name, count in counts.items():
-        most = 10**10 if name == "rounds" else MAX_REPEATS
+        most = _MOST_ROUNDS if name == "rounds" else MAX_REPEATS
         require(
             count is None or (isinstance(count, int) and 1 <= count <= most),
             f"--{name.replace('_', '-')} must be a whole number from 1 to {most:,}.",

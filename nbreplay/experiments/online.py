@@ -28,6 +28,7 @@ class OnlinePlay(FeedbackRule):
     """
 
     teaches_rejected_rows = True
+    accepts_rows = False
     reads = ("expected_rewards",)
     needs_all_candidates = True
 

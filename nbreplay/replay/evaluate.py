@@ -83,9 +83,9 @@ def evaluate(
             added if it is not among them. It may be a label, a SPEC, a file or an object.
         estimators: their names, as in "dr" or "switch-dr,lambda=10".
             The first that has a value is the headline.
-        reward_model: "ridge", "logistic", "mlp", "trees", "network" or "low-rank"; "auto" for the
-            best of them, which is the default for worlds; "column:NAME" for a list of predictions
-            per row; or an object with scikit-learn's `fit` and `predict`.
+        reward_model: "ridge", "logistic", "mlp", "trees", "network", "low-rank" or "mixed-effects";
+            "auto" for the best of them, which is the default for worlds; "column:NAME" for a list
+            of predictions per row; or an object with scikit-learn's `fit` and `predict`.
         reward_range: the smallest and largest possible reward, if the log may not show them.
         temperature: your own rankers draw by the softmax of their scores over this.
         position_bias: for "pbm", how much each slot is looked at, from the top. By default it is

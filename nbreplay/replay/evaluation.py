@@ -22,7 +22,12 @@ from nbreplay.replay.execution.checkpoint import (
     stored_identities,
 )
 from nbreplay.replay.execution.driver import run_pass
-from nbreplay.replay.execution.identity import identify, options_to_resume, specs_to_resume
+from nbreplay.replay.execution.identity import (
+    identify,
+    options_to_resume,
+    settings_to_resume,
+    specs_to_resume,
+)
 from nbreplay.replay.execution.tasks import Job, Workers
 from nbreplay.replay.forecast import Forecast, forecast, require_disk
 from nbreplay.replay.options import Options
@@ -53,6 +58,7 @@ class Evaluation:
         detailed, exposure, rule: as in `Settings`. A run that is written is always detailed.
         compare: false to compare the policies with none of them.
         automatic: whether completed replay is added where exact replay would starve a learner.
+        continues: the identities of resumed work that it is part of, if its folder lacks them.
     """
 
     def __init__(
@@ -67,8 +73,10 @@ class Evaluation:
         compare: bool = True,
         automatic: bool = False,
         rule: Callable[[Acceptance], FeedbackRule] | None = None,
+        continues: Sequence[dict[str, str]] = (),
     ) -> None:
         self._log, self._policies, self.options = log, policies, options
+        self._continues = continues
         output, self._automatic = options.output, automatic
         specs, self._budget = specs or parse_specs(policies), MemoryBudget(options.execution)
         self._folder = checkpoint_folder(options.execution, output.out)
@@ -114,14 +122,16 @@ class Evaluation:
         if not isinstance(log, Log):
             reading = options_to_resume(options, self._folder)
             log = Log(self.source, with_saved_features(self.source, reading, self._specs))
-        specs = specs_to_resume(self._specs, self._resumed_identities())
-        return build_engine(log, specs, self._settings, options.learning, self._budget)
+        specs = specs_to_resume(self._specs, self._resumed)
+        settings = settings_to_resume(self._settings, self._resumed)
+        return build_engine(log, specs, settings, options.learning, self._budget)
 
-    def _resumed_identities(self) -> list[dict[str, str]]:
-        """Those of the checkpoints, or else that of the finished run."""
+    @cached_property
+    def _resumed(self) -> list[dict[str, str]]:
+        """The identities of the checkpoints, or else that of the finished run."""
         output = self.options.output
-        if not (self._folder and self.options.execution.resume):
-            return []
+        if self._continues or not (self._folder and self.options.execution.resume):
+            return list(self._continues)
         stored = stored_identities(self._folder)
         is_finished = output.out is not None and (Path(output.out) / MANIFEST).is_file()
         if is_finished and not (stored or output.force):
@@ -144,7 +154,9 @@ class Evaluation:
         if not self._automatic or not (specs := learners_to_complete(self.engine, self.options)):
             return None
         options = completing_options(self.options)
-        return Evaluation(self.engine.log, (), options, specs, compare=False)
+        return Evaluation(
+            self.engine.log, (), options, specs, compare=False, continues=self._resumed
+        )
 
     def forecast(self) -> Forecast:
         found = forecast(self.engine, self._job.tracing, self._budget)

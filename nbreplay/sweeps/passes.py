@@ -12,7 +12,7 @@ from nbreplay.errors import require, require_choice
 from nbreplay.policies.specs import Spec, parse_specs
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.execution.checkpoint import Identity, checkpoint_folder
-from nbreplay.replay.execution.identity import identify, options_to_resume, specs_to_resume
+from nbreplay.replay.execution.identity import identify, options_to_resume
 from nbreplay.replay.execution.tasks import Workers
 from nbreplay.replay.options import GROUPS, Options, OutputOptions, names_of
 from nbreplay.replay.setup.memory import MemoryBudget
@@ -90,10 +90,9 @@ class SweepPasses:
         asked = f"keeping {self._judge:.0%} of the log to judge the winner"
         return open_side(whole, split, asked, remedy) if self._judge else whole
 
-    def choosing(self, finished: Sequence[Mapping[str, str]] = ()) -> Evaluation:
+    def choosing(self, finished: Sequence[dict[str, str]] = ()) -> Evaluation:
         """`finished` holds the identity of a sweep that has come to its end, if that is resumed."""
-        specs = specs_to_resume(self._specs, finished)
-        evaluation = self._evaluation(self._part(judges=False), specs, against=None)
+        evaluation = self._evaluation(self._part(judges=False), self._specs, finished, against=None)
         for runner in evaluation.engine.first_repeats.values():
             counts = self._versus in (None, "gini", *runner.policy.diagnostics())
             require(counts, f"--versus {self._versus}: {runner.label!r} sends nothing. Drop it.")
@@ -104,10 +103,14 @@ class SweepPasses:
         seed = self.options.learning.seed + self.options.learning.repeats
         return self._evaluation(self._part(judges=True), parse_specs(winner), seed=seed)
 
-    def _evaluation(self, log: Log, specs: list[Spec], **changed: Any) -> Evaluation:
+    def _evaluation(
+        self, log: Log, specs: list[Spec], finished: Sequence[dict[str, str]] = (), **changed: Any
+    ) -> Evaluation:
         options = Options.of(**self._keywords | changed)
         exposure, compare = self._versus == "gini", options.estimation.against is not None
-        return Evaluation(log, (), options, specs, exposure=exposure, compare=compare)
+        return Evaluation(
+            log, (), options, specs, exposure=exposure, compare=compare, continues=finished
+        )
 
     def identify(self, choosing: Evaluation) -> Identity:
         identity = identify(choosing.engine, self.options).plus("--judge", self._judge, default=0.5)

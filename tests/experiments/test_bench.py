@@ -13,10 +13,16 @@ import nbreplay
 from nbreplay.experiments.online import OnlinePlay
 from nbreplay.experiments.tuning import settings_to_try
 from nbreplay.policies.specs import parse_specs
-from tests.helpers import cli, random_ratings, refusal, shared
+from tests.helpers import EVERY_LEARNER, cli, random_ratings, refusal, shared
 
 SMALL = {"rounds": 300, "actions": 3, "dim": 3}
 FLAGS = "--rounds", 300, "--actions", 3, "--dim", 3, "--seeds", 2
+LACKING = {
+    **dict.fromkeys(("logistic-ucb", "logistic-ts", "bernoulli-ts"), "rewards from 0 to 1"),
+    **dict.fromkeys(("goblin", "colin"), "a graph of the users"),
+    "ucb-n": "side_rewards=false",
+    "gnn-ucb": "nodes",
+}
 OWN = """
 import numpy as np
 import nbreplay
@@ -141,6 +147,22 @@ def test_workers_and_a_policy_of_ones_own_give_the_same_digits(tmp_path):
     alone, shared_out = (nbreplay.bench("linear", policies, jobs=n, **SMALL) for n in (1, 2))
     assert without_times(alone) == without_times(shared_out)
     assert alone.results[2].verdict == "same"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("policy", EVERY_LEARNER)
+def test_every_learner_plays_on_ratings_or_says_what_it_lacks(policy):
+    world = {"source": random_ratings(), "rounds": 120, "seeds": 1, "item_groups": 2}
+    name = policy.partition(",")[0]
+    if cause := LACKING.get(name):
+        with pytest.raises(nbreplay.InputError, match=cause):
+            nbreplay.bench("ratings", policy, **world)
+        return
+    found = json.loads(
+        json.dumps(nbreplay.bench("ratings", policy, **world).to_dict(), allow_nan=False)
+    )
+    assert 1 < found["results"][0]["reward"]["value"] < 5
+    assert "fairness_regret" not in found["results"][0]["diagnostics"]
 
 
 def test_tuning_has_one_budget_and_seeds_of_its_own(tmp_path):

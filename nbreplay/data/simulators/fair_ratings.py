@@ -106,10 +106,12 @@ class FairRatings:
                 pools = likes[order, visit]
                 means = np.eye(1, pools.shape[1]).repeat(len(order), axis=0)
             places = self._rng.permuted(np.indices(pools.shape)[1], axis=1)
-            pools, means = (np.take_along_axis(each, places, axis=1) for each in (pools, means))
             if unplayed:
-                places = unplayed.first(order, pools, self._service.offers)
-                pools, means = (np.take_along_axis(each, places, axis=1) for each in (pools, means))
+                shuffled = np.take_along_axis(pools, places, axis=1)
+                first = unplayed.first(order, shuffled, self._service.offers)
+                places = np.take_along_axis(places, first, axis=1)
+            pools = np.take_along_axis(pools, places, axis=1)
+            means = np.take_along_axis(means, places, axis=1)
             offers = self.ids.gather(pools.ravel()).reshape(pools.shape).arr.to_list()
             frame = pl.DataFrame({"user": self.users.gather(order), "candidates": offers})
             yield SimulatedRows(frame, means, self._popularity[pools], pools)

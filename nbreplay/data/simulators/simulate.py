@@ -63,9 +63,9 @@ def simulate(
     given = {name: value for name, value in locals().items() if name not in ("kind", "output")}
     request = requested(kind, given)
     refuse_overwrite(output, input_files(request))
-    world = KINDS[kind](request)
-    rows = write_log(output, world.frames, world.layout)
-    return Written(str(output), rows, world.actions, [], list(world.notes))
+    made = KINDS[kind](request)
+    written = write_log(output, made.frames, made.layout)
+    return Written(str(output), written, made.actions, [], list(made.notes))
 
 
 def requested(kind: str, given: Mapping[str, Any], online: bool = False) -> Request:

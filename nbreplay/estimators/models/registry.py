@@ -11,13 +11,14 @@ from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.models.base import ColumnModel, Fitting, RewardModel
 from nbreplay.estimators.models.continuous import ContinuousColumn, ContinuousRidge
 from nbreplay.estimators.models.examples import Examples
+from nbreplay.estimators.models.mixed_effects import MOST_ARM_FEATURES, MixedEffectsModel
 from nbreplay.estimators.models.ridge import LogisticModel, RidgeModel
 from nbreplay.estimators.models.tabular import TabularModel
 from nbreplay.estimators.models.trees import TreeModel
 from nbreplay.estimators.models.worlds import FLEXIBLE, Fit, Worlds
 from nbreplay.policies.specs import build, label_of, policy_errors
 
-AUTO = "auto"
+AUTO, MIXED = "auto", "mixed-effects"
 Make = Callable[[Log, Range, Fitting | None], RewardModel]
 """A model that is fitted as the `Fitting` says, or else on its own five folds."""
 
@@ -29,12 +30,14 @@ class ModelSpec:
     Attributes:
         make: None for `auto` and the models that need validation rows, which are fitted as worlds.
         column: the one with the user's own predictions.
+        without_mixed: whether `auto` leaves out mixed-effects, for a checkpoint that is older.
     """
 
     label: str
     device: str
     make: Make | None = field(default=None, repr=False)
     column: str | None = None
+    without_mixed: bool = False
 
     @property
     def is_built_in(self) -> bool:
@@ -55,31 +58,43 @@ class ModelSpec:
 
     def fit_worlds(self, log: Log, repeats: int) -> Worlds:
         reads = ColumnModel(log, self.column).reads if self.column else ()
-        return Worlds(log, self._kinds(log), _candidates(log, self.device), repeats, reads)
+        return Worlds(log, self._kinds(log), self._candidates(log), repeats, reads)
 
     def _kinds(self, log: Log) -> dict[str, Fit]:
         if self.make:
             return {self.label: partial(_fit_once, self.make)}
-        candidates = _candidates(log, self.device)
+        candidates = self._candidates(log)
+        require(
+            self.label in (AUTO, *candidates) or log.users is not None,
+            f"{log.name}: --reward-model {self.label} needs users. Name their column with --map "
+            "user=COLUMN.",
+        )
         require(
             self.label in (AUTO, *candidates),
-            f"{log.name}: --reward-model low-rank needs users. Name their column with --map "
-            "user=COLUMN.",
+            f"{log.name}: --reward-model {MIXED} needs from 1 to {MOST_ARM_FEATURES} arm features, "
+            f"and the log has {log.arm_width:,}. Use low-rank.",
         )
         return candidates if self.label == AUTO else {self.label: candidates[self.label]}
 
+    def offers_mixed(self, log: Log) -> bool:
+        suits = log.users is not None and 0 < log.arm_width <= MOST_ARM_FEATURES
+        return suits and not self.without_mixed
 
-def _candidates(log: Log, device: str) -> dict[str, Fit]:
-    """Those among which `auto` chooses. Of two that are equally good it takes the earlier."""
-    from nbreplay.estimators.models.two_tower import LowRankModel, NetworkModel
+    def _candidates(self, log: Log) -> dict[str, Fit]:
+        """Those among which `auto` chooses. Of two that are equally good it takes the earlier."""
+        from nbreplay.estimators.models.two_tower import LowRankModel, NetworkModel
 
-    found: dict[str, Fit] = {
-        "ridge": partial(_fit_once, RidgeModel),
-        "logistic": partial(_fit_once, LogisticModel),
-        "trees": TreeModel,
-        "network": partial(NetworkModel, device=device),
-    }
-    return found | ({"low-rank": partial(LowRankModel, device=device)} if log.users else {})
+        found: dict[str, Fit] = {
+            "ridge": partial(_fit_once, RidgeModel),
+            "logistic": partial(_fit_once, LogisticModel),
+            "trees": TreeModel,
+            "network": partial(NetworkModel, device=self.device),
+        }
+        if log.users:
+            found["low-rank"] = partial(LowRankModel, device=self.device)
+        if self.offers_mixed(log):
+            found[MIXED] = MixedEffectsModel
+        return found
 
 
 def _fit_once(make: Make, log: Log, examples: Examples) -> RewardModel:

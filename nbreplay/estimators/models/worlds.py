@@ -15,7 +15,7 @@ from nbreplay.estimators.models.base import RewardModel
 from nbreplay.estimators.models.examples import WORLD_FOLDS, Examples, gather_examples, row_folds
 
 Fit = Callable[[Log, Examples], RewardModel]
-FLEXIBLE = ("trees", "network", "low-rank")
+FLEXIBLE = ("trees", "network", "low-rank", "mixed-effects")
 _FEWEST_ROWS, _FEWEST_REWARDS = 300, 20
 """With fewer training rows, or fewer unusual rewards among them, only linear models are tried."""
 _RESIDUALS = 4096

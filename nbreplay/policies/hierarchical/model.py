@@ -202,7 +202,7 @@ def _update(m: Model, seen: KernelRounds, i: int, played: int, reward: float) ->
             error = (left - _shared(m, taste, block)[1]) / deviation(m.rewards)
             tastes.evidence[user, taste] -= error * error / (2 * doubt)
         _weigh_tastes(tastes, user)
-    sound = doubt > 0
+    sound: bool = doubt > 0
     for taste in range(len(tastes.odds)):
         if tastes.odds[taste]:
             root = math.sqrt(tastes.odds[taste] / doubt)

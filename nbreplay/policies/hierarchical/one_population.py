@@ -23,8 +23,8 @@ class HierarchicalUCB(MixedEffects):
     Ghavamzadeh (2022), arXiv:2111.06929. Memory: 8·d² bytes a user. A row costs d³ + K·d².
 
     Departures: the paper samples, and knows its variances. EM looks at the 1,024 most active
-    users, or fewer past 45 features. A reward is weighed for μ by the variances of its own time.
-    Under the block encoding each action has its own μ and θᵤ, and all have one Σ.
+    users, or fewer with blocks or past 45 features. A reward is weighed for μ by the variances of
+    its own time. Under the block encoding each action has its own μ and θᵤ, and all have one Σ.
     """
 
     variances: Annotated[
@@ -46,7 +46,7 @@ class HierarchicalUCB(MixedEffects):
         spread, noise = first * np.eye(self._width), self.noise
         if self.variances == "learned" and self._rewards.moments[2] > 0:
             spread, noise = fit_variances(self._model, first, self.noise)
-        self._set_variances(np.linalg.inv(spread), noise)
+        self._set_variances(np.asarray(np.linalg.inv(spread)), noise)
 
 
 @dataclass(kw_only=True)

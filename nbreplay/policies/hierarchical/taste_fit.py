@@ -87,7 +87,7 @@ class Likelihood:
         prior, before = ridge * np.eye(self.pull.shape[1]), -math.inf
         for _ in range(_MOST_STEPS):
             gram, sums = self.pooled(member)
-            weights = np.linalg.solve(gram + prior, sums[..., None])[..., 0]
+            weights: Floats = np.linalg.solve(gram + prior, sums[..., None])[..., 0].astype(float)
             shares = (member.sum(axis=0) + 1) / (len(member) + member.shape[1])
             member, total = memberships(self.evidence(weights), shares)
             if total - before < _LEAST_GAIN or len(shares) == 1:

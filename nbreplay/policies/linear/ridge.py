@@ -83,7 +83,9 @@ class RidgeBank(NamedTuple):
         width = self.sums.shape[2]
         lower = np.zeros((width, width))
         lower[np.tri(width, dtype=np.bool_)] = self.matrix[model, : width * (width + 1) // 2]
-        return np.linalg.inv(lower @ lower.T) if self.factored else lower + np.tril(lower, -1).T
+        if self.factored:
+            return np.asarray(np.linalg.inv(lower @ lower.T))
+        return lower + np.tril(lower, -1).T
 
     def arrays(self, pool: str, whole: bool, per_user: int = 1) -> State:
         """Views of all that has been learned, or with `whole` of all the room for it."""

@@ -74,6 +74,7 @@ class GNB(PerUser):
     Departures: the graphs span the served user and a sample of others, the paper's own remedy.
     One linear layer follows the graph layer. Gradients are summed over users and shrunk as in
     `eenet`. Training is that of `neuralucb`, on the graphs as they were when the arm was played.
+    The networks start from one linear model for all users, as in `mcnb`, unless shared=false.
     """
 
     projections: Projections = 16

@@ -34,7 +34,9 @@ class MCNB(PerUser):
     Departures: groups are formed within a sample of users, and draw on each one's last 256
     rewards. The bonus's two terms that are alike for all arms are left out. A step of Θ is at
     most 0.1 long. The kept Θ is adapted anew, on a sample that may hold the new reward, when the
-    schedule of `neuralucb` brings an update; users' networks train as its network does.
+    schedule of `neuralucb` brings an update; users' networks train as its network does. Unless
+    shared=false, the networks learn what one ridge regression on all users' rewards leaves, and
+    their output is scaled down as far as it fails to predict new rewards.
     """
 
     closeness: Annotated[

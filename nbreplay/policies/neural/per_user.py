@@ -111,7 +111,8 @@ class PerUser(ScheduledPolicy):
         )
         sample, self.remarks = sample_users(setup, self.neighbours)
         self._sample = self._keep("sample", sample)
-        self._shared = self._keep("shared", SharedStart(inputs * self.shared, self.ridge))
+        self._shared = SharedStart(inputs * self.shared, self.ridge)
+        self._keep("shared", self._shared)
         if not setup.arm_width:
             self.traits = replace(self.traits, fixed_actions="a one-hot vector")
         # Its rows are costly, and those of a tile are scored again after each update.

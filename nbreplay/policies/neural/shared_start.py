@@ -1,10 +1,11 @@
 """One linear model for all users, from which each user's network starts."""
 
+from typing import Any
+
 import numpy as np
 
 from nbreplay.arrays import Floats
 from nbreplay.policies.neural.networks.device import Tensor, floats, tensor
-from nbreplay.policies.protocol import State
 
 _FORGETTING = 2.0
 """The reward at time s counts about (s/t) to this power at time t."""
@@ -59,6 +60,6 @@ class SharedStart:
         moment = (self._sums[0] - center * self._sums[1]) / scale
         self._weights[:] = tensor(np.linalg.solve(self._gram, moment))
 
-    def parts(self) -> State:
+    def parts(self) -> dict[str, Any]:
         parts = {"gram": self._gram, "sums": self._sums, "weights": self._weights}
         return parts | {"trust": self._trust_sums} if self.is_on else {}

@@ -44,12 +44,14 @@ class FeedbackRule(ABC):
     Attributes:
         by_probability: accept when u < c·π(a)/p, whichever action the policy draws.
         completes: whether a learner is taught about its own choice, with the help of worlds.
+        accepts_rows: whether a policy's decisions say which logged rows it matched.
         reads, needs_all_candidates: as for an observer.
     """
 
     teaches_rejected_rows = False
     completes = False
     by_probability = False
+    accepts_rows = True
     reads: tuple[str, ...] = ()
     needs_all_candidates = False
 

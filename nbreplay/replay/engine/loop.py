@@ -91,7 +91,7 @@ class Engine:
                 estimator = spec.make(study.rewards, study.estimation.facts)
                 rule = ESTIMATOR_RULES[spec.kind.feedback_rule](study.rule, estimator)
                 own_runs[spec.label] = EstimatorRun(study.runner(index, repeat), rule, estimator)
-        probes = probes_for(runner, self.log, self.settings.exposure)
+        probes = probes_for(runner, self.log, self.settings.exposure, study.rule.accepts_rows)
         return PolicyRun(runner, self.totals.further[index, repeat].tallies, probes, own_runs)
 
     @property

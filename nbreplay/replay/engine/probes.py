@@ -31,11 +31,13 @@ class Probe(Protocol):
     def result(self) -> dict[str, float]: ...
 
 
-def probes_for(runner: PolicyRunner, log: Log, exposure: bool) -> list[Probe]:
+def probes_for(runner: PolicyRunner, log: Log, exposure: bool, accepts_rows: bool) -> list[Probe]:
+    """Those that go by the accepted rows are left out where the feedback rule accepts none."""
     probes: list[Probe] = [Exposure(runner, log)] if exposure else []
-    if runner.traits.explores_both_ways:
+    if accepts_rows and runner.traits.explores_both_ways:
         probes.append(ExplorationProbe(log))
-    if runner.learner and runner.traits.has_fair_shares and log.layout.get("expected_rewards"):
+    has_truth = accepts_rows and log.layout.get("expected_rewards")
+    if runner.learner and runner.traits.has_fair_shares and has_truth:
         probes.append(Fairness(runner.learner, log))
     if runner.traits.finds_clusters and runner.codebook and runner.codebook.users and log.users:
         probes.append(ClusterAgreement(runner, log))

@@ -4,6 +4,7 @@ import hashlib
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from nbreplay.policies.saved import StoredPolicy
 from nbreplay.policies.specs import Spec, replaced_defaults, settings, with_parameters
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.runner import PolicyRunner
+from nbreplay.replay.engine.settings import Settings
 from nbreplay.replay.execution.checkpoint import Identity, stored_identities
 from nbreplay.replay.options import Options
 from nbreplay.replay.setup.command import flag_of, plain_options
@@ -30,6 +32,7 @@ LOG = "the log"
 _SORTED_KEY = "the order of a user's key"
 _GAPS = "whether --on-invalid skip keeps rows with missing features"
 _READING = "the reading of loggers and large catalogues"
+_MIXED = "whether a world may have mixed effects"
 _TRIED_ROWS = 1024
 _FILES = ("items", "user_graph", "warm_start", "load_policy", "decisions")
 
@@ -52,6 +55,8 @@ def identify(engine: Engine, options: Options) -> Identity:
         found[_GAPS], defaults[_GAPS] = True, False
     if log.is_read_otherwise_than_earlier:
         found[_READING] = True
+    if engine.settings.reward_model.offers_mixed(log):
+        found[_MIXED] = True
     found["the list of policies"] = [runner.label for runner in engine.first_repeats.values()]
     for runner in engine.first_repeats.values():
         resolved = settings(runner.policy)
@@ -85,6 +90,13 @@ def options_to_resume(options: Options, folder: Path | None) -> LogOptions:
     if not all(_READING in identity for identity in stored):
         found = EarlierLogOptions(**vars(found))
     return found
+
+
+def settings_to_resume(settings: Settings, stored: Sequence[Mapping[str, str]]) -> Settings:
+    """A pass that began before worlds had mixed effects fits its worlds as it did."""
+    if all(_MIXED in each for each in stored):
+        return settings
+    return replace(settings, reward_model=replace(settings.reward_model, without_mixed=True))
 
 
 def specs_to_resume(specs: Sequence[Spec], stored: Sequence[Mapping[str, str]]) -> list[Spec]:

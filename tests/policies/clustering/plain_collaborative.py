@@ -247,7 +247,8 @@ class Blended:
         rows, found = self.inner.rows, []
         for x, action in zip(self.inner.vectors(i), rows.candidates[i], strict=True):
             means, bonuses = self.views(rows.user[i], x, action)
-            found.append((self.weights @ means, self.weights @ bonuses / self.weights.sum()))
+            bonus = np.average(bonuses, weights=self.weights) if self.weights.any() else bonuses[0]
+            found.append((self.weights @ means, bonus))
         return np.transpose(found)
 
     def learn(self, i):

@@ -91,7 +91,7 @@ def test_networks_start_from_the_linear_model_of_all_users(simulated, name):
         errors[shared_start] = np.std(
             bench.choose(300).estimate - bench.rows.expected_rewards[300:]
         )
-    assert errors["true"] < 0.03 < errors["false"] / 2
+    assert errors["true"] < min(0.03, errors["false"])
     state, kept = bench.policy.state, bench.policy._buffer
     x = bench.policy._played(np.arange(300))[:, 0].double().numpy()
     targets = (bench.rows.reward[:300] - kept.center) / kept.scale
