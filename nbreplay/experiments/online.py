@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nbreplay.arrays import Floats, constant
+from nbreplay.arrays import Floats, constant, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.simulators.logging_policy import paid
 from nbreplay.data.simulators.worlds import Unplayed
@@ -79,7 +79,7 @@ class OnlinePlay(FeedbackRule):
 
     def _play(self, runner: PolicyRunner, batch: Batch) -> Decisions:
         means, plan = batch.expected_rewards, self.plan(batch, runner.seed)
-        drawn = paid(means, self._world.rewards, self._rng)
+        drawn = read_only(paid(means, self._world.rewards, self._rng))
         if runner.learner and not self.means:
             with policy_errors(runner.label, batch):  # Kernels compile before the clock starts.
                 runner.learner.choose(Rounds._of(runner.translate(batch.filter(slice(1)))))

@@ -60,6 +60,8 @@ def read_rating_table(given: Any, mapping: Mapping[str, str], like: float | None
     source = open_table(table, keys)
     columns = _columns(source, {"reward": "", **mapping} if is_lastfm else mapping)
     pairs, notes = _without_repeats(_checked(source, columns))
+    if "reward" not in (*columns, *mapping) and not is_lastfm:
+        notes.append(f"{source.name} has no column of ratings, so each row counts as a like.")
     if like is not None:
         require("rating" in pairs, f"{source.name} has no ratings, only likes. Drop --like.")
         pairs = pairs.filter(pl.col("rating") >= like).drop("rating")

@@ -89,6 +89,14 @@ def test_a_table_is_read_as_users_save_it(tmp_path):
         assert_frame_equal(pl.read_parquet(tmp_path / name), pl.read_parquet(clean.path))
 
 
+def test_a_table_without_ratings_holds_likes(tmp_path):
+    likes = random_ratings().filter(pl.col("rating") >= 4)
+    bare = nbreplay.simulate("ratings", tmp_path / "a", source=likes.drop("rating"), **FAIR)
+    told = nbreplay.simulate("ratings", tmp_path / "b", source=likes, map={"reward": ""}, **FAIR)
+    assert "each row counts as a like" in bare.notes[0]
+    assert_frame_equal(pl.read_parquet(bare.path), pl.read_parquet(told.path))
+
+
 @pytest.mark.parametrize(
     ("change", "flags", "cause"),
     [
