@@ -26,7 +26,7 @@ class MixedEffectsModel(RewardModel):
         rows, self._rewards, self._scaling = examples.training, examples.rewards, log.scalings[1]
         self._ridge = RidgeModel(log, examples.rewards, Fitting.once(log, rows))
         counts, width = np.bincount(rows.user, minlength=len(log.users or [0])), log.arm_width + 1
-        most = min(np.count_nonzero(counts), _MOST_USERS, _MOST_VALUES // width**2)
+        most = min(int(np.count_nonzero(counts)), _MOST_USERS, _MOST_VALUES // width**2)
         self._places = np.full(len(counts), most)
         self._places[np.argsort(-counts, kind="stable")[:most]] = np.arange(most)
         left = rows.gross_reward - self._ridge.predict(rows)[:, 0]
@@ -37,7 +37,7 @@ class MixedEffectsModel(RewardModel):
         sums = _products_by_user(columns, rows.weight / rows.weight.mean(), place, most)
         with one_thread():
             spread, noise = _fit_variances(
-                sums[:_USERS_FOR_EM], np.sum(place < min(most, _USERS_FOR_EM))
+                sums[:_USERS_FOR_EM], int(np.count_nonzero(place < min(most, _USERS_FOR_EM)))
             )
             self._effects = np.vstack([_posterior(sums, spread, noise)[0], np.zeros(width)])
 

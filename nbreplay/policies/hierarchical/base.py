@@ -44,7 +44,7 @@ class MixedEffects(Collaborative):
         learners, shared = min(owners, setup._rows), count * self._blocks
         self._reserve(UserSums.bytes_for(owners, learners, width) + 8 * self._count * count)
         self._reserve(RidgeBank.bytes_for(shared, shared, width, 2))
-        factored = self._kind == GAUSSIAN and self._blocks == 1
+        factored = self._kind == GAUSSIAN and self.encoding != "block"
         ridges = RidgeBank.prior(shared, shared, width, 2, self.ridge, factored)
         first, evidence = np.eye(1, count)[0], np.zeros((self._count, tastes or 0))
         g, h, work = padded_zeros(3, width)
@@ -103,7 +103,7 @@ class MixedEffects(Collaborative):
             "power": m.power,
             "due": self._due,
         }
-        return own | m.users.arrays(whole) | m.tastes.ridges.arrays("shared", whole)
+        return own | m.users.arrays(whole) | m.tastes.ridges.arrays("shared", whole, self._blocks)
 
     def _restore(self, state: State) -> None:
         super()._restore(state)

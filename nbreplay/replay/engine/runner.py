@@ -68,6 +68,7 @@ class PolicyRunner:
         if not saved and policy.traits.needs_features:
             log.require_features(self.label)
         rows, device = sum(each.statistics.rows for each in logs), self._learning.device
+        rows += self._learning.horizon or 0  # A learner needs room for those rounds too.
         with policy_errors(self.label):
             if saved and saved.codebook:
                 codebook = saved.codebook

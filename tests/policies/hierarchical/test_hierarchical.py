@@ -130,6 +130,18 @@ def test_a_new_user_starts_from_the_population(simulated, name, tmp_path):
     assert found.headline.value > 0.97 * new["expected_rewards"].list.max().mean() - 0.02
 
 
+def test_a_saved_mixture_keeps_its_tastes_when_an_action_is_added(tmp_path):
+    log, saved = random_log(900, actions=2, dim=2, users=8), tmp_path / "policy"
+    log = log.with_columns(
+        reward=pl.col("reward") / 3 + 2 * (pl.col("action") == pl.col("user") % 2)
+    )
+    assert one(log, "mixture-ucb", learn_from="all", save_policy=saved).diagnostics["clusters"] > 1
+    later = random_log(100, actions=3, dim=2, users=8, seed=1)
+    nbreplay.evaluate(later, load_policy=saved, frozen=True, estimators="ips", out=tmp_path / "run")
+    sql = "SELECT row, arg_max(action, estimate) AS best FROM scores GROUP BY row ORDER BY row"
+    assert nbreplay.query(tmp_path / "run", sql)["best"].to_list() == (later["user"] % 2).to_list()
+
+
 @pytest.mark.parametrize(("tastes", "users"), [(1, 40), (2, 1500), (4, 40)])
 def test_the_mixture_finds_the_tastes_and_reports_them(simulated, tmp_path, tastes, users):
     world = TASTES | {"clusters": tastes, "users": users}

@@ -8,7 +8,7 @@ import nbreplay
 from benchmarks import online
 from nbreplay.estimators.models.examples import WORLD_FOLDS, row_folds
 from nbreplay.replay.evaluation import Evaluation
-from nbreplay.replay.options import Options
+from nbreplay.replay.options import LearningOptions, Options
 from tests.environment import ROOT
 from tests.helpers import (
     EVERY_LEARNER,
@@ -224,3 +224,13 @@ def test_what_it_cannot_do_is_refused(options, words, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(nbreplay.InputError, match=words):
         nbreplay.evaluate(random_log(), "linucb", **COMPLETED | options)
+
+
+@pytest.mark.parametrize("policy", ["linucb,model=per-user", "club", "locb", "hierarchical-ucb"])
+def test_a_learner_has_room_for_the_rounds_past_the_end(policy):
+    """There each user may meet every action, which takes more models than the log has rows."""
+    log = random_log(50, actions=10, users=20)
+    bench = Bench(log, policy, learning=LearningOptions(horizon=5000))
+    room = bench.policy._arrays(whole=True)
+    grams = room.get("ridges.gram", room.get("users.gram"))
+    assert len(grams) > len(bench.log.users) * len(bench.log.actions) > 50
