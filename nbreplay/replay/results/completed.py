@@ -20,6 +20,8 @@ ASSUMED = (
 _BEYOND_CHANCE = 3.0
 _NOTABLE = 0.05
 """A smaller gap, as a share of the value, gets no warning."""
+_ROWS_PER_WEIGHT = 10
+"""With fewer rows of a user for each of their weights, a world knows little of their taste."""
 
 
 class CompletedResults:
@@ -107,6 +109,22 @@ class CompletedResults:
         yield from self._about_model_value(curve)
         yield from self._about_first_rounds(index)
         yield from self._about_ranking(index)
+        yield from self._about_users(index)
+
+    def _about_users(self, index: int) -> Iterator[str]:
+        log = self._engine.log
+        if not (self._engine.first_repeats[index].traits.needs_users and log.users):
+            return
+        rows = log.statistics.rows / len(log.users)
+        weights = log.context_width + log.arm_width
+        weights *= 1 if log.arm_width else len(log.actions)
+        if rows < _ROWS_PER_WEIGHT * weights:
+            yield (
+                f"It learns each user's taste, which the world knows only from about {rows:,.0f} "
+                "rows a user. So it may earn more online than its interval says, and may beat a "
+                "policy that is ahead of it here. Use a log with more rows of each user, or try it "
+                "online."
+            )
 
     def _differ(self, one: float, other: float, error: float) -> bool:
         """Beyond chance, and by a notable share of what is earned above the least reward."""

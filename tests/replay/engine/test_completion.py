@@ -234,3 +234,10 @@ def test_a_learner_has_room_for_the_rounds_past_the_end(policy):
     room = bench.policy._arrays(whole=True)
     grams = room.get("ridges.gram", room.get("users.gram"))
     assert len(grams) > len(bench.log.users) * len(bench.log.actions) > 50
+
+
+@pytest.mark.parametrize(("users", "is_thin"), [(3, False), (100, True)])
+def test_a_model_per_user_is_warned_of_a_world_that_hardly_knows_them(users, is_thin):
+    log, policies = random_log(900, users=users), ["linucb,model=per-user", "linucb"]
+    found = nbreplay.evaluate(log, policies, learn_from="completed", reward_model="ridge").results
+    assert [bool(warned(each, "rows a user")) for each in found] == [is_thin, False]
