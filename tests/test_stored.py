@@ -17,7 +17,7 @@ from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.execution.checkpoint import Checkpoint
 from nbreplay.testing import assert_no_regression
 from tests.environment import ROOT
-from tests.helpers import Stopped, random_log, stopping_at_checkpoints
+from tests.helpers import Stopped, random_log, resumed_to_the_end, stopping_at_checkpoints
 
 STORED = ROOT / "tests/data/stored"
 
@@ -170,3 +170,16 @@ def test_a_checkpoint_from_before_mixed_effects_keeps_its_worlds(simulated, tmp_
             call(checkpoint=tmp_path, checkpoint_every=0)
     assert call(checkpoint=tmp_path, resume=True).to_dict() == whole.to_dict()
     assert call().results[0].completed.world == "mixed-effects"
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("small_shards")
+def test_a_policy_keeps_its_earlier_default_however_often_it_is_resumed(tmp_path):
+    call = random_log(users=4), "dynucb"
+    with patch("nbreplay.replay.evaluation.specs_to_resume", with_earlier_defaults):
+        whole = nbreplay.evaluate(*call, learn_from="all")
+        with stopping_at_checkpoints(), pytest.raises(Stopped):
+            nbreplay.evaluate(*call, learn_from="all", checkpoint=tmp_path, checkpoint_every=0)
+    resumed, stops = resumed_to_the_end(*call, learn_from="all", checkpoint=tmp_path)
+    assert stops > 1
+    assert resumed.to_dict() == whole.to_dict()

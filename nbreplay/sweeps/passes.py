@@ -1,6 +1,6 @@
 """A sweep's two evaluations: of the grid on the rows that choose, and of its winner on the rest."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any
@@ -35,7 +35,11 @@ _FEWEST_USERS = 20
 
 
 class SweepPasses:
-    """The two evaluations of a sweep. Their checkpoints go to `folder`, if there is one."""
+    """The two evaluations of a sweep. Their checkpoints go to `folder`, if there is one.
+
+    Attributes:
+        finished: the identity of the sweep that is resumed, if that had come to its end.
+    """
 
     def __init__(
         self,
@@ -59,6 +63,7 @@ class SweepPasses:
         resolve_options(self._specs, options)
         self.folder = checkpoint_folder(options.execution, out)
         self._keywords = {**keywords, "checkpoint": self.folder}
+        self.finished: list[dict[str, str]] = []
         self._log, self._judge, self._versus = log, judge, versus
 
     @contextmanager
@@ -90,9 +95,8 @@ class SweepPasses:
         asked = f"keeping {self._judge:.0%} of the log to judge the winner"
         return open_side(whole, split, asked, remedy) if self._judge else whole
 
-    def choosing(self, finished: Sequence[dict[str, str]] = ()) -> Evaluation:
-        """`finished` holds the identity of a sweep that has come to its end, if that is resumed."""
-        evaluation = self._evaluation(self._part(judges=False), self._specs, finished, against=None)
+    def choosing(self) -> Evaluation:
+        evaluation = self._evaluation(self._part(judges=False), self._specs, against=None)
         for runner in evaluation.engine.first_repeats.values():
             counts = self._versus in (None, "gini", *runner.policy.diagnostics())
             require(counts, f"--versus {self._versus}: {runner.label!r} sends nothing. Drop it.")
@@ -103,13 +107,11 @@ class SweepPasses:
         seed = self.options.learning.seed + self.options.learning.repeats
         return self._evaluation(self._part(judges=True), parse_specs(winner), seed=seed)
 
-    def _evaluation(
-        self, log: Log, specs: list[Spec], finished: Sequence[dict[str, str]] = (), **changed: Any
-    ) -> Evaluation:
+    def _evaluation(self, log: Log, specs: list[Spec], **changed: Any) -> Evaluation:
         options = Options.of(**self._keywords | changed)
         exposure, compare = self._versus == "gini", options.estimation.against is not None
         return Evaluation(
-            log, (), options, specs, exposure=exposure, compare=compare, continues=finished
+            log, (), options, specs, exposure=exposure, compare=compare, continues=self.finished
         )
 
     def identify(self, choosing: Evaluation) -> Identity:

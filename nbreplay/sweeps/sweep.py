@@ -82,13 +82,12 @@ def sweep(
     with ExitStack() as stack:
         workers = stack.enter_context(passes.workers())
         is_resumed = finished and not force
-        before = []
         if out is not None and is_resumed:
-            before.append(_read(Path(out) / _ENTRIES[2], dict[str, str]))
-        first = passes.choosing(before)
+            passes.finished.append(_read(Path(out) / _ENTRIES[2], dict[str, str]))
+        first = passes.choosing()
         identity = passes.identify(first) if folder else Identity({}, {})
         if out is not None and is_resumed:
-            identity.require_same(before[0], f"the sweep in {out}")
+            identity.require_same(passes.finished[0], f"the sweep in {out}")
             if plot is None and not partial_folder(out).exists():
                 return _read(Path(out) / _ENTRIES[0], Sweep)
         if folder:

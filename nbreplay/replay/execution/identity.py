@@ -113,10 +113,15 @@ def specs_to_resume(specs: Sequence[Spec], stored: Sequence[Mapping[str, str]]) 
             name: value
             for name, value in (policy.earlier_defaults if policy else {}).items()
             if name not in spec.stated
-            and any(f"the {name} of {spec.label!r}" not in each for each in own)
+            and any(_began_with(each, f"the {name} of {spec.label!r}", value) for each in own)
         }
         found.append(with_parameters(spec, earlier))
     return found
+
+
+def _began_with(identity: Mapping[str, str], key: str, earlier: object) -> bool:
+    """An old checkpoint lacks the key, and holds the earlier value once it has been resumed."""
+    return key not in identity or identity[key] == json.dumps(earlier)
 
 
 def _flags(options: Options) -> dict[str, Any]:
