@@ -61,7 +61,7 @@ def test_the_demo_finds_the_viewers_that_a_learner_misses(demo, tmp_path):
     assert demo[1].startswith("Ship neuralts")
     advice = json.loads(cli("report", demo[0] / "run", "--format", "json").stdout)["advice"]
     assert (advice["verdict"], advice["policy"]) == ("ship", "neuralts")
-    assert sorted(advice["tied"]) == ["linucb", "neuralts"]
+    assert sorted(advice["tied"]) == ["dynucb,clusters=5", "linucb", "neuralts"]
     fans = ["sports fans"]
     assert advice["hurt"] == {"linucb": fans, "neuralts": [], "dynucb,clusters=5": fans}
     (tmp_path / "log.parquet").write_text("mine")

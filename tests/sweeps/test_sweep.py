@@ -126,7 +126,7 @@ def test_a_policy_without_support_wins_nothing(tmp_path):
         (("--grid", "seed=1,2"), "--repeats"),
         (("--grid", "alpha=" + ",".join(map(str, range(1001)))), "over the limit"),
         (("--grid", "alpha=1", "--judge", 1), "--judge must be"),
-        (("--grid", "alpha=1", "--plot", "a.gif"), ".svg or .png"),
+        (("--grid", "alpha=1", "--plot", "a.gif"), ".svg, .png or .pdf"),
         (("--grid", "alpha=1", "--versus", "bytes"), "sends nothing"),
     ],
 )
