@@ -75,6 +75,7 @@ class GNB(PerUser):
     One linear layer follows the graph layer. Gradients are summed over users and shrunk as in
     `eenet`. Training is that of `neuralucb`, on the graphs as they were when the arm was played.
     The networks start from one linear model for all users, as in `mcnb`, unless shared=false.
+    That model's confidence width is then added to the score, as in `linucb`.
     """
 
     projections: Projections = 16
@@ -139,7 +140,8 @@ class GNB(PerUser):
             return Greedy(0.0)
         trust = self._shared.trust
         estimate = kept.in_reward_units(self._shared(x) + trust * found.estimate)
-        return Greedy(estimate, trust * kept.scale * floats(found.bonus))
+        # Without the linear model's own bonus, it would stop exploring where the trust is 0.
+        return Greedy(estimate, kept.scale * floats(trust * found.bonus + self._shared.width(x)))
 
     def _update(self, newest: int, steps: int) -> None:
         kept, users = self._buffer, self._buffer.columns["user"]

@@ -24,6 +24,7 @@ class SharedStart:
     def __init__(self, inputs: int, ridge: float) -> None:
         self._gram, self._sums = ridge * np.eye(inputs), np.zeros((2, inputs))
         self._weights = tensor(np.zeros(inputs))
+        self._inverse = tensor(np.eye(inputs) / ridge)
         self._trust_sums = np.zeros(2)
 
     @property
@@ -50,6 +51,11 @@ class SharedStart:
         """[...] predictions for [..., d] vectors."""
         return x[..., : len(self._weights)] @ self._weights
 
+    def width(self, x: Tensor) -> Tensor:
+        """[...] the confidence widths √(xᵀA⁻¹x) of [..., d] vectors."""
+        own = x[..., : len(self._weights)]
+        return (own @ self._inverse * own).sum(dim=-1).clamp(min=0).sqrt()
+
     def add(self, x: Tensor, rewards: Floats) -> None:
         """[n, d] vectors, and their rewards as they were given."""
         vectors = floats(x[:, : len(self._weights)])
@@ -59,7 +65,8 @@ class SharedStart:
     def solve(self, center: float, scale: float) -> None:
         moment = (self._sums[0] - center * self._sums[1]) / scale
         self._weights[:] = tensor(np.linalg.solve(self._gram, moment))
+        self._inverse[:] = tensor(np.linalg.inv(self._gram))
 
     def parts(self) -> dict[str, Any]:
         parts = {"gram": self._gram, "sums": self._sums, "weights": self._weights}
-        return parts | {"trust": self._trust_sums} if self.is_on else {}
+        return parts | {"inverse": self._inverse, "trust": self._trust_sums} if self.is_on else {}
