@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
+from nbreplay.experiments.result import OverSeeds
 from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.options import Options
@@ -44,7 +44,7 @@ def regrets(log: Any, policies: Any, **options: Any) -> list[tuple[np.ndarray, P
 
 def mean_and_margin(values: Sequence[float], form: str = ",.0f") -> str:
     """With the half-width of a 95% t interval."""
-    if len(values) < 2:
-        return format(values[0], form)
-    margin = stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / len(values) ** 0.5
-    return f"{np.mean(values):{form}} ± {margin:{form}}"
+    mean = OverSeeds.of(values)
+    if mean.high is None:
+        return format(mean.value, form)
+    return f"{mean.value:{form}} ± {mean.high - mean.value:{form}}"

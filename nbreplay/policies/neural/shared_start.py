@@ -42,10 +42,9 @@ class SharedStart:
         Args:
             before: how many rewards came earlier.
         """
-        if self.is_on:
-            own = floats(outputs)
-            self._trust_sums *= (before / (before + len(own))) ** _FORGETTING
-            self._trust_sums += [own @ floats(left), own @ own]
+        own = floats(outputs)
+        self._trust_sums *= (before / (before + len(own))) ** _FORGETTING
+        self._trust_sums += [own @ floats(left), own @ own]
 
     def __call__(self, x: Tensor) -> Tensor:
         """[...] predictions for [..., d] vectors."""
