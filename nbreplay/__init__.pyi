@@ -11,6 +11,7 @@ from .data.importers.vw import import_vw as import_vw
 from .data.simulators.simulate import simulate as simulate
 from .errors import InputError as InputError
 from .experiments.bench import bench as bench
+from .experiments.draw import draw as draw
 from .experiments.result import Experiment as Experiment
 from .gate.check import check as check
 from .gate.sample import sample as sample
@@ -47,5 +48,7 @@ from .reports.explanation import explain as explain
 from .reports.page.build import report_html as report_html
 from .reports.regret import report as report
 from .reports.result import Report as Report
+from .routing.frontier import frontier as frontier
+from .routing.result import Frontier as Frontier
 from .sweeps.outcome import Sweep as Sweep
 from .sweeps.sweep import sweep as sweep

@@ -35,8 +35,10 @@ EVERY_LEARNER = [
     + ",steps=2,minibatch=32" * any(each["name"] == "steps" for each in policy["parameters"])
     + ",neighbours=2,width=16" * (policy["name"] in ("mcnb", "gnb"))
     for policy in nbreplay.list_policies()
-    if policy["learns"]
+    if policy["learns"] and "dueling" not in policy["name"]
 ]
+"""Those that learn from single actions' rewards."""
+DUELING = ["dueling-ts", "neural-dueling-ts,networks=3,steps=2,minibatch=32,width=16"]
 
 
 def shared(path):
@@ -73,6 +75,46 @@ def random_log(rows=400, actions=3, dim=4, arm_dim=0, users=0, seed=0):
     if users:
         columns["user"] = rng.integers(users, size=rows)
     return pl.DataFrame(columns | {"reward": reward})
+
+
+def random_table(rows=1500, seed=0):
+    """Every outcome. `small` is as good as `large` on easy prompts, at a tenth of the cost."""
+    rng = np.random.default_rng(seed)
+    hard, luck = rng.random(rows) < 0.4, rng.random(rows)
+    rewards = np.column_stack([luck < 0.8, luck < np.where(hard, 0.3, 0.8)]).astype(float)
+    tokens = rng.integers(50, 150, (rows, 1)) * [10.0, 1.0]
+    table = pl.DataFrame({"hard": hard, "rewards": rewards, "tokens": tokens})
+    return table.with_columns(candidates=["large", "small"])
+
+
+TABLE = {"map": {"all_rewards": "rewards"}, "features": ["hard"]}
+WITH_TOKENS = TABLE | {"map": {"all_rewards": "rewards", "costs": "tokens"}}
+PAIRS = {"map": {"rival": "rival"}}
+STRENGTHS = np.array([0.0, 0.5, 1.0, 2.0])
+
+
+def random_pairs(rows=2000, seed=0, odds=(1, 1, 1, 1, 1, 1)):
+    """Four actions of fixed strengths. `odds` are those of the six pairs, in sorted order."""
+    rng, odds = np.random.default_rng(seed), np.divide(odds, sum(odds))
+    drawn = rng.choice(6, rows, p=odds)
+    action, rival = rng.permuted(np.transpose(np.triu_indices(4, 1))[drawn], axis=1).T
+    won = rng.logistic(size=rows) < STRENGTHS[action] - STRENGTHS[rival]
+    columns = {"action": action, "rival": rival, "reward": won, "propensity": odds[drawn]}
+    return pl.DataFrame(columns)
+
+
+def judged_log(rows=6000, seed=0, share=0.1):
+    """The actions earn 0.6 and 0.4. The judge adds 0.3 to the second, and so prefers it."""
+    rng = np.random.default_rng(seed)
+    action = rng.integers(2, size=rows)
+    truth = (rng.random(rows) < 0.6 - 0.2 * action).astype(float)
+    score = truth + 0.3 * action + rng.normal(0, 0.1, rows)
+    label = pl.Series(np.where(rng.random(rows) < share, truth, np.nan), nan_to_null=True)
+    columns = {"action": action, "truth": truth, "score": score, "reward": label}
+    return pl.DataFrame(columns).with_columns(propensity=0.5)
+
+
+JUDGED = {"map": {"judge": "score"}}
 
 
 def needs_clicks(spec):

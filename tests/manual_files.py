@@ -12,7 +12,7 @@ import nbreplay
 from benchmarks.catalogue import Catalogue
 from benchmarks.loggers import two_loggers
 from benchmarks.slate_world import SlateWorld
-from tests.helpers import random_ratings
+from tests.helpers import judged_log, random_pairs, random_ratings, random_table
 
 ROWS, ITEMS = 600, ["shoes", "hat", "scarf", "bag"]
 
@@ -54,7 +54,27 @@ def write_files():
     random_ratings().write_csv("ratings.csv")
     events["age", "country", "click"].rename({"click": "label"}).write_csv("examples.csv")
     _write_public_sets(events, rng)
+    _write_language_models(rng)
     _write_event_files(rng.integers(2, size=ROWS), click)
+
+
+def _write_language_models(rng):
+    table = random_table(ROWS).with_row_index("request")
+    table = table.with_columns(topic=np.where(table["hard"], "proofs", "letters"))
+    long = table.explode("candidates", "rewards", "tokens", empty_as_null=False)
+    long = long.select("request", "topic", "tokens", model="candidates", score="rewards")
+    long.write_csv("answers.csv")
+    wide = long.pivot("model", index=["request", "topic"], values=["score", "tokens"])
+    wide.rename({"score_large": "large", "score_small": "small"}).write_csv("scores.csv")
+    judged_log().select("action", "propensity", "score", label="reward").write_csv("judged.csv")
+    pairs = random_pairs(ROWS)
+    winner = np.where(pairs["reward"], "model_a", "model_b")
+    pairs.select(model_a="action", model_b="rival", winner=winner).write_csv("battles.csv")
+    verbs, ways = ["Think", "Answer", "Explain", "Reason"], ["briefly", "step by step", "in French"]
+    prompts = [f"{verb} {way}." for verb in verbs for way in ways]
+    pl.DataFrame({"prompt": prompts}).write_csv("prompts.csv")
+    trials = {"prompt": rng.choice(prompts[1:], ROWS), "score": rng.random(ROWS), "prob": 1 / 11}
+    pl.DataFrame(trials).write_csv("trials.csv")
 
 
 def _write_public_sets(events, rng):

@@ -19,9 +19,16 @@ from benchmarks.slate_world import SlateWorld
 from nbreplay.estimators.registry import ESTIMATORS
 from tests.environment import ROOT
 from tests.helpers import (
+    DUELING,
     EVERY_LEARNER,
+    JUDGED,
     OF_SINGLE_ACTIONS,
+    PAIRS,
+    TABLE,
     Stopped,
+    judged_log,
+    random_pairs,
+    random_table,
     rich_log,
     stopping_at_checkpoints,
 )
@@ -45,9 +52,12 @@ CASES = {
     "continuous": {"policies": "constant,action=0.5", "continuous": (0, 1)},
     "estimators": {"policies": ["linucb", "uniform"], "estimators": OF_SINGLE_ACTIONS, "delay": 7},
     "completed": {"policies": "linucb", "learn_from": "completed", "delay": 7},
+    "table": {"policies": ["linucb", "uniform"], "estimators": "exact", **TABLE},
+    "judged": {"policies": "uniform", **JUDGED},
     "exposure": {"policies": "linucb", "grid": {"alpha": [1]}, "versus": "gini", "judge": 0},
 }
 CASES |= {spec: {"policies": spec} for spec in [*EVERY_LEARNER, *VARIANTS]}
+CASES |= {spec: {"policies": spec, **PAIRS} for spec in DUELING}
 
 
 def stored_keys(case, folder):
@@ -63,6 +73,12 @@ def stored_keys(case, folder):
         tables = {}
     elif case == "continuous":
         log, tables = curved_log(100, 0), {}
+    elif case == "table":
+        log, tables = random_table(100), {}
+    elif case == "judged":
+        log, tables = judged_log(400), {}
+    elif case in DUELING:
+        log, tables = random_pairs(100), {}
     options = {"estimators": "ips"} | CASES[case] | tables
     start = nbreplay.sweep if "grid" in options else nbreplay.evaluate
     with stopping_at_checkpoints(), suppress(Stopped):
@@ -74,7 +90,9 @@ def stored_keys(case, folder):
         "0/ledger/log[].metrics",
         "0/ledger/log[].ratios",
     )
-    others |= dict.fromkeys(("loggers", "continuous"), ("0/ledger/tallies", "0/ledger/further"))
+    others |= dict.fromkeys(
+        ("loggers", "continuous", "table", "judged"), ("0/ledger/tallies", "0/ledger/further")
+    )
     wanted = others.get(case, "0/run/")
     return {f"{case} {key}" for key in load_file(file) if key.startswith(wanted)}
 

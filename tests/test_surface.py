@@ -18,7 +18,7 @@ from nbreplay.estimators.registry import ESTIMATORS
 from nbreplay.gate.outcome import GuardrailOutcome
 from nbreplay.monitoring.result import HealthAlert
 from tests.environment import ROOT
-from tests.helpers import cli
+from tests.helpers import JUDGED, WITH_TOKENS, cli, judged_log, random_table
 
 
 def flags(command=main, path="nbreplay"):
@@ -105,6 +105,7 @@ def _outputs(folder):
     yield from _keys("json evaluate.log", guarded.to_dict()["log"])
     yield from _keys("json evaluate.results[].metrics", guarded.to_dict()["results"][0]["metrics"])
     yield from _keys("json inspect", nbreplay.inspect(slates).to_dict())
+    yield from _of_language_models(folder)
     yield from (f"json check.checks[].guardrails[].{f.name}" for f in fields(GuardrailOutcome))
     yield from (f"json monitor.health[].{f.name}" for f in fields(HealthAlert))
     for name, command in commands.items():
@@ -114,6 +115,17 @@ def _outputs(folder):
     for view, column in nbreplay.query(run, columns).rows():
         if f"`{view}`" in manual:
             yield f"sql {view}.{column}"
+
+
+def _of_language_models(folder):
+    (judged,) = nbreplay.evaluate(judged_log(400), "uniform", **JUDGED).to_dict()["results"]
+    yield from _keys("json evaluate.results[].judge", judged["judge"])
+    table, items = folder / "table.parquet", {"action": ["large", "small"], "size": [70, 7]}
+    nbreplay.import_table(random_table(), table, items=items, **WITH_TOKENS)
+    found = nbreplay.frontier(table, learners="tree", prices=[1e-4])
+    yield from _keys("json frontier", found.to_dict())
+    search = nbreplay.bench("search", ["uniform", "linucb"], source=table, seeds=2).to_dict()
+    yield from _keys("json bench.results[].best_found", search["results"][1]["best_found"])
 
 
 def surface(folder):

@@ -13,10 +13,12 @@ import click
 from nbreplay.cli.bench import bench
 from nbreplay.cli.check import check
 from nbreplay.cli.demo import demo
+from nbreplay.cli.draw import draw
 from nbreplay.cli.evaluate import evaluate
 from nbreplay.cli.exits import exit_codes
 from nbreplay.cli.explain import explain
 from nbreplay.cli.export import export
+from nbreplay.cli.frontier import frontier
 from nbreplay.cli.importing import importing
 from nbreplay.cli.inspect import inspect
 from nbreplay.cli.learn import learn
@@ -29,8 +31,8 @@ from nbreplay.cli.sample import sample
 from nbreplay.cli.simulate import simulate
 from nbreplay.cli.sweep import sweep
 
-_EVALUATING = bench, check, demo, evaluate, learn, monitor, plan, policies, sweep
-_LOGS = importing, inspect, sample, simulate
+_EVALUATING = bench, check, demo, evaluate, frontier, learn, monitor, plan, policies, sweep
+_LOGS = draw, importing, inspect, sample, simulate
 _RUNS = explain, export, query, report
 
 

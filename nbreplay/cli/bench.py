@@ -21,7 +21,9 @@ from nbreplay.cli.worlds import world_options
     help="A built-in policy, or your own as file.py:Class. Repeat it for several.",
 )
 @click.option(
-    "--rounds", type=int, help="Of each seed. Default: 10,000, or all that the SOURCE allows."
+    "--rounds",
+    type=int,
+    help="Of each seed. Default: 10,000, or all that the SOURCE allows; 100 for a search.",
 )
 @click.option("--seeds", type=int, help="How many worlds are drawn. Default: 5.")
 @click.option("--seed", type=int, help="That of the first world. Default: 0.")
@@ -54,7 +56,9 @@ def bench(kind: str, policies: tuple[str, ...], form: str, **options: Any) -> No
       classification     SOURCE, a table of labelled examples, with an action per class
       ratings            SOURCE, a table of users, items and ratings, or the folder of
                          Jester, MovieLens or HetRec's Last.fm set
-      linear, nonlinear, clusters, graph-search     as in `simulate`
+      search             SOURCE, a log whose actions have features: find the best action
+                         in few evaluations
+      linear, nonlinear, clusters, graph-search, preferences     as in `simulate`
     """
     from nbreplay.experiments.result import experiment_csv
 

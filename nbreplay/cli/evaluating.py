@@ -27,14 +27,16 @@ estimator_option = click.option(
     "empirical-likelihood, cressie-read, dr-replay. For slates: pbm, iips, rips, cascade-dr, "
     "slate-ips and pseudo-inverse, and all but pbm with sn- before them. For many "
     "actions: mips, offcem, sn-mips, sn-offcem. For several loggers: naive-, balanced- or "
-    "weighted- before ips or dr, and balanced-snips. auto chooses from the log.",
+    "weighted- before ips or dr, and balanced-snips. auto chooses from the log. A table with every "
+    "outcome has only exact.",
 )
 reward_model_option = click.option(
     "--reward-model",
     metavar="MODEL",
     help="For dm and dr: ridge (the default), logistic, mlp, trees, network, low-rank, "
     "mixed-effects; auto for the best by held-out loss (the default for worlds); column:COLUMN "
-    "with a prediction per candidate; or module:Class with fit and predict.",
+    "with a prediction per candidate; or module:Class with fit and predict. A log of pairs has "
+    "only bradley-terry.",
 )
 reward_range_option = click.option(
     "--reward-range",
@@ -42,12 +44,27 @@ reward_range_option = click.option(
     metavar="LOW HIGH",
     help="The possible rewards, if the log may not show their extremes.",
 )
-action_cost_option = click.option(
-    "--action-cost",
-    metavar="ACTION=COST",
-    multiple=True,
-    callback=parse_costs,
-    help="Take this off the action's rewards. Repeat it; a bare COST is for all other actions.",
+cost_options = together(
+    click.option(
+        "--action-cost",
+        metavar="ACTION=COST",
+        multiple=True,
+        callback=parse_costs,
+        help="Take this off the action's rewards. Repeat it; a bare COST is for all other actions.",
+    ),
+    click.option(
+        "--unit-cost",
+        metavar="ACTION=COST",
+        multiple=True,
+        callback=parse_costs,
+        help="The cost of one unit of the role `costs`, such as a token. Default: 1.",
+    ),
+)
+price_option = click.option(
+    "--price",
+    type=float,
+    help="The reward that one unit of cost is worth. Default: 1. With 0, costs are only the metric "
+    "total_cost.",
 )
 holdout_by_option = click.option(
     "--holdout-by",
@@ -144,7 +161,8 @@ evaluating_options = together(
     temperature_option,
     reward_model_option,
     reward_range_option,
-    action_cost_option,
+    cost_options,
+    price_option,
     click.option(
         "--learn-from",
         type=click.Choice(["accepted", "all", "completed"]),

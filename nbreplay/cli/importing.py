@@ -112,10 +112,23 @@ def r6(**given: Any) -> None:
 @_names_option(
     "--per-slot", "COLUMNS", "With --slates: further columns that have an entry per slot."
 )
+@_names_option(
+    "--full-information",
+    "COLUMNS",
+    "Every action's outcome is known: the rewards' column of each action. With a row per prompt "
+    "and action, the columns that identify the prompt.",
+)
+@_names_option(
+    "--per-action",
+    "PATTERNS",
+    "With a column per action: further outcomes, with * for the action, as in '*_tokens'.",
+)
 @click.option("--sort", is_flag=True, help="Put the rows in order of time.")
 @options.text_option
 @_names_option(
-    "--embed", "COLUMNS", "Columns of text, of the items or of the log, to turn into vectors."
+    "--embed",
+    "COLUMNS",
+    "Columns of text to turn into vectors: of the log, the items or the actions.",
 )
 @click.option(
     "--embed-model",

@@ -32,10 +32,16 @@ from nbreplay.cli.output import print_result
     "--holdout", type=float, metavar="SHARE", help="The rows that judge the policy. Default: 0.3."
 )
 @evaluating.holdout_by_option
+@click.option(
+    "--against",
+    metavar="SPEC",
+    help="The policy to beat. Default: logged; on a table with every outcome, its best action.",
+)
 @floor_option
 @evaluating.guardrail_option
 @evaluating.metric_option
-@evaluating.action_cost_option
+@evaluating.cost_options
+@evaluating.price_option
 @evaluating.estimator_option
 @evaluating.reward_model_option
 @evaluating.reward_range_option

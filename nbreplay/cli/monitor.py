@@ -44,7 +44,8 @@ from nbreplay.cli.output import print_result
 @click.option("--html", metavar="FILE", help="Also write a page with the sequences over time.")
 @evaluating.metric_option
 @evaluating.guardrail_option
-@evaluating.action_cost_option
+@evaluating.cost_options
+@evaluating.price_option
 @log_options
 @user_key_option
 @format_option

@@ -94,22 +94,32 @@ floor_option = click.option(
     metavar="SHARE",
     help="Mix this share of uniform exploration into learned policies, as it will be served.",
 )
+map_option = click.option(
+    "--map",
+    metavar="ROLE=COLUMN",
+    multiple=True,
+    callback=parse_mapping,
+    help="The column for a role, as in action=item_id,reward=click or reward=-cost. ROLE= "
+    "drops a role.",
+)
+features_option = click.option(
+    "--features",
+    metavar="COLUMNS",
+    multiple=True,
+    callback=split_commas,
+    help="Columns to encode as the context, as in age,'user_*'; or none.",
+)
+where_option = click.option(
+    "--where", metavar="SQL", help="Use only the rows that meet this condition."
+)
+logging_option = click.option(
+    "--logging",
+    type=click.Choice(["uniform", "estimate"]),
+    help="Without propensities: say that actions were drawn uniformly, or estimate how.",
+)
 log_options = together(
-    click.option(
-        "--map",
-        metavar="ROLE=COLUMN",
-        multiple=True,
-        callback=parse_mapping,
-        help="The column for a role, as in action=item_id,reward=click or reward=-cost. ROLE= "
-        "drops a role.",
-    ),
-    click.option(
-        "--features",
-        metavar="COLUMNS",
-        multiple=True,
-        callback=split_commas,
-        help="Columns to encode as the context, as in age,'user_*'; or none.",
-    ),
+    map_option,
+    features_option,
     items_option,
     click.option(
         "--all-items",
@@ -122,18 +132,14 @@ log_options = together(
         metavar="LO HI",
         help="An action is a number in this range, such as a price, and its propensity a density.",
     ),
-    click.option(
-        "--logging",
-        type=click.Choice(["uniform", "estimate"]),
-        help="Without propensities: say that actions were drawn uniformly, or estimate how.",
-    ),
+    logging_option,
     click.option(
         "--logging-temperature",
         type=float,
         metavar="T",
         help="What the logger divided the role logging_scores by, before its softmax. Default: 1.",
     ),
-    click.option("--where", metavar="SQL", help="Use only the rows that meet this condition."),
+    where_option,
     on_invalid_option,
 )
 

@@ -35,7 +35,8 @@ from nbreplay.cli.output import print_result
 @evaluating.holdout_by_option
 @evaluating.reward_model_option
 @evaluating.reward_range_option
-@evaluating.action_cost_option
+@evaluating.cost_options
+@evaluating.price_option
 @log_options
 @user_key_option
 @format_option

@@ -8,7 +8,7 @@ from nbreplay.cli.output import print_written
 from nbreplay.cli.worlds import world_options
 
 _WORLDS = ("linear", "nonlinear", "classification", "clusters", "ratings")
-_SETTINGS = ("facets", "feedback-graph", "graph-search", "continuous")
+_SETTINGS = ("facets", "feedback-graph", "graph-search", "continuous", "preferences")
 
 
 @click.command()
@@ -47,5 +47,6 @@ def simulate(**options: Any) -> None:
       feedback-graph     playing an action shows its neighbours' rewards too
       graph-search       actions that are graphs, for gnn-ucb
       continuous         actions that are numbers; SOURCE may be a table of the right ones
+      preferences        pairs of answers, and which of the two won
     """
     print_written(nbreplay.simulate(**{k: v for k, v in options.items() if v is not None}))

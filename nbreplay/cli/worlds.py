@@ -34,12 +34,17 @@ world_options = together(
     click.option(
         "--world",
         type=click.Choice(["linear", "nonlinear", "square"]),
-        help="The rewards of clusters or a feedback graph. Default: linear.",
+        help="The rewards of clusters, a feedback graph or preferences. Default: linear.",
     ),
     click.option(
         "--activity", type=click.Choice(["even", "long-tailed"]), help="Of clusters' users."
     ),
     click.option("--jitter", type=float, help="How far a user's taste is from its cluster's."),
+    click.option(
+        "--sharpness",
+        type=float,
+        help="Preferences: the standard deviation of the strengths, in log-odds. Default: 3.",
+    ),
     click.option("--graphs", type=int, help="How many there are to search. Default: 200."),
     click.option(
         "--like",
@@ -58,6 +63,6 @@ world_options = together(
         metavar="ROLE=COLUMN",
         multiple=True,
         callback=lambda *given: parse_mapping(*given) or None,
-        help="Fair ratings: the columns of SOURCE, as in user=reader,action=book,reward=points.",
+        help="Fair ratings or a search: SOURCE's columns, as in action=book,reward=points.",
     ),
 )

@@ -5,8 +5,13 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Ints, Mask, read_only
+from nbreplay.arrays import Floats, Ints, Mask, constant, numbers, read_only
 from nbreplay.data.source import ROW, Source
+
+
+def by_candidate(metric: str) -> str:
+    """The name under which a batch's frame holds a metric's value for each candidate."""
+    return f"__nbreplay_each_{metric}"
 
 
 @dataclass(frozen=True)
@@ -14,14 +19,15 @@ class Batch:
     """n checked rows, as read-only arrays. K is the most candidates that any row of the log has.
 
     Attributes:
-        frame: the raw columns that were read.
+        frame: the raw columns that were read. A metric's holds the logged action's value.
         row: [n] the row's number among those that reach the policies.
         first_row, last_row: [n] the ends of the row's impression.
         candidates: [n, K] indices of the actions on offer, then -1.
         count: [n] how many are on offer.
         logged: [n] the logged action's place in `candidates`.
         action: [n] its index.
-        reward, gross_reward: [n] after and before the action's cost.
+        reward, gross_reward: [n] after and before `--action-cost`. Both are net of the role
+            `costs`, and corrected where a judge scores the rows.
         propensity: [n] its probability; NaN in a log that has none.
         weight: [n] how many events the row stands for.
         slot: [n] the position, from 0.
@@ -34,6 +40,10 @@ class Batch:
         logging_probs, expected_rewards: [n, K], with K = 0 if not read.
         side_rewards: [n, K] what the other candidates paid; NaN where that was not seen.
         facet_rewards: [n, facets] likewise. Both have no columns if they are not read.
+        all_rewards: [n, K] in a table with every outcome, what each candidate paid, after costs.
+            Its logged action is one that was drawn uniformly. In other logs K is 0.
+        rival: [n, 1] in a log of pairs, the place of the action that the logged one was compared
+            with. The reward is then 1 for a win. In other logs it has no column.
     """
 
     source: Source
@@ -60,6 +70,8 @@ class Batch:
     expected_rewards: Floats
     side_rewards: Floats
     facet_rewards: Floats
+    all_rewards: Floats
+    rival: Ints
 
     def __post_init__(self) -> None:
         own = vars(self)
@@ -71,6 +83,36 @@ class Batch:
     @property
     def offered(self) -> Mask:
         return self.candidates >= 0
+
+    @property
+    def logger_reward(self) -> Floats:
+        """[n] what the logging policy earned. Where there is none, that is a uniform choice."""
+        if self.all_rewards.size:
+            return np.asarray(self.all_rewards.sum(axis=1, where=self.offered) / self.count)
+        return constant(0.5, len(self)) if self.rival.size else self.reward
+
+    @property
+    def shown_rewards(self) -> Floats:
+        """All that the rows show, in no order. A pair's can always be a loss or a win."""
+        if self.all_rewards.size:
+            return self.all_rewards[self.offered]
+        return np.append(self.reward, [0.0, 1.0]) if self.rival.size else self.reward
+
+    def with_reward(self, metric: str) -> "Batch":
+        """With a metric's column as the reward."""
+        values, every = numbers(self.frame[metric]), self.all_rewards
+        if every.size:
+            every = self.frame[by_candidate(metric)].to_numpy()
+        return replace(self, reward=values, gross_reward=values, all_rewards=every)
+
+    def less(self, costs: Floats) -> "Batch":
+        """With [n, K] each candidate's cost taken off its rewards."""
+        lists = {
+            name: values - costs
+            for name in ("all_rewards", "expected_rewards", "side_rewards")
+            if (values := getattr(self, name)).size
+        }
+        return replace(self, reward=self.reward - self.at_logged(costs), **lists)
 
     def at_logged(self, values: Floats) -> Floats:
         """The logged action's entry of each row of [n, K]."""

@@ -16,7 +16,7 @@ MOST_PAIRS = 10**10
 """Of a row and an action. With more, nothing that can do without them looks at them all."""
 _PER_CANDIDATE = (
     *("candidates", "arm_features", "logging_probs", "logging_scores"),
-    *("expected_rewards", "side_rewards"),
+    *("expected_rewards", "side_rewards", "costs", "rival"),
 )
 
 

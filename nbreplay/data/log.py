@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Ints, feature_matrix, is_list, numbers, round_rows
+from nbreplay.arrays import Floats, Ints, feature_matrix, is_list, round_rows
 from nbreplay.data.batch import Batch
 from nbreplay.data.catalogue import MOST_PAIRS, is_large, with_all_items
 from nbreplay.data.features.encoding import Encoder, Numbers, Scaling
@@ -60,6 +60,7 @@ class Log:
 
     Attributes:
         stored, source: its rows as they are stored, and with the columns that options add.
+        correction: of its judge's scores, if it has the role `judge`.
         is_large: whether it is a large catalogue, all of which is on offer in every row.
     """
 
@@ -109,12 +110,17 @@ class Log:
         try:
             self._first_passes()
         except RepeatedCandidateError:
+            require(
+                not layout.is_full_information,
+                f"{source.name}: a row of column {layout.action_column!r} lists an action twice. "
+                "Keep one outcome for each.",
+            )
             self.source = without_repeats(source, layout, self.actions)
             self._warnings.append(("candidates", about_repeats(layout)))
             self._first_passes()
         if not self.statistics.rows:
             raise NoRowsLeftError(f"{source.name}: no rows are left: {self._why_empty()}")
-        self.costs = action_costs(options.action_cost or {}, self.actions)
+        self.costs = action_costs(options.priced_action_cost, self.actions)
         self._estimate: Callable[[Batch], Batch] | None = None
         self._metric: str | None = None
         self.users = None
@@ -128,15 +134,17 @@ class Log:
         self.is_large = is_large(layout, shape, self.options)
         if self.options.on_invalid == "skip" and shape.top_slots.zeros and layout.first_position:
             self.shape = self._with_slots_of_valid_rows()
-        decoder = Decoder(layout, self.shape, self.actions)
+        decoder = Decoder(layout, self.shape, self.actions, self.options)
         self.scan = Scan(source, layout, decoder, self.options, self.splits)
         size = self._rows_for(0, self._candidates(logged_only=True))
         batches = partial(self.scan.batches, size, logged_only=self.is_large)
+        decoder.rewards.fit(self.name, batches)
+        self.correction = decoder.rewards.correction
         self.statistics = read_statistics(batches, layout, self.shape, self.actions)
 
     def _with_slots_of_valid_rows(self) -> LogShape:
         """A row that is skipped has no say in whether the top slot is 0 or 1."""
-        decoder, top = Decoder(self.layout, self.shape, self.actions), TopSlots()
+        decoder, top = Decoder(self.layout, self.shape, self.actions, self.options), TopSlots()
         scan = Scan(self.source, self.layout, decoder, replace(self.options, where=None), ())
         for batch in scan.batches(
             self._rows_for(0, self._candidates(True)), logged_only=self.is_large
@@ -182,6 +190,11 @@ class Log:
         """Net of the actions' costs."""
         statistics = self.statistics
         return statistics.mean_reward - float(self.costs @ statistics.plays) / statistics.events
+
+    @property
+    def is_net_of_costs(self) -> bool:
+        by_row = bool(self.layout.get("costs") and self.options.price)
+        return bool(self.costs.any()) or (by_row and not self._metric)
 
     def with_reward(self, metric: str) -> "Log":
         """The same rows with a metric's column as their reward, and with no costs."""
@@ -357,16 +370,9 @@ class Log:
             user = self.users.index(batch.frame[self.layout.columns["user"]])
             batch = replace(batch, user=user, unit=user)
         if self._metric:
-            values = numbers(batch.frame[self._metric])
-            batch = replace(batch, reward=values, gross_reward=values)
+            batch = batch.with_reward(self._metric)
         if self.costs.any():
-            batch = replace(batch, reward=batch.reward - self.costs[batch.action])
-            if batch.expected_rewards.size:
-                net = batch.expected_rewards - self.costs[batch.candidates]
-                batch = replace(batch, expected_rewards=net)
-            if batch.side_rewards.size:
-                net = batch.side_rewards - self.costs[batch.candidates]
-                batch = replace(batch, side_rewards=net)
+            batch = batch.less(self.costs[batch.candidates])
         if not features:
             return batch
         context, encoder = batch.context, self.context_encoder

@@ -9,6 +9,7 @@ from nbreplay.estimators import basic, likelihood, loggers, shrunk
 from nbreplay.estimators.basic import Estimator, LogFacts
 from nbreplay.estimators.catalogue import estimators as of_categories
 from nbreplay.estimators.choosing import Auto
+from nbreplay.estimators.comparing.exact import Exact
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.estimators.slates import estimators as of_slates
@@ -53,6 +54,7 @@ ESTIMATORS: dict[str, type[Estimator]] = {
     "offcem": of_categories.OffCEM,
     "sn-offcem": of_categories.SNOffCEM,
     "auto": Auto,
+    "exact": Exact,
 }
 DEFAULT_ESTIMATORS = ("dr", "snips", "ips", "replay", "dm")
 """The first that has a value is a policy's headline."""

@@ -16,7 +16,7 @@ from nbreplay.estimators.weights import Weights
 
 _MOST_UNSUPPORTED = 0.05
 """With a larger share of its choices outside the logger's, a policy gets no value."""
-_ESTIMATION_ERROR = 0.02
+ESTIMATION_ERROR = 0.02
 """Noise in estimated propensities lifts the mean weight, even where their model is right."""
 
 
@@ -26,7 +26,7 @@ class Tally(Accumulator):
     Args:
         weighs: whether the rows come with weights.
         cap: 1/c. Replay cannot accept a row as often as a larger weight asks.
-        estimated: whether the propensities come from a model of the logger.
+        tolerated: how much further from 1 than by chance the mean weight may be.
         by_slot: on a log of slates, the estimator that also watches each slot's weights.
         weights: those of another outcome's tally on the same rows, which then keeps them.
 
@@ -43,12 +43,12 @@ class Tally(Accumulator):
         rewards: Range,
         weighs: bool,
         cap: float,
-        estimated: bool = False,
+        tolerated: float = 0.0,
         by_slot: SlateEstimator | None = None,
         weights: Weights | None = None,
     ) -> None:
         self.estimators, self.weighs, self._cap = estimators, weighs, cap
-        self._tolerated = _ESTIMATION_ERROR if estimated else 0.0
+        self._tolerated = tolerated
         self.weights, self._keeps_weights = weights or Weights(), weights is None
         self.by_slot = by_slot
         self.accepted = self.rewarded = 0

@@ -54,6 +54,7 @@ class Weighting(ABC):
         name: by which estimators ask for it. Checkpoints store it.
         assumption: what must be true of the rewards, in a few words.
         of_actions: whether a weight is π(a) over a probability of that one action.
+        has_propensities: whether its weights must average 1, which is then checked.
         reads: the raw columns that it needs in each batch.
         may_lack_support: false if the logger could have made any choice on any row.
         needs_ranking: whether it asks how a policy fills a whole slate.
@@ -63,6 +64,7 @@ class Weighting(ABC):
     name: ClassVar[str]
     assumption: ClassVar[str]
     of_actions: ClassVar[bool] = False
+    has_propensities: ClassVar[bool] = True
     reads: tuple[str, ...] = ()
     may_lack_support = False
     needs_ranking = False

@@ -12,6 +12,8 @@ from nbreplay.estimators.catalogue.weighting import (
     CategoryWeighting,
     lacks_category_propensities,
 )
+from nbreplay.estimators.comparing.exact import EVERY_OUTCOME, EveryOutcomeWeighting
+from nbreplay.estimators.comparing.pairs import OF_PAIRS, PairWeighting
 from nbreplay.estimators.continuous.kernel import SMOOTHED, KernelWeighting
 from nbreplay.estimators.loggers import POOLED, PooledWeighting
 from nbreplay.estimators.observations import ACTION
@@ -43,6 +45,8 @@ _DEFAULTS_WITHOUT_MARGINALS = {
     ADDITIVE: ("pseudo-inverse", "sn-pseudo-inverse"),
     SLATE: ("sn-slate-ips", "slate-ips"),
 }
+_A_TABLE = "a table with every outcome, as `nbreplay import table --full-information` writes it"
+_A_BANDIT_LOG = "a bandit log, which `nbreplay draw` makes from this table with every outcome"
 
 
 class LogSupport:
@@ -81,6 +85,12 @@ class LogSupport:
         )
 
     def _lacks_for(self, kind: type[Estimator]) -> str | None:
+        if (kind.weighting == EVERY_OUTCOME) != self._log.layout.is_full_information:
+            return _A_TABLE if kind.weighting == EVERY_OUTCOME else _A_BANDIT_LOG
+        if kind.weighting == EVERY_OUTCOME:
+            return None
+        if self._log.layout.has_pairs:
+            return None if kind in OF_PAIRS else "single actions, and this is a log of pairs"
         if self._log.layout.continuous:
             return None if kind in SMOOTHED else "actions that are ids, and these are continuous"
         if lacking := self.lacks(kind.weighting):
@@ -114,6 +124,8 @@ class LogSupport:
         """
         if self._log.layout.continuous:
             return parse_estimators("dr,snips,ips" if has_model else "snips,ips")
+        if not self._log.layout.has_logger:
+            return parse_estimators("dr,snips,ips,dm" if self._log.layout.has_pairs else "exact")
         found, names = list(usual), list[str]()
         if self._log.shape.loggers and not self.lacks(ACTION):
             balanced = "balanced-dr,balanced-snips,balanced-ips"
@@ -149,7 +161,7 @@ class LogSupport:
             "--position-bias is for the estimator pbm. Add it to --estimator.",
         )
         require(
-            POSITION not in names or not self._log.costs.any(),
+            POSITION not in names or not self._log.is_net_of_costs,
             "pbm cannot take --action-cost, since a cost does not shrink with the slot. Drop one.",
         )
         require(
@@ -177,6 +189,10 @@ class LogSupport:
         ]
 
     def _make(self, name: str) -> Weighting:
+        if name == EVERY_OUTCOME:
+            return EveryOutcomeWeighting()
+        if self._log.layout.has_pairs:
+            return PairWeighting(self._log)
         if name == ACTION:
             return (KernelWeighting if self._log.layout.continuous else ActionWeighting)(self._log)
         if name == POOLED:

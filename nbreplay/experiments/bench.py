@@ -9,7 +9,8 @@ from typing import Any
 
 from nbreplay.data.simulators.simulate import input_files, requested
 from nbreplay.errors import require, require_choice
-from nbreplay.experiments.plot import regret_curves
+from nbreplay.experiments.online import random_starts
+from nbreplay.experiments.plot import curves_of
 from nbreplay.experiments.result import Experiment
 from nbreplay.experiments.schedule import Schedule, curve_rounds
 from nbreplay.experiments.summary import summarise
@@ -30,6 +31,7 @@ _MOST_ROUNDS = 10_000_000
 WORLD_OPTIONS = (
     *("actions", "dim", "users", "rewards", "mean_reward", "label", "text", "clusters", "opposite"),
     *("world", "activity", "jitter", "graphs", "like", "visits", "item_groups", "map"),
+    "sharpness",
 )
 
 
@@ -59,7 +61,7 @@ def bench(
         kind, source, world: as for `simulate`. Ratings are always the fair ones.
         policies: as for `evaluate`.
         rounds: of each seed. By default 10,000, or every example once if there are fewer, or all
-            the visits that the ratings allow.
+            the visits that the ratings allow. A search has 100.
         seeds, seed: how many worlds are drawn, and the seed of the first.
         against: the policy that the others are compared with. By default it is the first.
         tune: how many settings each policy may try on `tuning_seeds` further seeds, its own
@@ -74,6 +76,10 @@ def bench(
     options = Options.of(seed=seed, delay=delay, device=device, jobs=jobs)
     _check_counts(rounds=rounds, seeds=seeds, tune=tune, tuning_seeds=tuning_seeds)
     require(tune is not None or not grid, "--grid needs --tune SETTINGS.")
+    require(
+        not delay or kind not in ("preferences", "search"),
+        f"--delay is not for `bench {kind}`. Let a policy wait with its own update_every.",
+    )
     given = {"source": source, "rows": rounds, "fair": kind == "ratings", "seed": seed}
     request = requested(kind, given | world, online=True)
     specs, reference = parse_specs(policies), 0
@@ -117,7 +123,7 @@ def bench(
         notes=_notes(worlds),
     )
     if plot is not None:
-        write_chart(plot, regret_curves(found))
+        write_chart(plot, curves_of(found))
     return found
 
 
@@ -134,7 +140,17 @@ def _notes(worlds: Sequence[WrittenWorld]) -> list[str]:
     first = worlds[0]
     differ = any(each.notes != first.notes for each in worlds)
     notes = [f"Seed {first.seed}: " * differ + note for note in first.notes]
-    if first.offers:
+    if first.kind == "preferences":
+        notes.append(
+            "A round is one pair. The reward is how often the policy's best guess would beat "
+            "another candidate, and its pairs count only by what it learns from them."
+        )
+    if first.kind == "search":
+        notes.append(
+            f"Under each seed, all policies start from the same {random_starts(first)} random "
+            "evaluations. The seeds differ in those, and not in the actions."
+        )
+    if first.offers and first.users:
         notes.append(
             "No policy is offered what it has played for that user, so a better one is left with "
             "worse candidates. Compare mean rewards, and not regrets."

@@ -1,8 +1,9 @@
-"""An experiment's figure: each policy's regret over the rounds, with its band."""
+"""An experiment's figure: each policy's regret, or the best that it has found, by round."""
 
 from dataclasses import asdict
+from typing import Any
 
-from nbreplay.experiments.result import Experiment
+from nbreplay.experiments.result import Experiment, Played
 from nbreplay.reports.charts import Spec, axis, interval
 from nbreplay.tables import printable
 
@@ -10,14 +11,18 @@ _DASHES = [[1, 0], [8, 3], [2, 2], [8, 3, 2, 3]]
 """They tell the lines apart in a print without colour."""
 
 
-def regret_curves(found: Experiment) -> Spec:
+def _points(played: Played) -> list[dict[str, Any]]:
+    if played.best_found:
+        return [asdict(each) | {"y": each.reward} for each in played.best_found.curve]
+    start = {"round": 0, "y": 0, "low": 0, "high": 0}
+    return [start, *(asdict(each) | {"y": each.regret} for each in played.curve)]
+
+
+def curves_of(found: Experiment) -> Spec:
     """The legend lists the policies in the order in which their lines end."""
-    ordered = sorted(found.results, key=lambda each: -each.curve[-1].regret)
-    names, rows = [printable(each.policy) for each in found.results], []
-    for each in found.results:
-        start = {"round": 0, "regret": 0, "low": 0, "high": 0}
-        points = [start, *map(asdict, each.curve)]
-        rows += [point | {"policy": printable(each.policy)} for point in points]
+    ordered = sorted(found.results, key=lambda each: -_points(each)[-1]["y"])
+    names = [printable(each.policy) for each in found.results]
+    rows = [p | {"policy": printable(each.policy)} for each in found.results for p in _points(each)]
     legend = {
         "values": [printable(each.policy) for each in ordered],
         "labelLimit": 360,
@@ -31,7 +36,9 @@ def regret_curves(found: Experiment) -> Spec:
     scheme = "tableau10" if len(names) <= 10 else "category20"
     colours = by_policy | {"scale": {"domain": names, "scheme": scheme}}
     dashes = by_policy | {"scale": {"domain": names, "range": _DASHES}, "legend": legend}
-    across, up = axis("round", "rounds", {"nice": False}), axis("regret", "cumulative regret", {})
+    across, up = axis("round", "rounds", {"nice": False}), axis("y", "cumulative regret", {})
+    if found.results[0].best_found:
+        across["title"], up = "evaluations", axis("y", "best reward found", {"zero": False})
     line = {"x": across, "y": up, "stroke": colours | {"legend": legend}, "strokeDash": dashes}
     layers = [{"mark": {"type": "line", "strokeWidth": 2}, "encoding": line}]
     title = {"text": printable(found.world)}

@@ -41,18 +41,47 @@ class CurvePoint:
 
 
 @dataclass(frozen=True)
+class FoundPoint:
+    """The reward of the best action among the first evaluations, as a mean over the seeds."""
+
+    round: int
+    reward: float
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class BestFound:
+    """What a search has found.
+
+    Attributes:
+        reward: that of the best action which it has evaluated in the end.
+        difference, verdict: that less the reference's, as in `Played`.
+        actions: that action, for each seed.
+    """
+
+    reward: OverSeeds
+    difference: OverSeeds | None
+    verdict: str | None
+    actions: list[Any]
+    curve: list[FoundPoint]
+
+
+@dataclass(frozen=True)
 class Played:
     """One policy's results.
 
     Attributes:
         setting: the SPEC that played, which tuning may have chosen.
-        tried: the mean reward of each setting on the tuning seeds; empty without tuning.
+        tried: the mean reward of each setting on the tuning seeds; empty without tuning. In a
+            search it is the mean of the best reward so far.
         reward: the true mean reward of its choices.
         regret: how far that fell short of the best candidate's, summed over the rounds.
         gain_share: 0 for a uniform choice and 1 for the best. None where the two are equal.
         difference: its reward less the reference's, seed by seed. None for the reference.
         verdict: "better", "worse", "same" or "unclear"; None for the reference.
         seconds: of choosing and learning, for one seed.
+        best_found: in a search.
     """
 
     policy: str
@@ -67,6 +96,7 @@ class Played:
     diagnostics: dict[str, float]
     curve: list[CurvePoint]
     warnings: list[str]
+    best_found: BestFound | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,10 +130,13 @@ class Experiment(Printable):
 
 def experiment_csv(found: Experiment) -> str:
     figures = "reward", "regret", "gain_share", "difference"
-    header = [f"{name}{end}" for name in figures for end in ("", "_low", "_high")]
+    is_search = any(each.best_found for each in found.results)
+    names = (*figures, *["best_found"] * is_search)
+    header = [f"{name}{end}" for name in names for end in ("", "_low", "_high")]
     rows = []
     for each in found.results:
-        means = each.reward, each.regret, each.gain_share, each.difference
+        means = [each.reward, each.regret, each.gain_share, each.difference]
+        means += [each.best_found.reward] if each.best_found else []
         cells = [v for m in means for v in ((m.value, m.low, m.high) if m else [None] * 3)]
         rows.append((each.policy, each.setting, *cells, each.verdict, each.seconds))
     return Table(("policy", "setting", *header, "verdict", "seconds"), rows).csv()
@@ -122,6 +155,22 @@ def _with_margins(column: Sequence[OverSeeds | None], sign: str = "") -> list[st
         return f"{each.value:{sign},.{decimals}f}{margin}"
 
     return [cell(each) if each else "-" for each in column]
+
+
+def _search_table(results: Sequence[Played]) -> list[Section]:
+    searches = [each.best_found for each in results if each.best_found]
+    if not searches:
+        return []
+    points = len(searches[0].curve)
+    columns = {"best found": [each.policy for each in results]}
+    for at in sorted({max(points // part, 1) - 1 for part in (10, 4, 2, 1)}):
+        own = [each.curve[at] for each in searches]
+        cells = [OverSeeds(each.reward, each.low, each.high, []) for each in own]
+        columns[f"after {own[0].round:,}"] = _with_margins(cells)
+    columns["difference"] = _with_margins([each.difference for each in searches], "+")
+    columns["verdict"] = [each.verdict or "-" for each in searches]
+    rows = list(zip(*columns.values(), strict=True))
+    return [Table(list(columns), rows, range(1, len(columns) - 1))]
 
 
 def _sections(found: Experiment) -> list[Section]:
@@ -145,6 +194,7 @@ def _sections(found: Experiment) -> list[Section]:
         f"The difference is in mean reward, seed by seed, against {found.reference}. The share of "
         "gain is 0 for a uniform choice and 1 for the best.",
     ]
+    sections[1:1] = _search_table(results)
     if found.tuning_seeds:
         rows = [(each.policy, len(each.tried) or 1, each.setting) for each in results]
         sections.append(f"Each was tuned on {len(found.tuning_seeds)} other seeds:")

@@ -58,11 +58,11 @@ class Schedule:
     def tune(
         self, settings: Sequence[Sequence[Spec]], worlds: Sequence[WrittenWorld]
     ) -> list[dict[str, float]]:
-        """For each policy that has a choice of settings, the mean reward of each."""
+        """For each policy that has a choice of settings, the mean merit of each."""
         choices = [each if len(each) > 1 else [] for each in settings]
         trials = iter(self.trials([spec for each in choices for spec in each], worlds))
         return [
-            {spec.label: float(np.mean([t.reward for t in next(trials)])) for spec in each}
+            {spec.label: float(np.mean([t.merit for t in next(trials)])) for spec in each}
             for each in choices
         ]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nbreplay.arrays import Ints
-from nbreplay.experiments.result import CurvePoint, OverSeeds, Played
+from nbreplay.experiments.result import BestFound, CurvePoint, FoundPoint, OverSeeds, Played
 from nbreplay.experiments.trial import Trial
 
 
@@ -39,6 +39,24 @@ def summarise(
             for at, each in zip(rounds, so_far, strict=True)
         ],
         warnings=trials[0].warnings,
+        best_found=_best_found(trials, reference, rounds),
+    )
+
+
+def _best_found(
+    trials: Sequence[Trial], reference: Sequence[Trial], rounds: Ints
+) -> BestFound | None:
+    if trials[0].best_found is None:
+        return None
+    own, theirs = (np.array([each.best_found for each in side]) for side in (trials, reference))
+    difference = None if trials is reference else OverSeeds.of(own[:, -1] - theirs[:, -1])
+    so_far = zip(rounds, map(OverSeeds.of, own.T), strict=True)
+    return BestFound(
+        reward=OverSeeds.of(own[:, -1]),
+        difference=difference,
+        verdict=_verdict(difference) if difference else None,
+        actions=[each.best_action for each in trials],
+        curve=[FoundPoint(int(at), each.value, each.low, each.high) for at, each in so_far],
     )
 
 

@@ -9,13 +9,23 @@ from nbreplay.data.schema.footer import write_log
 from nbreplay.data.simulators.kinds import KINDS
 from nbreplay.data.simulators.request import Request
 
-PLAYABLE = ("linear", "nonlinear", "classification", "clusters", "ratings", "graph-search")
+PLAYABLE = (
+    "linear",
+    "nonlinear",
+    "classification",
+    "clusters",
+    "ratings",
+    "graph-search",
+    "preferences",
+    "search",
+)
 
 
 @dataclass(frozen=True)
 class WrittenWorld:
     """A world in a file. `actions`, `rewards`, `offers` and `notes` are those of its `World`."""
 
+    kind: str
     path: Path
     seed: int
     rounds: int
@@ -32,4 +42,4 @@ def write_world(request: Request, folder: Path) -> WrittenWorld:
     has_users = "user" in rows.collect_schema()
     users = rows.select(pl.col("user").n_unique()).collect().item() if has_users else 0
     facts = world.actions, world.rewards, world.offers, list(world.notes)
-    return WrittenWorld(path, request.seed, rounds, users, *facts)
+    return WrittenWorld(request.kind, path, request.seed, rounds, users, *facts)

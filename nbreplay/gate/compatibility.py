@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from nbreplay.data.schema.roles import CONTINUOUS_ACTION
+from nbreplay.data.schema.roles import CONTINUOUS_ACTION, REWARD_ROLES
 from nbreplay.data.sources.fingerprint import digest
 from nbreplay.errors import InputError, listing, require
 from nbreplay.gate.baseline import UPDATE, BaselineRecord
@@ -31,6 +31,8 @@ def settings_of(engine: Engine) -> dict[str, Any]:
         "continuous": log.layout.continuous and list(log.layout.continuous),
         "bandwidth": settings.bandwidth,
         "model_error": settings.model_error,
+        "unit_cost": {str(a): float(c) for a, c in (log.options.unit_cost or {}).items()} or None,
+        "price": float(log.options.price) if log.options.price != 1 else None,
         READING: log.is_read_otherwise_than_earlier or None,
     }
     return {name: value for name, value in if_given.items() if value is not None} | {
@@ -44,7 +46,9 @@ def settings_of(engine: Engine) -> dict[str, Any]:
         "delay": settings.learning.delay,
         "logging": log.layout.logging,
         "where": log.options.where,
-        "map": {role: column for role in _ROLES if (column := log.layout.get(role))},
+        "map": {
+            role: column for role in (*_ROLES, *REWARD_ROLES) if (column := log.layout.get(role))
+        },
         "actions": digest(actions),
     }
 

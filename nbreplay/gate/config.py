@@ -67,8 +67,9 @@ def make_check(keys: Mapping[str, Any], typed: bool = True) -> GateConfig:
     if known.get("guardrails") is not None:
         known["guardrails"] = margins_of(known["guardrails"])
     objects = {} if typed else {name: known[name] for name in _OBJECTS if name in known}
-    if not typed and isinstance(costs := known.get("action_cost"), Mapping):
-        known["action_cost"] = {str(action): cost for action, cost in costs.items()}
+    for name in () if typed else ("action_cost", "unit_cost"):
+        if isinstance(costs := known.get(name), Mapping):
+            known[name] = {str(action): cost for action, cost in costs.items()}
     try:
         as_text = known | dict.fromkeys(objects, "")
         check, options = msgspec.convert(as_text, GateConfig), msgspec.convert(as_text, _OptionKeys)

@@ -68,6 +68,7 @@ def sample(
         on_invalid=on_invalid,
         continuous=continuous,
         all_items=all_items,
+        price=0.0,
         user_key=user_key,
     )
     opened = Log(log, options)
@@ -106,6 +107,8 @@ def _row_noise(log: Log, changed: float) -> tuple[float, float]:
         statistics.lowest_reward, statistics.highest_reward, statistics.binary, None
     )
     variance, weight = noise * statistics.rows / statistics.events**2, weight / statistics.events
+    if log.layout.is_full_information:
+        weight = 1.0
     return _LUCK * 2 * changed * weight * variance, (high - low) * weight
 
 

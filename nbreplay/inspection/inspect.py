@@ -12,6 +12,7 @@ from nbreplay.estimators.models.propensities import estimate_propensities
 from nbreplay.inspection.check import Finding, LogCheck
 from nbreplay.inspection.drift import Drift
 from nbreplay.inspection.duplicates import Duplicates
+from nbreplay.inspection.labels import about_labels
 from nbreplay.inspection.leaks import leaks
 from nbreplay.inspection.loggers import FrequenciesByLogger, summarise_loggers
 from nbreplay.inspection.ntk import neural_tangent_kernel, sample_vectors
@@ -55,12 +56,15 @@ def inspect(
         on_invalid=on_invalid,
         continuous=continuous,
         all_items=all_items,
+        price=0.0,
     )
     opened = Log(log, options, need_propensities=False)
     layout, statistics = opened.layout, opened.statistics
     found = [Finding(check, text) for check, text in opened.findings()]
     found += _where_propensities_come_from(opened)
-    known, slates = layout.has_slot_propensities, SlateSupport(opened)
+    if fault := about_labels(opened):
+        found.append(Finding("labels", fault[0].upper() + fault[1:]))
+    known, slates = layout.has_slot_propensities and layout.has_logger, SlateSupport(opened)
     found += slates.findings
     overlap, duplicates = Overlap(opened), Duplicates(opened)
     checks: list[LogCheck] = [overlap] if known and layout.has_actions else []
@@ -80,6 +84,8 @@ def inspect(
         c: r for r, c in layout.columns.items()
     }
     schema = dict(opened.source.schema)
+    for role in {"action", "reward"} - layout.stored_roles.keys():
+        del schema[layout.columns[role]]
     if layout.continuous:
         roles[layout.action_column] = "action"
         del schema[layout.columns["action"]]
@@ -115,6 +121,8 @@ def _checks_of_propensities(log: Log) -> Iterator[LogCheck]:
     layout, known = log.layout, log.layout.has_slot_propensities
     if layout.logging == "estimate" or not layout.has_actions or known != layout.has_propensities:
         return
+    if not layout.has_logger:
+        return
     if layout.continuous:
         yield from [Densities(log)] if known else []
         return
@@ -125,7 +133,7 @@ def _checks_of_propensities(log: Log) -> Iterator[LogCheck]:
 
 
 def _where_propensities_come_from(log: Log) -> Iterator[Finding]:
-    if log.layout.logging == "estimate":
+    if log.layout.needs_logger_model:
         yield Finding("propensities", estimate_propensities(log).warning)
     elif not log.layout.has_propensities:
         yield Finding(

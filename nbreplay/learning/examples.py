@@ -69,6 +69,11 @@ class Examples:
         arms = self.inputs.arm_lists[self.at_logged][:, None]
         return self.inputs._replace(candidates=self.action[:, None], arm_lists=arms)
 
+    @cached_property
+    def gross_by_candidate(self) -> Array:
+        """[n, K] the stored predictions, before costs."""
+        return np.asarray(np.einsum("nko,o->nk", self._records["predicted"], self._shares))
+
     def dr_scores(self, predicted: Array | None = None) -> Array:
         """[n, K] q(b) + [b = a]·(r − q(a))/p. An action without support earns the least, 0.
 
@@ -77,7 +82,7 @@ class Examples:
         """
         if predicted is None:
             savings = self._target.savings[self.inputs.candidates]
-            predicted = np.einsum("nko,o->nk", self._records["predicted"], self._shares) + savings
+            predicted = self.gross_by_candidate + savings
         scores = np.where(self.supported, predicted, 0)
         scores[self.at_logged] += (self.reward - scores[self.at_logged]) / self.propensity
         return scores

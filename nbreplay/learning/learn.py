@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from nbreplay.data.importers.staging import scratch_folder
 from nbreplay.data.log import Log
 from nbreplay.errors import InputError, require
@@ -14,6 +16,7 @@ from nbreplay.learning.result import Learned
 from nbreplay.learning.training import Training, train, usable_learners
 from nbreplay.learning.tree import MOST_DEPTH
 from nbreplay.policies.saved import write_policies
+from nbreplay.policies.specs import always_playing
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.options import RIDGE, Options
 from nbreplay.replay.progress import progress_bar
@@ -57,6 +60,9 @@ def learn(
     user_key: Sequence[str] | None = None,
     continuous: tuple[float, float] | None = None,
     all_items: bool = False,
+    unit_cost: Mapping[Any, float] | None = None,
+    price: float = 1.0,
+    against: Any = None,
     out: PathLike | None = None,
     force: bool = False,
     progress: bool = False,
@@ -72,15 +78,20 @@ def learn(
         depth: of the tree. By default 2.
         holdout: the share of the rows that judges the policy, and has no part in making it.
         reward_model: the one behind the DR scores, in training and in judging.
+        against: the policy to beat. By default it is the logging policy, and on a table with every
+            outcome the single action that is best on the training rows.
         out: a folder for the run on the held-out rows, for `report`.
 
     Raises:
         InputError: with the cause and a remedy.
     """
     keywords = dict(locals())
-    for own in ("log", "output", "learners", "depth", "progress"):
+    for own in ("log", "output", "learners", "depth", "against", "progress"):
         del keywords[own]
-    options, names = Options.of(**keywords, against=LOGGED), parse_learners(learners)
+    options, names = (
+        Options.of(**keywords, against=LOGGED if against is None else against),
+        parse_learners(learners),
+    )
     _check(options, names, depth)
     # All that saving a learner's evaluation would refuse is refused before any work.
     saving = replace(options, output=replace(options.output, save_policy=output))
@@ -94,6 +105,8 @@ def learn(
         training = train(rows, names, depth or 2, options, folder, begin)
         write_policies(output, [training.stored])
         loading = replace(options, learning=replace(options.learning, load_policy=[output]))
+        if against is None and whole.layout.is_full_information:
+            loading = replace(loading, estimation=replace(options.estimation, against=_best(rows)))
         try:
             evaluation = Evaluation(log, (), loading)
             evaluation.source = source
@@ -113,6 +126,18 @@ def _check(options: Options, learners: Sequence[str], depth: int | None) -> None
         require(TREE in learners, "--depth is that of the tree. Add --learner tree, or drop it.")
     require(options.learning.holdout is not None, "learn needs a holdout, such as 0.3.")
     require(options.output.out is not None or not options.output.force, "--force needs --out RUN.")
+
+
+def _best(log: Log) -> Any:
+    """The best of the actions that every row offers, or else the uniform choice."""
+    totals, rows = np.zeros((2, len(log.actions)))
+    for batch in log.batches(features=False):
+        offered = batch.candidates[batch.offered]
+        np.add.at(totals, offered, (batch.weight[:, None] * batch.all_rewards)[batch.offered])
+        np.add.at(rows, offered, 1)
+    if not (always := rows == log.statistics.rows).any():
+        return LOGGED
+    return always_playing(log.actions.ids[int(np.where(always, totals, -np.inf).argmax())])
 
 
 def _learned(file: str, training: Training, result: Result, floor: float) -> Learned:

@@ -102,7 +102,10 @@ class Trainer:
     def _ascent(self, learner: str) -> Ascent:
         name, _, form = learner.partition("-")
         schedule = (_OF_MODELS if name == GREEDY else _OF_POLICIES)[form]
-        return Ascent(self.store, self.target, _OBJECTIVES[name], schedule, self.seed)
+        objective = _OBJECTIVES[name]
+        if name == GREEDY and self.store.is_complete:
+            objective = objectives.likelihood_of_all
+        return Ascent(self.store, self.target, objective, schedule, self.seed)
 
     def _blank(self, form: str) -> Weights:
         """A model that predicts the mean reward."""

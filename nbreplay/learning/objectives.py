@@ -31,6 +31,13 @@ def likelihood(scores: Array, rows: Examples, constants: Constants) -> tuple[Arr
     return rows.gross * logit - np.logaddexp(0, logit), (rows.gross - expit(logit))[:, None]
 
 
+def likelihood_of_all(scores: Array, rows: Examples, constants: Constants) -> tuple[Array, Array]:
+    """The same regression on every candidate of a table that has all their rewards."""
+    gross, share = rows.gross_by_candidate, rows.offered / rows.offered.sum(axis=1, keepdims=True)
+    values = (share * (gross * scores - np.logaddexp(0, scores))).sum(axis=1)
+    return values, (share * (gross - expit(scores))).astype(scores.dtype)
+
+
 def ips(scores: Array, rows: Examples, constants: Constants) -> tuple[Array, Array]:
     """w·(r − r̄), after Swaminathan and Joachims (2015), arXiv:1502.02362.
 

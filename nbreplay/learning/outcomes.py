@@ -57,11 +57,13 @@ class TrainingOutcomes:
         ends = np.array([self._ends(each) for each in self._sums])
         self.low, self.span = ends[:, 0], np.where(ends[:, 1] > ends[:, 0], np.ptp(ends, axis=1), 1)
         of_metrics = model if model.is_built_in else parse_reward_model("ridge")
+        self._costs = log.costs
         self._models = {
             key: model.fit(log, self._outcomes[key].gross)
             if key == REWARD
             else of_metrics.fit(log.with_reward(key), self._outcomes[key].gross)
             for key in self._keys
+            if not log.layout.is_full_information
         }
 
     def __len__(self) -> int:
@@ -70,7 +72,7 @@ class TrainingOutcomes:
     @property
     def reads(self) -> list[str]:
         """The raw columns that it needs in each batch."""
-        return [*self._models[REWARD].reads, *filter(None, self._keys)]
+        return [*(self._models[REWARD].reads if self._models else ()), *filter(None, self._keys)]
 
     def _ends(self, each: _Sum) -> Floats:
         parts = (
@@ -84,7 +86,10 @@ class TrainingOutcomes:
         return self._scaled(own)
 
     def predicted(self, batch: Batch) -> Floats:
-        """[n, K, outcomes] by models that never saw these rows."""
+        """[n, K, outcomes] by models that never saw these rows, or as a table has them all."""
+        if batch.all_rewards.size:
+            known = {key: batch.with_reward(key).all_rewards for key in self._keys if key}
+            return self._scaled(known | {REWARD: batch.all_rewards + self._costs[batch.candidates]})
         return self._scaled({key: model.predict(batch) for key, model in self._models.items()})
 
     def _scaled(self, values: Mapping[str, Floats]) -> Floats:

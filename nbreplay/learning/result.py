@@ -6,6 +6,7 @@ from typing import Any
 from nbreplay.learning.tree_features import Rule
 from nbreplay.replay.results.advice import Advice
 from nbreplay.replay.results.result import Result, result_sections
+from nbreplay.replay.results.standings import LOGGED
 from nbreplay.tables import Printable, Section, Table
 
 
@@ -15,8 +16,8 @@ class Learned(Printable):
 
     Attributes:
         learner: the one that was chosen among those `tried`. It is the policy's label too.
-        improves: whether it is shown to beat the logging policy, within all guardrails.
-        difference, low, high: its value less the logging policy's, with the 95% interval.
+        improves: whether it is shown to beat the reference, within all guardrails.
+        difference, low, high: its value less the reference's, with the 95% interval.
         rules: those of a tree.
         evaluation: all figures of the held-out rows.
     """
@@ -42,10 +43,12 @@ class Learned(Printable):
         among = f", the best of {len(self.tried)} learners by validation" * (len(self.tried) > 1)
         verdict = "is better than" if self.improves else "is NOT shown to be better than"
         is_guarded = any(each.margin is not None for each in self.evaluation.log.metrics.values())
+        reference = self.evaluation.reference
         opening = (
             f"Wrote {self.learner}{among}, to {self.file}. It learned from {self.training_rows:,} "
-            f"rows, and was judged on {self.held_out_rows:,} others. It {verdict} the logging "
-            f"policy{' within the guardrails' * is_guarded}."
+            f"rows, and was judged on {self.held_out_rows:,} others. It {verdict} "
+            f"{'the logging policy' if reference == LOGGED else reference}"
+            f"{' within the guardrails' * is_guarded}."
         )
         sections: list[Section] = [opening, " ".join(self.advice.reasons)]
         if self.rules:

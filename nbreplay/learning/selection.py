@@ -23,7 +23,7 @@ class Judge:
         store, target = trainer.store, trainer.target
         self._rows, self._floor = Examples(store.validation, store.items, target), floor
         predicted = None
-        if model is not None:
+        if model is not None and not store.is_complete:
             net = (model.policy.values(self._rows.inputs) - target.low) / (target.high - target.low)
             predicted = np.maximum(net + target.costs.max(), 0)
         self._scores = self._rows.dr_scores(predicted)

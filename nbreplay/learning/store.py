@@ -58,6 +58,7 @@ class RowStore:
 
     Attributes:
         items: the standardised item table.
+        is_complete: whether `predicted` has each candidate's true outcomes.
         played: [actions] whether some row has played each.
     """
 
@@ -70,6 +71,7 @@ class RowStore:
         self._loaded: tuple[Path, Array] | None = None
         self._standardise = Standardiser(log.scalings, log.items)
         self.items = self._standardise.items.astype(np.float32)
+        self.is_complete = log.layout.is_full_information
         self.played = log.statistics.plays > 0
         share = min(_VALIDATION, _MOST_VALIDATION_ROWS / self.rows, _FILE_BYTES / size)
         users = log.statistics.users

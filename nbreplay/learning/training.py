@@ -13,6 +13,7 @@ from nbreplay.errors import require
 from nbreplay.estimators.models.base import one_thread
 from nbreplay.estimators.models.propensities import estimate_propensities
 from nbreplay.estimators.models.registry import parse_reward_model
+from nbreplay.inspection.labels import require_random_labels
 from nbreplay.learning.examples import Target
 from nbreplay.learning.learners import TREE, Trained, Trainer
 from nbreplay.learning.outcomes import TrainingOutcomes
@@ -46,6 +47,11 @@ def usable_learners(log: Log, learners: list[str]) -> list[str]:
         f"{log.name}: learn needs actions from a list, and these are continuous. Judge policies "
         "of your own with `evaluate`.",
     )
+    require(
+        not log.layout.has_pairs,
+        f"{log.name}: learn needs the rewards of single actions, and these rows are pairs. Use "
+        "`evaluate --policy dueling-ts --holdout 0.3 --greedy --save-policy FILE`.",
+    )
     log.require_actions("learn")
     log.require_features("learn")
     require(
@@ -59,6 +65,9 @@ def usable_learners(log: Log, learners: list[str]) -> list[str]:
         "row a column of candidates, or use fewer rows with --where.",
     )
     usable = [name for name in learners if name != TREE or len(log.actions) <= MOST_ACTIONS]
+    if log.layout.is_full_information and len(usable) > 1:
+        # These two see only one drawn action of each row, so they can add nothing to dr.
+        usable = [name for name in usable if not name.startswith(("ips", "smoothing"))] or usable
     require(
         bool(usable),
         f"{log.name}: a tree takes at most {MOST_ACTIONS} actions, and the log has "
@@ -73,9 +82,10 @@ def train(
     """`log` has the training rows alone, and `folder` is scratch space."""
     estimation, learning = options.estimation, options.learning
     require_room(log, 1 + len(estimation.guardrails or ()), folder)
-    if log.layout.logging == "estimate":
+    if log.layout.needs_logger_model:
         estimate_propensities(log)
-    model = parse_reward_model(estimation.reward_model, learning.device)
+    require_random_labels(log)
+    model = parse_reward_model(estimation.reward_model, learning.device).suited_to(log)
     outcomes = TrainingOutcomes(log, model, estimation.reward_range, estimation.guardrails or {})
     rows, seed = log.statistics.rows, learning.seed % 2**63
     advance = begin(rows * (len(learners) + 2))
@@ -105,7 +115,7 @@ class _Targets:
             seen = records["seen"].astype(np.float64)
             sums += records["weight"] @ np.stack([seen, seen**2]) / store.rows
         self._means, self._deviations = sums[0], np.sqrt(np.maximum(sums[1] - sums[0] ** 2, 1e-12))
-        self._costs = np.append(log.costs, (log.options.action_cost or {}).get("*", 0.0))
+        self._costs = np.append(log.costs, log.options.priced_action_cost.get("*", 0.0))
         self._mean_cost = log.statistics.mean_reward - log.mean_reward
 
     def mixed(self, weights: Floats) -> Target:

@@ -23,8 +23,10 @@ from nbreplay.storage.array_file import Arrays, bytes_table, table_bytes
 
 _FIXED = (
     *("temperature", "action_cost", "greedy", "floor", "map", "features", "logging"),
-    *("logging_temperature", "where", "on_invalid", "user_key", "all_items"),
+    *("logging_temperature", "where", "on_invalid", "user_key", "all_items", "unit_cost", "price"),
 )
+_LATER = {"--unit-cost": "null", "--price": "1.0"}
+"""What a state that lacks one of these began with."""
 _REMEDY = "Change it back, or start a new --state."
 _TRIED_ROWS, _KEPT_DECISIONS = 128, 4096
 
@@ -33,6 +35,7 @@ def identity_of(specs: Sequence[Spec], options: Options, **more: object) -> dict
     """The state stores the keys, so their wording never changes."""
     given = plain_options(options)
     found = {flag_of(name): None if given[name] == {} else given[name] for name in _FIXED}
+    found["--price"] = float(options.log.price)
     found |= {flag_of(name): value for name, value in more.items()}
     policies = [spec.make() for spec in specs]
     # Each day's file of decisions may have a name of its own.
@@ -50,7 +53,7 @@ def identity_of(specs: Sequence[Spec], options: Options, **more: object) -> dict
 
 
 def require_same(before: Mapping[str, str], now: Mapping[str, str]) -> None:
-    for name, was in before.items():
+    for name, was in (_LATER | dict(before)).items():
         if now.get(name) != was:
             is_readable = not name.startswith(("the code", "the saved"))
             values = f" from {was} to {now.get(name)}" * is_readable

@@ -73,6 +73,8 @@ def monitor(
     user_key: Sequence[str] | None = None,
     continuous: tuple[float, float] | None = None,
     all_items: bool = False,
+    unit_cost: Mapping[Any, float] | None = None,
+    price: float = 1.0,
     progress: bool = False,
 ) -> Monitored:
     """Add the log's new files to the state, and give intervals that hold at all looks at once.

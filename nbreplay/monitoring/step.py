@@ -66,6 +66,9 @@ class Stepper:
 def _require_usable(log: Log) -> None:
     layout = log.layout
     causes = {
+        "it has every outcome, and no logger": layout.is_full_information,
+        "its rows are pairs": layout.has_pairs,
+        "a judge scores its rows": layout.get("judge") is not None,
         "its propensities are estimated": layout.logging == "estimate",
         "its actions are continuous": layout.continuous is not None,
         "its rows have weights": layout.get("weight") is not None,
@@ -105,7 +108,7 @@ def _require_new_rows(state: State, log: Log) -> None:
 
 def _begin(state: State, engine: Engine, limits: Mapping[str, tuple[float, float]]) -> None:
     record, log, rewards = state.record, engine.log, state.record.reward_range
-    costs = [0.0, *(log.options.action_cost or {}).values()]
+    costs = [0.0, *log.options.priced_action_cost.values()]
     net = Range(rewards.low - max(costs), rewards.high - min(costs))
     record.outcomes = [Outcome(REWARD, rewards, net)]
     keys = list(engine.study.outcomes)

@@ -64,6 +64,8 @@ def plan(
     user_key: Sequence[str] | None = None,
     continuous: tuple[float, float] | None = None,
     all_items: bool = False,
+    unit_cost: Mapping[Any, float] | None = None,
+    price: float = 1.0,
     progress: bool = False,
 ) -> Plan:
     """Say how many rows and days it takes to detect a lift, under several ways to log.
@@ -169,9 +171,9 @@ def _can_be_served(spec: Spec) -> bool:
 def _require_usable(source: Source, options: Options) -> None:
     layout = laid_out(source, options.log)[1]
     require(
-        layout.continuous is None and not layout.get("slate_reward"),
-        f"{source.name}: plan needs actions from a list, each with a reward of its own. For other "
-        "logs, the advice of `evaluate` says how many rows a decision takes.",
+        layout.continuous is None and not layout.get("slate_reward") and layout.has_logger,
+        f"{source.name}: plan needs logged actions from a list, each with its own reward. For "
+        "other logs, the advice of `evaluate` says how many rows a decision takes.",
     )
 
 

@@ -32,6 +32,8 @@ class Traits:
         explores_both_ways: whether its bonus can be negative.
         has_fair_shares: whether it has a `fair_shares` to aim for.
         needs_unit_rewards: whether its rewards must lie from 0 to 1, as clicks do.
+        needs_pairs: whether it learns from comparisons. Each is two records: the action's with
+            its outcome, and then the rival's.
         has_prior: whether it can be judged frozen without any training.
         is_frozen: whether it was trained offline, and learns no more.
     """
@@ -53,6 +55,7 @@ class Traits:
     explores_both_ways: bool = False
     has_fair_shares: bool = False
     needs_unit_rewards: bool = False
+    needs_pairs: bool = False
     has_prior: bool = False
     is_frozen: bool = False
 
@@ -112,6 +115,10 @@ class LearningPolicy(Policy, ABC):
     def scores(self, rounds: Rounds) -> Scores:
         """Its choice in the sampler's form, for serving. The next call may overwrite it."""
         return to_scores(self.choose(rounds), *rounds.candidates.shape)
+
+    def estimates(self, rounds: Rounds) -> Floats:
+        """[n, K] values whose greatest is its best guess."""
+        return self.scores(rounds).value
 
     def teach(
         self, rounds: Rounds, outcomes: Outcomes, played: Ints, rows: Ints, impression: Ints

@@ -45,6 +45,8 @@ BUILT_IN = {
     "neufastcb": "neural.neufastcb:NeuFastCB",
     "mufasa": "neural.mufasa:MuFasa",
     "gnn-ucb": "neural.gnn_ucb:GNNUCB",
+    "dueling-ts": "dueling.linear:DuelingTS",
+    "neural-dueling-ts": "dueling.neural:NeuralDuelingTS",
     "club": "clustering.club:CLUB",
     "sclub": "clustering.sclub:SCLUB",
     "dynucb": "clustering.dynucb:DynUCB",

@@ -120,6 +120,11 @@ def make_policy(name: str, **values: Any) -> Any:
     return policy
 
 
+def always_playing(action: Any) -> Any:
+    """The policy `constant` for any id, also one that a SPEC cannot spell."""
+    return make_policy("constant", action=str(action))
+
+
 def _short(value: Any) -> str:
     return str(value) if isinstance(value, _PLAIN) else label_of(value)
 

@@ -58,6 +58,8 @@ def evaluate(
     metrics: Sequence[str] | None = None,
     continuous: tuple[float, float] | None = None,
     all_items: bool = False,
+    unit_cost: Mapping[Any, float] | None = None,
+    price: float = 1.0,
     out: PathLike | None = None,
     force: bool = False,
     clusters: int | None = None,
@@ -85,7 +87,8 @@ def evaluate(
             The first that has a value is the headline.
         reward_model: "ridge", "logistic", "mlp", "trees", "network", "low-rank" or "mixed-effects";
             "auto" for the best of them, which is the default for worlds; "column:NAME" for a list
-            of predictions per row; or an object with scikit-learn's `fit` and `predict`.
+            of predictions per row; or an object with scikit-learn's `fit` and `predict`. A log of
+            pairs has "bradley-terry".
         reward_range: the smallest and largest possible reward, if the log may not show them.
         temperature: your own rankers draw by the softmax of their scores over this.
         position_bias: for "pbm", how much each slot is looked at, from the top. By default it is
@@ -130,10 +133,13 @@ def evaluate(
         user_graph: a table, or its file, of edges between users.
         logging_temperature: what the logger divided the role `logging_scores` by. By default 1.
         metrics: further outcomes to estimate: "COLUMN", "COLUMN=LOW:HIGH" with its limits, or a
-            ratio such as "revenue/click".
+            ratio such as "revenue/click". "total_cost" is the sum of an action's costs.
         continuous: the lowest and the highest action, where an action is a number and its
             propensity a density.
         all_items: every row of the item table is on offer, also those that the log never shows.
+        unit_cost: what one unit of the role `costs`, such as a token, costs under each action. "*"
+            stands for all others, for which it is otherwise 1.
+        price: the reward that one unit of cost is worth. With 0, nothing is taken off the reward.
         out: a folder to write the run to, for `report`, `query` and `explain`.
         force: replace a run that is already there.
         clusters: group the run's users into this many by k-means. By default the log's `cluster`

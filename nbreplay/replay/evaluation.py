@@ -116,12 +116,17 @@ class Evaluation:
         return open_source(self._log)
 
     @cached_property
+    def opened_log(self) -> Log:
+        """Opening it makes the log's first passes."""
+        if isinstance(self._log, Log):
+            return self._log
+        reading = options_to_resume(self.options, self._folder)
+        return Log(self.source, with_saved_features(self.source, reading, self._specs))
+
+    @cached_property
     def engine(self) -> Engine:
-        """Opening it reads the log's first passes, starts the policies and fits the model."""
-        log, options = self._log, self.options
-        if not isinstance(log, Log):
-            reading = options_to_resume(options, self._folder)
-            log = Log(self.source, with_saved_features(self.source, reading, self._specs))
+        """Opening it starts the policies and fits the model."""
+        log, options = self.opened_log, self.options
         specs = specs_to_resume(self._specs, self._resumed)
         settings = settings_to_resume(self._settings, self._resumed)
         return build_engine(log, specs, settings, options.learning, self._budget)

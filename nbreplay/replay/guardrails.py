@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbreplay.data.reading.metrics import find_metric
+from nbreplay.data.schema.roles import TOTAL_COST
 from nbreplay.data.source import Source
 from nbreplay.errors import InputError, require
 
@@ -50,6 +51,10 @@ def guardrails_of(source: Source, margins: Mapping[str, float]) -> dict[str, Gua
         name = find_metric(source, metric_of(text)).name
         require(name not in found, f"--guardrail {name} is given twice. Keep one.")
         found[name] = Guardrail.of(text, margin)
+        require(
+            name != TOTAL_COST or found[name].lower_is_better,
+            f"a lower cost is better. Write --guardrail=-{name}={margin:g}.",
+        )
     return found
 
 

@@ -204,7 +204,7 @@ def _checked(name: str, value: Any) -> Any:
     if kind in (float, float | None):
         require(is_number, f"{name} must be a number, not {value!r}.")
         return value if isinstance(value, int) else float(value)
-    if name in ("map", "action_cost") and value:
+    if name in ("map", "action_cost", "unit_cost") and value:
         require(isinstance(value, Mapping), f"{name} must be a dict, not {type(value).__name__}.")
     if name == "category":
         return str(value)

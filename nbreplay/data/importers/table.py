@@ -11,11 +11,12 @@ from nbreplay.data.cells.column_type import ColumnHint, CsvOptions
 from nbreplay.data.feature_checks import LogSurvey
 from nbreplay.data.features.embedding import DEFAULT_MODEL
 from nbreplay.data.importers.formats import open_any, open_query
+from nbreplay.data.importers.full_information import gathered
 from nbreplay.data.importers.joins import JoinBuilder
 from nbreplay.data.importers.outcomes import OutcomeRule, add_outcomes
 from nbreplay.data.importers.slates import PER_SLOT, roles_of_whole_slates, unrolled
 from nbreplay.data.importers.staging import Staging, scratch_folder
-from nbreplay.data.importers.text_features import with_embeddings
+from nbreplay.data.importers.text_features import with_embeddings, with_texts_of_ids
 from nbreplay.data.log import Log
 from nbreplay.data.reading.layout import ROLE_HINTS, laid_out, stated_roles, with_values_of_cells
 from nbreplay.data.schema.footer import Written, stored_layout, write_log
@@ -71,6 +72,8 @@ def import_table(
     embed_dims: int | None = None,
     continuous: tuple[float, float] | None = None,
     all_items: bool = False,
+    full_information: Sequence[str] = (),
+    per_action: Sequence[str] = (),
 ) -> Written:
     """Check tables and write them as one log that remembers its roles, features and items.
 
@@ -90,6 +93,7 @@ def import_table(
         continuous=continuous,
         all_items=all_items,
         user_graph=user_graph,
+        price=0.0,
     )
     rule = OutcomeRule(None if window is None else str(window), default_reward, duplicates)
     require(
@@ -97,6 +101,12 @@ def import_table(
         "--window, --default-reward and --duplicates need --outcomes FILE.",
     )
     require(slates or not per_slot, "--per-slot needs --slates.")
+    require(bool(full_information) or not per_action, "--per-action needs --full-information.")
+    require(
+        not (full_information and (slates or _listed(outcomes))),
+        "--full-information takes no --slates and no --outcomes. Drop one.",
+    )
+    per_action = per_action.split(",") if isinstance(per_action, str) else per_action
     embed = [embed] if isinstance(embed, str) else embed
     unused = (embed_model, embed_dims) == (DEFAULT_MODEL, None)
     require(bool(embed) or unused, "--embed-model and --embed-dims need --embed COLUMN.")
@@ -114,7 +124,12 @@ def import_table(
             of_slates = roles_of_whole_slates(source, roles)
             options, stated = replace(options, map=options.roles | of_slates), stated | of_slates
             source = unrolled(source, roles | of_slates, per_slot, staging)
-        notes, warnings = [], []
+        notes, warnings, by_action = [], [], list[str]()
+        if full_information:
+            table = gathered(source, full_information, per_action, stated, staging)
+            source, notes, by_action = table.source, table.notes, table.by_action
+            own = table.roles | {"action": "", "reward": ""}
+            options, stated = replace(options, map=options.roles | own), stated | own
         if seen or people or sort:
             with staging.sql_errors(f"{output} cannot be put together: {{}}."):
                 arranged = JoinBuilder(source, _own_roles(source, stated, seen), dialect, staging)
@@ -125,15 +140,23 @@ def import_table(
                 if sort:
                     arranged.sort()
                 source = unpacked(arranged.result())
-                notes = arranged.notes
+                notes += arranged.notes
                 warnings = arranged.warnings
         if items is not None:
             options = replace(options, items=tables.open(items, "action"))
             if isinstance(options.items, CsvSource):
                 options.items.check(options.items.schema)
+            options = replace(options, items=with_texts_of_ids(options.items, embed))
         tables.require_text(source, text)
         source.categories |= tables.categories
-        tables.check(laid_out(source, replace(options, user_graph=None))[1].features or ())
+        named = laid_out(source, replace(options, user_graph=None))[1].features or ()
+        tables.check(named)
+        for name in named:
+            require(
+                name not in by_action,
+                f"{source.name}: column {name!r} differs by action, so it cannot be a feature of "
+                "the prompt. Leave it out of --features.",
+            )
         log = Log(source, options, need_propensities=False)
         if embed:
             log, about_text = with_embeddings(log, embed, embed_model, embed_dims)

@@ -10,9 +10,11 @@ from nbreplay.data.features.embedding import Embedder
 from nbreplay.data.ids import Distinct, Vocabulary
 from nbreplay.data.log import Log
 from nbreplay.data.schema.roles import find_column, refuse_outcome, require_column
+from nbreplay.data.source import Source
 from nbreplay.data.sources.derived import DerivedSource
 from nbreplay.errors import require
 
+_KEY = "__nbreplay_id"
 _CHUNK_VALUES = 1 << 21
 
 
@@ -21,9 +23,13 @@ def with_embeddings(
 ) -> tuple[Log, list[str]]:
     """The log with NAME_embedding as a feature in place of each NAME, and a note on each.
 
-    The item table wins: a log's copy of an item's column describes the logged action.
+    The item table wins: a log's copy of an item's column describes the logged action. Where the
+    actions are texts themselves, their column names those.
     """
     items, source, notes = log.layout.items, DerivedSource(log.own_source), []
+    action = log.layout.action_column
+    if any(find_column(name, [action]) for name in names):
+        items = _with_ids_as_texts(log)
     of_items = [find_column(name, [] if items is None else items.columns[1:]) for name in names]
     columns = {
         own or require_column(source, name, "--embed"): bool(own)
@@ -53,8 +59,34 @@ def with_embeddings(
             features = (*(name for name in before if name != column), new)
         whose = "items' " if of_item else ""
         notes.append(f"{texts.n_unique():,} distinct texts became the {whose}feature {new!r}.")
+    if items is not None and items.columns[0] == _KEY:
+        items = items.rename({_KEY: "action"})
     options = replace(log.options, features=features, items=items)
     return Log(source, options, need_propensities=False), notes
+
+
+def with_texts_of_ids(items: Source, names: Sequence[str]) -> Source:
+    """An item table needs a feature. One that has only ids to embed gets a constant until then."""
+    if len(items.schema) > 1 or not any(find_column(name, items.schema) for name in names):
+        return items
+    derived = DerivedSource(items)
+    derived.add(
+        _KEY,
+        pl.Int64(),
+        list(items.schema),
+        lambda rows: pl.zeros(rows.height, pl.Int64, eager=True),
+    )
+    return derived
+
+
+def _with_ids_as_texts(log: Log) -> pl.DataFrame:
+    """The item table, with a copy of its ids under the name of the actions' column."""
+    items, action = log.layout.items, log.layout.action_column
+    ids = log.actions.ids if items is None else items.to_series()
+    features = (
+        [] if items is None else [each for each in items.get_columns()[1:] if each.name != _KEY]
+    )
+    return pl.DataFrame([ids.alias(_KEY), *features, ids.alias(action)])
 
 
 def _distinct(log: Log, column: str) -> pl.Series:

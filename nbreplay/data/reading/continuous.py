@@ -8,7 +8,7 @@ import polars as pl
 
 from nbreplay.arrays import is_number, numbers
 from nbreplay.data.cells.column_type import ColumnHint
-from nbreplay.data.schema.roles import CONTINUOUS_ACTION, ROLES, Layout, LogOptions
+from nbreplay.data.schema.roles import CONTINUOUS_ACTION, Layout, LogOptions, refuse_other_roles
 from nbreplay.data.source import Source
 from nbreplay.data.sources.derived import DerivedSource
 from nbreplay.data.sources.typed_text import with_typed_text
@@ -31,11 +31,7 @@ def with_continuous_action(
     """The engine sees one action, which is the whole range. No copy of the log holds its column."""
     low, high = map(float, options.continuous or layout.continuous or ())
     column, refusal = layout.columns["action"], f"{source.name}: continuous actions"
-    for role in ROLES:
-        require(
-            role in _ROLES_THAT_FIT or not layout.get(role),
-            f"{refusal} cannot take the role {role}. Ignore its column with --map {role}=.",
-        )
+    refuse_other_roles(source, layout, _ROLES_THAT_FIT, "continuous actions")
     require(options.items is None, f"{refusal} have no item table. Drop --items.")
     require(not options.action_cost, f"{refusal} take no --action-cost. Put it in the reward.")
     require(

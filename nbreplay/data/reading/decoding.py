@@ -10,7 +10,8 @@ from nbreplay.data.reading.continuous import check_actions
 from nbreplay.data.reading.propensities import PropensityReader
 from nbreplay.data.reading.repeats import RepeatedCandidateError
 from nbreplay.data.reading.shape import LogShape
-from nbreplay.data.schema.roles import Layout
+from nbreplay.data.rewards.reader import RewardReader
+from nbreplay.data.schema.roles import Layout, LogOptions
 from nbreplay.data.source import ROW
 from nbreplay.data.validation import RowValidator
 
@@ -18,7 +19,9 @@ from nbreplay.data.validation import RowValidator
 class Decoder:
     """The decoder of those roles whose columns are in a frame. Users and features are left raw."""
 
-    def __init__(self, layout: Layout, log_shape: LogShape, actions: Vocabulary) -> None:
+    def __init__(
+        self, layout: Layout, log_shape: LogShape, actions: Vocabulary, options: LogOptions
+    ) -> None:
         self._layout, self._shape, self._actions = layout, log_shape, actions
         self._width = log_shape.most_candidates
         everything = actions.index(log_shape.actions) if len(actions) else np.array([-1])
@@ -26,6 +29,7 @@ class Decoder:
         self._place[everything] = np.arange(len(everything))
         self._tiled = everything[None]
         self._propensities = PropensityReader(layout, log_shape)
+        self.rewards = RewardReader(layout, options, actions)
 
     def _all_offered(self, rows: int) -> Ints:
         if len(tiled := self._tiled) < rows:
@@ -36,16 +40,15 @@ class Decoder:
         """If `logged_only`, each row gets its logged action as its one candidate."""
         frame, n = checks.frame, checks.frame.height
         role = {r: name for r, name in self._layout.columns.items() if name in frame}
+        reward = self.rewards.logged(checks) if self._layout.is_full_information else None
         action = self._actions.index(self._ids(checks, "action"))
         if logged_only:
             candidates, count, logged = action[:, None], constant(self._width, n), constant(0, n)
         else:
             candidates, count, logged = self._offer(checks, action)
-        reward, slot = checks.numbers(role["reward"]), self._slot(checks, count)
+        reward = self.rewards.logged(checks) if reward is None else reward
+        slot = self._slot(checks, count)
         propensity = self._propensities(checks, count, logged, slot)
-        for column in self._layout.metric_columns:
-            checks.present(column, "Fill it in, with 0 where nothing happened")
-            checks.numbers(column)
         for name in ("user", "impression", "logger"):
             if name in role:
                 self._ids(checks, name)
@@ -72,7 +75,7 @@ class Decoder:
             facet_rewards = checks.with_gaps(
                 role["facet_rewards"], np.full(n, facets), facets, "facet"
             )
-        return Batch(
+        batch = Batch(
             source=checks.source,
             frame=frame,
             row=number,
@@ -97,7 +100,10 @@ class Decoder:
             expected_rewards=expected_rewards,
             side_rewards=side_rewards,
             facet_rewards=facet_rewards,
+            all_rewards=nothing,
+            rival=np.zeros((n, 0), np.int64),
         )
+        return self.rewards.completed(checks, batch)
 
     def _ids(self, checks: RowValidator, role: str) -> pl.Series:
         column = self._layout.columns[role]

@@ -14,6 +14,10 @@ from nbreplay.data.reading.derived_roles import (
 )
 from nbreplay.data.reading.loggers import with_logger_roles
 from nbreplay.data.reading.metrics import with_metrics
+from nbreplay.data.rewards.costs import check_cost_options, with_total_cost
+from nbreplay.data.rewards.full_information import as_full_information, with_drawn_action
+from nbreplay.data.rewards.judge import check_judge_roles
+from nbreplay.data.rewards.pairs import check_pair_options, with_winner
 from nbreplay.data.schema.footer import stored_layout
 from nbreplay.data.schema.roles import (
     ONLY_WHEN_MAPPED,
@@ -44,6 +48,10 @@ ROLE_HINTS = {
     "logger_propensities": ColumnHint.NUMBERS,
     "category_propensity": ColumnHint.NUMBER,
     "candidates": ColumnHint.IDS,
+    "all_rewards": ColumnHint.NUMBERS,
+    "costs": ColumnHint.ANY,
+    **dict.fromkeys(("judge", "label_weight"), ColumnHint.NUMBER),
+    **dict.fromkeys(("rival", "winner"), ColumnHint.ID),
     "timestamp": ColumnHint.TIME,
 }
 
@@ -63,6 +71,11 @@ def laid_out(source: Source, options: LogOptions) -> tuple[Source, Layout]:
         stated.setdefault("logger_propensities", "")
     categories = source.categories | set(stored.categories)
     source = with_values_of_cells(source, stated, patterns or (), categories)
+    is_table = bool(stated.get("all_rewards"))
+    if is_table:
+        source, stated = with_drawn_action(source, stated)
+    elif stated.get("winner"):
+        source, stated = with_winner(source, stated)
     source, cost = with_negated_cost(source, stated.get("reward"))
     has_actions = bool(options.continuous) or not lacks_actions(source, stated)
     if not has_actions:
@@ -70,7 +83,9 @@ def laid_out(source: Source, options: LogOptions) -> tuple[Source, Layout]:
     action = find_column(stated.get("action", "action"), source.schema)
     items = None
     if options.items is not None and action:
-        source, items = with_item_columns(source, action, stated, read_items(options.items, action))
+        key = stated["candidates"] if is_table else action
+        table = read_items(options.items, "action" if key == "candidates" else key)
+        source, items = with_item_columns(source, action, stated, table)
     columns = find_roles(source, stated, needed=["action", "reward"])
     layout = replace(
         stored,
@@ -80,7 +95,8 @@ def laid_out(source: Source, options: LogOptions) -> tuple[Source, Layout]:
         categories=tuple(sorted(categories)),
         has_actions=has_actions,
     )
-    if has_actions and columns["action"] != stored.columns.get("action", "action"):
+    is_remapped = columns["action"] != stored.columns.get("action", "action")
+    if has_actions and is_remapped and not is_table:
         layout = replace(layout, actions=None, items=None, logging=options.logging, continuous=None)
     if columns.get("position") != stored.columns.get("position"):
         layout = replace(layout, first_position=1)
@@ -90,6 +106,7 @@ def laid_out(source: Source, options: LogOptions) -> tuple[Source, Layout]:
         source, layout = with_continuous_action(source, layout, options)
     check_role_types(source, layout)
     layout = with_logger_roles(source, _with_slate_options(source, layout, options))
+    source, layout = _with_reward_roles(source, layout, options)
     source, metrics = with_metrics(source, layout, options.metrics or ())
     layout = replace(layout, metrics=metrics)
     if patterns is not None:
@@ -112,6 +129,19 @@ def stated_roles(stored: Layout, mapped: Mapping[str, str]) -> dict[str, str]:
         column = mapped.get("slate_reward") or mapped.get("reward") or column
         stated |= {"reward": column, "slate_reward": column}
     return stated
+
+
+def _with_reward_roles(
+    source: Source, layout: Layout, options: LogOptions
+) -> tuple[Source, Layout]:
+    if layout.is_full_information:
+        layout = as_full_information(source, layout, options)
+    if layout.has_pairs:
+        check_pair_options(source, layout, options)
+    if layout.named(["judge", "label_weight"]):
+        check_judge_roles(source, layout)
+    check_cost_options(source, layout, options)
+    return with_total_cost(source, layout, options)
 
 
 def _with_slate_options(source: Source, layout: Layout, options: LogOptions) -> Layout:
@@ -150,6 +180,8 @@ def with_values_of_cells(
         has_fields = name.lower() in structs
         if (hint := hints.get(name)) in (ColumnHint.IDS, ColumnHint.NUMBERS):
             uses[name] = hint
+        elif hint is ColumnHint.ANY:
+            uses[name] = hint_of_feature(source, name)
         elif hint is not None and not has_fields:
             if name in source.mixed and hint is not ColumnHint.TIME:
                 uses[name] = hint

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from nbreplay.arrays import is_number
+from nbreplay.arrays import inner, is_number
 from nbreplay.data.cells.column_type import ColumnHint
-from nbreplay.data.schema.roles import Layout, Metric, find_column, require_column
+from nbreplay.data.schema.roles import TOTAL_COST, Layout, Metric, find_column, require_column
 from nbreplay.data.source import Source
 from nbreplay.data.sources.typed_text import with_typed_text
 from nbreplay.errors import InputError, require
 
 MAX_METRICS = 32
+_OF_OUTCOMES = ("reward", "slate_reward", "cost", "all_rewards", "costs", "judge", TOTAL_COST)
 _WITH_LIMITS = re.compile(r"(.+)=([^=:]+):([^=:]+)", re.DOTALL)
 
 
@@ -51,14 +52,23 @@ def find_metric(source: Source, text: str) -> Metric:
 
 def _require_outcome(source: Source, layout: Layout, column: str) -> None:
     require(
-        is_number(source.schema[column]),
+        is_number(inner(source.schema[column]) or source.schema[column]),
         f"{source.name}: column {column!r} is of type {source.schema[column]}, but a metric needs "
-        "numbers or booleans. Convert it. If it lists a number per slot, name it in `import table "
-        "--slates --per-slot`.",
+        "numbers or booleans, or a list of them with an entry per candidate. Convert it.",
+    )
+    require(
+        not inner(source.schema[column]) or not layout.get("position"),
+        f"{source.name}: column {column!r} holds lists, but on slates a metric needs numbers. If "
+        "it lists a number per slot, name it in `import table --slates --per-slot`.",
     )
     for role, name in layout.columns.items():
         require(
-            name != column or role in ("reward", "slate_reward", "cost"),
+            name != column or role in _OF_OUTCOMES,
             f"{source.name}: column {column!r} is the log's {role}, so it cannot be a metric. "
             "Name an outcome.",
         )
+    require(
+        not layout.get("judge") or column != layout.get("reward"),
+        f"{source.name}: column {column!r} has labels on only some rows, so it cannot be a metric. "
+        "With --price 0, the reward is its corrected value.",
+    )

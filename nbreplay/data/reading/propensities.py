@@ -37,7 +37,7 @@ class PropensityReader:
             low, high = layout.continuous
             return self._uniform(checks, constant(high - low, len(count)), stated.get("propensity"))
         if layout.logging == "uniform":
-            count = np.maximum(count, 1)
+            count = np.maximum(count * (count - 1) // 2 if layout.has_pairs else count, 1)
             return self._uniform(checks, count, stated.get("propensity"))
         if role == "logging_scores":
             return self._from_scores(checks, count, logged, slot)
@@ -66,7 +66,7 @@ class PropensityReader:
         return values
 
     def _uniform(self, checks: RowValidator, count: Array, stated: Floats | None) -> Floats:
-        """`count` is the number of candidates, or the length of a range of actions."""
+        """`count` is the number of candidates or of their pairs, or the length of a range."""
         if stated is not None:
             remedy = "Leave out --logging uniform, ignore the column with --map propensity="
             wrong = np.abs(stated * count - 1) > 0.02

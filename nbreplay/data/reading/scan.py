@@ -13,7 +13,7 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.reading.decoding import Decoder
 from nbreplay.data.reading.shards import Offset
 from nbreplay.data.reading.where import Where
-from nbreplay.data.schema.roles import CONTINUOUS_ACTION, Layout, LogOptions
+from nbreplay.data.schema.roles import CONTINUOUS_ACTION, REWARD_ROLES, Layout, LogOptions
 from nbreplay.data.schema.splits import Split
 from nbreplay.data.source import ROW, Source, Wanted
 from nbreplay.data.validation import RowValidator
@@ -22,7 +22,16 @@ from nbreplay.errors import InputError
 MAX_IMPRESSION_ROWS = 10_000
 _WORKING_BYTES = 31 << 20
 _DECISION = ("action", "reward", "propensity", "candidates")
-_ALWAYS_READ = (*_DECISION, "user", "impression", "position", "weight", "logger", CONTINUOUS_ACTION)
+_ALWAYS_READ = (
+    *_DECISION,
+    "user",
+    "impression",
+    "position",
+    "weight",
+    "logger",
+    CONTINUOUS_ACTION,
+    *REWARD_ROLES,
+)
 
 
 class Spans(NamedTuple):

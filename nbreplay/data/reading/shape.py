@@ -96,10 +96,12 @@ def read_shape(source: Source, layout: Layout) -> LogShape:
     if layout.actions is not None:
         ids.add(pl.Series(layout.actions))
     for frame in source.read(
-        list(dict.fromkeys(layout.named(["action", "candidates", "position"])))
+        list(dict.fromkeys(layout.named(["action", "candidates", "position", "rival"])))
     ):
         played = as_ids(frame[action])
         ids.add(played)
+        if rival := layout.get("rival"):
+            ids.add(as_ids(frame[rival]))
         if (
             played.has_nulls()
             and frame[action].dtype.is_numeric()

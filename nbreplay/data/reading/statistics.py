@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Ints, anonymous, numbers
+from nbreplay.arrays import Floats, Ints, anonymous
 from nbreplay.data.batch import Batch
 from nbreplay.data.ids import Distinct, Vocabulary, as_ids
 from nbreplay.data.impressions import Impressions
 from nbreplay.data.reading.loggers import LoggerStatistics
 from nbreplay.data.reading.shape import LogShape
 from nbreplay.data.reading.shards import Offset, note_shards, offsets_in
+from nbreplay.data.rewards.pairs import rival_actions
 from nbreplay.data.schema.roles import Layout
 from nbreplay.errors import InputError
 
@@ -32,8 +33,10 @@ class MetricStatistics:
     highest: float = -math.inf
     binary: bool = True
 
-    def add(self, values: Floats, weight: Floats) -> None:
-        self.total += float((weight * values).sum())
+    def add(self, batch: Batch) -> None:
+        """The batch has the metric as its reward."""
+        values = batch.shown_rewards
+        self.total += float((batch.weight * batch.logger_reward).sum())
         self.lowest = min(self.lowest, float(values.min()))
         self.highest = max(self.highest, float(values.max()))
         self.binary = self.binary and bool(((values == 0) | (values == 1)).all())
@@ -41,7 +44,7 @@ class MetricStatistics:
 
 @dataclass
 class LogStatistics:
-    """What the first pass learns about the rows. Rewards here are before any cost.
+    """What the first pass learns about the rows. Rewards here are before `--action-cost`.
 
     Attributes:
         plays: [actions] how many events each was logged for.
@@ -97,10 +100,11 @@ class LogStatistics:
         self.rows += len(batch)
         note_shards(self.shards, batch)
         self.events += float(batch.weight.sum())
-        self.reward_sum += float((batch.weight * batch.reward).sum())
-        self.lowest_reward = min(self.lowest_reward, float(batch.reward.min()))
-        self.highest_reward = max(self.highest_reward, float(batch.reward.max()))
-        self.binary &= bool(((batch.reward == 0) | (batch.reward == 1)).all())
+        self.reward_sum += float((batch.weight * batch.logger_reward).sum())
+        shown = batch.shown_rewards
+        self.lowest_reward = min(self.lowest_reward, float(shown.min()))
+        self.highest_reward = max(self.highest_reward, float(shown.max()))
+        self.binary &= bool(((shown == 0) | (shown == 1)).all())
         ends = np.array([batch.propensity.min(), batch.propensity.max()])
         self.smallest_propensity = min(self.smallest_propensity, float(ends[0]))
         self.largest_weight = max(self.largest_weight, float(batch.weight.max()))
@@ -108,12 +112,23 @@ class LogStatistics:
         self.uniform &= bool((np.abs(over_even - 1) < 1e-6).all())
         self.certain |= bool(ends[1] == 1)
         self.slots = max(self.slots, int(batch.slot.max()) + 1)
-        np.add.at(self.plays, batch.action, batch.weight)
+        self._add_plays(batch)
         if everything is None:
             shares = np.repeat(1 / batch.count, batch.count)
             np.add.at(self.even_plays, batch.candidates[batch.offered], shares)
         else:
             self.even_plays[everything] += len(batch) / len(everything)
+
+    def _add_plays(self, batch: Batch) -> None:
+        """A row that shows several actions' rewards is shared out among them."""
+        if batch.all_rewards.size:
+            shares = np.repeat(batch.weight / batch.count, batch.count)
+            np.add.at(self.plays, batch.candidates[batch.offered], shares)
+        elif batch.rival.size:
+            for actions in (batch.action, rival_actions(batch)):
+                np.add.at(self.plays, actions, batch.weight / 2)
+        else:
+            np.add.at(self.plays, batch.action, batch.weight)
 
     def add_impressions(self, batch: Batch, layout: Layout) -> None:
         if self.broken_impression is None:
@@ -149,7 +164,7 @@ def read_statistics(
             impressions.add(batch, impression)
             statistics.add_impressions(batch, layout)
         for column, metric in statistics.metrics.items():
-            metric.add(numbers(batch.frame[column]), batch.weight)
+            metric.add(batch.with_reward(column))
         if clock and statistics.backwards is None:
             times = _comparable(anonymous(batch.frame[clock]))
             if times.has_nulls() and statistics.unknown_time is None:

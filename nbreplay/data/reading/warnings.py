@@ -8,6 +8,7 @@ import polars as pl
 from nbreplay.data.reading.continuous import about_fractions, many_fractions
 from nbreplay.data.reading.shape import LogShape
 from nbreplay.data.reading.statistics import LogStatistics
+from nbreplay.data.rewards.pairs import ESTIMATED
 from nbreplay.data.schema.roles import Layout
 from nbreplay.errors import listing
 
@@ -62,6 +63,8 @@ def about_rows(
             "the top slot, and those rows count as shown there. Fix them, or leave them out with "
             "--where.",
         )
+    if layout.has_pairs and layout.logging == "estimate":
+        yield "propensities", ESTIMATED
     if statistics.loggers:
         yield from (("loggers", text) for text in statistics.loggers.warnings())
     is_text = shape.actions.dtype == pl.String and not layout.get("candidates")

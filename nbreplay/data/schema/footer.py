@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nbreplay.data.schema.items_file import digest_in, read_beside, written_beside
-from nbreplay.data.schema.roles import ROLES, Layout
+from nbreplay.data.schema.roles import Layout
 from nbreplay.data.source import LAYOUT_KEY, Source
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.storage.array_file import table_bytes
@@ -161,7 +161,7 @@ def _stored(table: pl.DataFrame | None) -> bytes | None:
 def footer(layout: Layout, items_file: str | None = None) -> bytes:
     """`items_file` names the item table's own file, if it lies beside the log."""
     actions = None if layout.actions is None else list(layout.actions)
-    columns = {role: name for role, name in layout.columns.items() if role in ROLES}
+    columns = layout.stored_roles
     columns |= {"action": layout.action_column} if layout.continuous else {}
     return msgspec.json.encode(
         _Footer(

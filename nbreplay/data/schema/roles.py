@@ -51,7 +51,15 @@ ROLES: dict[str, tuple[TypeTest, str]] = {
     "logger": _ID,
     "logger_propensities": _NUMBERS,
     "category_propensity": _NUMBER,
+    "all_rewards": _NUMBERS,
+    "costs": (lambda dtype: is_number(inner(dtype) or dtype), "numbers, or lists of numbers"),
+    "judge": (is_number, "numbers or booleans"),
+    "label_weight": _NUMBER,
+    "rival": _ID,
+    "winner": _ID,
 }
+REWARD_ROLES = ("all_rewards", "costs", "judge", "label_weight", "rival", "winner")
+"""The roles that, beside `reward`, say what the actions of a row paid."""
 ONLY_WHEN_MAPPED = (
     "weight",
     "prefix_propensity",
@@ -60,6 +68,7 @@ ONLY_WHEN_MAPPED = (
     "slate_reward",
     "logger",
     "category_propensity",
+    *REWARD_ROLES,
 )
 """Roles that no column fills by its name alone."""
 SLOT_PROPENSITY_ROLES = ("propensity", "slot_propensities", "logging_scores")
@@ -67,6 +76,8 @@ SLOT_PROPENSITY_ROLES = ("propensity", "slot_propensities", "logging_scores")
 PROPENSITY_ROLES = (*SLOT_PROPENSITY_ROLES, "prefix_propensity", "slate_propensity")
 CONTINUOUS_ACTION = "continuous_action"
 """Where actions are numbers in a range, their column has this role, and one id stands for all."""
+TOTAL_COST = "total_cost"
+"""The metric that adds up all of an action's costs, and the role of the column that holds it."""
 OUTCOMES = (
     "action",
     "reward",
@@ -84,6 +95,7 @@ OUTCOMES = (
     "logger_propensities",
     "category_propensity",
     CONTINUOUS_ACTION,
+    *REWARD_ROLES,
 )
 """Roles that are known only after the choice. No policy may read them."""
 LOGGING = ("uniform", "estimate")
@@ -106,8 +118,11 @@ class LogOptions:
     metrics: Sequence[str] | None = None
     continuous: tuple[float, float] | None = None
     all_items: bool = False
+    unit_cost: Mapping[Any, float] | None = None
+    price: float = 1.0
 
     def __post_init__(self) -> None:
+        require(0 <= self.price < 1e100, "--price must be a number from 0.")
         if (ends := self.continuous) is not None:
             is_pair = isinstance(ends, list | tuple) and len(ends) == 2
             require(
@@ -128,6 +143,11 @@ class LogOptions:
     def roles(self) -> dict[str, str]:
         """`map`, whose roles may be in any letter case."""
         return {role.strip().lower(): name for role, name in (self.map or {}).items()}
+
+    @property
+    def priced_action_cost(self) -> dict[Any, float]:
+        """`action_cost` in the reward's units."""
+        return {action: self.price * cost for action, cost in (self.action_cost or {}).items()}
 
 
 class EarlierLogOptions(LogOptions):
@@ -197,8 +217,35 @@ class Layout:
 
     @property
     def action_column(self) -> str:
-        """The user's own, even where actions are continuous."""
-        return self.get(CONTINUOUS_ACTION) or self.columns["action"]
+        """The user's own, even where actions are continuous or none was played."""
+        offers = self.is_full_information and self.get("candidates")
+        return offers or self.get(CONTINUOUS_ACTION) or self.columns["action"]
+
+    @property
+    def is_full_information(self) -> bool:
+        """Whether each row has the reward of every candidate."""
+        return self.get("all_rewards") is not None
+
+    @property
+    def has_pairs(self) -> bool:
+        """Whether each row is a comparison of two actions."""
+        return self.get("rival") is not None
+
+    @property
+    def has_logger(self) -> bool:
+        """Whether each row has the reward of one action, which a logging policy chose."""
+        return not (self.is_full_information or self.has_pairs)
+
+    @property
+    def needs_logger_model(self) -> bool:
+        return self.logging == "estimate" and self.has_logger
+
+    @property
+    def stored_roles(self) -> dict[str, str]:
+        """The roles without those that are worked out from others whenever the log is read."""
+        derived = ["action", "reward"] if self.is_full_information else []
+        derived += ["reward"] if self.get("winner") else []
+        return {r: name for r, name in self.columns.items() if r in ROLES and r not in derived}
 
     @property
     def has_propensities(self) -> bool:
@@ -313,6 +360,15 @@ def check_role_types(source: Source, layout: Layout) -> None:
                 f"{source.name}: column {column!r} is of type {source.schema[column]}, but the "
                 f"role {role} needs {description}. Convert it, map another column{ignore}."
             )
+
+
+def refuse_other_roles(source: Source, layout: Layout, fitting: Collection[str], who: str) -> None:
+    for role in ROLES:
+        require(
+            role in fitting or not layout.get(role),
+            f"{source.name}: {who} cannot take the role {role}. Ignore its column with --map "
+            f"{role}=.",
+        )
 
 
 def can_be_feature(dtype: pl.DataType) -> bool:

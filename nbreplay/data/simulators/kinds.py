@@ -9,15 +9,16 @@ import polars as pl
 from nbreplay.data.ids import Vocabulary
 from nbreplay.data.reading.shape import MAX_CANDIDATES
 from nbreplay.data.schema.roles import Layout
-from nbreplay.data.simulators import continuous, structured
+from nbreplay.data.simulators import continuous, preferences, structured
 from nbreplay.data.simulators.classification import LabelledExamples
 from nbreplay.data.simulators.clusters import PlantedClusters
 from nbreplay.data.simulators.rating_sets import read_rating_set
 from nbreplay.data.simulators.request import Request, World
+from nbreplay.data.simulators.search import Arms
 from nbreplay.data.simulators.worlds import Unplayed, synthetic
 from nbreplay.errors import require
 
-_USUAL_SERVED = 1000
+_USUAL_SERVED, _USUAL_EVALUATIONS = 1000, 100
 
 
 def _synthetic(a: Request) -> World:
@@ -147,6 +148,36 @@ def _continuous(a: Request) -> World:
     return World(frames, Layout({"action": "action"}, features, continuous=examples.limits), 0)
 
 
+def _preferences(a: Request) -> World:
+    require(
+        (a.logging, a.rewards, a.users, a.mean_reward) == ("uniform", None, 0, 0.5),
+        "preferences take no --logging, --rewards, --users or --mean-reward.",
+    )
+    require(a.world != "square", "--world square is for `simulate clusters`.")
+    require(0 < a.sharpness <= 100, "--sharpness must be over 0 and at most 100.")
+    require(a.actions <= 1000, "--actions must be at most 1,000 for preferences.")
+    sizes = a.sizes(100_000, a.actions * (a.dim + a.actions))
+    frames = preferences.compared(sizes, a.actions, a.dim, a.world, a.sharpness, a.seed)
+    return World(frames, Layout({"rival": "rival"}, actions=range(a.actions)), a.actions)
+
+
+def _search(a: Request) -> World:
+    require(a.online, "a search writes no log. Play it with `nbreplay bench search`.")
+    require(
+        (a.rewards, a.users, a.actions) == (None, 0, 10),
+        "a search has its SOURCE's actions and rewards. Drop --rewards, --users and --actions.",
+    )
+    arms = Arms(a.source, a.map)
+    count = len(arms.ids)
+    require(
+        (a.rows or 1) <= count,
+        f"a search tries each action once, and there are {count:,}. Ask for fewer --rounds.",
+    )
+    chunks = arms.evaluations(a.sizes(min(_USUAL_EVALUATIONS, count), 3 * count))
+    world = a.played(chunks, arms.ids, Layout(items=arms.items))
+    return world._replace(offers=count, notes=arms.notes)
+
+
 KINDS: dict[str, Callable[[Request], World]] = {
     "linear": _synthetic,
     "nonlinear": _synthetic,
@@ -157,4 +188,6 @@ KINDS: dict[str, Callable[[Request], World]] = {
     "feedback-graph": _feedback_graph,
     "graph-search": _graph_search,
     "continuous": _continuous,
+    "preferences": _preferences,
+    "search": _search,
 }

@@ -65,6 +65,7 @@ class Request:
     visits: int
     item_groups: int | None
     map: Mapping[str, str] | None
+    sharpness: float
     seed: int
     online: bool
 
@@ -88,7 +89,8 @@ class Request:
 
     def played(self, chunks: Iterator[SimulatedRows], ids: pl.Series, layout: Layout) -> World:
         rng = np.random.default_rng([self.seed, 2])
-        usual = "exact" if self.fair else "normal" if self.kind == "clusters" else "clicks"
+        is_real = self.fair or self.kind == "search"
+        usual = "exact" if is_real else "normal" if self.kind == "clusters" else "clicks"
         rewards = self.rewards or usual
         frames = (logged(chunk, ids, self.logging, rewards, rng) for chunk in chunks)
         return World(frames, replace(layout, actions=ids.to_list()), len(ids), rewards)

@@ -15,7 +15,8 @@ from nbreplay.storage.paths import PathLike
 
 _ONLY_FOR = {
     "clusters": ("clusters", "ratings"),
-    "world": ("clusters", "feedback-graph"),
+    "world": ("clusters", "feedback-graph", "preferences"),
+    "sharpness": ("preferences",),
     "activity": ("clusters",),
     "opposite": ("clusters",),
     "fair": ("ratings",),
@@ -25,6 +26,7 @@ _ONLY_FOR = {
     "density": ("feedback-graph",),
     "graphs": ("graph-search",),
 }
+_WITH_SOURCE = ("classification", "ratings", "search")
 _ONLY_IF_FAIR = ("like", "visits", "item_groups", "map")
 
 
@@ -58,6 +60,7 @@ def simulate(
     item_groups: int | None = None,
     map: Mapping[str, str] | None = None,
     seed: int = 0,
+    sharpness: float = 3.0,
 ) -> Written:
     """Write a log with ground truth. docs/simulating.md explains the kinds and their options."""
     given = {name: value for name, value in locals().items() if name not in ("kind", "output")}
@@ -74,16 +77,17 @@ def requested(kind: str, given: Mapping[str, Any], online: bool = False) -> Requ
     request = Request(kind=kind, online=online, **{**defaults, **given})
     require_choice("simulation", kind, KINDS)
     require(
-        kind == "continuous" or (request.source is None) != (kind in ("classification", "ratings")),
-        "`classification` and `ratings` need a source, and the other kinds take none. Only "
-        "`continuous` goes with or without one.",
+        kind == "continuous" or (request.source is None) != (kind in _WITH_SOURCE),
+        "`classification`, `ratings` and `search` need a source, and the other kinds take none. "
+        "Only `continuous` goes with or without one.",
     )
     command = "bench" if online else "simulate"
     for name in (*_ONLY_FOR, *_ONLY_IF_FAIR):
         if name in _ONLY_FOR:
             fits, home = kind in _ONLY_FOR[name], _ONLY_FOR[name][0]
         else:
-            fits, home = request.fair, "ratings" if online else "ratings --fair"
+            fits = request.fair or (kind, name) == ("search", "map")
+            home = "ratings" if online else "ratings --fair"
         require(
             fits or getattr(request, name) == defaults[name],
             f"--{name.replace('_', '-')} is for `{command} {home}`. Leave it out.",

@@ -36,6 +36,10 @@ class RewardModel(ABC):
     def predict(self, batch: Batch) -> Floats:
         """[n, K] rewards before any cost, finite in the padding too."""
 
+    def of_logged(self, batch: Batch, predicted: Floats) -> Floats:
+        """[n] its prediction of the rows' own rewards, given that of each candidate."""
+        return batch.at_logged(predicted)
+
     def predict_at(self, batch: Batch, chosen: ChosenNumbers) -> Floats:
         """[n] where actions are continuous. `predict` is then for the logged ones."""
         raise NotImplementedError
@@ -52,6 +56,11 @@ class ColumnModel(RewardModel):
             list_of(is_number)(log.source.schema[column]),
             f"{log.name}: column {column!r} must hold a list with a predicted reward per "
             "candidate. A prediction for the logged action alone cannot value other actions.",
+        )
+        require(
+            not (log.layout.get("costs") and log.options.price),
+            f"{log.name}: the predictions in {column!r} would leave out the costs by row. Use a "
+            "--reward-model that is fitted, or --price 0.",
         )
         self.reads = (column,)
 

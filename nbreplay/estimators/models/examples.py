@@ -98,6 +98,7 @@ def _logged_only(batch: Batch, columns: Sequence[str]) -> Batch:
         expected_rewards=nothing,
         side_rewards=nothing,
         facet_rewards=nothing,
+        all_rewards=nothing,
     )
 
 

@@ -9,6 +9,7 @@ from nbreplay.data.log import Log
 from nbreplay.errors import require, require_choice
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.models.base import ColumnModel, Fitting, RewardModel
+from nbreplay.estimators.models.bradley_terry import BradleyTerryModel
 from nbreplay.estimators.models.continuous import ContinuousColumn, ContinuousRidge
 from nbreplay.estimators.models.examples import Examples
 from nbreplay.estimators.models.mixed_effects import MOST_ARM_FEATURES, MixedEffectsModel
@@ -18,7 +19,7 @@ from nbreplay.estimators.models.trees import TreeModel
 from nbreplay.estimators.models.worlds import FLEXIBLE, Fit, Worlds
 from nbreplay.policies.specs import build, label_of, policy_errors
 
-AUTO, MIXED = "auto", "mixed-effects"
+AUTO, MIXED, BRADLEY_TERRY = "auto", "mixed-effects", "bradley-terry"
 Make = Callable[[Log, Range, Fitting | None], RewardModel]
 """A model that is fitted as the `Fitting` says, or else on its own five folds."""
 
@@ -42,6 +43,22 @@ class ModelSpec:
     @property
     def is_built_in(self) -> bool:
         return self.label in ("ridge", "logistic", "mlp", *FLEXIBLE, AUTO)
+
+    def suited_to(self, log: Log) -> "ModelSpec":
+        """On a log of pairs, the default is the one model that fits them."""
+        if log.layout.has_pairs:
+            require(
+                self.label in ("ridge", BRADLEY_TERRY),
+                f"{log.name}: a log of pairs takes only the reward model {BRADLEY_TERRY}. Drop "
+                "--reward-model.",
+            )
+            return parse_reward_model(BRADLEY_TERRY)
+        require(
+            self.label != BRADLEY_TERRY,
+            f"{log.name}: {BRADLEY_TERRY} is for a log of pairs. Name their columns with --map "
+            "action=COLUMN,rival=COLUMN,winner=COLUMN.",
+        )
+        return self
 
     def fit(self, log: Log, rewards: Range) -> RewardModel:
         if log.layout.continuous:
@@ -116,6 +133,7 @@ def parse_reward_model(model: Any, device: str = "cpu") -> ModelSpec:
     if isinstance(model, str) and ":" not in model:
         makers: dict[str, Make] = {"ridge": RidgeModel, "logistic": LogisticModel}
         makers["mlp"] = partial(_mlp, device)
+        makers[BRADLEY_TERRY] = lambda log, *_: BradleyTerryModel(log)
         names = [*makers, *FLEXIBLE, AUTO, "column:COLUMN", "module:Class"]
         require_choice("reward model", model, names)
         return ModelSpec(label, device, makers.get(model))

@@ -7,6 +7,7 @@ from nbreplay.data.log import Log
 from nbreplay.errors import InputError
 from nbreplay.estimators.basic import Estimator, LogFacts
 from nbreplay.estimators.catalogue.weighting import CATEGORY
+from nbreplay.estimators.comparing.exact import EVERY_OUTCOME
 from nbreplay.estimators.continuous.kernel import AtTwoBandwidths
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.registry import ESTIMATORS, EstimatorSpec, parse_estimators
@@ -64,7 +65,9 @@ class Estimation:
         return [spec for spec in self.specs if spec.kind.weighting == weighting]
 
     def uses_model(self, weighting: str) -> bool:
-        """Whether the rows of this weighting come with a model's values."""
+        """Whether the rows of this weighting come with a value for every candidate."""
+        if weighting == EVERY_OUTCOME:
+            return True
         return self._completes or any(spec.kind.needs_model for spec in self.specs_of(weighting))
 
     @property

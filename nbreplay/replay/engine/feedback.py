@@ -14,6 +14,7 @@ import numpy as np
 
 from nbreplay.arrays import Floats, Ints, Mask, constant, read_only
 from nbreplay.data.batch import Batch
+from nbreplay.data.schema.roles import Layout
 from nbreplay.estimators.nonstationary import NonStationaryDR
 from nbreplay.kernels.random import Stream
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
@@ -132,6 +133,46 @@ class CompletedRows(FeedbackRule):
         )
 
 
+class EveryRow(FeedbackRule):
+    """A rule under which a policy is scored and taught on every row, and none has to be matched."""
+
+    teaches_rejected_rows = True
+    accepts_rows = False
+
+    def plan(self, batch: Batch, seed: int) -> ReplayPlan:
+        every, never = constant(True, len(batch)), constant(1.0, len(batch))
+        return super().plan(batch, seed)._replace(scored=every, accept_threshold=never)
+
+
+class OwnChoices(EveryRow):
+    """The rule of a table with every outcome: a learner is taught what its own choice paid."""
+
+    def question(self, accepted: float, history: str) -> str:
+        return f"the mean reward over all rounds online{history}"
+
+    def play(
+        self, runner: PolicyRunner, batch: Batch, plan: ReplayPlan, explained: bool, ranked: bool
+    ) -> Decisions:
+        out = runner.play(batch, plan, explained, drawn=batch.all_rewards)
+        return out._replace(accepted=constant(True, len(batch)))
+
+
+class LoggedPairs(EveryRow):
+    """The rule of a log of pairs, each of which is taught after the learner has been scored."""
+
+    def question(self, accepted: float, history: str) -> str:
+        return f"the win rate of its first choice, as it learns from the logged pairs{history}"
+
+    def play(
+        self, runner: PolicyRunner, batch: Batch, plan: ReplayPlan, explained: bool, ranked: bool
+    ) -> Decisions:
+        """A row counts as accepted where the policy chose one of the pair."""
+        out = runner.play(batch, plan, explained)
+        return out._replace(
+            accepted=(out.chosen == batch.logged) | (out.chosen == batch.rival[:, 0])
+        )
+
+
 class RunningQuantile(FeedbackRule):
     """The rule of `dr-replay`, whose c follows a quantile of the weights that it has seen."""
 
@@ -163,6 +204,21 @@ ESTIMATOR_RULES: dict[str, Callable[[FeedbackRule, Any], FeedbackRule]] = {
     "running-quantile": RunningQuantile
 }
 """The rules that an estimator may name. Each is made from the evaluation's rule and from it."""
+
+
+def rule_for(layout: Layout, learn_from: str) -> Callable[[Acceptance], FeedbackRule]:
+    if layout.has_logger:
+        return LEARN_FROM[learn_from]
+    return LoggedPairs if layout.has_pairs else OwnChoices
+
+
+def warm_up(runner: PolicyRunner, batch: Batch, largest_weight: float) -> None:
+    """Train a learner on earlier rows. On a table with every outcome it makes its own choices."""
+    if batch.all_rewards.size:
+        rule = OwnChoices(Acceptance(1.0, largest_weight, needs_probabilities=False))
+        runner.practise(batch, rule.plan(batch, runner.seed))
+    else:
+        runner.teach(batch, warm_rows(batch, runner.seed, largest_weight))
 
 
 def warm_rows(batch: Batch, seed: int, largest_weight: float) -> Ints:

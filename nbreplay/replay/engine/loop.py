@@ -9,7 +9,7 @@ from nbreplay.data.reading.prefetch import read_ahead
 from nbreplay.data.reading.shards import Offset, by_shard
 from nbreplay.policies.fixed.ranker import RankerPolicy
 from nbreplay.policies.sampling.sampler import ReplayPlan
-from nbreplay.replay.engine.feedback import ESTIMATOR_RULES, warm_rows
+from nbreplay.replay.engine.feedback import ESTIMATOR_RULES, warm_up
 from nbreplay.replay.engine.probes import probes_for
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import AnnotatedBatch, EstimatorRun, PolicyRun, RunOutput
@@ -197,7 +197,7 @@ class Engine:
         columns = [column for runner in learners for column in runner.reads_in(warm)]
         for batch in warm.batches(features=True, columns=columns, since=self.offset):
             for runner in learners:
-                runner.teach(batch, warm_rows(batch, runner.seed, warm.statistics.largest_weight))
+                warm_up(runner, batch, warm.statistics.largest_weight)
             for observer in observers:
                 observer.on_warm_start(batch)
             self.offset = Offset.after(batch)

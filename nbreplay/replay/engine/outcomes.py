@@ -52,6 +52,10 @@ class Outcome:
     def rows(self, batch: Batch, logger: Observations) -> OutcomeRows:
         """A metric's rows, which are those of the reward in all else."""
         values: Floats = numbers(batch.frame[self.column])
+        if batch.all_rewards.size:
+            own = batch.with_reward(self.column)
+            logger = replace(logger, reward=own.logger_reward, predicted=own.logger_reward)
+            return OutcomeRows(own.all_rewards, logger, values - self.lowest)
         predicted = self.model.predict(batch) if self.model else None
         at_logged = logger.direct if predicted is None else batch.at_logged(predicted)
         logger = replace(logger, reward=values, predicted=at_logged)
@@ -60,7 +64,7 @@ class Outcome:
 
 def outcomes_of(log: Log, limits: tuple[float, float] | None) -> dict[str, Outcome]:
     """`limits` are those of the reward."""
-    found = {REWARD: Outcome.of(log, REWARD, limits)}
+    found = {REWARD: Outcome.of(log, REWARD, _corrected(log, limits) if log.correction else limits)}
     stated = {each.columns[0]: each.limits for each in log.layout.metrics if each.limits}
     for metric in log.layout.metrics:
         for key in keys_of(log, metric):
@@ -73,9 +77,22 @@ def outcomes_of(log: Log, limits: tuple[float, float] | None) -> dict[str, Outco
     return found
 
 
+def label_range(log: Log, limits: tuple[float, float] | None) -> Range:
+    """That of the true labels of a judged log. `limits` are the stated ones."""
+    assert log.correction is not None
+    return reward_range(log.correction.lowest, log.correction.highest, False, limits)
+
+
+def _corrected(log: Log, limits: tuple[float, float] | None) -> tuple[float, float]:
+    """A label stands for many rows, so the corrected rewards reach far beyond the true ones."""
+    assert log.correction is not None
+    low, high = log.correction.limits(*label_range(log, limits))
+    return min(low, log.statistics.lowest_reward), max(high, log.statistics.highest_reward)
+
+
 def keys_of(log: Log, metric: Metric) -> list[str]:
     """The outcomes of its columns. The reward's own column needs no second one."""
-    is_plain = not log.costs.any() and not metric.limits
+    is_plain = not log.is_net_of_costs and not metric.limits
     return [REWARD if is_plain and c == log.layout.get("reward") else c for c in metric.columns]
 
 

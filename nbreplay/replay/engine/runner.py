@@ -86,9 +86,16 @@ class PolicyRunner:
             if policy.traits.needs_unit_rewards:
                 for each in filter(None, (log if self.learns else None, warm)):
                     _require_unit_rewards(each)
+            if policy.traits.needs_pairs:
+                for each in filter(None, (log if self.learns else None, warm)):
+                    require(
+                        each.layout.has_pairs,
+                        f"it learns from pairs, and {each.name} has none. Name their columns with "
+                        "--map action=COLUMN,rival=COLUMN,winner=COLUMN.",
+                    )
             if self.learns and "side_rewards" in policy.traits.extra_rewards:
                 require(
-                    log.layout.get("side_rewards") is not None,
+                    log.layout.get("side_rewards") is not None or log.layout.has_pairs,
                     "the log has no side rewards. Name their column with --map "
                     "side_rewards=COLUMN, or say side_rewards=false.",
                 )
@@ -189,6 +196,13 @@ class PolicyRunner:
             with policy_errors(self.label, batch):
                 self.learner.teach(*self._shown(batch), batch.logged, rows, batch.first_row)
 
+    def practise(self, batch: Batch, plan: ReplayPlan) -> None:
+        """Play rows of a table with every outcome, and learn from them without being scored."""
+        if self.learner:
+            with policy_errors(self.label, batch):
+                shown = self._shown(batch, batch.all_rewards)
+                self.learner.replay(*shown, plan, Decisions.empty(len(batch), 0))
+
     def flush_delayed(self) -> None:
         """Learn from the rewards that were still on their way when the log ended."""
         if len(self.queue) and self.codebook and self.learner:
@@ -202,7 +216,7 @@ class PolicyRunner:
 def _require_unit_rewards(log: Log) -> None:
     low = log.statistics.lowest_reward - float(log.costs.max())
     high = log.statistics.highest_reward - float(log.costs.min())
-    net = ", net of costs," if log.costs.any() else ""
+    net = ", net of costs," if log.is_net_of_costs else ", corrected," if log.correction else ""
     require(
         low >= 0 and high <= 1,
         f"it needs rewards from 0 to 1, such as clicks, and those of {log.name}{net} run from "

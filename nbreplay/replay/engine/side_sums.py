@@ -1,8 +1,9 @@
-"""A run's sums that no estimator keeps: the checks of loggers and of categories, and bounds."""
+"""A run's sums that no estimator keeps: checks of loggers, categories and a judge, and bounds."""
 
 from nbreplay.estimators.accumulators.base import Accumulator, Parts
 from nbreplay.estimators.catalogue.estimators import CategoryCheck
 from nbreplay.estimators.catalogue.weighting import CATEGORY
+from nbreplay.estimators.judged.sums import JudgeSums
 from nbreplay.estimators.loggers import LoggerSums
 from nbreplay.estimators.observations import ACTION
 from nbreplay.estimators.support import SupportBounds
@@ -13,22 +14,26 @@ from nbreplay.replay.engine.study import Study
 
 
 class SideSums(Accumulator):
-    """They all rest on the weights of single actions.
+    """All but the judge's rest on the weights of single actions.
 
     Attributes:
         by_logger: the reward's scores, where the log has several loggers.
         categories: by whether the estimator that it checks has a reward model.
+        judged: where a judge scores the rows.
         bounds: by outcome, where each row's unsupported actions are known.
     """
 
     def __init__(self, study: Study, runner: PolicyRunner) -> None:
         self.by_logger: LoggerSums | None = None
         self.categories: dict[bool, CategoryCheck] = {}
+        self.judged: JudgeSums | None = None
         self.bounds: dict[str, SupportBounds] = {}
         log, estimation, traits = study.log, study.estimation, runner.traits
         weightings = estimation.weightings_for(runner)
         weighs = study.rule.acceptance.needs_probabilities
-        if ACTION not in weightings or traits.is_logger or not weighs:
+        if log.correction and weighs:
+            self.judged = JudgeSums(log.correction, log.layout)
+        if ACTION not in weightings or traits.is_logger or not weighs or log.layout.has_pairs:
             return
         self._mean = log.mean_reward
         self._modelled = estimation.uses_model(ACTION) and traits.knows_all_actions
@@ -45,9 +50,12 @@ class SideSums(Accumulator):
             }
 
     def _parts(self) -> Parts:
-        return {"by_logger": self.by_logger, "categories": self.categories, "bounds": self.bounds}
+        checks: Parts = {"by_logger": self.by_logger, "categories": self.categories}
+        return checks | {"bounds": self.bounds, "judged": self.judged}
 
     def add(self, annotated: AnnotatedBatch, output: RunOutput) -> None:
+        if self.judged:
+            self.judged.add(annotated.batch, output.rows)
         if not (self.by_logger or self.categories or self.bounds):
             return
         rows = output.views[View(REWARD, ACTION)].rows

@@ -1,5 +1,6 @@
 """What is worked out once for an evaluation, and then shared by all who work on it."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,12 +20,13 @@ from nbreplay.estimators.models.propensities import estimate_propensities
 from nbreplay.estimators.models.registry import parse_reward_model
 from nbreplay.estimators.models.worlds import Worlds
 from nbreplay.estimators.observations import Observations, OutcomeRows
-from nbreplay.estimators.tally import Tally
+from nbreplay.estimators.tally import ESTIMATION_ERROR, Tally
 from nbreplay.estimators.weights import Weights
+from nbreplay.inspection.labels import require_random_labels
 from nbreplay.policies.specs import Spec
 from nbreplay.replay.engine.completion import EXACT, FOLD_COPIES, RIVAL, Completion, by_fold
 from nbreplay.replay.engine.estimation import Estimation
-from nbreplay.replay.engine.feedback import LEARN_FROM, Acceptance, AcceptedRows
+from nbreplay.replay.engine.feedback import Acceptance, AcceptedRows, rule_for
 from nbreplay.replay.engine.outcomes import REWARD, View, outcomes_of
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.replay.engine.runs import AnnotatedBatch, Scoring
@@ -57,10 +59,14 @@ class Study:
         self.outcomes = outcomes_of(log, settings.reward_range)
         self.rewards = self.outcomes[REWARD].rewards
         self.guardrails = guardrails_of(log.source, settings.guardrails or {})
-        self.calibration = estimate_propensities(log) if log.layout.logging == "estimate" else None
+        self.calibration = estimate_propensities(log) if log.layout.needs_logger_model else None
+        for each in filter(None, (log, warm)):
+            require_random_labels(each)
+        settings = replace(settings, reward_model=settings.reward_model.suited_to(log))
         self.estimation = Estimation(log, settings)
         self.settings = settings = replace(settings, estimators=tuple(self.estimation.specs))
-        self.rule = (settings.rule or LEARN_FROM[settings.learning.learn_from])(self._acceptance())
+        rule = settings.rule or rule_for(log.layout, settings.learning.learn_from)
+        self.rule = rule(self._acceptance())
         self.modelled = any(spec.kind.needs_model for spec in settings.estimators)
         self.modelled |= self.rule.completes
         self.cascades: dict[str, dict[str, Floats]] = {}
@@ -89,7 +95,8 @@ class Study:
     @property
     def expected_accepted(self) -> float:
         """Whatever the policy, as long as the logger plays all that it does."""
-        statistics, c = self.log.statistics, self.rule.acceptance.constant
+        statistics = self.log.statistics
+        c = 1.0 if self.log.layout.is_full_information else self.rule.acceptance.constant
         return min(c, 1.0) * statistics.events / statistics.largest_weight
 
     @property
@@ -124,9 +131,10 @@ class Study:
         rewards, shared = self.outcomes[view.outcome].rewards, self.rule.acceptance
         estimators, by_slot = self.estimation.estimators(runner, view.weighting, rewards)
         weighs, cap = shared.needs_probabilities, 1 / shared.constant
-        return Tally(
-            estimators, rewards, weighs, cap, self.calibration is not None, by_slot, weights
-        )
+        tolerated = ESTIMATION_ERROR if self.calibration else 0.0
+        if not self.estimation.weightings[view.weighting].has_propensities:
+            tolerated = math.inf
+        return Tally(estimators, rewards, weighs, cap, tolerated, by_slot, weights)
 
     def runner(self, index: int, repeat: int) -> PolicyRunner:
         """Under completed replay a learner comes with a copy for each further fold."""
@@ -184,9 +192,12 @@ class Study:
             predicted = by_fold(row_folds(batch), by_world) - self.log.costs[batch.candidates]
         elif self.model:
             predicted = self.predict(self.model, batch)
-        at_logged = nothing if predicted is None else batch.at_logged(predicted)
-        units = self.units(batch)
-        logger = Observations(batch.reward, ones, batch.weight, never, at_logged, nothing, units)
+        reward, at_logged, units = batch.logger_reward, nothing, self.units(batch)
+        if batch.all_rewards.size:
+            predicted, at_logged = batch.all_rewards, reward
+        elif self.model and predicted is not None:
+            at_logged = self.model.of_logged(batch, predicted)
+        logger = Observations(reward, ones, batch.weight, never, at_logged, nothing, units)
         impressions = Impressions(batch, self.log.layout)
         if self.estimation.by_slot:
             logger = replace(

@@ -59,7 +59,7 @@ def advise(
     by_name = {each.policy: each for each in results}
     standings, own = standings_of(log, results, reference, gains(reference)), by_name.get(reference)
     level = own.headline if own else Estimate(log.mean_reward, log.low, log.high)
-    words = GainWords(reference, level, log.rows, len(standings))
+    words = GainWords(reference, level, log, len(standings))
     hurt = {name: [g.label for g in found.hurt] for name, found in (harm or {}).items()}
     hurt = {name: hurt.get(name, []) for name in by_name if name not in (reference, LOGGED)}
     better = [each for each in standings if each.can_ship]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nbreplay.data.schema.roles import Metric
+from nbreplay.data.schema.roles import TOTAL_COST, Metric
 from nbreplay.estimators import warnings
 from nbreplay.estimators.intervals import Estimate, combine
 from nbreplay.replay.engine.further import LOGGER, REFERENCE
@@ -28,7 +28,8 @@ def logged_metric(study: Study, own: LogTally, metric: Metric) -> LoggedMetric:
     else:
         run = own.metrics.get(keys[0], own.logger).where_supported()
         found, limits = replace(combine([run], top.rewards), value=top.mean), list(top.rewards)
-    lower_is_better = guardrail is not None and guardrail.lower_is_better
+    is_cost = metric.name in study.log.layout.named(["costs", TOTAL_COST])
+    lower_is_better = guardrail.lower_is_better if guardrail else is_cost
     margin = guardrail.margin if guardrail else None
     return LoggedMetric(found.value, found.low, found.high, limits, margin, lower_is_better)
 

@@ -32,6 +32,8 @@ class LogSummary:
         impressions: how many the rows make up, where the log names them.
         position_bias: for `pbm`, how much each slot is looked at.
         continuous: the lowest and the highest action, where an action is a number.
+        has_logger: false on a table with every outcome and on pairs. A uniform choice then stands
+            for the logging policy.
     """
 
     name: str
@@ -50,6 +52,7 @@ class LogSummary:
     position_bias: list[Estimate] | None = None
     metrics: dict[str, LoggedMetric] = field(default_factory=dict)
     continuous: list[float] | None = None
+    has_logger: bool = True
 
 
 @dataclass(frozen=True)
@@ -157,6 +160,26 @@ class Completed:
 
 
 @dataclass(frozen=True)
+class Judged:
+    """What a judge and the true labels each say about a policy. All three figures are by SNIPS.
+
+    Attributes:
+        score: the judge's own, taken at its word.
+        labels_alone: the true reward, from the labelled rows only.
+        bias: how far the judge's score lies above the true reward.
+        labels: how many equally weighted labels would say as much about this policy.
+        more_labels: the further true labels, at random among all rows, that would halve the
+            headline's interval. None if labelling every row would not.
+    """
+
+    score: Estimate
+    labels_alone: Estimate
+    bias: Estimate
+    labels: float
+    more_labels: int | None
+
+
+@dataclass(frozen=True)
 class PolicyResult:
     """One policy's result. Counts and diagnostics are means over the repeats.
 
@@ -174,6 +197,9 @@ class PolicyResult:
         assumption_checks: for an estimator that goes by categories, how far the weights of single
             actions put the value above it. That is 0 where its assumption holds.
         bandwidth: that of its value, where actions are continuous.
+        judge: where a judge scores the rows.
+        guess: for a policy without support, the reward model's value of it from the features of
+            its actions. No logged reward checks that.
     """
 
     policy: str
@@ -195,6 +221,8 @@ class PolicyResult:
     choices: dict[str, str] = field(default_factory=dict)
     assumption_checks: dict[str, Estimate] = field(default_factory=dict)
     bandwidth: float | None = None
+    judge: Judged | None = None
+    guess: float | None = None
 
     @property
     def headline(self) -> Estimate:

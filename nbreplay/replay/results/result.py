@@ -20,6 +20,7 @@ from nbreplay.replay.results.records import (
 from nbreplay.replay.results.standings import LOGGED
 from nbreplay.replay.results.text.assumptions import about_estimators
 from nbreplay.replay.results.text.continuous import about_bandwidths, action_curve_table
+from nbreplay.replay.results.text.judged import about_guesses, judge_table
 from nbreplay.replay.results.text.learning import (
     about_learning,
     about_losses,
@@ -156,7 +157,8 @@ def result_sections(result: Result) -> list[Section]:
         actions = f"actions from {log.continuous[0]:g} to {log.continuous[1]:g}"
     heading = (
         f"{log.name}: {log.rows:,} rows, {actions}{users}. "
-        f"The logging policy earned {number(log.mean_reward)} ({interval(logger)})."
+        f"{'The logging policy earned' if log.has_logger else 'A uniform choice earns'} "
+        f"{number(log.mean_reward)} ({interval(logger)})."
     )
     header: tuple[str, ...] = ("policy", "value", "95% interval", "by", "lift", "accepted")
     rows: list[tuple[str, ...]] = []
@@ -174,6 +176,7 @@ def result_sections(result: Result) -> list[Section]:
     sections.append(Table(header, rows, right=(1, 2, 4, 5)))
     if result.comparisons:
         sections.append(_comparisons(result.comparisons))
+    sections += [*judge_table(result.results), *about_guesses(result.results)]
     sections += metric_tables(log, result.results)
     if completed and not added:
         sections += [*curve_tables(completed), *about_learning(completed)]

@@ -27,6 +27,8 @@ from nbreplay.replay.results.assumptions import (
 from nbreplay.replay.results.categories import about_categories, assumption_checks
 from nbreplay.replay.results.comparisons import compare, pair_of
 from nbreplay.replay.results.completed import ASSUMED, CompletedResults
+from nbreplay.replay.results.guesses import guessed_value
+from nbreplay.replay.results.judged import about_labels, judged_value, within_labels
 from nbreplay.replay.results.loggers import about_loggers
 from nbreplay.replay.results.metrics import logged_metric, metric_result
 from nbreplay.replay.results.records import ActionValue, LogSummary, PolicyResult
@@ -58,8 +60,9 @@ def summarise(engine: Engine, with_rounds: bool = True) -> Result:
             f"All figures are for the holdout: {by.get(part.column, 'some rows')}, "
             f"about {part.share:.0%} of the log."
         )
-    if engine.log.costs.any():
+    if engine.log.is_net_of_costs:
         notes.append("All rewards are net of what the actions cost.")
+    notes += _about_rewards(engine)
     notes += [*_about_slates(engine), *_about_assumptions(engine)]
     own = engine.totals.log
     assert own is not None
@@ -72,6 +75,31 @@ def summarise(engine: Engine, with_rounds: bool = True) -> Result:
     result = Result(log, results, comparisons, fit, options.seed, options.repeats, notes)
     curve = [ActionValue(at, **vars(each)) for at, each in engine.study.action_curve.items()]
     return replace(result, assumptions=assumptions_of(engine.study), action_curve=curve)
+
+
+def _about_rewards(engine: Engine) -> Iterator[str]:
+    layout = engine.log.layout
+    if layout.is_full_information:
+        yield (
+            "The table has every outcome, so each value is exact for its rows, and its interval is "
+            "for new rows like them. There is no logging policy: a uniform choice stands for it."
+        )
+    options = engine.log.options
+    if layout.get("costs") and options.price == 1 and not options.unit_cost:
+        yield (
+            f"Each unit of {layout.get('costs')!r} takes 1 off the reward. If it is in other "
+            "units, give --unit-cost or --price."
+        )
+    if layout.has_pairs:
+        yield (
+            "The log holds pairs, so each value is how often the policy's choice would beat "
+            "another candidate, picked at random. A uniform choice stands for the logging policy."
+        )
+    if correction := engine.log.correction:
+        yield (
+            f"The rewards are the scores in {layout.get('judge')!r}, corrected by the "
+            f"{correction.labels:,} true labels in {layout.get('reward')!r}."
+        )
 
 
 def _about_slates(engine: Engine) -> Iterator[str]:
@@ -125,7 +153,7 @@ def _log(engine: Engine, own: LogTally) -> LogSummary:
         )
     bias = engine.study.estimation.position_bias
     found += bias.warnings if bias else []
-    logger = combine([own.logger.where_supported()], engine.study.rewards)
+    logger = within_labels(engine, combine([own.logger.where_supported()], engine.study.rewards))
     return LogSummary(
         name=log.name,
         rows=statistics.rows,
@@ -143,6 +171,7 @@ def _log(engine: Engine, own: LogTally) -> LogSummary:
         position_bias=bias.estimates if bias else None,
         metrics={each.name: logged_metric(engine.study, own, each) for each in log.layout.metrics},
         continuous=list(log.layout.continuous) if log.layout.continuous else None,
+        has_logger=log.layout.has_logger,
     )
 
 
@@ -154,6 +183,7 @@ def _policy(
     estimates, limits = values.estimates(REWARD), values.bounds()
     allowance, rewards = completed.allowance(index), engine.study.rewards
     estimates = {label: widened(each, allowance, rewards) for label, each in estimates.items()}
+    estimates = {label: within_labels(engine, each) for label, each in estimates.items()}
     if runner.traits.is_logger:
         estimates = as_the_log(estimates, Estimate(log.mean_reward, log.low, log.high))
     headline = values.headline(estimates)
@@ -172,6 +202,8 @@ def _policy(
     if values.has_support():
         found += [*_doubts(engine, runs, estimates), *about_disagreement(values, REWARD)]
     found += about_other_weightings(values)
+    judged = judged_value(values, estimates.get(headline or ""))
+    found += about_labels(judged)
     found += [*about_categories(values), *about_loggers(values), *about_bandwidth(values)]
     bandwidth = engine.study.bandwidths.get(runner.label)
     if (pair := pair_of(engine, index)) and pair.only_repeats_propensities:
@@ -205,6 +237,8 @@ def _policy(
         choices=_choices(values),
         assumption_checks=assumption_checks(values),
         bandwidth=bandwidth.value if bandwidth else None,
+        judge=judged,
+        guess=guessed_value(values),
     )
 
 

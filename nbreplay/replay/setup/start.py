@@ -19,7 +19,7 @@ from nbreplay.replay.engine.settings import Settings
 from nbreplay.replay.engine.smoothing import choose_bandwidths
 from nbreplay.replay.engine.study import Study
 from nbreplay.replay.engine.totals import RunGroup
-from nbreplay.replay.options import ACCEPTED, COMPLETED, LearningOptions, Options
+from nbreplay.replay.options import ACCEPTED, COMPLETED, RIDGE, LearningOptions, Options, Unstated
 from nbreplay.replay.setup.memory import MemoryBudget
 from nbreplay.replay.setup.training import (
     open_warm_start,
@@ -148,6 +148,23 @@ def _check_continuous(log: Log, settings: Settings, learning: LearningOptions) -
     )
 
 
+def _check_without_logger(log: Log, settings: Settings, learning: LearningOptions) -> None:
+    is_table = log.layout.is_full_information
+    stated = {
+        "--learn-from": not isinstance(learning.learn_from, Unstated),
+        "--horizon": learning.horizon is not None,
+        "--accept-quantile": learning.accept_quantile > 0,
+        "--model-error": settings.model_error is not None,
+        "--reward-model": is_table and settings.reward_model.label != RIDGE,
+    }
+    flags = [flag for flag, is_given in stated.items() if is_given]
+    kind = "a table with every outcome" if is_table else "a log of pairs"
+    require(
+        log.layout.has_logger or not flags,
+        f"{log.name}: {kind} takes no {' or '.join(flags)}, since every row counts. Drop that.",
+    )
+
+
 def _check_model_error(study: Study) -> None:
     require(
         study.settings.model_error is None or study.estimation.uses_model(ACTION),
@@ -159,6 +176,7 @@ def build_engine(
     log: Log, specs: list[Spec], settings: Settings, learning: LearningOptions, budget: MemoryBudget
 ) -> Engine:
     _check_continuous(log, settings, learning)
+    _check_without_logger(log, settings, learning)
     warm = None
     if learning.holdout is not None:
         log, warm = split(log, learning.holdout, learning.holdout_by)

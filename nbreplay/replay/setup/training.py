@@ -1,6 +1,6 @@
 """Training on some rows and judging on others: a holdout, a warm start, and saved policies."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ from nbreplay.data.features.encoding import Categories
 from nbreplay.data.log import Log, NoRowsLeftError
 from nbreplay.data.overlap import joined, share_rows, sketch
 from nbreplay.data.reading.layout import laid_out
+from nbreplay.data.schema.footer import stored_layout
 from nbreplay.data.schema.roles import PROPENSITY_ROLES, ROLES, LogOptions, find_column
 from nbreplay.data.schema.splits import Split
 from nbreplay.data.source import ROW, Source
@@ -24,6 +25,7 @@ from nbreplay.storage.array_file import Arrays
 from nbreplay.storage.paths import PathLike
 
 _NEEDED = ("action", "reward", "context", "user", "arm_features")
+_INSTEAD_OF_REWARD = ("all_rewards", "winner")
 _LONGER_LOG = "Use a longer log, or another share."
 _OWN_ROWS = (
     "--warm-start holds rows of the evaluated log, so a policy would be judged on rewards that "
@@ -185,6 +187,8 @@ def open_warm_start(warm: Any, log: Log) -> Log:
     roles |= dict.fromkeys(("logger", "logger_propensities", "category_propensity"), "")
     if log.options.user_key:
         roles["user"] = ""
+    if "reward" not in layout.stored_roles or stored_layout(source).named(_INSTEAD_OF_REWARD):
+        roles = _with_own_outcomes(roles, log.options.roles, source)
     options = replace(
         log.options, map=roles, features=layout.features, items=None, where=None, user_graph=None
     )
@@ -198,3 +202,12 @@ def open_warm_start(warm: Any, log: Log) -> Log:
     sketches = (sketch(each, lambda batch: batch, ()) for each in (opened, log))
     require(not share_rows(*sketches), f"{source.name}: {_OWN_ROWS}")
     return opened
+
+
+def _with_own_outcomes(
+    roles: dict[str, str], mapped: Mapping[str, str], warm: Source
+) -> dict[str, str]:
+    """Where one of the two logs has no column of rewards, each says itself what its rows paid."""
+    own = ("action", "reward", "candidates", "rival", *_INSTEAD_OF_REWARD)
+    found = {role: column for role, column in roles.items() if role not in own}
+    return found | {r: mapped[r] for r in own if find_column(mapped.get(r, ""), warm.schema)}

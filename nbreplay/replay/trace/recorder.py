@@ -45,7 +45,7 @@ class Tracing:
         require(kept is None or kept >= 0, "--explain-actions must not be negative.")
         usual = actions_to_keep(log.statistics.rows, log.shape.most_candidates)
         self.kept, self.clusters = usual if kept is None else kept, find_clusters(log, clusters)
-        truth = log.layout.named(["expected_rewards"])
+        truth = log.layout.named(["expected_rewards", "all_rewards"])
         self.exact = bool(truth)
         has_best = study.estimation.weighting.of_actions and not log.has_too_many_pairs
         self.against_logger = not truth and not has_best

@@ -45,12 +45,13 @@ def at_chosen(values: Floats, chosen: Ints) -> Floats:
 
 
 class ExactRegret:
-    """Regret against the offered action with the greatest expected reward."""
+    """Regret against the offered action with the greatest expected reward, or known reward."""
 
     def __init__(self, annotated: AnnotatedBatch) -> None:
         self._batch = batch = annotated.batch
-        best = ranked(batch.expected_rewards, batch.offered, batch.slot)
-        self._best, self._gaps = best, (best[:, None] - batch.expected_rewards) * batch.offered
+        truth = batch.all_rewards if batch.all_rewards.size else batch.expected_rewards
+        best = ranked(truth, batch.offered, batch.slot)
+        self._best, self._gaps = best, (best[:, None] - truth) * batch.offered
         self.span = float(np.ptp(self._gaps, axis=1).max())
 
     def __call__(self, output: RunOutput, chosen: Ints) -> Regrets:
@@ -117,6 +118,7 @@ class RegretAgainstLogger:
 
     def __init__(self, annotated: AnnotatedBatch, study: Study, outcome: str = REWARD) -> None:
         self._study, self._outcome = study, outcome
+        self._logged = annotated.outcomes[outcome].logger.reward
         self._propensity = annotated.headline_events.propensity
 
     def __call__(self, output: RunOutput, chosen: Ints) -> Regrets:
@@ -127,6 +129,4 @@ class RegretAgainstLogger:
         if study.estimation.weighting.of_actions:
             reach = 1 / self._propensity
         unknown = np.full(len(value), np.nan)
-        return Regrets(
-            value, own.rows.reward - value, unknown, weight - 1, reach, output.unsupported
-        )
+        return Regrets(value, self._logged - value, unknown, weight - 1, reach, output.unsupported)

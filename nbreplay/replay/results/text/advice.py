@@ -6,6 +6,7 @@ from nbreplay.estimators.design.power import POWER_Z, joint_z
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.replay.guardrails import BROKEN, HOLDS
 from nbreplay.replay.results.causes import NO_SUPPORT, Cause
+from nbreplay.replay.results.records import LogSummary
 from nbreplay.replay.results.standings import (
     LOGGED,
     Gain,
@@ -37,9 +38,10 @@ def about_harm(policy: str, harm: Harm) -> str:
 class GainWords:
     """The sentences about gains over one reference, whose value is `level`."""
 
-    def __init__(self, reference: str, level: Estimate, rows: int, compared: int) -> None:
-        self.reference = "the logging policy" if reference == LOGGED else reference
-        self._rows, self._z, self._size = rows, joint_z(compared), abs(level.value or 0)
+    def __init__(self, reference: str, level: Estimate, log: LogSummary, compared: int) -> None:
+        logger = "the logging policy" if log.has_logger else "a uniform choice"
+        self.reference = logger if reference == LOGGED else reference
+        self._rows, self._z, self._size = log.rows, joint_z(compared), abs(level.value or 0)
         self._has_shares = (level.low or 0) > 0 or (level.high or 0) < 0
 
     def _earned(self, standing: Standing) -> str:

@@ -1,0 +1,1 @@
+"""What is kept of a policy on a log whose rows a judge scores."""

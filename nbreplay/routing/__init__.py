@@ -1,0 +1,1 @@
+"""The frontier command: quality against cost, and the cheapest router that is good enough."""
