@@ -1,5 +1,6 @@
 """Checked rows of a log, as arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -105,14 +106,14 @@ class Batch:
             every = self.frame[by_candidate(metric)].to_numpy()
         return replace(self, reward=values, gross_reward=values, all_rewards=every)
 
-    def less(self, costs: Floats) -> "Batch":
-        """With [n, K] each candidate's cost taken off its rewards."""
+    def less(self, logged: Floats, each: Callable[[], Floats]) -> "Batch":
+        """With costs taken off its rewards. `each` gives [n, K], and is called only if needed."""
         lists = {
-            name: values - costs
+            name: values - each()
             for name in ("all_rewards", "expected_rewards", "side_rewards")
             if (values := getattr(self, name)).size
         }
-        return replace(self, reward=self.reward - self.at_logged(costs), **lists)
+        return replace(self, reward=self.reward - logged, **lists)
 
     def at_logged(self, values: Floats) -> Floats:
         """The logged action's entry of each row of [n, K]."""

@@ -10,6 +10,7 @@ import polars as pl
 from nbreplay.arrays import Ints, anonymous, is_number, lists_of, numbers
 from nbreplay.data.ids import as_labels
 from nbreplay.data.importers.staging import ORIGIN, StagedSource, Staging
+from nbreplay.data.reading.derived_roles import with_negated_cost
 from nbreplay.data.schema.roles import Layout, find_column, match_columns, require_column
 from nbreplay.data.source import ROW, Source
 from nbreplay.data.validation import RowValidator
@@ -47,6 +48,7 @@ def gathered(
     if not (has_both or stated.get("action") or stated.get("reward")):
         return _from_wide(source, columns, per_action, staging)
     require(not per_action, "--per-action is for a table with a column per action. Drop it.")
+    source, _ = with_negated_cost(source, stated.get("reward"))
     return _from_long(source, columns, stated, staging)
 
 

@@ -85,5 +85,5 @@ class RowCosts:
         if not self._column:
             return batch, total
         own = for_candidates(checks, self._column, batch) * self._unit[batch.candidates]
-        batch = batch.less(self._price * own)
+        batch = batch.less(self._price * batch.at_logged(own), lambda: self._price * own)
         return replace(batch, gross_reward=batch.reward), total + own

@@ -38,6 +38,11 @@ def test_both_forms_give_the_same_table(command, tmp_path, text, flags):
     assert one(log, "constant,action=a").unsupported == pytest.approx(1 / 3)
 
 
+def test_a_cost_can_be_the_reward(command, tmp_path):
+    assert cli(*command(LONG, *AS_LONG[:3], "action=model,reward=-tokens")).exit_code == 0
+    assert one(tmp_path / "log.parquet", "constant,action=b").headline.value == -2
+
+
 def test_a_prompt_may_span_the_frames_of_a_long_table(tmp_path):
     rows = pl.int_range(60_000, eager=True)
     long = pl.DataFrame({"id": rows % 20_000, "action": rows // 20_000, "reward": rows % 7})
