@@ -18,6 +18,10 @@ from nbreplay.experiments.result import Played
 from nbreplay.tables import Table
 
 WORLDS = [
+    ("dueling-ts", "fixed", 10, 1.0),
+    ("dueling-ts", "fixed", 100, 1.0),
+    ("dueling-ts", "fixed", 100, 3.0),
+    ("neural-dueling-ts", "fixed", 100, 1.0),
     ("dueling-ts", "linear", 10, 3.0),
     ("dueling-ts", "linear", 10, 6.0),
     ("dueling-ts", "linear", 10, 1.0),

@@ -33,7 +33,7 @@ world_options = together(
     ),
     click.option(
         "--world",
-        type=click.Choice(["linear", "nonlinear", "square"]),
+        type=click.Choice(["linear", "nonlinear", "square", "fixed"]),
         help="The rewards of clusters, a feedback graph or preferences. Default: linear.",
     ),
     click.option(

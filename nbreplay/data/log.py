@@ -372,7 +372,8 @@ class Log:
         if self._metric:
             batch = batch.with_reward(self._metric)
         if self.costs.any():
-            batch = batch.less(self.costs[batch.action], partial(self.costs.take, batch.candidates))
+            offers = batch.candidates
+            batch = batch.less(self.costs[batch.action], lambda: self.costs[offers])
         if not features:
             return batch
         context, encoder = batch.context, self.context_encoder

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from nbreplay.arrays import Ints, anonymous, is_number, lists_of, numbers
+from nbreplay.data.cells.column_type import ColumnHint
 from nbreplay.data.ids import as_labels
 from nbreplay.data.importers.staging import ORIGIN, StagedSource, Staging
 from nbreplay.data.reading.derived_roles import with_negated_cost
@@ -35,41 +36,63 @@ class Gathered:
     notes: list[str]
 
 
-def gathered(
-    source: Source,
-    names: Sequence[str],
-    per_action: Sequence[str],
-    stated: Mapping[str, str],
-    staging: Staging,
-) -> Gathered:
-    """In the long form, which has an action and a reward, `names` identify a prompt."""
-    columns = match_columns(source, Layout(), names, _FLAG)
-    has_both = all(find_column(role, source.schema) for role in ("action", "reward"))
-    if not (has_both or stated.get("action") or stated.get("reward")):
-        return _from_wide(source, columns, per_action, staging)
-    require(not per_action, "--per-action is for a table with a column per action. Drop it.")
-    source, _ = with_negated_cost(source, stated.get("reward"))
-    return _from_long(source, columns, stated, staging)
+@dataclass(frozen=True)
+class FullInformation:
+    """What the user says about the table.
+
+    Attributes:
+        names: the actions' columns, or in the long form those that identify a prompt.
+        mapped: the roles of `--map`.
+    """
+
+    names: Sequence[str]
+    per_action: Sequence[str]
+    mapped: Mapping[str, str]
+
+    @property
+    def is_long(self) -> bool:
+        is_one_column = len(self.names) == 1 and "*" not in self.names[0]
+        return is_one_column or any(map(self.mapped.get, ("action", "reward")))
+
+    @property
+    def hints(self) -> dict[str, ColumnHint]:
+        """What is known of the columns before a text file is read."""
+        if self.is_long:
+            return dict.fromkeys(self.names, ColumnHint.ID)
+        more = (each.replace("*", name) for each in self.per_action for name in self.names)
+        return dict.fromkeys([*self.names, *more], ColumnHint.NUMBER)
+
+    def gathered(self, source: Source, staging: Staging) -> Gathered:
+        columns = match_columns(source, Layout(), self.names, _FLAG)
+        roles = {role: self.mapped.get(role, role) for role in ("action", "reward")}
+        source, _ = with_negated_cost(source, roles["reward"])
+        has_both = all(find_column(name, source.schema) for name in roles.values())
+        require(
+            has_both == self.is_long or any(map(self.mapped.get, roles)),
+            f"{source.name}: {_FLAG} needs the rewards' column of each action, as in {_FLAG} "
+            "small,large. With a row per prompt and action, it names the prompt's columns, and "
+            "goes with --map action=COLUMN,reward=COLUMN.",
+        )
+        if self.is_long:
+            require(not self.per_action, "--per-action needs a column per action. Drop it.")
+            return _from_long(source, columns, self.mapped, staging)
+        spelled = {find_column(name, source.schema): name for name in self.names}
+        actions = {column: spelled.get(column, column) for column in columns}
+        return _from_wide(source, actions, self.per_action, staging)
 
 
 def _from_wide(
-    source: Source, actions: Sequence[str], patterns: Sequence[str], staging: Staging
+    source: Source, actions: Mapping[str, str], patterns: Sequence[str], staging: Staging
 ) -> Gathered:
-    require(
-        len(actions) > 1,
-        f"{source.name}: {_FLAG} needs the rewards' column of each action, as in {_FLAG} "
-        "small,large. With a row per prompt and action, it names the prompt's column, and goes "
-        "with --map action=COLUMN,reward=COLUMN.",
-    )
+    """`actions` has each column's id, which is its name as the user spelled it."""
     lists = {"rewards": list(actions)}
-    lists |= dict(_named_by(source, pattern, actions) for pattern in patterns)
+    lists |= dict(_named_by(source, pattern, list(actions)) for pattern in patterns)
     taken = [name for each in lists.values() for name in each]
     for name in taken:
         require(
             is_number(source.schema[name]) or source.schema[name] == pl.Null,
             f"{source.name}: column {name!r} is of type {source.schema[name]}, but an action's "
-            "outcomes must be numbers or booleans. Convert it. With a row per prompt and action, "
-            "add --map action=COLUMN,reward=COLUMN.",
+            "outcomes must be numbers or booleans. Convert it.",
         )
     kept = [name for name in source.own_columns if name not in taken]
     for name in ("candidates", *lists):
@@ -87,7 +110,7 @@ def _from_wide(
             }
             offered = ~np.isnan(cells["rewards"])
             gaps += int(np.count_nonzero(~offered))
-            entries = {"candidates": pl.Series(actions).gather(offered.nonzero()[1])}
+            entries = {"candidates": pl.Series(list(actions.values())).gather(offered.nonzero()[1])}
             entries |= {k: pl.Series(v[offered], nan_to_null=True) for k, v in cells.items()}
             new = [_lists(each, offered.sum(axis=1)).alias(name) for name, each in entries.items()]
             yield pl.DataFrame([*(frame[name] for name in kept), *new, frame[ROW].alias(ORIGIN)])

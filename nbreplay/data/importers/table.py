@@ -11,7 +11,7 @@ from nbreplay.data.cells.column_type import ColumnHint, CsvOptions
 from nbreplay.data.feature_checks import LogSurvey
 from nbreplay.data.features.embedding import DEFAULT_MODEL
 from nbreplay.data.importers.formats import open_any, open_query
-from nbreplay.data.importers.full_information import gathered
+from nbreplay.data.importers.full_information import FullInformation
 from nbreplay.data.importers.joins import JoinBuilder
 from nbreplay.data.importers.outcomes import OutcomeRule, add_outcomes
 from nbreplay.data.importers.slates import PER_SLOT, roles_of_whole_slates, unrolled
@@ -106,15 +106,23 @@ def import_table(
         not (full_information and (slates or _listed(outcomes))),
         "--full-information takes no --slates and no --outcomes. Drop one.",
     )
-    per_action = per_action.split(",") if isinstance(per_action, str) else per_action
+    form = FullInformation(_names(full_information), _names(per_action), options.roles)
     embed = [embed] if isinstance(embed, str) else embed
     unused = (embed_model, embed_dims) == (DEFAULT_MODEL, None)
     require(bool(embed) or unused, "--embed-model and --embed-dims need --embed COLUMN.")
     dialect = CsvOptions(decimal_comma, time_format, encoding)
     with scratch_folder(output) as folder, closing(Staging(folder, memory_limit)) as staging:
-        tables = _Tables(staging, dialect, options.roles, [*text, *embed], slates, bool(continuous))
+        tables = _Tables(
+            staging,
+            dialect,
+            options.roles,
+            [*text, *embed],
+            slates,
+            bool(continuous),
+            form.is_long and bool(full_information),
+        )
         with guarding_sql(staging.database, query, output) if query else nullcontext():
-            source = tables.decisions(sources, query, columns)
+            source = tables.decisions(sources, query, _names(columns), form.hints)
         stated = stated_roles(stored_layout(source), options.roles)
         source = with_values_of_cells(source, stated, (), source.categories)
         seen = tables.open(outcomes) if _listed(outcomes) else None
@@ -126,7 +134,7 @@ def import_table(
             source = unrolled(source, roles | of_slates, per_slot, staging)
         notes, warnings, by_action = [], [], list[str]()
         if full_information:
-            table = gathered(source, full_information, per_action, stated, staging)
+            table = form.gathered(source, staging)
             source, notes, by_action = table.source, table.notes, table.by_action
             own = table.roles | {"action": "", "reward": ""}
             options, stated = replace(options, map=options.roles | own), stated | own
@@ -165,6 +173,10 @@ def import_table(
     return replace(written, notes=notes + written.notes, warnings=warnings + written.warnings)
 
 
+def _names(given: Sequence[str]) -> Sequence[str]:
+    return given.split(",") if isinstance(given, str) else given
+
+
 def _listed(tables: Any) -> list[Any]:
     if tables is None:
         return []
@@ -182,9 +194,10 @@ class _Tables:
         text: Sequence[str],
         slates: bool,
         continuous: bool,
+        has_one_cost: bool,
     ) -> None:
         self._staging, self._dialect, self._mapped, self._text = staging, dialect, mapped, text
-        self._slates, self._continuous = slates, continuous
+        self._slates, self._continuous, self._has_one_cost = slates, continuous, has_one_cost
         self._opened: list[Source] = []
 
     def _uses(self, lists: bool) -> dict[str, ColumnHint]:
@@ -193,6 +206,8 @@ class _Tables:
             uses["action"] = ColumnHint.NUMBER
         if lists:
             uses |= dict.fromkeys(PER_SLOT, ColumnHint.NUMBERS) | {"action": ColumnHint.IDS}
+        if self._has_one_cost:
+            uses["costs"] = ColumnHint.NUMBER
         unfilled = (*self._mapped, *ONLY_WHEN_MAPPED)
         by_default = {role: uses[role] for role in uses if role not in unfilled}
         stated = {name: uses[role] for role, name in self._mapped.items() if name and role in uses}
@@ -200,11 +215,18 @@ class _Tables:
             stated[reward[1:]] = uses["reward"]
         return by_default | stated | dict.fromkeys(self._text, ColumnHint.TEXT)
 
-    def decisions(self, sources: Any, query: str | None, columns: Sequence[str]) -> Source:
-        names = columns.split(",") if isinstance(columns, str) else columns
-        dialect = replace(self._dialect, columns=tuple(names))
+    def decisions(
+        self,
+        sources: Any,
+        query: str | None,
+        columns: Sequence[str],
+        hints: Mapping[str, ColumnHint],
+    ) -> Source:
+        dialect = replace(self._dialect, columns=tuple(columns))
         if query is None:
-            source = open_any(sources, self._uses(self._slates), dialect, self._staging)
+            source = open_any(
+                sources, {**hints, **self._uses(self._slates)}, dialect, self._staging
+            )
         else:
             require(not columns, "--columns is for CSV without a header. Name them in --query.")
             source = open_query(query, _listed(sources), self._staging)

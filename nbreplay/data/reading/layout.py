@@ -48,8 +48,7 @@ ROLE_HINTS = {
     "logger_propensities": ColumnHint.NUMBERS,
     "category_propensity": ColumnHint.NUMBER,
     "candidates": ColumnHint.IDS,
-    "all_rewards": ColumnHint.NUMBERS,
-    "costs": ColumnHint.ANY,
+    **dict.fromkeys(("all_rewards", "costs"), ColumnHint.NUMBERS),
     **dict.fromkeys(("judge", "label_weight"), ColumnHint.NUMBER),
     **dict.fromkeys(("rival", "winner"), ColumnHint.ID),
     "timestamp": ColumnHint.TIME,
@@ -180,8 +179,6 @@ def with_values_of_cells(
         has_fields = name.lower() in structs
         if (hint := hints.get(name)) in (ColumnHint.IDS, ColumnHint.NUMBERS):
             uses[name] = hint
-        elif hint is ColumnHint.ANY:
-            uses[name] = hint_of_feature(source, name)
         elif hint is not None and not has_fields:
             if name in source.mixed and hint is not ColumnHint.TIME:
                 uses[name] = hint

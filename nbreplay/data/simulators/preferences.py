@@ -21,27 +21,34 @@ def compared(
     """Each row has new answers, which are unit vectors, and compares two of them at random.
 
     A strength is linear in the vector, or else a random network of it with one hidden layer. Its
-    standard deviation is `sharpness`.
+    standard deviation is `sharpness`. In the world "fixed", every row has the same answers, and
+    shows only their ids.
     """
     setup, rng = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
     directions = math.sqrt(dim) * unit(setup.standard_normal((_UNITS, dim)))
     signs = np.resize([1.0, -1.0], _UNITS)
 
     def raw(answers: Array) -> Floats:
-        if world == "linear":
+        if world != "nonlinear":
             return np.asarray(answers @ directions[0])
         return np.asarray(np.maximum(answers @ directions.T, 0) @ signs)
 
     scale = sharpness / raw(unit(setup.standard_normal((20_000, dim)))).std()
+    fixed = unit(setup.standard_normal((1, actions, dim)))
     for size in sizes:
-        answers = unit(rng.standard_normal((size, actions, dim))).astype(np.float32)
-        strengths, rows = scale * raw(answers), np.arange(size)
+        rows, shown = np.arange(size), {}
+        if world == "fixed":
+            strengths = (scale * raw(fixed)).repeat(size, axis=0)
+        else:
+            answers = unit(rng.standard_normal((size, actions, dim))).astype(np.float32)
+            strengths = scale * raw(answers)
+            shown["arm_features"] = pl.Series(answers).cast(pl.List(pl.List(pl.Float32)))
         chances = expit(strengths[:, :, None] - strengths[:, None, :])
         first = rng.integers(actions, size=size)
         second = (first + rng.integers(1, actions, size=size)) % actions
         yield pl.DataFrame(
             {
-                "arm_features": pl.Series(answers).cast(pl.List(pl.List(pl.Float32))),
+                **shown,
                 "action": first,
                 "rival": second,
                 "reward": (rng.random(size) < chances[rows, first, second]).astype(np.float64),

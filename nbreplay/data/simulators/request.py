@@ -72,7 +72,9 @@ class Request:
     def __post_init__(self) -> None:
         require_choice("logging", self.logging, ("uniform", "softmax"))
         require_choice("rewards", self.rewards or "clicks", ("clicks", "money", "normal"))
-        require_choice("world", self.world, ("linear", "nonlinear", "square"))
+        require_choice("world", self.world, ("linear", "nonlinear", "square", "fixed"))
+        is_fixed = self.world == "fixed"
+        require(self.kind == "preferences" or not is_fixed, "--world fixed is for preferences.")
         require_choice("activity", self.activity, ("even", "long-tailed"))
         require(self.rows is None or self.rows >= 1, "--rows must be at least 1.")
         require(self.seed >= 0, "--seed must not be negative.")

@@ -66,7 +66,9 @@ class CsvFile:
         cells, self._skip, self._separator = max(readings, key=fit)
         if len(cells) == 1:
             by_spaces = [(_words(lines[number - 1]), number, _SPACES) for _, number, _ in readings]
-            cells, self._skip, self._separator = max(by_spaces, key=fit)
+            # In a file of one column, such as a list of prompts, spaces part nothing.
+            if len((spaced := max(by_spaces, key=fit))[0]) > 1:
+                cells, self._skip, self._separator = spaced
         if columns:
             require(
                 len(columns) <= len(cells),

@@ -33,8 +33,8 @@ from nbreplay.replay.results.loggers import about_loggers
 from nbreplay.replay.results.metrics import logged_metric, metric_result
 from nbreplay.replay.results.records import ActionValue, LogSummary, PolicyResult
 from nbreplay.replay.results.result import Result
-from nbreplay.replay.results.rounds import about_rounds
-from nbreplay.replay.results.unseen import about_unseen, count_unseen
+from nbreplay.replay.results.text.rounds import about_rounds
+from nbreplay.replay.results.text.unseen import about_unseen, count_unseen
 from nbreplay.replay.results.values import Estimates, PolicyValues, as_the_log, per_impression
 
 _LARGEST_USER_SHARE = 0.05

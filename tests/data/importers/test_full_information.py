@@ -24,7 +24,10 @@ def command(tmp_path):
     return words
 
 
-@pytest.mark.parametrize(("text", "flags"), [(WIDE, AS_WIDE), (LONG, AS_LONG)])
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [(WIDE, AS_WIDE), (LONG, AS_LONG), ("Scores\n" + WIDE.upper().replace(",", ";"), AS_WIDE)],
+)
 def test_both_forms_give_the_same_table(command, tmp_path, text, flags):
     done = cli(*command(text, *flags, "--map", "costs=tokens", "--features", "topic"))
     assert "Wrote 3 rows with 2 actions" in done.stdout
@@ -59,7 +62,10 @@ def test_a_prompt_may_span_the_frames_of_a_long_table(tmp_path):
     [
         (WIDE, ["--full-information", "a"], "column of each action"),
         (WIDE, ["--full-information", "a,c"], "no column 'c'"),
-        (WIDE, ["--full-information", "a,topic"], "'topic' is of type String"),
+        (WIDE, ["--full-information", "a,topic"], "'topic', at row 1 below the header"),
+        (WIDE + "z,1,#DIV/0!,1,1\n", AS_WIDE, "'b', at row 4 below the header"),
+        (LONG + "s,y,a,0,many\n", [*AS_LONG, "--map", "costs=tokens"], "row 7 below the header"),
+        ("x,y,action,reward\n1,2,a,0\n", ["--full-information", "x,y"], "goes with --map"),
         (WIDE, [*AS_WIDE[:3], "tokens"], "with * for the action"),
         (WIDE, [*AS_WIDE[:3], "*_ms"], "no column 'a_ms'"),
         (WIDE, AS_WIDE[2:], "--per-action needs"),
@@ -95,7 +101,10 @@ def test_actions_that_are_texts_are_embedded(tmp_path):
     prompts = ["Think step by step.", "Answer, in one word."]
     log = pl.DataFrame({"prompt": prompts * 5, "reward": [1, 0] * 5, "propensity": 0.5})
     file = tmp_path / "log.parquet"
-    nbreplay.import_table(log, file, map={"action": "prompt"}, embed="prompt", embed_dims=8)
+    pl.DataFrame({"prompt": [*prompts, "Be brief."]}).write_csv(listed := tmp_path / "prompts.csv")
+    options = {"items": listed, "all_items": True, "embed": "prompt", "embed_dims": 8}
+    assert nbreplay.import_table(log, file, map={"action": "prompt"}, **options).actions == 3
+    assert one(file, "constant,action=Be brief.").guess is not None
     (found,) = nbreplay.bench("search", "linucb", source=file, seeds=1).results
     assert found.best_found.actions == prompts[:1]
 

@@ -91,6 +91,13 @@ def test_its_own_pairs_teach_it_more_than_random_ones():
     assert own < 0.7 * at_random
 
 
+def test_a_fixed_world_has_the_same_strengths_in_every_row(tmp_path):
+    file = nbreplay.simulate("preferences", tmp_path / "log", world="fixed", rows=3000).path
+    (truth,) = pl.read_parquet(file)["expected_rewards"].unique().to_list()
+    found = one(file, "constant,action=0").headline
+    assert found.low < truth[0] < found.high
+
+
 def test_bench_refuses_what_cannot_duel():
     with pytest.raises(nbreplay.InputError, match="learns nothing from pairs"):
         nbreplay.bench("preferences", "uniform", rounds=10, seeds=1)
