@@ -40,14 +40,13 @@ class Decoder:
         """If `logged_only`, each row gets its logged action as its one candidate."""
         frame, n = checks.frame, checks.frame.height
         role = {r: name for r, name in self._layout.columns.items() if name in frame}
-        reward = self.rewards.logged(checks) if self._layout.is_full_information else None
+        self.rewards.check_sources(checks)
         action = self._actions.index(self._ids(checks, "action"))
         if logged_only:
             candidates, count, logged = action[:, None], constant(self._width, n), constant(0, n)
         else:
             candidates, count, logged = self._offer(checks, action)
-        reward = self.rewards.logged(checks) if reward is None else reward
-        slot = self._slot(checks, count)
+        reward, slot = self.rewards.logged(checks), self._slot(checks, count)
         propensity = self._propensities(checks, count, logged, slot)
         for name in ("user", "impression", "logger"):
             if name in role:

@@ -39,19 +39,22 @@ class RewardReader:
         elif self._layout.has_pairs and self._layout.logging == "estimate":
             self._pairs = PairShares.count(batches())
 
-    def logged(self, checks: RowValidator) -> Floats:
-        """[n] the logged action's reward. Faults are put down to the user's own columns first."""
+    def check_sources(self, checks: RowValidator) -> None:
+        """Check the user's columns before those that are worked out from them."""
         layout = self._layout
-        if layout.get("judge"):
-            rows = check_scores(checks, layout)
-            return self.correction.rewards(rows) if self.correction else constant(0.0, len(rows[0]))
         if lists := layout.get("all_rewards"):
             offers = layout.columns["candidates"]
             count = flatten(checks.frame[offers])[1]
             checks.flag(count == 0, offers, "lists no action", "Leave that row out")
             checks.per_candidate(lists, count, max(int(count.max()), 1))
         check_winner(checks, layout)
-        return checks.numbers(layout.columns["reward"])
+
+    def logged(self, checks: RowValidator) -> Floats:
+        """[n] the logged action's reward. A judged row has 0 until `fit` has seen the labels."""
+        if not self._layout.get("judge"):
+            return checks.numbers(self._layout.columns["reward"])
+        rows = check_scores(checks, self._layout)
+        return self.correction.rewards(rows) if self.correction else constant(0.0, len(rows.score))
 
     def completed(self, checks: RowValidator, batch: Batch) -> Batch:
         """With the other candidates' rewards, less the costs by row, and with its metrics."""

@@ -47,6 +47,7 @@ class EveryOutcomeWeighting(Weighting):
     def observe(
         self, outcome: OutcomeRows, weighed: Weighed, choice: SlateChoice, events: Events
     ) -> Observations:
+        """It goes by the decisions alone, since a baseline of the gate keeps no true weights."""
         assert outcome.predicted is not None
         out = choice.decisions
         earned = np.einsum("nk,nk->n", out.distribution, outcome.predicted)

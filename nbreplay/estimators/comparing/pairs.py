@@ -51,6 +51,7 @@ class PairWeighting(Weighting):
     def observe(
         self, outcome: OutcomeRows, weighed: Weighed, choice: SlateChoice, events: Events
     ) -> Observations:
+        """It goes by the decisions alone, since a baseline of the gate keeps no true weights."""
         first, second = _shares(choice)
         is_first = np.divide(first, first + second, np.ones(len(first)), where=first + second > 0)
         rows = super().observe(outcome, self.weigh(choice, events), choice, events)
