@@ -16,6 +16,7 @@ from nbreplay.data.sources.arrow import empty_frame, from_arrow
 from nbreplay.errors import InputError, first_line, require
 
 _CHUNK_VALUES = 1 << 20
+_JOINED_ROWS, _JOINED_BYTES = 1 << 15, 1 << 23
 _OPTIONS = {
     "pre_buffer": False,
     "buffer_size": 1 << 16,
@@ -35,6 +36,8 @@ class LocalFile:
         stored: its Arrow schema.
         empty: its columns, without rows.
         renamed: the stored name of each column that is read under another.
+        size: its bytes before compression.
+        can_join: whether its rows can be decoded together with others.
         layout: what our writer left in its footer.
     """
 
@@ -44,9 +47,14 @@ class LocalFile:
             self.rows: int = parquet.metadata.num_rows
             self.layout: bytes | None = (parquet.metadata.metadata or {}).get(LAYOUT_KEY)
             self.stored = parquet.schema_arrow
+            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+            self.size: int = sum(each.total_byte_size for each in groups)
         self.empty = empty_frame(self.stored)
         names = zip(self.empty.columns, self.stored.names, strict=True)
         self.renamed = {name: stored for name, stored in names if name != stored}
+        # pyarrow cannot decode a dictionary inside a list or a struct across row groups.
+        nested = (each.type for each in self.stored if pa.types.is_nested(each.type))
+        self.can_join = not any("dictionary<" in str(each) for each in nested)
 
     def frames(
         self, columns: list[str], start: int, wanted: Wanted | None
@@ -56,6 +64,11 @@ class LocalFile:
         for first, batch in self.batches(asked, start, wanted):
             named = batch.rename_columns(self._names_of(batch)) if self.renamed else batch
             yield numbered(from_arrow(named, self.name), first)
+
+    def whole(self, columns: list[str]) -> Any:
+        """An Arrow table of all its rows, for a small file without renamed columns."""
+        with self._unchanged() as parquet:
+            return parquet.read(columns, use_threads=False)
 
     def _names_of(self, batch: Any) -> list[str]:
         """Columns that share a stored name are all read, in the file's order."""
@@ -68,19 +81,23 @@ class LocalFile:
         self, columns: list[str], start: int, wanted: Wanted | None
     ) -> Iterator[tuple[int, Any]]:
         """The number of each batch's first row, and the batch. Columns go by their stored names."""
-        with self._opened() as parquet:
-            changed = (
-                f"{self.name} has changed since the run began. Leave it as it is, and run again."
-            )
-            require(parquet.metadata.num_rows == self.rows, changed)
-            for group in range(parquet.num_row_groups):
-                end = start + parquet.metadata.row_group(group).num_rows
-                batches = _read_group(parquet, group, columns)
+        with self._unchanged() as parquet:
+            for groups, rows in _runs_of_groups(parquet.metadata, self.can_join):
+                end, batches = start + rows, _read_groups(parquet, groups, columns)
                 while start < end and (wanted is None or wanted(start, end)):
                     batch = next(batches)
                     yield start, batch
                     start += batch.num_rows
                 start = end
+
+    @contextmanager
+    def _unchanged(self) -> Iterator[Any]:
+        with self._opened() as parquet:
+            require(
+                parquet.metadata.num_rows == self.rows,
+                f"{self.name} has changed since the run began. Leave it as it is, and run again.",
+            )
+            yield parquet
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -91,13 +108,34 @@ class LocalFile:
             raise InputError(f"{self.name}: {_why_unreadable(self.path, error)}") from error
 
 
-def _read_group(parquet: Any, group: int, columns: list[str]) -> Iterator[Any]:
-    meta = parquet.metadata.row_group(group)
+def _runs_of_groups(metadata: Any, can_join: bool) -> Iterator[tuple[list[int], int]]:
+    """Neighbouring row groups that are small enough to decode as one, with their rows."""
+    run, rows, size = list[int](), 0, 0
+    for number in range(metadata.num_row_groups):
+        group = metadata.row_group(number)
+        fits = fit_together(rows + group.num_rows, size + group.total_byte_size)
+        if run and not (can_join and fits):
+            yield run, rows
+            run, rows, size = [], 0, 0
+        run.append(number)
+        rows, size = rows + group.num_rows, size + group.total_byte_size
+    if run:
+        yield run, rows
+
+
+def fit_together(rows: int, size: int) -> bool:
+    """Whether so many rows, of so many bytes before compression, make one frame."""
+    return rows <= _JOINED_ROWS and size <= _JOINED_BYTES
+
+
+def _read_groups(parquet: Any, groups: list[int], columns: list[str]) -> Iterator[Any]:
+    """The longest group says how many values a row has."""
+    meta = max(map(parquet.metadata.row_group, groups), key=lambda group: group.num_rows)
     chunks = (meta.column(leaf) for leaf in range(meta.num_columns))
     prefixes = tuple(f"{name}." for name in columns)
     values = sum(c.num_values for c in chunks if f"{c.path_in_schema}.".startswith(prefixes))
     rows = min(round_rows(_CHUNK_VALUES * meta.num_rows // max(values, 1)), 1 << 17)
-    yield from parquet.iter_batches(rows, [group], columns, use_threads=False)
+    yield from parquet.iter_batches(rows, groups, columns, use_threads=False)
 
 
 def _why_unreadable(file: Path, error: Exception) -> str:

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from nbreplay.arrays import is_number
 from nbreplay.data.ids import are_integers
-from nbreplay.data.source import ROW, Source, Wanted, require_distinct, short_name
+from nbreplay.data.source import ROW, Source, Wanted, numbered, require_distinct, short_name
+from nbreplay.data.sources.arrow import from_arrow
 from nbreplay.data.sources.listing import FileFinder
-from nbreplay.data.sources.local_file import LocalFile
+from nbreplay.data.sources.local_file import LocalFile, fit_together
 from nbreplay.data.sources.remote_file import PolarsFile, RemoteFile
 from nbreplay.data.sources.table_formats.data_file import DataFile
 from nbreplay.data.sources.table_formats.delta import read_delta
@@ -58,7 +59,9 @@ class ParquetSource(Source):
         require_distinct(self.name, places)
         self._partitions = _typed_partitions([keys for _, keys in found])
         self.parts = [(file.name, file.rows) for file in self._files]
-        empties = {str(file.empty.schema): file.empty for file in self._files}.values()
+        # Files of one Arrow schema share their empty frame, which spares spelling each one out.
+        shared = {id(file.empty): file.empty for file in self._files}.values()
+        empties = {str(each.schema): each for each in shared}.values()
         try:
             self.schema = pl.concat(empties, how="diagonal_relaxed").schema
         except pl.exceptions.PolarsError as error:
@@ -79,18 +82,40 @@ class ParquetSource(Source):
 
     def read(self, columns: Sequence[str], wanted: Wanted | None = None) -> Iterator[pl.DataFrame]:
         start = 0
-        for number, file in enumerate(self._files):
-            if wanted and not wanted(start, start + file.rows):
-                start += file.rows
+        for run in self._runs(columns):
+            files = [self._files[number] for number in run]
+            first, start = start, start + sum(each.rows for each in files)
+            if wanted and not wanted(first, start):
                 continue
-            own = set(file.empty.columns)
+            own = set(files[0].empty.columns)
             stored = [name for name in columns if name in own]
-            keys = self._partition_columns(number, [name for name in columns if name not in own])
-            for chunk in file.frames(stored, start, wanted):
+            keys = self._partition_columns(run[0], [name for name in columns if name not in own])
+            name = short_name([each.name for each in files])
+            for chunk in _frames(files, stored, first, wanted):
                 chunk = chunk.with_columns(keys) if keys else chunk
-                typed = [self._typed(file.name, chunk[name]) for name in columns]
-                yield pl.DataFrame([*typed, chunk[ROW]])
-            start += file.rows
+                yield pl.DataFrame([*(self._typed(name, chunk[c]) for c in columns), chunk[ROW]])
+
+    def _runs(self, columns: Sequence[str]) -> Iterator[list[int]]:
+        """Neighbouring files that are read as one: small, of one schema, and in one partition."""
+        keys = [name for name in columns if name in self._partitions]
+        folders = self._partitions[keys].rows() if keys else [()] * len(self._files)
+        run, rows, size = list[int](), 0, 0
+        for number, file in enumerate(self._files):
+            if not isinstance(file, LocalFile) or file.renamed or not (file.can_join and file.rows):
+                yield from filter(None, (run, [number]))
+                run, rows, size = [], 0, 0
+                continue
+            if run and not (
+                fit_together(rows + file.rows, size + file.size)
+                and folders[number] == folders[run[0]]
+                and file.empty is self._files[run[0]].empty
+            ):
+                yield run
+                run, rows, size = [], 0, 0
+            run.append(number)
+            rows, size = rows + file.rows, size + file.size
+        if run:
+            yield run
 
     def _typed(self, file: str, column: pl.Series) -> pl.Series:
         try:
@@ -110,6 +135,21 @@ class ParquetSource(Source):
             )
         known = [name for name in names if name not in missing]
         return [pl.lit(self._partitions[file, name]).alias(name) for name in known]
+
+
+def _frames(
+    files: Sequence[File], columns: list[str], start: int, wanted: Wanted | None
+) -> Iterator[pl.DataFrame]:
+    """Several small files make one frame, since each frame costs far more than a small file."""
+    if len(files) == 1:
+        yield from files[0].frames(columns, start, wanted)
+    elif not columns:
+        yield numbered(pl.DataFrame(height=sum(each.rows for each in files)), start)
+    else:
+        table = pa.concat_tables(
+            each.whole(columns) for each in files if isinstance(each, LocalFile)
+        )
+        yield numbered(from_arrow(table, short_name([each.name for each in files])), start)
 
 
 def list_files(paths: Sequence[PathLike]) -> tuple[list[UnopenedFile], list[str]]:
