@@ -11,6 +11,7 @@ from .data.importers.vw import import_vw as import_vw
 from .data.simulators.simulate import simulate as simulate
 from .errors import InputError as InputError
 from .experiments.bench import bench as bench
+from .experiments.compiling import precompile as precompile
 from .experiments.draw import draw as draw
 from .experiments.result import Experiment as Experiment
 from .gate.check import check as check

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ import click
 
 from nbreplay.cli.bench import bench
 from nbreplay.cli.check import check
+from nbreplay.cli.compile import precompile
 from nbreplay.cli.demo import demo
 from nbreplay.cli.draw import draw
 from nbreplay.cli.evaluate import evaluate
@@ -23,6 +25,7 @@ from nbreplay.cli.importing import importing
 from nbreplay.cli.inspect import inspect
 from nbreplay.cli.learn import learn
 from nbreplay.cli.monitor import monitor
+from nbreplay.cli.output import Notices
 from nbreplay.cli.plan import plan
 from nbreplay.cli.policies import policies
 from nbreplay.cli.query import query
@@ -53,13 +56,16 @@ class _Commands(click.Group):
         # Full collections go over every imported object: a quarter of a short command's time.
         gc.set_threshold(*gc.get_threshold()[:2], 100)
         atexit.register(gc.freeze)
+        if sys.stderr.isatty():
+            logging.getLogger("nbreplay").addHandler(Notices())
+            logging.getLogger("nbreplay").setLevel(logging.INFO)
         with exit_codes():
             return super().invoke(ctx)
 
 
 @click.group(
     cls=_Commands,
-    commands=[*_EVALUATING, *_LOGS, *_RUNS],
+    commands=[*_EVALUATING, *_LOGS, *_RUNS, precompile],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="nbreplay")

@@ -1,6 +1,7 @@
 """Printing: results go to stdout, and everything else to stderr."""
 
 import json
+import logging
 import shutil
 import sys
 import textwrap
@@ -68,3 +69,10 @@ def print_written(written: "Written") -> None:
     for note in written.notes:
         echo(printable(note))
     print_warnings(f"warning: {text}" for text in written.warnings)
+
+
+class Notices(logging.Handler):
+    """A handler that prints what the package logs on stderr, above any progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)

@@ -8,6 +8,7 @@ import numba
 from numba.extending import register_jitable
 
 from nbreplay.kernels.checksum import checksum, source_of
+from nbreplay.kernels.notice import announce_compiling
 from nbreplay.kernels.numba_hooks import callee_options, load_without_compiler
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -16,6 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # than the arithmetic of a row.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
 _CALLEE = _OPTIONS | callee_options()
+announce_compiling()
 
 
 def cached_kernel(function: F) -> F:
