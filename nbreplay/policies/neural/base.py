@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -16,6 +16,7 @@ from nbreplay.policies.blocks import BlockPolicy
 from nbreplay.policies.neural.networks.base import Inputs, NetworkBase
 from nbreplay.policies.neural.networks.covariance import Covariance, Diagonal, Full
 from nbreplay.policies.neural.networks.device import array, floats, working
+from nbreplay.policies.neural.networks.many_actions import ManyActionsNetwork
 from nbreplay.policies.neural.networks.mlp import ReluNetwork
 from nbreplay.policies.neural.networks.one_layer import OneLayerNetwork
 from nbreplay.policies.neural.networks.trainer import Trainer
@@ -37,6 +38,8 @@ to twice the size, without which the noise of the long steps costs reward."""
 _MOST_BLOCKS = 128
 _MOST_WEIGHTS = 50_000_000
 _TILE_VALUES = 1 << 18
+_VALUES_OF_A_SCORE = 8
+"""The room that an arm takes in a tile where only its score is written out."""
 
 Width = Annotated[int, Meta(ge=2, le=8192, multiple_of=2), "Units per hidden layer, m."]
 
@@ -194,6 +197,8 @@ class NeuralPolicy(ScheduledPolicy):
     ] = None
     side_rewards: SideRewards = False
 
+    _reads_activations: ClassVar[bool] = True
+
     def start(self, setup: Setup) -> None:
         if self.encoding == "auto":
             few = max(setup._codebook.features.facets or [len(setup.actions)]) <= _MOST_BLOCKS
@@ -216,6 +221,8 @@ class NeuralPolicy(ScheduledPolicy):
         return 0.0 if self.network else super()._fastest_rate()
 
     def _values_per_arm(self, net: NetworkBase) -> int:
+        if not (self._reads_activations or net.writes_activations):
+            return _VALUES_OF_A_SCORE
         return net.size // 16 + 1 if net.explicit else net.width
 
     def _layout(self, actions: int, context: int, arms: int) -> ReluNetwork:
@@ -223,6 +230,8 @@ class NeuralPolicy(ScheduledPolicy):
         one_hot = 0 if block or arms else actions
         shallow = block and actions > 1 and not arms and self.layers == 1
         kind = OneLayerNetwork if shallow else ReluNetwork
+        if one_hot > _MOST_BLOCKS and self.layers == 1:
+            kind = ManyActionsNetwork
         return kind(context, actions if block else 1, arms, one_hot, self.width, self.layers)
 
     def _net(self, layout: ReluNetwork, setup: Setup) -> NetworkBase:
@@ -249,7 +258,7 @@ class NeuralPolicy(ScheduledPolicy):
         return self._buffer.inputs(places)
 
     def _predict(self, rounds: Rounds) -> Floats:
-        return self._buffer.in_reward_units(self._f.run(self._shown(rounds))[0])
+        return self._buffer.in_reward_units(self._f.outputs(self._shown(rounds)))
 
     def _train(self, steps: int) -> None:
         for places, pace in self._minibatches(steps):

@@ -17,6 +17,8 @@ class NeuralEpsilonGreedy(NeuralPolicy):
 
     epsilon: Annotated[Fraction, "The share of rounds that explore."] = 0.1
 
+    _reads_activations = False
+
     def _choose(self, rounds: Rounds) -> Greedy:
         return Greedy(self._predict(rounds), epsilon=self.epsilon)
 

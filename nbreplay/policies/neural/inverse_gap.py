@@ -31,6 +31,7 @@ class InverseGap(NeuralPolicy):
     perturbation: Annotated[NonNegative, "c_p, their size."] = 0.1
 
     _usual_gamma: ClassVar[float]
+    _reads_activations = False
 
     @abstractmethod
     def _losses(self, outputs: Tensor) -> Floats:
@@ -65,7 +66,7 @@ class InverseGap(NeuralPolicy):
         return outputs[..., None] + self._signs @ (self._f.weights.flat - self._f.initial.flat)
 
     def _choose(self, rounds: Rounds) -> Probabilities:
-        outputs = self._perturbed(self._f.run(self._shown(rounds))[0])
+        outputs = self._perturbed(self._f.outputs(self._shown(rounds)))
         losses = np.where(rounds.offered, self._losses(outputs).mean(axis=-1), np.inf)
         best, count = losses.min(axis=1, keepdims=True), rounds._count[:, None]
         usual = self._usual_gamma * self._range[1] / self._buffer.scale

@@ -27,6 +27,8 @@ class NeuralTS(GradientPolicy):
         f"The scores' spread, in the rewards' units. Unset: {_NU:g} standard deviations.",
     ] = None
 
+    _reads_activations = False
+
     def _choose(self, rounds: Rounds) -> Gaussian:
         mean, width = self._mean_and_width(self._shown(rounds))
         return Gaussian(mean, self._in_units(self.nu, _NU) * math.sqrt(self.ridge) * width)

@@ -29,6 +29,8 @@ class NeuralUCB(GradientPolicy):
         f"The bonus's weight, in the rewards' units. Unset: {GAMMA:g} standard deviations.",
     ] = None
 
+    _reads_activations = False
+
     def _choose(self, rounds: Rounds) -> Greedy:
         mean, width = self._mean_and_width(self._shown(rounds))
         return Greedy(mean, self._in_units(self.gamma, GAMMA) * width)

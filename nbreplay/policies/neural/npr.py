@@ -30,6 +30,8 @@ class NPR(NeuralPolicy):
         f"The noise's deviation, in the rewards' units. Unset: {_NU:g} standard deviation.",
     ] = None
 
+    _reads_activations = False
+
     def _build(self, setup: Setup) -> None:
         super()._build(setup)
         self._tried = self._keep("tried", np.zeros(len(setup.actions), dtype=np.bool_))

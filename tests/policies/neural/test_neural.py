@@ -6,12 +6,14 @@ import torch
 import nbreplay
 from nbreplay.kernels.random import Stream
 from nbreplay.policies.neural.networks.base import Inputs
+from nbreplay.policies.neural.networks.many_actions import ManyActionsNetwork
 from nbreplay.policies.neural.networks.mlp import ReluNetwork
 from nbreplay.policies.neural.networks.one_layer import OneLayerNetwork
 from nbreplay.policies.neural.networks.trainer import Trainer
 from tests.helpers import Bench, random_log, shared, values
 
 NETWORKS = [
+    ManyActionsNetwork(context=4, blocks=1, arms=0, one_hot=3, width=22, layers=1),
     OneLayerNetwork(context=4, blocks=3, arms=0, one_hot=0, width=6, layers=1),
     ReluNetwork(context=4, blocks=3, arms=0, one_hot=0, width=8, layers=1),
     ReluNetwork(context=4, blocks=3, arms=2, one_hot=0, width=8, layers=3),
@@ -47,7 +49,7 @@ def plain_gradient(net, flat, *inputs):
 
 @pytest.fixture(params=["kernels", "as on a GPU"])
 def either_path(request, monkeypatch):
-    modules = "mlp", "one_layer", "trainer", "device"
+    modules = "mlp", "one_layer", "many_actions", "trainer", "device"
     for module in modules if request.param != "kernels" else ():
         monkeypatch.setattr(
             f"nbreplay.policies.neural.networks.{module}.on_cpu", lambda values: False
@@ -69,6 +71,7 @@ def test_closed_forms_equal_autograd(net, arms):
     metric, z = net.filled(0.0), net.filled(0.0)
     metric.flat.uniform_()
     output, norms = net.outputs_and_norms(metric, weights, inputs)
+    torch.testing.assert_close(net.outputs(weights, inputs), output)
     net.add_squared_gradients(
         z, weights, Inputs(inputs.context, inputs.arms[:, :1], inputs.actions[:, :1])
     )

@@ -57,11 +57,13 @@ class NetworkBase(ABC):
         width: m.
         size: P.
         explicit: whether it must form each gradient to find its norm.
+        writes_activations: whether `outputs` and `outputs_and_norms` need room for them.
     """
 
     width: int
     size: int
     explicit = True
+    writes_activations = True
 
     def filled(self, value: float) -> Weights:
         flat = torch.full((self.size,), value, dtype=torch.float32)
@@ -110,6 +112,10 @@ class NetworkBase(ABC):
         """The same for the loss (f − target)²/2."""
         output, activations = self.run(weights, inputs)
         self.add_slopes(out, weights, inputs, activations, output[:, 0] - targets)
+
+    def outputs(self, weights: Weights, inputs: Inputs) -> Tensor:
+        """[n, K] f."""
+        return self.run(weights, inputs)[0]
 
     def outputs_and_norms(
         self, metric: Weights, weights: Weights, inputs: Inputs

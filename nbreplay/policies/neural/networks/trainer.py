@@ -31,6 +31,9 @@ class Trainer:
     def run(self, inputs: Inputs) -> tuple[Tensor, list[Tensor]]:
         return self.net.run(self.weights, inputs)
 
+    def outputs(self, inputs: Inputs) -> Tensor:
+        return self.net.outputs(self.weights, inputs)
+
     def step(self, inputs: Inputs, targets: Tensor, records: int, rate: float) -> None:
         """One step on a minibatch that stands for `records` observations."""
         self.net.add_error_gradient(self._pull(records), self.weights, inputs, targets)
