@@ -30,6 +30,7 @@ class ColumnHint(Enum):
 
     A STRING was stored as text, so it is never a number, though it may be an array or an object.
     TEXT is a category whatever it looks like. IDS and NUMBERS are arrays of those.
+    ONE_OR_MORE is a number in each cell, or an array of numbers in each.
     """
 
     ANY = auto()
@@ -37,6 +38,7 @@ class ColumnHint(Enum):
     IDS = auto()
     NUMBER = auto()
     NUMBERS = auto()
+    ONE_OR_MORE = auto()
     STRING = auto()
     TEXT = auto()
     TIME = auto()
@@ -47,6 +49,7 @@ _OF_ENTRIES = {
     ColumnHint.STRING: ColumnHint.ANY,
     ColumnHint.IDS: ColumnHint.ID,
     ColumnHint.NUMBERS: ColumnHint.NUMBERS,
+    ColumnHint.ONE_OR_MORE: ColumnHint.NUMBERS,
 }
 
 
@@ -204,7 +207,7 @@ class ColumnType:
             return next(filter(None, (each.doubt(is_feature) for each in parts if each)), None)
         if is_feature and len(self._fields) > MAX_FIELDS:
             return Doubt(0, f"has over {MAX_FIELDS:,} keys, which is the limit. Use fewer of them")
-        is_list_role = self._use in (ColumnHint.IDS, ColumnHint.NUMBERS)
+        is_list_role = self._use in (ColumnHint.IDS, ColumnHint.NUMBERS, ColumnHint.ONE_OR_MORE)
         # A few distinct cells make good categories, whatever they look like.
         needs_nesting = is_list_role or (is_feature and self._cells > _FEW_CATEGORIES)
         if needs_nesting and self._not_nested and 2 * self._like_nested >= self._cells:
@@ -217,6 +220,7 @@ class ColumnType:
         mostly_numbers = 2 * self._like_numbers >= self._cells
         needs_type = self._use in (ColumnHint.NUMBER, ColumnHint.TIME)
         needs_type |= mostly_numbers and self._use is ColumnHint.NUMBERS and self._depth > 0
+        needs_type |= self._use is ColumnHint.ONE_OR_MORE and 2 * self._like_nested < self._cells
         needs_type |= mostly_numbers and self._use is ColumnHint.ANY and is_feature
         if self._odd is None or not needs_type:
             return None

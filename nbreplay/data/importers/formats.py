@@ -33,7 +33,13 @@ from nbreplay.errors import require
 from nbreplay.storage.paths import PathLike, is_url
 from nbreplay.storage.sql import literal, quoted
 
-_NEVER_TEXT = (ColumnHint.NUMBER, ColumnHint.TIME, ColumnHint.IDS, ColumnHint.NUMBERS)
+_NEVER_TEXT = (
+    ColumnHint.NUMBER,
+    ColumnHint.TIME,
+    ColumnHint.IDS,
+    ColumnHint.NUMBERS,
+    ColumnHint.ONE_OR_MORE,
+)
 
 
 def open_any(

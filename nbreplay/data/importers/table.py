@@ -112,15 +112,7 @@ def import_table(
     require(bool(embed) or unused, "--embed-model and --embed-dims need --embed COLUMN.")
     dialect = CsvOptions(decimal_comma, time_format, encoding)
     with scratch_folder(output) as folder, closing(Staging(folder, memory_limit)) as staging:
-        tables = _Tables(
-            staging,
-            dialect,
-            options.roles,
-            [*text, *embed],
-            slates,
-            bool(continuous),
-            form.is_long and bool(full_information),
-        )
+        tables = _Tables(staging, dialect, options.roles, [*text, *embed], slates, bool(continuous))
         with guarding_sql(staging.database, query, output) if query else nullcontext():
             source = tables.decisions(sources, query, _names(columns), form.hints)
         stated = stated_roles(stored_layout(source), options.roles)
@@ -194,10 +186,9 @@ class _Tables:
         text: Sequence[str],
         slates: bool,
         continuous: bool,
-        has_one_cost: bool,
     ) -> None:
         self._staging, self._dialect, self._mapped, self._text = staging, dialect, mapped, text
-        self._slates, self._continuous, self._has_one_cost = slates, continuous, has_one_cost
+        self._slates, self._continuous = slates, continuous
         self._opened: list[Source] = []
 
     def _uses(self, lists: bool) -> dict[str, ColumnHint]:
@@ -206,8 +197,6 @@ class _Tables:
             uses["action"] = ColumnHint.NUMBER
         if lists:
             uses |= dict.fromkeys(PER_SLOT, ColumnHint.NUMBERS) | {"action": ColumnHint.IDS}
-        if self._has_one_cost:
-            uses["costs"] = ColumnHint.NUMBER
         unfilled = (*self._mapped, *ONLY_WHEN_MAPPED)
         by_default = {role: uses[role] for role in uses if role not in unfilled}
         stated = {name: uses[role] for role, name in self._mapped.items() if name and role in uses}

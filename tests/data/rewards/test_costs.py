@@ -89,3 +89,18 @@ def test_bad_costs_are_refused(options, words):
     log = log_l(tokens=[1, 2, 3, 4], gaps=[1, None, 1, 1], q=[[0.5, 0.5]] * 4)
     with pytest.raises(nbreplay.InputError, match=words):
         one(log, "uniform", **options)
+
+
+@pytest.mark.parametrize(
+    ("clean", "dirty"), [("0.25", "$0.25"), ('"[0.25, 0.25]"', '"[0.25, free]"')]
+)
+def test_a_dirty_cost_in_a_csv_file_is_named_by_its_row(tmp_path, clean, dirty):
+    def imported(name, odd):
+        rows = [f"{row % 2},1,0.5,{odd if row == 37 else clean}" for row in range(100)]
+        (tmp_path / f"{name}.csv").write_text("\n".join(["action,reward,propensity,paid", *rows]))
+        nbreplay.import_table(tmp_path / f"{name}.csv", tmp_path / name, map={"costs": "paid"})
+        return tmp_path / name
+
+    assert values(one(imported("clean", clean), "uniform"))["ips"] == pytest.approx(0.75)
+    with pytest.raises(nbreplay.InputError, match="'paid', at row 38 below the header"):
+        imported("dirty", dirty)
