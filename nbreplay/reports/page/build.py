@@ -20,7 +20,7 @@ from nbreplay.reports.groupings import find_grouping
 from nbreplay.reports.harm.findings import find
 from nbreplay.reports.page import plots, sections
 from nbreplay.reports.page.environment import template_environment
-from nbreplay.reports.page.looks import LOGGER, looks_of
+from nbreplay.reports.page.looks import LOGGER, UNIFORM, looks_of
 from nbreplay.reports.regret import ReportRequest, make_report
 from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.atomic import whole_or_absent
@@ -73,7 +73,8 @@ def report_html(
             "exposure": sections.exposure(connection, looks, thin),
             "weights": sections.by_policy(connection, "FROM weight_summary()"),
         }
-    versus = LOGGER.label if reference == LOGGED else looks[reference].label
+    logger = LOGGER if result.log.has_logger else UNIFORM
+    versus = logger.label if reference == LOGGED else looks[reference].label
     flags = {"by": by, "against": against, "comparator": comparator, "bins": bins, "users": users}
     judged = with_verdicts(result.log, result.results, reference)
     intervals = [
@@ -90,7 +91,7 @@ def report_html(
         warnings=grouped_warnings(result),
         number=number_format(widths(intervals)),
         looks=looks,
-        logger=LOGGER,
+        logger=logger,
         thin=thin,
         all_rounds=sections.all_rounds(result, looks),
         regret=sections.without(regret, thin),

@@ -23,6 +23,8 @@ class Look:
 
 
 LOGGER = Look("logging policy", "#8a919c", (4, 3))
+UNIFORM = Look("uniform choice", LOGGER.colour, LOGGER.dash)
+"""What stands for the logging policy in a log that has none."""
 
 
 def looks_of(policies: Sequence[str]) -> dict[str, Look]:

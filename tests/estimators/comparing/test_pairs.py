@@ -1,5 +1,6 @@
 """Policies on a log of preferences."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -139,3 +140,13 @@ def test_what_needs_pairs_or_single_actions_says_so(tmp_path):
         nbreplay.evaluate(random_log(), "dueling-ts")
     with pytest.raises(nbreplay.InputError, match="these rows are pairs"):
         nbreplay.learn(random_pairs(), tmp_path / "policy", features=[], **PAIRS)
+
+
+def test_a_report_on_pairs_speaks_of_no_logging_policy(tmp_path):
+    one(
+        random_pairs().with_columns(half=pl.int_range(2000) % 2), CONSTANTS[3], out=tmp_path / "run"
+    )
+    nbreplay.report_html(tmp_path / "run", tmp_path / "page.html", by="half")
+    page = (tmp_path / "page.html").read_text()
+    assert "a uniform choice earns" in page
+    assert not re.search("(?<!no )(?<!stands for the )logging policy", page)
