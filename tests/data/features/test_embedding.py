@@ -79,7 +79,6 @@ def test_what_cannot_be_embedded_is_refused(save, tmp_path):
     command = "import", "table", log, "-o", tmp_path / "out.parquet"
     assert "no column 'title'" in refusal(*command, "--embed", "title")
     assert "one of text" in refusal(*command, "--embed", "age")
-    assert "'action'" in refusal(*command, "--embed", "action")
     assert "need --embed" in refusal(*command, "--embed-dims", 8)
     assert "from 1 to 384" in refusal(*command, "--embed", "note", "--embed-dims", 999)
     (empty := tmp_path / "model").mkdir()

@@ -133,7 +133,8 @@ def test_the_command_prints_metrics_in_every_format(save):
     ("flags", "words"),
     [
         ("--metric profit", "no column 'profit'"),
-        ("--metric context", "needs numbers or booleans"),
+        ("--metric day", "needs numbers or booleans"),
+        ("--metric context", "is the log's context"),
         ("--metric action", "is the log's action"),
         ("--metric gaps", "row 1"),
         ("--metric revenue=0:1", "--metric revenue: the rewards run from"),
@@ -143,7 +144,9 @@ def test_the_command_prints_metrics_in_every_format(save):
     ],
 )
 def test_refusals(flags, words, save):
-    log = LOG.with_columns(gaps=pl.when(pl.int_range(LOG.height) != 1).then(1.0))
+    log = LOG.with_columns(
+        gaps=pl.when(pl.int_range(LOG.height) != 1).then(1.0), day=pl.date(2026, 1, 1)
+    )
     assert words in refusal("evaluate", save(log), "-p", SAFE, *flags.split())
 
 
