@@ -13,12 +13,12 @@ from nbreplay.policies.neural.networks.trainer import Trainer
 from tests.helpers import Bench, random_log, shared, values
 
 NETWORKS = [
-    ManyActionsNetwork(context=4, blocks=1, arms=0, one_hot=3, width=22, layers=1),
     OneLayerNetwork(context=4, blocks=3, arms=0, one_hot=0, width=6, layers=1),
     ReluNetwork(context=4, blocks=3, arms=0, one_hot=0, width=8, layers=1),
     ReluNetwork(context=4, blocks=3, arms=2, one_hot=0, width=8, layers=3),
     ReluNetwork(context=4, blocks=1, arms=2, one_hot=0, width=8, layers=1),
     ReluNetwork(context=4, blocks=1, arms=0, one_hot=3, width=8, layers=2),
+    ManyActionsNetwork(context=4, blocks=1, arms=0, one_hot=3, width=22, layers=1),
 ]
 
 
