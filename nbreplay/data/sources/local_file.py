@@ -82,13 +82,13 @@ class LocalFile:
     ) -> Iterator[tuple[int, Any]]:
         """The number of each batch's first row, and the batch. Columns go by their stored names."""
         with self._unchanged() as parquet:
-            for groups, rows in _runs_of_groups(parquet.metadata, self.can_join):
-                end, batches = start + rows, _read_groups(parquet, groups, columns)
-                while start < end and (wanted is None or wanted(start, end)):
+            runs = _runs_of_groups(parquet.metadata, self.can_join, start, wanted)
+            for groups, first, end in runs:
+                batches = _read_groups(parquet, groups, columns)
+                while first < end and (wanted is None or wanted(first, end)):
                     batch = next(batches)
-                    yield start, batch
-                    start += batch.num_rows
-                start = end
+                    yield first, batch
+                    first += batch.num_rows
 
     @contextmanager
     def _unchanged(self) -> Iterator[Any]:
@@ -108,19 +108,26 @@ class LocalFile:
             raise InputError(f"{self.name}: {_why_unreadable(self.path, error)}") from error
 
 
-def _runs_of_groups(metadata: Any, can_join: bool) -> Iterator[tuple[list[int], int]]:
-    """Neighbouring row groups that are small enough to decode as one, with their rows."""
-    run, rows, size = list[int](), 0, 0
+def _runs_of_groups(
+    metadata: Any, can_join: bool, start: int, wanted: Wanted | None
+) -> Iterator[tuple[list[int], int, int]]:
+    """Wanted row groups that can be decoded as one, and where their rows start and end."""
+    run, first, size = list[int](), start, 0
     for number in range(metadata.num_row_groups):
         group = metadata.row_group(number)
-        fits = fit_together(rows + group.num_rows, size + group.total_byte_size)
-        if run and not (can_join and fits):
-            yield run, rows
-            run, rows, size = [], 0, 0
-        run.append(number)
-        rows, size = rows + group.num_rows, size + group.total_byte_size
+        end = start + group.num_rows
+        is_wanted = wanted is None or wanted(start, end)
+        fits = fit_together(end - first, size + group.total_byte_size)
+        if run and not (is_wanted and can_join and fits):
+            yield run, first, start
+            run = []
+        if not run:
+            first, size = start, 0
+        if is_wanted:
+            run.append(number)
+        start, size = end, size + group.total_byte_size
     if run:
-        yield run, rows
+        yield run, first, start
 
 
 def fit_together(rows: int, size: int) -> bool:

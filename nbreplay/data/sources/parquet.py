@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,7 +83,7 @@ class ParquetSource(Source):
 
     def read(self, columns: Sequence[str], wanted: Wanted | None = None) -> Iterator[pl.DataFrame]:
         start = 0
-        for run in self._runs(columns):
+        for run in self._runs(columns, wanted):
             files = [self._files[number] for number in run]
             first, start = start, start + sum(each.rows for each in files)
             if wanted and not wanted(first, start):
@@ -95,13 +96,15 @@ class ParquetSource(Source):
                 chunk = chunk.with_columns(keys) if keys else chunk
                 yield pl.DataFrame([*(self._typed(name, chunk[c]) for c in columns), chunk[ROW]])
 
-    def _runs(self, columns: Sequence[str]) -> Iterator[list[int]]:
-        """Neighbouring files that are read as one: small, of one schema, and in one partition."""
+    def _runs(self, columns: Sequence[str], wanted: Wanted | None) -> Iterator[list[int]]:
+        """Neighbours that are read as one: wanted, small, of one schema, and in one partition."""
         keys = [name for name in columns if name in self._partitions]
         folders = self._partitions[keys].rows() if keys else [()] * len(self._files)
         run, rows, size = list[int](), 0, 0
-        for number, file in enumerate(self._files):
-            if not isinstance(file, LocalFile) or file.renamed or not (file.can_join and file.rows):
+        ends = accumulate(file.rows for file in self._files)
+        for number, (file, end) in enumerate(zip(self._files, ends, strict=True)):
+            is_read = file.rows and (wanted is None or wanted(end - file.rows, end))
+            if not isinstance(file, LocalFile) or file.renamed or not (file.can_join and is_read):
                 yield from filter(None, (run, [number]))
                 run, rows, size = [], 0, 0
                 continue

@@ -38,7 +38,7 @@ def test_many_parts_make_few_frames_with_the_same_rows(tmp_path, as_files):
     assert rows["word"].to_list() == [f"{n // 100}/{n % 100}" for n in range(40_000)]
     assert rows["list"].to_list() == [[n // 100] for n in range(40_000)]
     (late,) = source.read(["n"], lambda start, end: end > 39_000)
-    assert late["n"].to_list() == late[ROW].to_list() == list(range(32_700, 40_000))
+    assert late["n"].to_list() == late[ROW].to_list() == list(range(39_000, 40_000))
 
 
 @pytest.mark.parametrize("as_files", [False, True])
@@ -62,3 +62,13 @@ def test_a_small_file_that_changes_is_named(tmp_path):
     pq.write_table(pa.table(part(1)).slice(1), tmp_path / "1.parquet")
     with pytest.raises(InputError, match=r"1\.parquet has changed"):
         list(source.read(["n"]))
+
+
+@pytest.mark.parametrize("as_files", [False, True])
+def test_parts_that_are_not_wanted_are_not_joined_to_those_that_are(tmp_path, as_files):
+    frame = pl.DataFrame({"n": range(1000)})
+    for number, part in enumerate(frame.iter_slices(100 if as_files else 1000)):
+        pq.write_table(part.to_arrow(), tmp_path / f"{number}.parquet", row_group_size=100)
+    frames = ParquetSource([tmp_path]).read(["n"], lambda start, end: start < 450 and end > 250)
+    (found,) = frames
+    assert found["n"].to_list() == found[ROW].to_list() == list(range(200, 500))
