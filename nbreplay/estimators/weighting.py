@@ -55,6 +55,7 @@ class Weighting(ABC):
         assumption: what must be true of the rewards, in a few words.
         of_actions: whether a weight is π(a) over a probability of that one action.
         has_propensities: whether its weights must average 1, which is then checked.
+        needs_all_actions: whether a policy must give its probability of every action.
         reads: the raw columns that it needs in each batch.
         may_lack_support: false if the logger could have made any choice on any row.
         needs_ranking: whether it asks how a policy fills a whole slate.
@@ -65,6 +66,7 @@ class Weighting(ABC):
     assumption: ClassVar[str]
     of_actions: ClassVar[bool] = False
     has_propensities: ClassVar[bool] = True
+    needs_all_actions: ClassVar[bool] = False
     reads: tuple[str, ...] = ()
     may_lack_support = False
     needs_ranking = False
@@ -75,6 +77,8 @@ class Weighting(ABC):
         return None if traits.is_logger else self._needs_of(traits)
 
     def _needs_of(self, traits: Traits) -> str | None:
+        if self.needs_all_actions and not traits.knows_all_actions:
+            return "its probabilities of all actions"
         return None
 
     @abstractmethod

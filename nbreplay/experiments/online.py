@@ -41,9 +41,6 @@ class OnlinePlay(EveryRow):
         self.means: list[Floats] = []
         self.seconds = 0.0
 
-    def question(self, accepted: float, history: str) -> str:
-        return f"the mean reward over all rounds online{history}"
-
     def play(
         self, runner: PolicyRunner, batch: Batch, plan: ReplayPlan, explained: bool, ranked: bool
     ) -> Decisions:

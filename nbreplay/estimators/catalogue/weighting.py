@@ -12,7 +12,6 @@ from nbreplay.estimators.differences import Difference, PolicyRows
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.weighting import ActionWeighting, Events, Weighed, Weighting
 from nbreplay.kernels.jit import cached_kernel
-from nbreplay.policies.base import Traits
 from nbreplay.policies.sampling.slates import SlateChoice
 
 CATEGORY = "category"
@@ -45,6 +44,7 @@ class CategoryWeighting(Weighting):
     """An action has support wherever the logger plays any action of its category."""
 
     name = CATEGORY
+    needs_all_actions = True
     assumption = "the actions of a category earn the same"
 
     def __init__(self, log: Log, categories: Categories) -> None:
@@ -56,9 +56,6 @@ class CategoryWeighting(Weighting):
         self._unplayed = np.bincount(of_action, log.statistics.plays)[of_action] == 0
         # A batch of a large catalogue may list only some of its candidates.
         self._even_shares = np.bincount(of_action) / len(of_action) if log.is_large else None
-
-    def _needs_of(self, traits: Traits) -> str | None:
-        return None if traits.knows_all_actions else "its probabilities of all actions"
 
     def events(self, batch: Batch, impressions: Impressions) -> Events:
         of_action = self.categories.of_action

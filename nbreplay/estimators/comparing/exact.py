@@ -13,7 +13,6 @@ from nbreplay.estimators.differences import Difference
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.observations import Observations, OutcomeRows
 from nbreplay.estimators.weighting import Events, Weighed, Weighting
-from nbreplay.policies.base import Traits
 from nbreplay.policies.sampling.slates import SlateChoice
 
 EVERY_OUTCOME = "every outcome"
@@ -32,11 +31,9 @@ class EveryOutcomeWeighting(Weighting):
     """
 
     name = EVERY_OUTCOME
+    needs_all_actions = True
     assumption = "the table's outcomes are those that the actions would have"
     has_propensities = False
-
-    def _needs_of(self, traits: Traits) -> str | None:
-        return None if traits.knows_all_actions else "its probabilities of all actions"
 
     def events(self, batch: Batch, impressions: Impressions) -> Events:
         return Events(constant(1.0, len(batch)), None)

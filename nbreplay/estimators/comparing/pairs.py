@@ -14,7 +14,6 @@ from nbreplay.estimators.differences import Difference
 from nbreplay.estimators.intervals import Range
 from nbreplay.estimators.observations import ACTION, Observations, OutcomeRows
 from nbreplay.estimators.weighting import Events, Weighed, Weighting
-from nbreplay.policies.base import Traits
 from nbreplay.policies.sampling.slates import SlateChoice
 
 OF_PAIRS = (basic.DR, basic.SNDR, basic.SNIPS, basic.IPS, basic.DM)
@@ -30,15 +29,13 @@ class PairWeighting(Weighting):
     """
 
     name = ACTION
+    needs_all_actions = True
     assumption = "who wins a pair does not depend on the other candidates"
 
     def __init__(self, log: Log) -> None:
         offered, has_lists = log.statistics.even_plays, bool(log.layout.get("candidates"))
         self._never = (log.statistics.plays == 0) & (offered > 0) & (not has_lists)
         self.may_lack_support = bool(self._never.any())
-
-    def _needs_of(self, traits: Traits) -> str | None:
-        return None if traits.knows_all_actions else "its probabilities of all actions"
 
     def events(self, batch: Batch, impressions: Impressions) -> Events:
         missing = self._never[batch.candidates] & batch.offered if self.may_lack_support else None

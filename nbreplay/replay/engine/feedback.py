@@ -139,6 +139,9 @@ class EveryRow(FeedbackRule):
     teaches_rejected_rows = True
     accepts_rows = False
 
+    def question(self, accepted: float, history: str) -> str:
+        return f"the mean reward over all rounds online{history}"
+
     def plan(self, batch: Batch, seed: int) -> ReplayPlan:
         every, never = constant(True, len(batch)), constant(1.0, len(batch))
         return super().plan(batch, seed)._replace(scored=every, accept_threshold=never)
@@ -146,9 +149,6 @@ class EveryRow(FeedbackRule):
 
 class OwnChoices(EveryRow):
     """The rule of a table with every outcome: a learner is taught what its own choice paid."""
-
-    def question(self, accepted: float, history: str) -> str:
-        return f"the mean reward over all rounds online{history}"
 
     def play(
         self, runner: PolicyRunner, batch: Batch, plan: ReplayPlan, explained: bool, ranked: bool

@@ -83,11 +83,12 @@ class PolicyRunner:
             else:
                 codebook = Codebook.of(log, warm, policy.traits.user_column)
                 policy.start(Setup._of(codebook, self.seed, rows, device))
+            teachers = list(filter(None, (log if self.learns else None, warm)))
             if policy.traits.needs_unit_rewards:
-                for each in filter(None, (log if self.learns else None, warm)):
+                for each in teachers:
                     _require_unit_rewards(each)
             if policy.traits.needs_pairs:
-                for each in filter(None, (log if self.learns else None, warm)):
+                for each in teachers:
                     require(
                         each.layout.has_pairs,
                         f"it learns from pairs, and {each.name} has none. Name their columns with "
