@@ -96,10 +96,11 @@ def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
     return entries, lengths.fill_null(0).cast(pl.Int64).to_numpy()
 
 
-def lists_of(entries: pl.Series, lengths: Ints, nulls: pl.Series) -> pl.Series:
+def lists_of(entries: pl.Series, lengths: Ints, nulls: pl.Series | None = None) -> pl.Series:
     """The reverse of `flatten`."""
     ends = pl.Series(np.append(0, lengths.cumsum())).to_arrow()
-    values, mask = entries.rechunk().to_arrow(), nulls.rechunk().to_arrow()
+    values = entries.rechunk().to_arrow()
+    mask = None if nulls is None else nulls.rechunk().to_arrow()
     return pl.Series(pa.LargeListArray.from_arrays(ends, values, mask=mask))
 
 

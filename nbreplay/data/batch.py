@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Ints, Mask, constant, numbers, read_only
+from nbreplay.arrays import Array, Floats, Ints, Mask, constant, numbers, read_only
 from nbreplay.data.source import ROW, Source
 
 
@@ -117,7 +117,14 @@ class Batch:
 
     def at_logged(self, values: Floats) -> Floats:
         """The logged action's entry of each row of [n, K]."""
-        places = np.arange(0, len(self) * values.shape[1], values.shape[1]) + self.logged
+        return self._at(values, self.logged)
+
+    def at_rival(self, values: Array) -> Array:
+        """The rival's, in a log of pairs."""
+        return self._at(values, self.rival[:, 0])
+
+    def _at(self, values: Array, place: Ints) -> Array:
+        places = np.arange(0, len(self) * values.shape[1], values.shape[1]) + place
         return values.reshape(len(self) * values.shape[1], *values.shape[2:]).take(places, axis=0)
 
     @property

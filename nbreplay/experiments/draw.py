@@ -11,7 +11,7 @@ from nbreplay.arrays import Floats, lists_of
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.data.schema.footer import Written, write_log
-from nbreplay.data.schema.roles import Layout, find_column
+from nbreplay.data.schema.roles import Layout, unused_name
 from nbreplay.errors import require
 from nbreplay.kernels.random import Stream
 from nbreplay.policies.sampling.sampler import ReplayPlan
@@ -91,12 +91,7 @@ class _Logger:
     def __init__(self, log: Log, floor: float, seed: int) -> None:
         self._log, self._floor, self._noise = log, floor, Stream(seed, "logger")
         self.reads, self.frames = tuple(log.own_columns), list[pl.DataFrame]()
-        self._names = {}
-        for role in _NEW_ROLES:
-            name = role
-            while find_column(name, self.reads):
-                name += "_"
-            self._names[role] = name
+        self._names = {role: unused_name(role, self.reads) for role in _NEW_ROLES}
 
     @property
     def layout(self) -> Layout:
@@ -114,19 +109,17 @@ class _Logger:
     def on_decisions(
         self, annotated: AnnotatedBatch, repeat: int, outputs: Sequence[RunOutput]
     ) -> None:
-        batch, odds = (
-            annotated.batch,
-            self._odds(annotated.batch, outputs[0].decisions.distribution),
-        )
+        batch = annotated.batch
+        odds = self._odds(batch, outputs[0].decisions.distribution)
         ends = odds.cumsum(axis=1)
         place = (self._noise.uniform(batch.row, 1) * ends[:, -1:] > ends).sum(axis=1)
-        at, nulls = (np.arange(len(batch)), place), pl.repeat(False, len(batch), eager=True)
+        at = np.arange(len(batch)), place
         rewards = batch.frame[self._log.layout.columns["all_rewards"]].alias("")
         new = {
             "action": self._log.actions.ids.gather(batch.candidates[at]),
             "reward": rewards.cast(pl.List(pl.Float64)).list.get(pl.Series(place)),
             "propensity": pl.Series(odds[at]),
-            "logging_probs": lists_of(pl.Series(odds[batch.offered]), batch.count, nulls),
+            "logging_probs": lists_of(pl.Series(odds[batch.offered]), batch.count),
         }
         named = (values.alias(self._names[role]) for role, values in new.items())
         self.frames.append(batch.frame[list(self.reads)].with_columns(named))

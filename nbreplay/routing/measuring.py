@@ -6,7 +6,7 @@ from typing import Any
 
 from nbreplay.data.log import Log
 from nbreplay.data.reading.layout import laid_out
-from nbreplay.data.schema.roles import TOTAL_COST, find_column
+from nbreplay.data.schema.roles import TOTAL_COST, unused_name
 from nbreplay.data.sources.opening import open_source
 from nbreplay.errors import require
 from nbreplay.estimators.intervals import Estimate
@@ -37,14 +37,13 @@ class Rows:
 
     @classmethod
     def of(cls, log: Any, options: Options, holdout: float, by: str | None) -> "Rows":
-        source, cost = open_source(log), TOTAL_COST
+        source = open_source(log)
         require(
             bool(options.log.action_cost or laid_out(source, options.log)[1].get("costs")),
             f"{source.name}: frontier needs costs. Give --action-cost ACTION=COST, or name a "
             "column such as tokens with --map costs=COLUMN.",
         )
-        while find_column(cost, source.schema):
-            cost += "_"
+        cost = unused_name(TOTAL_COST, source.schema)
         whole = Log(source, replace(options.log, price=0.0, metrics=[cost]))
         held_out, asked, remedy = holdout_split(whole, holdout, by)
         judging = open_side(whole, held_out, asked, remedy)

@@ -112,7 +112,9 @@ def _from_wide(
             gaps += int(np.count_nonzero(~offered))
             entries = {"candidates": pl.Series(list(actions.values())).gather(offered.nonzero()[1])}
             entries |= {k: pl.Series(v[offered], nan_to_null=True) for k, v in cells.items()}
-            new = [_lists(each, offered.sum(axis=1)).alias(name) for name, each in entries.items()]
+            new = [
+                lists_of(each, offered.sum(axis=1)).alias(name) for name, each in entries.items()
+            ]
             yield pl.DataFrame([*(frame[name] for name in kept), *new, frame[ROW].alias(ORIGIN)])
 
     staged = StagedSource(staging.write(frames()), source)
@@ -129,10 +131,6 @@ def _named_by(source: Source, pattern: str, actions: Sequence[str]) -> tuple[str
         f"--per-action {pattern}: write a name with * for the action, as in '*_tokens'.",
     )
     return name, [require_column(source, pattern.replace("*", a), "--per-action") for a in actions]
-
-
-def _lists(entries: pl.Series, lengths: Ints) -> pl.Series:
-    return lists_of(entries, lengths, pl.repeat(False, len(lengths), eager=True))
 
 
 def _from_long(
@@ -162,7 +160,7 @@ def _from_long(
         for frame, starts in _whole_prompts(ordered):
             lengths = np.diff(starts, append=frame.height)
             yield pl.DataFrame(
-                _lists(each, lengths).alias(each.name)
+                lists_of(each, lengths).alias(each.name)
                 if each.name in by_action
                 else each.gather(starts).alias(ORIGIN if each.name == ROW else each.name)
                 for each in frame
@@ -179,16 +177,16 @@ def _from_long(
 def _by_prompt(source: Source, keys: Sequence[str], reward: str, staging: Staging) -> Source:
     """The rows that have a reward. A prompt's are together, where its first one was."""
     names = source.own_columns
+    read = list(dict.fromkeys([*names, *keys]))
 
     def checked() -> Iterator[pl.DataFrame]:
-        for frame in source.read(list(dict.fromkeys([*names, *keys]))):
+        for frame in source.read(read):
             checks = RowValidator(source, frame)
             for key in keys:
                 checks.present(key, "Say which prompt the row belongs to")
             checks.stop()
             yield frame.filter(~np.isnan(numbers(frame[reward])))
 
-    read = list(dict.fromkeys([*names, *keys]))
     listed = ", ".join(f"c{at}" for at in range(len(names)))
     same = ", ".join(f"c{read.index(key)}" for key in keys)
     with staging.sql_errors(f"the rows of {source.name} cannot be put together: {{}}."):

@@ -121,7 +121,7 @@ def as_pairs(batch: Batch, first: Ints, second: Ints, won: Floats) -> Batch:
 
 
 def rival_actions(batch: Batch) -> Ints:
-    return np.take_along_axis(batch.candidates, batch.rival, axis=1)[:, 0]
+    return batch.at_rival(batch.candidates)
 
 
 @dataclass(frozen=True)

@@ -300,6 +300,13 @@ def find_column(name: str, columns: Collection[str]) -> str | None:
     return matches[0] if matches else None
 
 
+def unused_name(name: str, columns: Collection[str]) -> str:
+    """The name, with as many underscores after it as it takes to match none of the columns."""
+    while find_column(name, columns):
+        name += "_"
+    return name
+
+
 def require_column(source: Source, name: str, purpose: str) -> str:
     column = find_column(name, source.schema)
     if column is None:

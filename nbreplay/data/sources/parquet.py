@@ -92,7 +92,7 @@ class ParquetSource(Source):
             stored = [name for name in columns if name in own]
             keys = self._partition_columns(run[0], [name for name in columns if name not in own])
             name = short_name([each.name for each in files])
-            for chunk in _frames(files, stored, first, wanted):
+            for chunk in _frames(name, files, stored, first, wanted):
                 chunk = chunk.with_columns(keys) if keys else chunk
                 yield pl.DataFrame([*(self._typed(name, chunk[c]) for c in columns), chunk[ROW]])
 
@@ -141,7 +141,7 @@ class ParquetSource(Source):
 
 
 def _frames(
-    files: Sequence[File], columns: list[str], start: int, wanted: Wanted | None
+    name: str, files: Sequence[File], columns: list[str], start: int, wanted: Wanted | None
 ) -> Iterator[pl.DataFrame]:
     """Several small files make one frame, since each frame costs far more than a small file."""
     if len(files) == 1:
@@ -152,7 +152,7 @@ def _frames(
         table = pa.concat_tables(
             each.whole(columns) for each in files if isinstance(each, LocalFile)
         )
-        yield numbered(from_arrow(table, short_name([each.name for each in files])), start)
+        yield numbered(from_arrow(table, name), start)
 
 
 def list_files(paths: Sequence[PathLike]) -> tuple[list[UnopenedFile], list[str]]:

@@ -65,4 +65,4 @@ class PairWeighting(Weighting):
 def _shares(choice: SlateChoice) -> tuple[Floats, Floats]:
     """[n] π of the logged action, and of its rival."""
     batch, shares = choice.batch, choice.decisions.distribution
-    return batch.at_logged(shares), np.take_along_axis(shares, batch.rival, axis=1)[:, 0]
+    return batch.at_logged(shares), batch.at_rival(shares)

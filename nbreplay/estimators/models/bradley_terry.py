@@ -38,7 +38,7 @@ class BradleyTerryModel(RewardModel):
             self._weights = [self._fit(*(e[fold != at] for e in rows)) for at in range(FOLDS)]
 
     def _comparisons(self, batch: Batch) -> tuple[Floats, Floats, Floats, Floats, Ints]:
-        rival, own = rival_actions(batch), batch.arm_lists[np.arange(len(batch)), batch.rival[:, 0]]
+        rival, own = rival_actions(batch), batch.at_rival(batch.arm_lists)
         first = self._form.arms(batch.action, batch.logged_arm_features)
         second = self._form.arms(rival, np.hstack([own, batch.items[rival]]))
         context = self._form.context(batch.context)
@@ -76,5 +76,4 @@ class BradleyTerryModel(RewardModel):
 
     def of_logged(self, batch: Batch, predicted: Floats) -> Floats:
         strengths = self._strengths(batch)
-        rival = np.take_along_axis(strengths, batch.rival, axis=1)[:, 0]
-        return np.asarray(expit(batch.at_logged(strengths) - rival))
+        return np.asarray(expit(batch.at_logged(strengths) - batch.at_rival(strengths)))

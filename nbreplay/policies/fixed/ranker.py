@@ -110,7 +110,7 @@ class ListRankerPolicy(ScoringPolicy):
         """What the ranker is shown."""
         offered = self._actions.ids.gather(batch.candidates[batch.offered])
         columns = {name: batch.frame[column] for name, column in self._from_log.items()}
-        columns["candidates"] = lists_of(offered, batch.count, pl.Series(batch.count < 0))
+        columns["candidates"] = lists_of(offered, batch.count)
         return pl.DataFrame(columns)
 
     def answer_as_numbers(self, frame: pl.DataFrame) -> Floats:
