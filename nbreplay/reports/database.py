@@ -212,7 +212,7 @@ def _select(connection: Connection, sql: str) -> duckdb.DuckDBPyRelation:
 
 def comparator(manifest: Manifest) -> str:
     if manifest.measure.against_logger:
-        return manifest.logger_name
+        return manifest.result.log.logger_name
     return "the best action" if manifest.measure.exact else "the reward model's best action"
 
 

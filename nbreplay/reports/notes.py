@@ -17,7 +17,10 @@ def about_measure(subject: Subject, versus: str | None, harm: bool) -> Iterator[
     exact = manifest.measure.exact
     how = "from the log's expected rewards" if exact else "estimated by doubly robust scores"
     if manifest.measure.against_logger:
-        how, versus = "estimated with the headline's weights", versus or manifest.logger_name
+        how, versus = (
+            "estimated with the headline's weights",
+            versus or manifest.result.log.logger_name,
+        )
     if subject.metric is not None:
         side = "higher" if subject.lower_is_better else "lower"
         yield (

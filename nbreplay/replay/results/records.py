@@ -54,6 +54,11 @@ class LogSummary:
     continuous: list[float] | None = None
     has_logger: bool = True
 
+    @property
+    def logger_name(self) -> str:
+        """What `logged` stands for, in a sentence."""
+        return "the logging policy" if self.has_logger else "a uniform choice"
+
 
 @dataclass(frozen=True)
 class ActionValue:

@@ -102,11 +102,6 @@ class Manifest(Versioned):
     def policies(self) -> list[str]:
         return [each.policy for each in self.result.results]
 
-    @property
-    def logger_name(self) -> str:
-        """What `logged` stands for, in a sentence."""
-        return "the logging policy" if self.result.log.has_logger else "a uniform choice"
-
     def write(self, folder: Path) -> None:
         (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
 

@@ -39,8 +39,7 @@ class GainWords:
     """The sentences about gains over one reference, whose value is `level`."""
 
     def __init__(self, reference: str, level: Estimate, log: LogSummary, compared: int) -> None:
-        logger = "the logging policy" if log.has_logger else "a uniform choice"
-        self.reference = logger if reference == LOGGED else reference
+        self.reference = log.logger_name if reference == LOGGED else reference
         self._rows, self._z, self._size = log.rows, joint_z(compared), abs(level.value or 0)
         self._has_shares = (level.low or 0) > 0 or (level.high or 0) < 0
 
