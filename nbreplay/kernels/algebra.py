@@ -6,7 +6,7 @@ import numpy as np
 
 from nbreplay.arrays import Floats
 from nbreplay.kernels.jit import inlined, vectorised
-from nbreplay.kernels.simd import F64_WIDTH, load, multiply_add, repeated, total
+from nbreplay.kernels.simd import F64_WIDTH, add, load, multiply_add, repeated, total
 
 STRIDE = 16
 """The entries that one turn of a vectorised loop takes. What is left over goes one by one."""
@@ -50,8 +50,7 @@ def two_long_dots(one: Floats, other: Floats, right: Floats) -> tuple[float, flo
         second = multiply_add(load(other, at, F64_WIDTH), left, second)
         third = multiply_add(load(one, then, F64_WIDTH), rest, third)
         fourth = multiply_add(load(other, then, F64_WIDTH), rest, fourth)
-    ones = repeated(1.0)
-    return total(multiply_add(first, ones, third)), total(multiply_add(second, ones, fourth))
+    return total(add(first, third)), total(add(second, fourth))
 
 
 @vectorised

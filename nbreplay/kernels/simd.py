@@ -91,6 +91,11 @@ def multiply_add(typing: Any, one: Any, other: Any, plus: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def add(typing: Any, one: Any, other: Any) -> Any:
+    return one(one, one), lambda _, builder, __, values: builder.fadd(*values)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def product(typing: Any, one: Any, other: Any) -> Any:
     return one(one, one), lambda _, builder, __, values: builder.fmul(*values)
 

@@ -50,7 +50,7 @@ class NeuralDuelingTS(DuelingPolicy, ScheduledPolicy):
     def _strengths(self, rounds: Rounds) -> Floats:
         with self._working():
             inputs = self._buffer.shown(rounds)
-            return floats(torch.stack([each.run(inputs)[0] for each in self._ensemble], dim=2))
+            return floats(torch.stack([each.outputs(inputs) for each in self._ensemble], dim=2))
 
     def _choose(self, rounds: Rounds) -> Choice:
         return self.choose(rounds)

@@ -57,14 +57,9 @@ def _parts(weights: Weights, context: Tensor) -> Parts:
 
 
 @inlined
-def _sum(one: Any, other: Any) -> Any:
-    return simd.multiply_add(one, simd.repeated(np.float32(1)), other)
-
-
-@inlined
 def _first_layer(parts: Parts, place: Place, at: int, units: int) -> Any:
     """One vector of units, before the ReLU."""
-    return _sum(
+    return simd.add(
         simd.load(parts[0], place[0] + at, units), simd.load(parts[1], place[1] + at, units)
     )
 
@@ -81,7 +76,7 @@ def _add_norm(total: Any, weights: Parts, metric: Parts, place: Place, at: int, 
     below, output = _first_layer(weights, place, at, units), simd.load(weights[2], at, units)
     first = simd.product(_first_layer(metric, place, at, units), simd.product(output, output))
     both = simd.multiply_add(simd.product(below, below), simd.load(metric[2], at, units), first)
-    return _sum(total, simd.where_positive(below, both))
+    return simd.add(total, simd.where_positive(below, both))
 
 
 @cached_kernel
