@@ -15,6 +15,11 @@ _hash_width = click.option(
     metavar="N",
     help="Hash the context's features, and each candidate's, to N numbers. Default: 128.",
 )
+_sparse = click.option(
+    "--sparse",
+    is_flag=True,
+    help="Keep each feature apart, for the sparse policies, in place of --hash-width.",
+)
 
 
 def _names_option(flag: str, metavar: str, text: str) -> Callable[[Any], Any]:
@@ -53,6 +58,7 @@ def obd(**given: Any) -> None:
     "policy to evaluate (eval). Default: as the files show. Files with slots need none.",
 )
 @_hash_width
+@_sparse
 @options.on_invalid_option
 def vw(**given: Any) -> None:
     """Import Vowpal Wabbit's text for --cb, --cb_adf, --eval, --ccb_explore_adf or --slates.
@@ -66,6 +72,7 @@ def vw(**given: Any) -> None:
 @_sources
 @options.output_option
 @_hash_width
+@_sparse
 @options.on_invalid_option
 def dsjson(**given: Any) -> None:
     """Import Vowpal Wabbit's --json or --dsjson, or Personalizer's log.

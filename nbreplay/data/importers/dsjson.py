@@ -7,16 +7,23 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
+from nbreplay.data.importers.event_import import import_events
 from nbreplay.data.importers.events import (
+    NOT_SHOWN,
+    WITHOUT_LABEL,
     Event,
     Parsed,
     Slate,
     as_paths,
     check_offer,
-    import_events,
     line_by_line,
+    most_candidates,
 )
-from nbreplay.data.importers.lines import ParseError, number, numbered_lines
+from nbreplay.data.importers.lines import ParseError, TextFile, number, numbered_lines
+from nbreplay.data.importers.scanning.output import Scanned
+from nbreplay.data.importers.scanning.scanner import Scanner
+from nbreplay.data.importers.scanning.tokens import Bytes
+from nbreplay.data.importers.scanning.vw_json import JsonForm, scan_json
 from nbreplay.data.importers.vowpal.json_features import TOO_DEEP, Example, Pairs, add_mark
 from nbreplay.data.importers.vowpal.json_labels import (
     Marks,
@@ -28,12 +35,13 @@ from nbreplay.data.importers.vowpal.json_labels import (
 from nbreplay.data.importers.vowpal.json_slots import has_slots, kind_of_slots, slate_of
 from nbreplay.data.importers.vowpal.labels import SINGLE, action_number, are_for_eval, mixed_kinds
 from nbreplay.data.importers.vowpal.names import REPEATED_TAGS, as_id, told_apart
-from nbreplay.data.importers.vowpal.reader import UNLABELLED, Reader
+from nbreplay.data.importers.vowpal.reader import USUAL_WIDTH, Reader, width_of
 from nbreplay.data.schema.footer import Written
 from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.paths import PathLike
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 _DECODER = json.JSONDecoder(object_pairs_hook=tuple)
 _TEXT_LABEL = re.compile(r'"_label"\s*:\s*"([^"]*)"')
 _BESIDE_CONTEXT = ("a", "c", "o", "pdrop", "Timestamp", "Version", "VWState")
@@ -49,12 +57,13 @@ def import_dsjson(
     sources: PathLike | Sequence[PathLike],
     output: PathLike,
     *,
-    hash_width: int = 128,
+    hash_width: int = USUAL_WIDTH,
+    sparse: bool = False,
     on_invalid: str = "stop",
 ) -> Written:
     """Rewards are minus the costs. The options are those of `nbreplay import dsjson`."""
     paths = as_paths(sources)
-    reader = _JsonLines(hash_width, bool(are_for_eval(_text_labels(paths))))
+    reader = _JsonLines(width_of(hash_width, sparse), bool(are_for_eval(_text_labels(paths))))
     return import_events(paths, output, reader.format(), on_invalid)
 
 
@@ -70,11 +79,25 @@ def _text_labels(paths: Sequence[PathLike]) -> Iterator[list[str]]:
 
 
 class _JsonLines(Reader):
-    _has_candidates: bool | None = None
-    _kind: str | None = None
+    name = "dsjson"
+
+    def __init__(self, width: int, evaluates: bool) -> None:
+        super().__init__(width, evaluates)
+        self.scanner = Scanner(self._microseconds)
+        self._has_candidates: bool | None = None
+        self._kind: str | None = None
+        self._last_is_dsjson = False
 
     def parse(self, path: PathLike) -> Iterator[Parsed]:
-        return line_by_line(self._line, path)
+        file = TextFile(path)
+
+        def scan(data: Bytes, at: int, out: Scanned) -> int:
+            """It looks for events that are like the last one."""
+            kind = self._last_is_dsjson, bool(self._has_candidates)
+            form = JsonForm(self.width, most_candidates(self.width), *kind, file.is_utf8)
+            return scan_json(form, data, at, out)
+
+        return self.scanner.read(file, line_by_line(self._line, file), scan)
 
     def _line(self, text: str) -> Event | Slate | str:
         text = text.strip()
@@ -88,8 +111,9 @@ class _JsonLines(Reader):
     def _event(self, pairs: Pairs) -> Event | Slate | str:
         top = dict(pairs)
         if top.get("_skipLearn") is True:
-            return "events marked _skipLearn, which were never shown"
-        if not _is_dsjson(top):
+            return NOT_SHOWN
+        self._last_is_dsjson = _is_dsjson(top)
+        if not self._last_is_dsjson:
             if _has_ranking(top):
                 self.noticed[_OUTCOME_AS_FEATURE] += 1
             return self._decision(Example(pairs, self.width))
@@ -154,7 +178,7 @@ class _JsonLines(Reader):
         if words := text_label(context.marks):
             return self.numbered_event(words, context.features)
         if (label := label_of(context.marks)) is None:
-            return UNLABELLED
+            return WITHOUT_LABEL
         if "_labelindex" in context.marks or not label.action:
             raise ParseError("it has a label, but no candidates in _multi")
         action = action_number(label.action)
@@ -163,7 +187,7 @@ class _JsonLines(Reader):
     def _among(self, candidates: list[Example], context: Example) -> Event | str:
         """An event as for `--cb_adf`."""
         if (found := chosen(context.marks, [each.marks for each in candidates])) is None:
-            return UNLABELLED
+            return WITHOUT_LABEL
         place, label = found
         tags = [as_id(each.marks.get("_tag")) for each in candidates]
         names = [tag or str(at) for at, tag in enumerate(tags, 1)]
@@ -188,7 +212,7 @@ class _JsonLines(Reader):
         except msgspec.ValidationError:
             self.noticed[_NO_TIME] += 1
             return None
-        return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+        return ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
 
 
 def _between_events(text: str) -> str:

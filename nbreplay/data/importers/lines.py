@@ -12,6 +12,7 @@ from nbreplay.errors import InputError, first_line
 from nbreplay.storage.paths import PathLike
 
 MAX_LINE = 1 << 24
+BLOCK_BYTES = 1 << 22
 
 
 class ParseError(Exception):
@@ -45,34 +46,78 @@ class FatalParseError(ParseError):
     """A fault that stops the import even with `--on-invalid skip`."""
 
 
-def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
-    """From line 1, without their ends. A line of only spaces is empty.
+class TextFile:
+    """A file's text as UTF-8, a block at a time. Its lines and its bytes can be read by turns.
 
-    Bytes that are not UTF-8 are kept as `surrogateescape` does.
+    Attributes:
+        data: whole lines, each with a line feed at its end. Bytes that are not UTF-8 are kept.
+        at: where the next line starts in `data`.
+        position: where it starts in all of the text.
+        is_utf8: whether all of `data` is that.
     """
-    number = 0
-    try:
-        stream = pa.input_stream(path, buffer_size=1 << 20)
-        with io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape") as text:
-            while line := text.readline(MAX_LINE):
-                number += 1
-                if len(line) == MAX_LINE:
-                    raise InputError(
-                        f"{path}, line {number}: it has over {MAX_LINE:,} characters, which is the "
-                        "limit. Check that the file has line ends."
-                    )
-                if "\0" in line:
-                    raise InputError(
-                        f"{path}, line {number}: this is not UTF-8 text. Save it as that, and give "
-                        "a compressed file its ending, such as .gz."
-                    )
-                yield number, "" if line.isspace() else line.rstrip("\n")
-    except FileNotFoundError as error:
-        raise InputError(f"{path}: no such file. Check the name.") from error
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(
-            f"{path}: cannot be read after line {number} ({first_line(error)}). Copy it again."
-        ) from error
+
+    def __init__(self, path: PathLike) -> None:
+        self.path, self._blocks = path, self._read()
+        self.data, self.at, self.position, self.is_utf8 = b"", 0, 0, True
+        self._line = 0
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Each with its number from 1, and without its end. A line of only spaces is empty.
+
+        Bytes that are not UTF-8 are kept as `surrogateescape` does.
+        """
+        while self.at < len(self.data) or self.read_more():
+            end = self.data.index(b"\n", self.at) + 1
+            line = self.data[self.at : end].decode(errors="surrogateescape")
+            self.advance(end, lines=1)
+            if len(line) >= MAX_LINE:
+                raise InputError(
+                    f"{self.path}, line {self._line}: it has over {MAX_LINE:,} characters, which "
+                    "is the limit. Check that the file has line ends."
+                )
+            if "\0" in line:
+                raise InputError(
+                    f"{self.path}, line {self._line}: this is not UTF-8 text. Save it as that, and "
+                    "give a compressed file its ending, such as .gz."
+                )
+            yield self._line, "" if line.isspace() else line[:-1]
+
+    def advance(self, end: int, lines: int) -> None:
+        """Go past so many lines, which end at this place in `data`."""
+        self.position += end - self.at
+        self.at, self._line = end, self._line + lines
+
+    def read_more(self) -> bool:
+        """Put another block after what is left of `data`. False at the end of the file."""
+        if not (text := next(self._blocks, "")):
+            return False
+        rest = self.data[self.at :]
+        try:
+            block, self.is_utf8 = text.encode(), self.is_utf8 or not rest
+        except UnicodeEncodeError:
+            block, self.is_utf8 = text.encode(errors="surrogateescape"), False
+        self.data, self.at = b"".join([rest, block, b"" if text[-1] == "\n" else b"\n"]), 0
+        return True
+
+    def _read(self) -> Iterator[str]:
+        """The first blocks are small, since many readers want only the first lines."""
+        size = 1 << 14
+        try:
+            stream = pa.input_stream(self.path, buffer_size=1 << 20)
+            with io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape") as text:
+                while block := text.read(size := min(4 * size, BLOCK_BYTES)):
+                    yield block if block[-1] == "\n" else block + text.readline(MAX_LINE)
+        except FileNotFoundError as error:
+            raise InputError(f"{self.path}: no such file. Check the name.") from error
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(
+                f"{self.path}: cannot be read after line {self._line} ({first_line(error)}). Copy "
+                "it again."
+            ) from error
+
+
+def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
+    return TextFile(path).lines()
 
 
 def number(text: object, what: str, skippable: bool = False) -> float:

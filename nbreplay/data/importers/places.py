@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from nbreplay.data.source import ROW
+from nbreplay.arrays import Array, flatten
+from nbreplay.data.features.csr import Csr, flatten_nested, spans
+from nbreplay.data.importers.events import EventBlock
 from nbreplay.kernels.hashing import scrambled
 
 _TELLING_ABSENCE = 10
@@ -33,12 +35,19 @@ class ChosenPlaces:
             self._possible = len(self._from_start) == 1 or len(self._from_end) == 1
             self._expected_elsewhere += 1 - propensity
 
+    def add_block(self, block: EventBlock) -> None:
+        columns = block.places, block.arm_counts, block.frame["propensity"]
+        for place, candidates, propensity in zip(*columns, strict=True):
+            if not self._possible:
+                return
+            self.add(None if place < 0 else place, candidates, propensity)
+
     @property
     def tell_the_choice(self) -> bool:
         return self._possible and self._expected_elsewhere >= _TELLING_ABSENCE
 
 
-def numbered_by_features(frame: pl.DataFrame) -> pl.DataFrame:
+def numbered_by_features(frame: pl.DataFrame, features: pl.Series, first_row: int) -> pl.DataFrame:
     """Deal each row's ids out again, in the order of a hash of the candidates' features.
 
     The candidates stay in their order. Those with equal features get their ids at random.
@@ -47,14 +56,23 @@ def numbered_by_features(frame: pl.DataFrame) -> pl.DataFrame:
     offsets = np.append(0, counts.cumsum())
     starts = offsets[:-1]
     old = frame["candidates"].explode(empty_as_null=False).to_numpy()
-    values = frame["arm_features"].explode(empty_as_null=False).explode(empty_as_null=False)
-    bits = values.to_numpy().view(np.uint32).reshape(len(old), -1).astype(np.uint64)
-    buckets = np.arange(bits.shape[1], dtype=np.uint64) << np.uint64(32)
-    hashes = scrambled(bits + buckets).sum(axis=1)
-    rows = np.repeat(frame[ROW].to_numpy().astype(np.uint64), counts)
+    hashes = _hashes(flatten_nested(features)[0])
+    rows = np.repeat(np.arange(first_row, first_row + frame.height, dtype=np.uint64), counts)
     draws = scrambled(scrambled(rows) + old.astype(np.uint64))
     new = np.empty_like(old)
     new[np.lexsort((draws, hashes, rows))] = old
     chosen = starts + frame["action"].to_numpy() - old[starts]
     candidates = pl.Series(pa.LargeListArray.from_arrays(offsets, new))
     return frame.with_columns(action=new[chosen], candidates=candidates)
+
+
+def _hashes(vectors: pl.Series) -> Array:
+    """One for each vector, dense or sparse. The order of its entries makes no difference."""
+    if vectors.dtype == pl.List(pl.Float32):
+        values, lengths = flatten(vectors)
+        entries = Csr.of(lengths, spans(0 * lengths, lengths), values.to_numpy())
+    else:
+        entries = Csr.of_column(vectors)
+    bits = entries.values.astype(np.float32).view(np.uint32).astype(np.uint64)
+    each = scrambled(bits + (entries.indices.astype(np.uint64) << np.uint64(32)))
+    return np.diff(np.append(np.uint64(0), each.cumsum())[entries.indptr])

@@ -2,19 +2,22 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 
+from nbreplay.data.importers.event_import import import_events
 from nbreplay.data.importers.events import (
     Event,
     Format,
+    Parsed,
     Sparse,
     as_paths,
     check_offer,
-    import_events,
     line_by_line,
 )
-from nbreplay.data.importers.lines import ParseError, number, numbered_lines
+from nbreplay.data.importers.lines import ParseError, TextFile, number, numbered_lines
+from nbreplay.data.importers.scanning.r6_text import R6Form, scan_r6
+from nbreplay.data.importers.scanning.scanner import Scanner
 from nbreplay.data.schema.footer import Written
 from nbreplay.errors import InputError
 from nbreplay.storage.arguments import plain_arguments
@@ -38,7 +41,13 @@ def import_r6(
         )
     kind, noticed = next(iter(kinds), "R6B"), Counter[str]()
     width = _WIDTH_A if kind == "R6A" else _WIDTH_B
-    parse = partial(line_by_line, partial(_event, width=width, noticed=noticed))
+    event, scanner = partial(_event, width=width, noticed=noticed), Scanner()
+    scan = partial(scan_r6, R6Form(width, has_values=kind == "R6A"))
+
+    def parse(path: PathLike) -> Iterator[Parsed]:
+        file = TextFile(path)
+        return scanner.read(file, line_by_line(event, file), scan)
+
     form = Format(parse, width, constant=False, remark=f"Read as {kind}.", noticed=noticed)
     return import_events(paths, output, form, on_invalid)
 

@@ -3,17 +3,19 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from nbreplay.data.importers.event_import import import_events
 from nbreplay.data.importers.events import (
+    WITHOUT_LABEL,
     Event,
     Parsed,
     Sparse,
     as_paths,
     check_offer,
-    import_events,
     line_by_line,
     most_candidates,
 )
-from nbreplay.data.importers.lines import ParseError
+from nbreplay.data.importers.lines import ParseError, TextFile
+from nbreplay.data.importers.scanning.vw_text import TextForm, scan_blocks, scan_lines
 from nbreplay.data.importers.vowpal.blocks import blocks
 from nbreplay.data.importers.vowpal.features import line_features
 from nbreplay.data.importers.vowpal.kinds import (
@@ -34,7 +36,7 @@ from nbreplay.data.importers.vowpal.labels import (
     overlooked_words,
     refuse_other_problems,
 )
-from nbreplay.data.importers.vowpal.reader import COMMENTS, UNLABELLED, Reader
+from nbreplay.data.importers.vowpal.reader import COMMENTS, USUAL_WIDTH, Reader, width_of
 from nbreplay.data.importers.vowpal.text_slots import SlotBlocks
 from nbreplay.data.schema.footer import Written
 from nbreplay.errors import require_choice
@@ -61,7 +63,8 @@ def import_vw(
     output: PathLike,
     *,
     kind: str | None = None,
-    hash_width: int = 128,
+    hash_width: int = USUAL_WIDTH,
+    sparse: bool = False,
     on_invalid: str = "stop",
 ) -> Written:
     """Rewards are minus the costs. The options are those of `nbreplay import vw`."""
@@ -73,7 +76,7 @@ def import_vw(
     lead = f"Read as --{WITH_SLOTS.get(read_as, read_as)}. "
     if not kind and list(found) == [CB_OR_EVAL]:
         lead += "If each line starts with the action of a policy to evaluate, give --kind eval. "
-    reader = _reader(read_as, hash_width)
+    reader = _reader(read_as, width_of(hash_width, sparse))
     return import_events(
         paths, output, reader.format(lead, doubt_about(read_as, found)), on_invalid
     )
@@ -101,7 +104,10 @@ class _Lines(Reader):
         actions_touch_the_bar = lists_touch_the_bar(path)
         if not actions_touch_the_bar and tags_look_like_actions(path):
             self.noticed[_TAGS_OR_ACTIONS] += 1
-        return line_by_line(partial(self._event, actions_touch_the_bar), path)
+        file = TextFile(path)
+        parsed = line_by_line(partial(self._event, actions_touch_the_bar), file)
+        form = TextForm(self.width, most_candidates(1), self.evaluates, not actions_touch_the_bar)
+        return self.scanner.read(file, parsed, partial(scan_lines, form))
 
     def _event(self, actions_touch_the_bar: bool, line: str) -> Event | str:
         if is_comment(line):
@@ -125,8 +131,13 @@ class _Blocks(Reader):
     """Events of several lines, each but the shared one a candidate, and blank lines between."""
 
     def parse(self, path: PathLike) -> Iterator[Parsed]:
-        for block in blocks(path, most_candidates(self.width) + 2):
-            yield block if isinstance(block, str) else self._event(block)
+        file, most = TextFile(path), most_candidates(self.width)
+        parsed = (
+            block if isinstance(block, str) else self._event(block)
+            for block in blocks(file, most + 2)
+        )
+        form = TextForm(self.width, most, evaluates=False, tags_touch_the_bar=True)
+        return self.scanner.read(file, parsed, partial(scan_blocks, form))
 
     def _event(self, lines: list[tuple[int, str]]) -> Parsed:
         context, arms, label, place, at = [], list[Sparse](), None, 0, lines[0][0]
@@ -159,7 +170,7 @@ class _Blocks(Reader):
         except ParseError as fault:
             return fault.at(at)
         if not label:
-            return UNLABELLED
+            return WITHOUT_LABEL
         places = list(map(str, range(len(arms))))
         return Event(str(place), label.reward, label.propensity, places, context, arms, place=place)
 

@@ -23,6 +23,7 @@ from nbreplay.data.schema.roles import (
     ONLY_WHEN_MAPPED,
     ROLES,
     SLOT_PROPENSITY_ROLES,
+    SPARSE_ROLES,
     EarlierLogOptions,
     Layout,
     LogOptions,
@@ -53,6 +54,7 @@ ROLE_HINTS = {
     **dict.fromkeys(("judge", "label_weight"), ColumnHint.NUMBER),
     **dict.fromkeys(("rival", "winner"), ColumnHint.ID),
     "timestamp": ColumnHint.TIME,
+    **dict.fromkeys(SPARSE_ROLES, ColumnHint.ANY),
 }
 
 

@@ -2,11 +2,12 @@
 
 import base64
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import polars as pl
@@ -55,6 +56,7 @@ class _Footer(Versioned, omit_defaults=True):
     logging_temperature: float = 1.0
     continuous: tuple[float, float] | None = None
     items_file: str | None = None
+    hashed_from: str | None = None
 
 
 def stored_layout(source: Source) -> Layout:
@@ -89,6 +91,7 @@ def stored_layout(source: Source) -> Layout:
         skipped=sum((Counter(each.skipped) for each in kept), Counter[str]()),
         logging_temperature=kept[0].logging_temperature,
         continuous=kept[0].continuous,
+        hashed_from=kept[0].hashed_from,
     )
 
 
@@ -118,7 +121,7 @@ def _must_agree(kept: _Footer | None) -> object:
         return None
     logger = kept.logging, kept.logging_temperature, kept.continuous
     tables = kept.items, kept.items_file and digest_in(kept.items_file), kept.user_graph
-    return frozenset(kept.columns.items()), kept.features, logger, tables
+    return frozenset(kept.columns.items()), kept.features, kept.hashed_from, logger, tables
 
 
 def agrees_with(stored: bytes | None, other: bytes) -> bool:
@@ -175,6 +178,7 @@ def footer(layout: Layout, items_file: str | None = None) -> bytes:
             items_file=items_file,
             user_graph=_text(_stored(layout.user_graph)),
             continuous=layout.continuous,
+            hashed_from=layout.hashed_from,
             categories=layout.categories,
             skipped=dict(layout.skipped),
             logging_temperature=layout.logging_temperature,
@@ -182,8 +186,14 @@ def footer(layout: Layout, items_file: str | None = None) -> bytes:
     )
 
 
-def write_log(path: PathLike, frames: Iterable[pl.DataFrame], layout: Layout) -> int:
-    """Write a row group per frame, and return the number of rows. No frame makes no file."""
+def write_log(
+    path: PathLike, frames: Iterable[pl.DataFrame], layout: Layout, complete: Collection[str] = ()
+) -> int:
+    """Write a row group per frame, and return the number of rows. No frame makes no file.
+
+    Args:
+        complete: columns of lists that hold no null, which are written faster for that.
+    """
     rows, writer, rest = 0, None, iter(frames)
     if not (first := list(islice(rest, 1))):
         return 0
@@ -196,15 +206,29 @@ def write_log(path: PathLike, frames: Iterable[pl.DataFrame], layout: Layout) ->
         )
         for frame in chain(first, rest):
             table = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+            for name in set(complete) & set(table.column_names):
+                required = pa.field(name, _without_nulls(table[name].type))
+                at = table.column_names.index(name)
+                table = table.set_column(at, required, table[name].cast(required.type))
             if writer is None:
                 plain = [each.name for each in table.schema if not pa.types.is_nested(each.type)]
                 writer = pq.ParquetWriter(
-                    draft, table.schema, use_dictionary=plain, write_page_checksum=True
+                    draft,
+                    table.schema,
+                    use_dictionary=plain,
+                    write_statistics=plain,
+                    write_page_checksum=True,
                 )
                 stack.enter_context(writer).add_key_value_metadata({LAYOUT_KEY: stored})
             writer.write_table(table)
             rows += frame.height
     return rows
+
+
+def _without_nulls(kind: Any) -> Any:
+    if not pa.types.is_large_list(kind):
+        return kind
+    return pa.large_list(pa.field("item", _without_nulls(kind.value_type), nullable=False))
 
 
 def _items_beside(path: PathLike, layout: Layout) -> AbstractContextManager[str | None]:

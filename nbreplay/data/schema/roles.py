@@ -21,6 +21,13 @@ def list_of(test: TypeTest, depth: int = 1) -> TypeTest:
     return lambda dtype: (entry := inner(dtype, depth)) is not None and test(entry)
 
 
+def _is_entry(dtype: pl.DataType) -> bool:
+    """Whether it is a struct of a sparse feature's `index` and `value`."""
+    fields = dtype.to_schema() if isinstance(dtype, pl.Struct) else {}
+    index, value = (fields.get(name, pl.Null()) for name in ("index", "value"))
+    return index.is_integer() and is_number(value)
+
+
 _ID = (can_be_id, "integers or strings")
 _NUMBER = (is_number, "numbers")
 _NUMBERS = (list_of(is_number), "lists of numbers")
@@ -57,7 +64,13 @@ ROLES: dict[str, tuple[TypeTest, str]] = {
     "label_weight": _NUMBER,
     "rival": _ID,
     "winner": _ID,
+    "sparse_context": (list_of(_is_entry), "lists of structs with an index and a value"),
+    "sparse_arm_features": (
+        list_of(_is_entry, 2),
+        "lists of lists of structs with an index and a value",
+    ),
 }
+SPARSE_ROLES = ("sparse_context", "sparse_arm_features")
 REWARD_ROLES = ("all_rewards", "costs", "judge", "label_weight", "rival", "winner")
 """The roles that, beside `reward`, say what the actions of a row paid."""
 ONLY_WHEN_MAPPED = (
@@ -69,6 +82,7 @@ ONLY_WHEN_MAPPED = (
     "logger",
     "category_propensity",
     *REWARD_ROLES,
+    *SPARSE_ROLES,
 )
 """Roles that no column fills by its name alone."""
 SLOT_PROPENSITY_ROLES = ("propensity", "slot_propensities", "logging_scores")
@@ -191,6 +205,7 @@ class Layout:
         logging_temperature: what the logger divided its `logging_scores` by.
         metrics: the further outcomes that are evaluated.
         continuous: the lowest and the highest action, where an action is a number between them.
+        hashed_from: the format whose names of features were hashed into the sparse roles.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -208,6 +223,7 @@ class Layout:
     logging_temperature: float = 1.0
     metrics: tuple[Metric, ...] = ()
     continuous: tuple[float, float] | None = None
+    hashed_from: str | None = None
 
     def get(self, role: str) -> str | None:
         return self.columns.get(role) or None
@@ -285,9 +301,14 @@ class Layout:
         return self.items is not None or self.get("arm_features") is not None
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether it has features that only sparse models can read."""
+        return bool(self.named(SPARSE_ROLES))
+
+    @property
     def feature_columns(self) -> list[str]:
         context = self.named(["context"]) if self.features is None else self.features
-        return [*context, *self.named(["arm_features"])]
+        return [*context, *self.named(["arm_features", *SPARSE_ROLES])]
 
 
 def find_column(name: str, columns: Collection[str]) -> str | None:

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 from nbreplay.data.importers.events import (
     MAX_EVENT_VALUES,
+    WITHOUT_LABEL,
     Event,
     Slate,
     SlotColumns,
     Sparse,
     check_offer,
+    stored_zeros,
 )
 from nbreplay.data.importers.lines import ParseError
 from nbreplay.data.importers.vowpal.names import told_apart
-from nbreplay.data.importers.vowpal.reader import UNLABELLED
 from nbreplay.data.reading.propensities import SMALLEST_PROPENSITY
 from nbreplay.data.reading.scan import MAX_IMPRESSION_ROWS
 
@@ -81,7 +82,7 @@ def check_size(slots: int, actions: int, width: int, is_ranking: bool) -> None:
             remedy="Check where that event ends",
         )
     vectors = slots * actions if is_ranking else slots + actions
-    if vectors * width > MAX_EVENT_VALUES:
+    if vectors * stored_zeros(width) > MAX_EVENT_VALUES:
         raise ParseError(
             f"its slots and actions make over {MAX_EVENT_VALUES:,} numbers, which is the limit",
             remedy="Check where that event ends, or give a smaller --hash-width",
@@ -92,7 +93,7 @@ def ranking(offer: Offer, slots: list[Slot], noticed: Counter[str]) -> Slate | s
     """An event of `--ccb_explore_adf`, whose slots take from one list of actions."""
     labelled = _down_to_last_label(slots)
     if not labelled:
-        return UNLABELLED
+        return WITHOUT_LABEL
     every_name, shown, rows = _names(offer.tags), set[int](), []
     for position, slot in enumerate(labelled):
         if slot.choice is None or slot.reward is None:
@@ -130,7 +131,7 @@ def separate_choices(
 ) -> Slate | str:
     """An event of `--slates`. `owners` has each action's slot."""
     if reward is None:
-        return UNLABELLED
+        return WITHOUT_LABEL
     rows = []
     for index, places in enumerate(_places_by_slot(owners, slots)):
         slot = slots[index]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from nbreplay.data.importers.events import Parsed, Sparse, most_candidates
-from nbreplay.data.importers.lines import ParseError
+from nbreplay.data.importers.lines import ParseError, TextFile
 from nbreplay.data.importers.vowpal.blocks import Block, blocks
 from nbreplay.data.importers.vowpal.features import line_features
 from nbreplay.data.importers.vowpal.labels import (
@@ -60,7 +60,7 @@ class SlotBlocks(Reader):
 
     def parse(self, path: PathLike) -> Iterator[Parsed]:
         most = most_candidates(self.width) + MAX_IMPRESSION_ROWS + 2
-        for block in blocks(path, most):
+        for block in blocks(TextFile(path), most):
             if isinstance(block, str):
                 yield block
                 continue

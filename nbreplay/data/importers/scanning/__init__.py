@@ -1,0 +1,1 @@
+"""Kernels that read events in their plain forms, a block of text at a time."""
