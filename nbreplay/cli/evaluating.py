@@ -34,9 +34,9 @@ reward_model_option = click.option(
     "--reward-model",
     metavar="MODEL",
     help="For dm and dr: ridge (the default), logistic, mlp, trees, network, low-rank, "
-    "mixed-effects; auto for the best by held-out loss (the default for worlds); column:COLUMN "
-    "with a prediction per candidate; or module:Class with fit and predict. A log of pairs has "
-    "only bradley-terry.",
+    "mixed-effects, sparse (the default for sparse features); auto for the best by held-out loss "
+    "(the default for worlds); column:COLUMN with a prediction per candidate; or module:Class with "
+    "fit and predict. A log of pairs has only bradley-terry.",
 )
 reward_range_option = click.option(
     "--reward-range",

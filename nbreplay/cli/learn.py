@@ -25,7 +25,7 @@ from nbreplay.cli.output import print_result
     multiple=True,
     callback=split_commas,
     help="Choose among only these: greedy, dr, ips and smoothing, each also with -linear or "
-    "-network after it, and tree. Default: all.",
+    "-network after it, tree and sparse. Default: all that suit the log.",
 )
 @click.option("--depth", type=int, help="The tree's. Default: 2.")
 @click.option(

@@ -39,7 +39,11 @@ def with_all_items(source: Source, layout: Layout, options: LogOptions) -> Layou
 
 def is_large(layout: Layout, shape: LogShape, options: LogOptions) -> bool:
     """Whether every row offers so many actions that a pass should leave out those it can."""
-    has_lists = layout.named(_PER_CANDIDATE) or layout.facets or layout.logging == "estimate"
+    has_lists = (
+        layout.named([*_PER_CANDIDATE, "sparse_arm_features"])
+        or layout.facets
+        or layout.logging == "estimate"
+    )
     if has_lists or isinstance(options, EarlierLogOptions):
         return False
     return shape.most_candidates > LARGE_CATALOGUE

@@ -16,7 +16,7 @@ from nbreplay.data.features.encoding import Encoder, Numbers, Scaling
 from nbreplay.data.ids import Distinct, Vocabulary, as_ids, can_be_id
 from nbreplay.data.log import Log
 from nbreplay.data.reading.user_key import UnsortedKey, in_sorted_order
-from nbreplay.data.schema.roles import refuse_outcome, require_column
+from nbreplay.data.schema.roles import SPARSE_ROLES, refuse_outcome, require_column
 from nbreplay.data.side_tables.items import item_encoder, item_rows, read_items
 from nbreplay.data.validation import RowValidator
 from nbreplay.errors import listing, require
@@ -31,6 +31,7 @@ class FeatureSpec(msgspec.Struct):
         user_column: the column that stands in for the log's users, if one does.
         facets: how many arms each has, where an action is a combination.
         sorted_key: false where ids that `--user-key` made follow the order of its columns.
+        sparse_roles, hashed_from: those of the log's layout.
     """
 
     context: Encoder
@@ -43,6 +44,8 @@ class FeatureSpec(msgspec.Struct):
     facets: tuple[int, ...]
     user_column: str | None = None
     sorted_key: bool = False
+    sparse_roles: tuple[str, ...] = ()
+    hashed_from: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ class Codebook:
             facets=tuple(map(len, layout.facets)),
             user_column=user_column,
             sorted_key=not isinstance(log.options.user_key, UnsortedKey),
+            sparse_roles=tuple(filter(layout.get, SPARSE_ROLES)),
+            hashed_from=layout.hashed_from,
         )
         table = None if layout.items is None else item_rows(layout.items, widest.actions, log.name)
         users = widest.users

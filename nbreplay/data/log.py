@@ -282,9 +282,15 @@ class Log:
     def arm_width(self) -> int:
         return self.own_arm_width + int(self.items.shape[1])
 
-    def require_features(self, who: str) -> None:
-        if self.layout.has_context or self.layout.has_arm_features:
+    def require_features(self, who: str, reads_sparse: bool = False) -> None:
+        if self.layout.has_dense_features or (reads_sparse and self.layout.is_sparse):
             return
+        require(
+            not self.layout.is_sparse,
+            f"{self.name}: {who} needs dense features, and the log's are sparse. Import it "
+            "without --sparse, or use what reads them: the policies sparse-epsilon-greedy, "
+            "sparse-squarecb and sparse-ts, and the reward model and the learner sparse.",
+        )
         taken = self.layout.taken_columns
         spare = [c for c, dtype in self.source.schema.items() if can_be_feature(dtype)]
         spare = [name for name in spare if name not in taken]
@@ -422,7 +428,8 @@ class Log:
         """How many numbers a row's features are before they are encoded."""
         per_arm = {self.layout.get("arm_features"): self.shape.most_candidates}
         widths = self.shape.widths
-        return sum(widths.get(c, 1) * per_arm.get(c, 1) for c in self.layout.feature_columns)
+        dense = sum(widths.get(c, 1) * per_arm.get(c, 1) for c in self.layout.feature_columns)
+        return dense + self.shape.sparse_entries
 
     @cached_property
     def _raw_sample(self) -> list[Batch]:

@@ -7,6 +7,7 @@ import polars as pl
 
 from nbreplay.arrays import Array
 from nbreplay.data.batch import Batch
+from nbreplay.data.features.csr import Csr
 from nbreplay.data.log import Log
 from nbreplay.data.source import ROW
 from nbreplay.data.sources.fingerprint import content_digest
@@ -35,7 +36,10 @@ def sketch(log: Log, view: Callable[[Batch], Batch], reads: Sequence[str]) -> Ar
         seen = view(batch)
         values = np.column_stack([seen.context, seen.at_logged(seen.arm_lists), batch.gross_reward])
         bits = (values + 0.0).view(np.uint64) + np.arange(values.shape[1], dtype=np.uint64)
-        rows = scrambled(scrambled(bits).sum(axis=1) + actions[batch.action])
+        contents = scrambled(bits).sum(axis=1)
+        for column in log.layout.named(["sparse_context"]):
+            contents += Csr.of_column(batch.frame[column]).hashes()
+        rows = scrambled(contents + actions[batch.action])
         recent, runs = np.concatenate([recent[1 - _RUN :], rows]), empty
         if (count := len(recent) - _RUN + 1) > 0:
             runs = np.zeros(count, np.uint64)

@@ -16,7 +16,6 @@ from nbreplay.experiments.worlds import WrittenWorld
 from nbreplay.kernels.random import Stream
 from nbreplay.policies.base import LearningPolicy
 from nbreplay.policies.blocks import BlockPolicy
-from nbreplay.policies.protocol import Rounds
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.policies.sampling.served import ServingRule, serve
 from nbreplay.policies.specs import policy_errors
@@ -58,7 +57,7 @@ class Duels(OnlinePlay):
         """Gives its best guesses, from before it is taught."""
         began, rows = time.perf_counter(), np.arange(len(batch))
         with policy_errors(runner.label, batch):
-            rounds = Rounds._of(runner.translate(batch))
+            rounds = runner.rounds(batch)
             guesses = learner.estimates(rounds).argmax(axis=1)
             pairs = serve(learner.scores(rounds), batch.count, batch.row, 2, self._serving).chosen
         strengths = matrix(batch.frame[STRENGTHS], batch.candidates.shape[1])[0]

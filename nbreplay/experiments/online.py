@@ -11,7 +11,6 @@ from nbreplay.data.simulators.logging_policy import paid
 from nbreplay.data.simulators.worlds import Unplayed
 from nbreplay.errors import require
 from nbreplay.experiments.worlds import WrittenWorld
-from nbreplay.policies.protocol import Rounds
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.policies.specs import policy_errors
 from nbreplay.replay.engine.feedback import Acceptance, EveryRow
@@ -80,7 +79,7 @@ class OnlinePlay(EveryRow):
         drawn = read_only(paid(means, self._world.rewards, self._rng))
         if runner.learner and not self.means:
             with policy_errors(runner.label, batch):  # Kernels compile before the clock starts.
-                runner.learner.choose(Rounds._of(runner.translate(batch.filter(slice(1)))))
+                runner.learner.choose(runner.rounds(batch.filter(slice(1))))
         began = time.perf_counter()
         out = runner.play(batch, plan, drawn=drawn)
         self.seconds += time.perf_counter() - began

@@ -74,7 +74,7 @@ def learn(
     Args:
         output: the file for `load_policy`. It is written whether or not the policy is better.
         learners: those to choose among; by default all. They are "greedy", "dr", "ips" and
-            "smoothing", each also with "-linear" or "-network" after it, and "tree".
+            "smoothing", each also with "-linear" or "-network" after it, "tree" and "sparse".
         depth: of the tree. By default 2.
         holdout: the share of the rows that judges the policy, and has no part in making it.
         reward_model: the one behind the DR scores, in training and in judging.

@@ -7,18 +7,25 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nbreplay.arrays import Floats
+from nbreplay.data.features.sparse_rounds import SparseRounds
 from nbreplay.errors import require, require_choice
 from nbreplay.learning import objectives
 from nbreplay.learning.ascent import Ascent, Fit, Schedule
 from nbreplay.learning.examples import Target
 from nbreplay.learning.gradients import first_weights
+from nbreplay.learning.sparse import BITS, SparseRows
 from nbreplay.learning.store import RowStore
 from nbreplay.learning.tree import TreeGrower
 from nbreplay.learning.tree_features import TreeFeatures
-from nbreplay.policies.learned.policies import LearnedPolicy, LearnedScores, LearnedTree
+from nbreplay.policies.learned.policies import (
+    LearnedPolicy,
+    LearnedScores,
+    LearnedSparse,
+    LearnedTree,
+)
 from nbreplay.policies.learned.towers import Weights
 
-GREEDY, TREE = "greedy", "tree"
+GREEDY, TREE, SPARSE = "greedy", "tree", "sparse"
 _OBJECTIVES = {
     GREEDY: objectives.likelihood,
     "dr": objectives.doubly_robust,
@@ -26,7 +33,7 @@ _OBJECTIVES = {
     "smoothing": objectives.smoothing,
 }
 _FORMS = ("linear", "network")
-LEARNERS = (*(f"{name}-{form}" for name in _OBJECTIVES for form in _FORMS), TREE)
+LEARNERS = (*(f"{name}-{form}" for name in _OBJECTIVES for form in _FORMS), TREE, SPARSE)
 _OF_MODELS = {
     "linear": Schedule(rate=0.02, decay=0.01, warm_up=1000, patience=400, most_checks=60),
     "network": Schedule(rate=0.005, decay=0.1, warm_up=500, patience=600, most_checks=60),
@@ -49,11 +56,15 @@ def parse_learners(names: str | Sequence[str] | None) -> list[str]:
 
 @dataclass(frozen=True)
 class Trained:
-    """A learner's policy. A tree comes with the number of `rows` that end at each node."""
+    """A learner's policy. A tree comes with the number of `rows` that end at each node.
+
+    A policy that reads `sparse` features comes with those of the validation rows.
+    """
 
     learner: str
     policy: LearnedPolicy
     rows: Floats | None = None
+    sparse: SparseRounds | None = None
 
 
 @dataclass
@@ -65,6 +76,7 @@ class Trainer:
     """
 
     store: RowStore
+    sparse: SparseRows
     target: Target
     features: TreeFeatures
     slots: int
@@ -75,6 +87,10 @@ class Trainer:
     def train(self, learner: str, on_all_rows: bool = False) -> Trained:
         """Without the validation rows, or else again with them, for as many passes."""
         policy: LearnedPolicy
+        if learner == SPARSE:
+            policy = LearnedSparse(BITS)
+            policy.adopt(self.sparse.fit(self.target, on_all_rows), self.store.items)
+            return Trained(learner, policy, sparse=None if on_all_rows else self.sparse.validation)
         if learner == TREE:
             grower = TreeGrower(self.store, self.target, self.features, on_all_rows)
             policy, (state, rows) = LearnedTree(), grower.grow(self.depth)

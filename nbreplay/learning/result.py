@@ -47,7 +47,7 @@ class Learned(Printable):
         opening = (
             f"Wrote {self.learner}{among}, to {self.file}. It learned from {self.training_rows:,} "
             f"rows, and was judged on {self.held_out_rows:,} others. It {verdict} "
-            f"{'the logging policy' if reference == LOGGED else reference}"
+            f"{self.evaluation.log.logger_name if reference == LOGGED else reference}"
             f"{' within the guardrails' * is_guarded}."
         )
         sections: list[Section] = [opening, " ".join(self.advice.reasons)]

@@ -31,7 +31,8 @@ class Judge:
     def by_row(self, trained: Trained, scores: Array | None = None) -> Floats:
         """[n] the DR score of the action that the policy puts in each row's slot."""
         rows, scores = self._rows, self._scores if scores is None else scores
-        values = np.where(rows.offered, trained.policy.values(rows.inputs), np.nan)
+        inputs = rows.inputs._replace(sparse=trained.sparse)
+        values = np.where(rows.offered, trained.policy.values(inputs), np.nan)
         own = -np.sort(-values, axis=1)[np.arange(len(rows)), rows.slot]
         tied = values == own[:, None]
         shares = (1 - self._floor) * tied / tied.sum(axis=1, keepdims=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nbreplay.arrays import Array
+from nbreplay.arrays import Array, Mask
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.errors import require
@@ -75,14 +75,14 @@ class RowStore:
         self.played = log.statistics.plays > 0
         share = min(_VALIDATION, _MOST_VALIDATION_ROWS / self.rows, _FILE_BYTES / size)
         users = log.statistics.users
-        by_user, kept = users is not None and len(users) * share >= _FEWEST_USERS * _VALIDATION, []
+        self._by_user = users is not None and len(users) * share >= _FEWEST_USERS * _VALIDATION
+        self._share, self._seed, kept = share, seed, []
         for file in self._files:
             file.touch()
         columns = [*outcomes.reads, *log.layout.named(["logging_probs"])]
         for batch in log.batches(features=True, columns=columns):
             records = self._records(batch, outcomes, log.statistics.events / self.rows)
-            unit = batch.user if by_user else batch.first_row
-            records["validates"] = Stream(seed, "validation").uniform(unit) < share
+            records["validates"] = self.validates(batch)
             kept.append(records[records["validates"]])
             self._append(records, Stream(seed, "files").uniform(batch.row) * len(self._files))
             advance(len(batch))
@@ -92,6 +92,11 @@ class RowStore:
             f"{log.name}: {self.rows:,} rows are left to train on, which is too few to choose a "
             "policy by some of them. Use a longer log.",
         )
+
+    def validates(self, batch: Batch) -> Mask:
+        """Which of these rows are for validation."""
+        unit = batch.user if self._by_user else batch.first_row
+        return Stream(self._seed, "validation").uniform(unit) < self._share
 
     def _records(self, batch: Batch, outcomes: TrainingOutcomes, mean_weight: float) -> Array:
         records = np.zeros(len(batch), self._type)

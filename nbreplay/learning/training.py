@@ -9,20 +9,23 @@ from nbreplay.arrays import Floats
 from nbreplay.data.codebook import Codebook
 from nbreplay.data.log import Log
 from nbreplay.data.overlap import sketch
+from nbreplay.data.sparse import gains_from_sparse
 from nbreplay.errors import require
 from nbreplay.estimators.models.base import one_thread
 from nbreplay.estimators.models.propensities import estimate_propensities
 from nbreplay.estimators.models.registry import parse_reward_model
 from nbreplay.inspection.labels import require_random_labels
 from nbreplay.learning.examples import Target
-from nbreplay.learning.learners import TREE, Trained, Trainer
+from nbreplay.learning.learners import LEARNERS, SPARSE, TREE, Trained, Trainer
 from nbreplay.learning.outcomes import TrainingOutcomes
 from nbreplay.learning.selection import GuardrailSearch, best_learner
+from nbreplay.learning.sparse import SparseRows
 from nbreplay.learning.store import RowStore, require_room
 from nbreplay.learning.tree import MOST_ACTIONS
 from nbreplay.learning.tree_features import Rule, TreeFeatures
 from nbreplay.policies.registry import built_in_name
 from nbreplay.policies.saved import PolicyRecord, StoredPolicy
+from nbreplay.policies.specs import settings
 from nbreplay.replay.engine.seen import seen_in_training
 from nbreplay.replay.options import Options
 from nbreplay.replay.progress import Begin
@@ -41,7 +44,7 @@ class Training:
 
 
 def usable_learners(log: Log, learners: list[str]) -> list[str]:
-    """Refuses a log from which no policy can be learned."""
+    """Of all learners, those that suit the log. It refuses a log that none can learn from."""
     require(
         not log.layout.continuous,
         f"{log.name}: learn needs actions from a list, and these are continuous. Judge policies "
@@ -53,7 +56,11 @@ def usable_learners(log: Log, learners: list[str]) -> list[str]:
         "`evaluate --policy dueling-ts --holdout 0.3 --greedy --save-policy FILE`.",
     )
     log.require_actions("learn")
-    log.require_features("learn")
+    if learners == list(LEARNERS) and not gains_from_sparse(log):
+        learners = [name for name in learners if name != SPARSE]
+    elif learners == list(LEARNERS) and not log.layout.has_dense_features:
+        learners = [SPARSE]
+    log.require_features("learn", reads_sparse=learners == [SPARSE])
     require(
         log.layout.has_slot_propensities,
         f"{log.name}: learn needs each action's probability in its own slot, and the log has only "
@@ -92,10 +99,11 @@ def train(
     store = RowStore(log, outcomes, folder, seed, advance)
     sample = next(store.chunks(with_validation=True, size=_SAMPLE_ROWS))["context"]
     features = TreeFeatures(log.context_encoder, log.scalings[0], sample)
-    targets = _Targets(log, outcomes, store)
+    targets, sparse = _Targets(log, outcomes, store), SparseRows(log, outcomes, store)
 
     def trainer_for(weights: Floats) -> Trainer:
-        return Trainer(store, targets.mixed(weights), features, log.statistics.slots, depth, seed)
+        target, slots = targets.mixed(weights), log.statistics.slots
+        return Trainer(store, sparse, target, features, slots, depth, seed)
 
     with one_thread():
         trainer = trainer_for(np.zeros(len(outcomes) - 1))
@@ -144,7 +152,7 @@ def _stored(log: Log, trained: Trained, seed: int) -> StoredPolicy:
         label=trained.learner,
         name=built_in_name(trained.policy),
         class_name=type(trained.policy).__name__,
-        parameters={},
+        parameters=settings(trained.policy),
         seed=seed,
         rows=log.statistics.rows,
         features=codebook.features,

@@ -8,7 +8,7 @@ from nbreplay.arrays import Floats
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.policies.naming import pick_saved
-from nbreplay.policies.protocol import Greedy, Rounds
+from nbreplay.policies.protocol import Greedy
 from nbreplay.policies.registry import built_in_name
 from nbreplay.policies.saved import PolicyRecord, StoredPolicy
 from nbreplay.policies.specs import parse_spec, settings
@@ -24,8 +24,7 @@ _PENALTY = 5.0
 def can_be_modelled(log: Log) -> bool:
     """Otherwise the prediction for every action is the mean so far."""
     size = len(log.actions) * (log.context_width + log.arm_width) ** 2
-    has_features = log.layout.has_context or log.layout.has_arm_features
-    return has_features and not log.is_large and size <= _MOST_VALUES
+    return log.layout.has_dense_features and not log.is_large and size <= _MOST_VALUES
 
 
 def features_of(log: Log) -> str:
@@ -56,7 +55,7 @@ class EarlierModel:
         """[n, K], or None before there are any earlier rows."""
         if self._predictor is None or self._predictor.learner is None:
             return None
-        choice = self._predictor.learner.choose(Rounds._of(self._predictor.translate(batch)))
+        choice = self._predictor.learner.choose(self._predictor.rounds(batch))
         assert isinstance(choice, Greedy)
         return np.asarray(choice.estimate)
 

@@ -25,6 +25,7 @@ class Traits:
         gives_numbers: whether it plays continuous actions.
         has_shortlist: whether it can name, for each row, the few actions that it might play.
         needs_features, needs_users: what a log must have. The first is read before `start`.
+        reads_sparse: whether it is shown sparse features. It is read before `start`.
         user_column: a column that stands in for the log's users. It is read before `start`.
         extra_rewards: the roles that it learns from beside `reward`.
         fixed_actions: the part of it, in words, that cannot take new actions once it is saved.
@@ -48,6 +49,7 @@ class Traits:
     has_shortlist: bool = False
     needs_features: bool = True
     needs_users: bool = False
+    reads_sparse: bool = False
     user_column: str | None = None
     extra_rewards: tuple[str, ...] = ()
     fixed_actions: str | None = None

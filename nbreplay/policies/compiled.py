@@ -63,7 +63,7 @@ class KernelArgs(NamedTuple):
 
 
 @inlined
-def no_cluster(model: Any, seen: KernelRounds, i: int, chosen: int) -> int:
+def no_cluster(model: Any, seen: Any, i: int, chosen: int) -> int:
     return -1
 
 
@@ -73,7 +73,7 @@ def replay_rows(
     update: Callable[..., bool],
     cluster: Callable[..., int],
     model: Any,
-    seen: KernelRounds,
+    seen: Any,
     task: KernelArgs,
 ) -> int:
     """Learn, score and draw, row by row. Returns the row whose arithmetic broke down, or -1."""

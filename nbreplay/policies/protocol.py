@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from nbreplay.arrays import Array, Floats, Ints, Mask, constant, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.codebook import Codebook
+from nbreplay.data.features.sparse_rounds import SparseRounds
 from nbreplay.kernels.random import Stream
 
 
@@ -75,15 +76,17 @@ class Rounds:
     _count: Ints
     _arm_lists: Floats
     _items: Floats
+    _sparse: SparseRounds | None = None
 
     @classmethod
-    def _of(cls, batch: Batch) -> "Rounds":
+    def _of(cls, batch: Batch, sparse: SparseRounds | None = None) -> "Rounds":
         arrays = batch.row, batch.context, batch.candidates, batch.user, batch.count
-        return cls(*arrays, batch.arm_lists, batch.items)
+        return cls(*arrays, batch.arm_lists, batch.items, sparse)
 
     def _take(self, rows: slice | Ints) -> "Rounds":
         arrays = self.row, self.context, self.candidates, self.user, self._count, self._arm_lists
-        return Rounds(*(read_only(array[rows]) for array in arrays), self._items)  # type: ignore[call-arg, arg-type]
+        sparse = self._sparse and self._sparse.take(rows)
+        return Rounds(*(read_only(array[rows]) for array in arrays), self._items, sparse)  # type: ignore[call-arg, arg-type]
 
     def _tile(self, index: int, size: int) -> tuple["Rounds", int, int]:
         """The tile that holds a round, the index at which it starts, and its end among these.

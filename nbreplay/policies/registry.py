@@ -27,6 +27,9 @@ BUILT_IN = {
     "lints": "linear.lints:LinTS",
     "softmax": "linear.by_gap:Softmax",
     "squarecb": "linear.by_gap:SquareCB",
+    "sparse-epsilon-greedy": "sparse.policies:SparseEpsilonGreedy",
+    "sparse-squarecb": "sparse.policies:SparseSquareCB",
+    "sparse-ts": "sparse.policies:SparseTS",
     "logistic-ucb": "clicks.logistic:LogisticUCB",
     "logistic-ts": "clicks.logistic:LogisticTS",
     "bernoulli-ts": "clicks.bernoulli:BernoulliTS",
@@ -64,6 +67,7 @@ BUILT_IN = {
 }
 TRAINED = {
     "learned-scores": "learned.policies:LearnedScores",
+    "learned-sparse": "learned.policies:LearnedSparse",
     "learned-tree": "learned.policies:LearnedTree",
 }
 """What `learn` writes. These come only from a file, so no SPEC names them."""

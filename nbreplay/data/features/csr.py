@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from nbreplay.arrays import Floats, Ints, read_only
+from nbreplay.arrays import Array, Floats, Ints, Mask, read_only
+from nbreplay.kernels.hashing import scrambled
 from nbreplay.kernels.jit import cached_kernel
 
 SPARSE_BITS = 24
@@ -50,7 +51,8 @@ class Csr(NamedTuple):
         entries, lengths = _flat(column)
         fields = dict(zip(entries.type.names, entries.flatten(), strict=True))
         index, value = fields["index"], fields["value"].cast(pa.float64(), safe=False)
-        indices = index.cast(pa.int64(), safe=False).fill_null(-1).to_numpy()
+        index = index.cast(pa.int64(), safe=False)
+        indices = (index.fill_null(-1) if index.null_count else index).to_numpy()
         return cls.of(lengths, indices, value.to_numpy(zero_copy_only=False))
 
     @classmethod
@@ -67,6 +69,16 @@ class Csr(NamedTuple):
         fields = [self.indices.astype(np.uint32), self.values.astype(precision, copy=False)]
         entries = pa.StructArray.from_arrays(fields, ["index", "value"])
         return pl.Series(pa.LargeListArray.from_arrays(self.indptr, entries))
+
+    def hashes(self) -> Array:
+        """One for each vector, by its values as float32, in any order of its entries."""
+        bits = self.values.astype(np.float32).view(np.uint32).astype(np.uint64)
+        each = scrambled(bits + (self.indices.astype(np.uint64) << np.uint64(32)))
+        return np.diff(np.append(np.uint64(0), each.cumsum())[self.indptr])
+
+    def having(self, entries: Mask) -> Mask:
+        """The vectors that have any of these entries."""
+        return np.diff(offsets_of(entries.astype(np.int64))[self.indptr]) > 0
 
     def take(self, vectors: Ints) -> "Csr":
         starts = self.indptr[vectors]
@@ -93,7 +105,7 @@ def offsets_of(lengths: Ints) -> Ints:
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """So many numbers from each start on, all in one array."""
     offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)
+    return np.asarray(np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths))
 
 
 def flatten_nested(lists: pl.Series) -> tuple[pl.Series, Ints]:

@@ -61,6 +61,15 @@ class RowEncoder:
         except KeyError:
             return self._encoded({name: _under_any_case(name, values) for name in self._names})
 
+    def categories(self, context: Any) -> list[tuple[str, str]]:
+        """Each category of a context as text, after its column's name."""
+        found, values = [], self._by_name(context)
+        for part, _, _ in self._categories:
+            value = values[part.name] if part.name in values else _under_any_case(part.name, values)
+            bag = _bag(part, value) if part.is_list else (value,)
+            found += [(part.name, _category(part.name, each)) for each in bag]
+        return found
+
     def of_vectors(self, contexts: Any) -> Floats | None:
         """[n, d] for many contexts at once, if each is a whole vector of finite numbers."""
         if len(self._names) != 1 or not self._lists:

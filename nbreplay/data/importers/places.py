@@ -67,12 +67,8 @@ def numbered_by_features(frame: pl.DataFrame, features: pl.Series, first_row: in
 
 
 def _hashes(vectors: pl.Series) -> Array:
-    """One for each vector, dense or sparse. The order of its entries makes no difference."""
-    if vectors.dtype == pl.List(pl.Float32):
-        values, lengths = flatten(vectors)
-        entries = Csr.of(lengths, spans(0 * lengths, lengths), values.to_numpy())
-    else:
-        entries = Csr.of_column(vectors)
-    bits = entries.values.astype(np.float32).view(np.uint32).astype(np.uint64)
-    each = scrambled(bits + (entries.indices.astype(np.uint64) << np.uint64(32)))
-    return np.diff(np.append(np.uint64(0), each.cumsum())[entries.indptr])
+    """One for each vector, dense or sparse."""
+    if vectors.dtype != pl.List(pl.Float32):
+        return Csr.of_column(vectors).hashes()
+    values, lengths = flatten(vectors)
+    return Csr.of(lengths, spans(0 * lengths, lengths), values.to_numpy()).hashes()

@@ -5,13 +5,14 @@ import polars as pl
 
 from nbreplay.arrays import Floats, Ints, Mask, constant, feature_matrix, flatten, pad_rows
 from nbreplay.data.batch import Batch
+from nbreplay.data.features.sparse_rounds import check_sparse
 from nbreplay.data.ids import Vocabulary, as_ids
 from nbreplay.data.reading.continuous import check_actions
 from nbreplay.data.reading.propensities import PropensityReader
 from nbreplay.data.reading.repeats import RepeatedCandidateError
 from nbreplay.data.reading.shape import LogShape
 from nbreplay.data.rewards.reader import RewardReader
-from nbreplay.data.schema.roles import Layout, LogOptions
+from nbreplay.data.schema.roles import SPARSE_ROLES, Layout, LogOptions
 from nbreplay.data.source import ROW
 from nbreplay.data.validation import RowValidator
 
@@ -174,6 +175,10 @@ class Decoder:
         gaps = np.zeros((n, 0), np.bool_)
         for place, column in enumerate(columns):
             if column not in read:
+                continue
+            if column in layout.named(SPARSE_ROLES):
+                is_context = column == layout.get("sparse_context")
+                check_sparse(checks, column, None if is_context else count)
                 continue
             width = self._shape.widths.get(column)
             if column == layout.get("arm_features") and width is not None:

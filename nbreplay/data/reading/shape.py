@@ -24,7 +24,7 @@ from nbreplay.data.features.survey import UsualValues
 from nbreplay.data.ids import Distinct, as_ids
 from nbreplay.data.reading.continuous import about_fractions, many_fractions
 from nbreplay.data.reading.loggers import Loggers, read_loggers
-from nbreplay.data.schema.roles import Layout
+from nbreplay.data.schema.roles import SPARSE_ROLES, Layout
 from nbreplay.data.source import Source
 from nbreplay.data.validation import LARGEST, check_width
 from nbreplay.errors import InputError
@@ -71,6 +71,7 @@ class LogShape:
         widths: for each feature column that holds lists of numbers, the length of a vector.
         has_constant: whether the context has an entry, or a sum, that is constant and not 0.
         vectors: by column, for the roles whose vectors are used as they are.
+        sparse_entries: about how many a row has in the sparse roles.
         loggers: None unless the log names them.
     """
 
@@ -83,6 +84,7 @@ class LogShape:
     has_constant: bool
     vectors: dict[str, RoleVectors]
     loggers: Loggers | None = None
+    sparse_entries: int = 0
 
     @property
     def slots(self) -> int:
@@ -142,7 +144,15 @@ def read_shape(source: Source, layout: Layout) -> LogShape:
         has_constant=has_constant,
         vectors=vectors,
         loggers=read_loggers(source, layout),
+        sparse_entries=sum(_entries_a_row(source, each) for each in layout.named(SPARSE_ROLES)),
     )
+
+
+def _entries_a_row(source: Source, column: str) -> int:
+    entries = head = source.head([column], _PROBE_ROWS)[column]
+    while is_list(entries.dtype):
+        entries = flatten(entries)[0]
+    return len(entries) // len(head)
 
 
 def _check_candidates(source: Source, layout: Layout, count: int) -> None:

@@ -23,7 +23,7 @@ def list_of(test: TypeTest, depth: int = 1) -> TypeTest:
 
 def _is_entry(dtype: pl.DataType) -> bool:
     """Whether it is a struct of a sparse feature's `index` and `value`."""
-    fields = dtype.to_schema() if isinstance(dtype, pl.Struct) else {}
+    fields = pl.Schema(dtype.to_schema()) if isinstance(dtype, pl.Struct) else pl.Schema()
     index, value = (fields.get(name, pl.Null()) for name in ("index", "value"))
     return index.is_integer() and is_number(value)
 
@@ -299,6 +299,10 @@ class Layout:
     @property
     def has_arm_features(self) -> bool:
         return self.items is not None or self.get("arm_features") is not None
+
+    @property
+    def has_dense_features(self) -> bool:
+        return self.has_context or self.has_arm_features
 
     @property
     def is_sparse(self) -> bool:

@@ -149,8 +149,8 @@ class Fitting:
 
     @classmethod
     def once(cls, log: Log, rows: Batch) -> "Fitting":
-        return cls([TrainingSample.of(log, [rows], _first_fold)], _first_fold)
+        return cls([TrainingSample.of(log, [rows], first_fold)], first_fold)
 
 
-def _first_fold(batch: Batch) -> Ints:
+def first_fold(batch: Batch) -> Ints:
     return constant(0, len(batch))

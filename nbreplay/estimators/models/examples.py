@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Ints, Mask, constant, matrix
+from nbreplay.arrays import Ints, Mask, anonymous, constant, lists_of, matrix
 from nbreplay.data.batch import Batch
+from nbreplay.data.features.encoding import Categories
 from nbreplay.data.log import Log
 from nbreplay.data.source import ROW
 from nbreplay.estimators.intervals import Range
@@ -62,7 +63,7 @@ def gather_examples(log: Log, columns: Sequence[str] = ()) -> Batch:
     Args:
         columns: lists with an entry per candidate, of which the logged action's is kept.
     """
-    sample = _joined([_logged_only(batch, ()) for batch in log.sample(logged_only=True)])
+    sample = _joined([_logged_only(log, batch, ()) for batch in log.sample(logged_only=True)])
     values, counts = np.unique(sample.gross_reward, return_counts=True)
     usual, rewarded = values[counts.argmax()], 1 - counts.max() / len(sample)
     rows, capacity = log.statistics.rows, len(sample)
@@ -77,14 +78,18 @@ def gather_examples(log: Log, columns: Sequence[str] = ()) -> Batch:
         for batch in log.batches(features=True, columns=columns, logged_only=True):
             share = shares[(batch.gross_reward != usual).astype(np.int64)]
             keep: Mask = Stream(0, "examples").uniform(batch.row) < share
-            yield _logged_only(replace(batch, weight=batch.weight / share).filter(keep), columns)
+            weighted = replace(batch, weight=batch.weight / share)
+            yield _logged_only(log, weighted.filter(keep), columns)
 
     return _joined(list(kept()))
 
 
-def _logged_only(batch: Batch, columns: Sequence[str]) -> Batch:
+def _logged_only(log: Log, batch: Batch, columns: Sequence[str]) -> Batch:
     rows, width = len(batch), batch.candidates.shape[1]
-    own = {name: batch.at_logged(matrix(batch.frame[name], width)[0])[:, None] for name in columns}
+    own: dict[str, Any] = {
+        name: batch.at_logged(matrix(batch.frame[name], width)[0])[:, None] for name in columns
+    }
+    own |= _for_sparse_models(log, batch)
     nothing = np.zeros((rows, 0))
     return replace(
         batch,
@@ -100,6 +105,17 @@ def _logged_only(batch: Batch, columns: Sequence[str]) -> Batch:
         facet_rewards=nothing,
         all_rewards=nothing,
     )
+
+
+def _for_sparse_models(log: Log, batch: Batch) -> dict[str, pl.Series]:
+    """The raw columns that they read, with only the logged action's features."""
+    parts = log.encoder.parts if log.encoder else ()
+    names = [part.name for part in parts if isinstance(part, Categories)]
+    found = {name: batch.frame[name] for name in (*names, *log.layout.named(["sparse_context"]))}
+    for name in log.layout.named(["sparse_arm_features"]):
+        logged = anonymous(batch.frame[name]).list.get(pl.Series(batch.logged))
+        found[name] = lists_of(logged, constant(1, len(batch)))
+    return found
 
 
 def _joined(batches: Sequence[Batch]) -> Batch:

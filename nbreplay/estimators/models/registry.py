@@ -14,12 +14,13 @@ from nbreplay.estimators.models.continuous import ContinuousColumn, ContinuousRi
 from nbreplay.estimators.models.examples import Examples
 from nbreplay.estimators.models.mixed_effects import MOST_ARM_FEATURES, MixedEffectsModel
 from nbreplay.estimators.models.ridge import LogisticModel, RidgeModel
+from nbreplay.estimators.models.sparse import SparseModel
 from nbreplay.estimators.models.tabular import TabularModel
 from nbreplay.estimators.models.trees import TreeModel
 from nbreplay.estimators.models.worlds import FLEXIBLE, Fit, Worlds
 from nbreplay.policies.specs import build, label_of, policy_errors
 
-AUTO, MIXED, BRADLEY_TERRY = "auto", "mixed-effects", "bradley-terry"
+AUTO, MIXED, BRADLEY_TERRY, SPARSE = "auto", "mixed-effects", "bradley-terry", "sparse"
 Make = Callable[[Log, Range, Fitting | None], RewardModel]
 """A model that is fitted as the `Fitting` says, or else on its own five folds."""
 
@@ -42,10 +43,10 @@ class ModelSpec:
 
     @property
     def is_built_in(self) -> bool:
-        return self.label in ("ridge", "logistic", "mlp", *FLEXIBLE, AUTO)
+        return self.label in ("ridge", "logistic", "mlp", SPARSE, *FLEXIBLE, AUTO)
 
     def suited_to(self, log: Log) -> "ModelSpec":
-        """On a log of pairs, the default is the one model that fits them."""
+        """On a log of pairs, or with sparse features, the default is the model made for it."""
         if log.layout.has_pairs:
             require(
                 self.label in ("ridge", BRADLEY_TERRY),
@@ -58,6 +59,10 @@ class ModelSpec:
             f"{log.name}: {BRADLEY_TERRY} is for a log of pairs. Name their columns with --map "
             "action=COLUMN,rival=COLUMN,winner=COLUMN.",
         )
+        if log.layout.is_sparse and self.label == "ridge":
+            return parse_reward_model(SPARSE)
+        if log.layout.is_sparse and self.label not in (SPARSE, AUTO) and not self.column:
+            log.require_features(f"--reward-model {self.label}")
         return self
 
     def fit(self, log: Log, rewards: Range) -> RewardModel:
@@ -78,6 +83,8 @@ class ModelSpec:
         return Worlds(log, self._kinds(log), self._candidates(log), repeats, reads)
 
     def _kinds(self, log: Log) -> dict[str, Fit]:
+        if self.label == SPARSE:
+            return {SPARSE: SparseModel.once}
         if self.make:
             return {self.label: partial(_fit_once, self.make)}
         candidates = self._candidates(log)
@@ -99,6 +106,9 @@ class ModelSpec:
 
     def _candidates(self, log: Log) -> dict[str, Fit]:
         """Those among which `auto` chooses. Of two that are equally good it takes the earlier."""
+        sparse: dict[str, Fit] = {SPARSE: SparseModel.once} if log.layout.is_sparse else {}
+        if sparse and not log.layout.has_dense_features:
+            return sparse
         from nbreplay.estimators.models.two_tower import LowRankModel, NetworkModel
 
         found: dict[str, Fit] = {
@@ -111,7 +121,7 @@ class ModelSpec:
             found["low-rank"] = partial(LowRankModel, device=self.device)
         if self.offers_mixed(log):
             found[MIXED] = MixedEffectsModel
-        return found
+        return found | sparse
 
 
 def _fit_once(make: Make, log: Log, examples: Examples) -> RewardModel:
@@ -133,6 +143,7 @@ def parse_reward_model(model: Any, device: str = "cpu") -> ModelSpec:
     if isinstance(model, str) and ":" not in model:
         makers: dict[str, Make] = {"ridge": RidgeModel, "logistic": LogisticModel}
         makers["mlp"] = partial(_mlp, device)
+        makers[SPARSE] = lambda log, rewards, _: SparseModel.by_folds(log, rewards)
         makers[BRADLEY_TERRY] = lambda log, *_: BradleyTerryModel(log)
         names = [*makers, *FLEXIBLE, AUTO, "column:COLUMN", "module:Class"]
         require_choice("reward model", model, names)

@@ -1,4 +1,4 @@
-"""A policy that plays its greatest learned score, and one that follows a tree."""
+"""Policies that play their greatest learned score, dense or sparse, or follow a tree."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ from nbreplay.policies.learned.towers import (
 from nbreplay.policies.protocol import Feedback, Greedy, Outcomes, Rounds, Setup, State
 from nbreplay.policies.sampling.choices import sample_all
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
+from nbreplay.policies.sparse.regression import SparseRegression
 
 _CHUNK_VALUES = 1 << 21
 
@@ -57,7 +58,7 @@ class LearnedPolicy(LearningPolicy):
 
     def choose(self, rounds: Rounds) -> Greedy:
         inputs = self._standardise(rounds.context, rounds.candidates, rounds._arm_lists)
-        return Greedy(self.values(inputs))
+        return Greedy(self.values(inputs._replace(sparse=rounds._sparse)))
 
     def learn(self, feedback: Feedback) -> None:
         """It is frozen."""
@@ -113,6 +114,33 @@ class LearnedScores(LearnedPolicy):
         if self._unknown is not None:
             scores = np.where(self._unknown[candidates], -np.inf, scores)
         return scores
+
+
+@dataclass
+class LearnedSparse(LearnedPolicy):
+    """The estimates of a sparse regression, less the actions' costs.
+
+    Its state is the regression's, with `range` and `costs` as in `LearnedScores`, and `played`. If
+    the actions have no features, `played` says which of them training showed, and the others come
+    last. Otherwise it is empty.
+    """
+
+    bits: int
+
+    traits = Traits(is_frozen=True, reads_sparse=True)
+
+    def adopt(self, state: State, items: Array) -> None:
+        self.state, self._regression = state, SparseRegression.empty(self.bits)
+        self._regression.load(state)
+        self._costs = _padded(state["costs"][:-1], len(items), state["costs"][-1])
+        if len(state["played"]):
+            self._costs[_padded(state["played"], len(items), 0.0) == 0] = np.inf
+
+    def values(self, inputs: Inputs) -> Floats:
+        assert inputs.sparse is not None
+        (low, high), shares = self.state["range"], np.zeros(inputs.candidates.shape)
+        self._regression.predict(inputs.sparse, np.arange(len(shares)), shares)
+        return np.asarray(low + (high - low) * shares - self._costs[inputs.candidates])
 
 
 @dataclass

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbreplay.arrays import Array
+from nbreplay.data.features.sparse_rounds import SparseRounds
 
 Weights = dict[str, Array]
 _LARGEST_INPUT, _LARGEST_IN_NETWORK = 10.0, 3.0
@@ -17,12 +18,16 @@ _LARGEST_INPUT, _LARGEST_IN_NETWORK = 10.0, 3.0
 
 
 class Inputs(NamedTuple):
-    """Rounds with standardised features. The attributes are those of a `Batch`."""
+    """Rounds with standardised features. The attributes are those of a `Batch`.
+
+    Only a policy that reads `sparse` is given it.
+    """
 
     context: Array
     candidates: Array
     arm_lists: Array
     items: Array
+    sparse: SparseRounds | None = None
 
 
 def layer_count(w: Weights, tower: str) -> int:

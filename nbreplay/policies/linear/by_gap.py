@@ -91,7 +91,7 @@ def _softmax(values: Floats, count: int, best: float, temperature: float) -> Non
 
 
 @inlined
-def _inverse_gaps(values: Floats, count: int, best: float, gamma: float) -> None:
+def inverse_gaps(values: Floats, count: int, best: float, gamma: float) -> None:
     rest, leaders = 1.0, 0
     for b in range(count):
         leaders += values[b] == best
@@ -114,7 +114,7 @@ def _score(
         cooling = math.sqrt(count / max(rewards.moments[0], 1)) if m.is_relative else 1.0
         _softmax(values, count, best, m.stated * unit * cooling)
     else:
-        _inverse_gaps(values, count, best, m.stated / unit * math.sqrt(count * rewards.moments[0]))
+        inverse_gaps(values, count, best, m.stated / unit * math.sqrt(count * rewards.moments[0]))
 
 
 @inlined

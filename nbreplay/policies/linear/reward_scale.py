@@ -28,9 +28,14 @@ class RewardScale(NamedTuple):
 
 @inlined
 def record(rewards: RewardScale, reward: float) -> None:
+    record_weighted(rewards, reward, 1.0)
+
+
+@inlined
+def record_weighted(rewards: RewardScale, reward: float, weight: float) -> None:
     moments = rewards.moments
-    moments[0] += 1
-    step = reward - moments[1]
+    moments[0] += weight
+    step = weight * (reward - moments[1])
     moments[1] += step / moments[0]
     moments[2] += step * (reward - moments[1])
 

@@ -7,6 +7,8 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nbreplay.arrays import Floats, Ints
+from nbreplay.data.importers.events import Sparse
 from nbreplay.errors import require
 from nbreplay.kernels.plackett_luce import MAX_SLOTS
 from nbreplay.policies.base import LearningPolicy
@@ -15,10 +17,11 @@ from nbreplay.policies.sampling.served import serve
 from nbreplay.policies.serving.decisions import Decision, Slate, as_decisions, as_slates
 from nbreplay.policies.serving.locks import ProcessLock
 from nbreplay.policies.serving.request_draws import RequestDraws
-from nbreplay.policies.serving.requests import RequestReader, offer_of, offers_of, one_each
+from nbreplay.policies.serving.requests import RequestReader, as_rows, offer_of, offers_of, one_each
+from nbreplay.policies.serving.sparse_requests import SparseRequests
 from nbreplay.policies.specs import Spec, policy_errors
 
-Context = Mapping[str, Any] | ArrayLike | None
+Context = Mapping[str, Any] | Sequence[Any] | ArrayLike | None
 
 
 class SavedPolicy:
@@ -38,6 +41,7 @@ class SavedPolicy:
             policy.keep_to_estimates()
         needs_users = policy.traits.needs_users or policy.traits.user_column is not None
         self._reader = RequestReader(codebook, needs_users or policy.owner is not policy)
+        self._sparse = SparseRequests(codebook) if policy.traits.reads_sparse else None
         self._draws = RequestDraws(seed, saved.record.rows, saved.state, greedy, floor)
 
     @property
@@ -52,7 +56,7 @@ class SavedPolicy:
         *,
         candidates: Sequence[Any] | None = None,
         user: Any = None,
-        arm_features: ArrayLike | None = None,
+        arm_features: Any = None,
         request_id: Any = None,
         slots: None = None,
     ) -> Decision: ...
@@ -64,7 +68,7 @@ class SavedPolicy:
         *,
         candidates: Sequence[Any] | None = None,
         user: Any = None,
-        arm_features: ArrayLike | None = None,
+        arm_features: Any = None,
         request_id: Any = None,
         slots: int,
     ) -> Slate: ...
@@ -75,22 +79,25 @@ class SavedPolicy:
         *,
         candidates: Sequence[Any] | None = None,
         user: Any = None,
-        arm_features: ArrayLike | None = None,
+        arm_features: Any = None,
         request_id: Any = None,
         slots: int | None = None,
     ) -> Decision | Slate:
         """Form a probability for each candidate, and draw from those very probabilities.
 
         Args:
-            context: the features by column, or the vector of a log's `context`.
+            context: the features by column, or the vector of a log's `context`. Sparse
+                features are written as in the files that the log was imported from.
             candidates: the ids on offer; by default all `actions`.
-            arm_features: a vector per candidate, if it learned on them.
+            arm_features: those of each candidate, if it learned on them.
             request_id: the same id gets the same draws, in any process.
             slots: fill a `Slate` of so many actions, and not a single `Decision`.
         """
         reader = self._reader
         rows, offers = self._draws.rows([request_id]), [offer_of(candidates, reader.ids)]
-        rounds = reader.rounds(rows, reader.encode(context)[None], offers, [user], [arm_features])
+        dense, entries = self._sparse.split(context) if self._sparse else (context, [])
+        encoded = reader.encode(dense)[None]
+        rounds = self._rounds(rows, (encoded, [entries]), offers, [user], [arm_features])
         answer: Decision | Slate = self._answer(rounds, offers, slots)[0]
         return answer
 
@@ -111,18 +118,35 @@ class SavedPolicy:
             candidates: one list of ids for all requests, or a list for each.
             users, arm_features, request_ids: an entry for each request.
         """
-        reader = self._reader
+        reader, entries = self._reader, list[Sparse]()
+        if self._sparse:
+            parts = [self._sparse.split(each) for each in as_rows(contexts)]
+            contexts, entries = [dense for dense, _ in parts], [own for _, own in parts]
         encoded = reader.encode_many(contexts)
         offers, n = offers_of(candidates, len(encoded), reader.ids), len(encoded)
         people, arms = one_each("users", users, n), one_each("arm_features", arm_features, n)
         rows = self._draws.rows(one_each("request_ids", request_ids, n))
         step, answers = reader.rows_per_chunk(max(map(len, offers), default=1) or 1), list[Any]()
         for part in (slice(start, start + step) for start in range(0, n, step)):
-            rounds = reader.rounds(
-                rows[part], encoded[part], offers[part], people[part], arms[part]
-            )
+            context = encoded[part], entries[part]
+            rounds = self._rounds(rows[part], context, offers[part], people[part], arms[part])
             answers += self._answer(rounds, offers[part], slots)
         return answers
+
+    def _rounds(
+        self,
+        rows: Ints,
+        context: tuple[Floats, Sequence[Sparse]],
+        offers: Sequence[list[Any]],
+        users: Sequence[Any],
+        arms: Sequence[Any],
+    ) -> Rounds:
+        """`context` has the dense part and the sparse one."""
+        if self._sparse is None:
+            return self._reader.rounds(rows, context[0], offers, users, arms)
+        dense_arms = () if self._sparse.reads_arms else arms
+        rounds = self._reader.rounds(rows, context[0], offers, users, dense_arms)
+        return replace(rounds, _sparse=self._sparse(rounds, context[1], arms))
 
     def _answer(self, rounds: Rounds, offers: Sequence[list[Any]], slots: int | None) -> list[Any]:
         if slots is not None:

@@ -55,12 +55,7 @@ class RequestReader:
                 else numbered(pl.DataFrame(height=source.rows), 0)
             )
             return checked_context(self._encoder, names, RowValidator(source, frame))
-        if isinstance(contexts, Mapping):
-            columns = contexts.values()
-            is_table = all(map(is_sequence, columns)) and len(set(map(len, columns))) == 1
-            require(is_table, "a dict of contexts must hold columns of one length.")
-            contexts = [dict(zip(contexts, row, strict=True)) for row in zip(*columns, strict=True)]
-        require(is_sequence(contexts), "give the contexts as a list, an array or a table.")
+        contexts = as_rows(contexts)
         if (vectors := self.encode.of_vectors(contexts)) is not None:
             return vectors
         out = np.empty((len(contexts), self._encoder.width))
@@ -122,6 +117,20 @@ class RequestReader:
             raise InputError(wrong) from error
         require(arms.shape == (count, self._arm_width) and bool(np.isfinite(arms).all()), wrong)
         return arms
+
+
+def as_rows(contexts: Any) -> Any:
+    """A context for each request, from a list of them, an array, a dict of columns or a table."""
+    if hasattr(contexts, "columns"):
+        source = unpacked(TableSource(contexts))
+        return [row for frame in source.read(list(source.schema)) for row in frame.to_dicts()]
+    if isinstance(contexts, Mapping):
+        columns = contexts.values()
+        is_table = all(map(is_sequence, columns)) and len(set(map(len, columns))) == 1
+        require(is_table, "a dict of contexts must hold columns of one length.")
+        return [dict(zip(contexts, row, strict=True)) for row in zip(*columns, strict=True)]
+    require(is_sequence(contexts), "give the contexts as a list, an array or a table.")
+    return contexts
 
 
 def one_each(what: str, values: Any, rounds: int) -> list[Any]:

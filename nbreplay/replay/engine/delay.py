@@ -4,6 +4,7 @@ import numpy as np
 
 from nbreplay.arrays import Array, Floats, read_only
 from nbreplay.data.batch import Batch
+from nbreplay.data.features.sparse_rounds import SparseRounds
 from nbreplay.policies.protocol import Outcomes, Rounds
 from nbreplay.policies.sampling.sampler import Decisions, ReplayPlan
 from nbreplay.storage.array_file import Arrays
@@ -21,6 +22,7 @@ class DelayQueue:
         self._delay = delay
         self.waiting: Arrays = {}
         self._joined: Arrays = {}
+        self._sparse: SparseRounds | None = None
 
     def __len__(self) -> int:
         return len(self.waiting.get("arrives", ()))
@@ -46,6 +48,9 @@ class DelayQueue:
             "logged": plan.logged,
             "arrives": batch.last_row + self._delay,
         }
+        self._sparse = rounds._sparse
+        if self.waiting and self._sparse:
+            self._sparse = SparseRounds.stacked([SparseRounds.restored(self.waiting), self._sparse])
         if self.waiting:
             both = {name: _after(self.waiting[name], values) for name, values in both.items()}
         self._joined, held = both, len(self)
@@ -60,7 +65,7 @@ class DelayQueue:
             scored=_after(np.zeros(held, np.bool_), plan.scored),
             taught=_after(np.ones(held, np.bool_), plan.taught),
         )
-        rounds, joined = _rounds_and_outcomes(both, rounds._items)
+        rounds, joined = _rounds_and_outcomes(both, rounds._items, self._sparse)
         # A waiting row has one reward, whichever place it is looked up at.
         earlier = both["reward"][:held, None].repeat(outcomes.drawn.shape[1], axis=1)
         return rounds, joined._replace(drawn=_after(earlier, outcomes.drawn)), plan
@@ -72,18 +77,22 @@ class DelayQueue:
         reward, facets = outcomes.of_played(played, late)
         self.waiting = {name: values[late] for name, values in self._joined.items()}
         self.waiting |= {"logged": played[late], "reward": reward, "facets": facets}
-        self._joined = {}
+        self.waiting |= self._sparse.take(late).arrays() if self._sparse else {}
+        self._joined, self._sparse = {}, None
 
     def rest(self, items: Floats) -> tuple[Rounds, Outcomes]:
         """The rows that still wait, of which there must be some."""
-        return _rounds_and_outcomes(self.waiting, items)
+        sparse = SparseRounds.restored(self.waiting) if "sparse.first_arm" in self.waiting else None
+        return _rounds_and_outcomes(self.waiting, items, sparse)
 
 
 def _after(first: Array, then: Array) -> Array:
     return read_only(np.concatenate([first, then]))
 
 
-def _rounds_and_outcomes(stored: Arrays, items: Floats) -> tuple[Rounds, Outcomes]:
+def _rounds_and_outcomes(
+    stored: Arrays, items: Floats, sparse: SparseRounds | None
+) -> tuple[Rounds, Outcomes]:
     arrays = {name: read_only(values) for name, values in stored.items()}
     rounds = Rounds(
         row=arrays["row"],
@@ -93,6 +102,7 @@ def _rounds_and_outcomes(stored: Arrays, items: Floats) -> tuple[Rounds, Outcome
         _count=arrays["_count"],
         _arm_lists=arrays["_arm_lists"],
         _items=items,
+        _sparse=sparse,
     )
     own = {name: arrays[name] for name in ("side", "facets", "logged")}
     return rounds, Outcomes.plain(arrays["reward"])._replace(**own)

@@ -7,6 +7,7 @@ from nbreplay.data.batch import Batch
 from nbreplay.data.codebook import Codebook, Translation
 from nbreplay.data.log import Log
 from nbreplay.data.reading.continuous import is_outside
+from nbreplay.data.sparse import SparseReader
 from nbreplay.errors import PolicyError, require
 from nbreplay.policies.base import LearningPolicy
 from nbreplay.policies.fixed.basic import FixedPolicy, play_number
@@ -44,6 +45,7 @@ class PolicyRunner:
         self.codebook: Codebook | None = None
         self.copies: dict[str, PolicyRunner] = {}
         self._translations: dict[int, Translation] = {}
+        self._sparse: dict[int, SparseReader] = {}
         with policy_errors(self.label):
             self.policy = spec.make()
             if isinstance(self.policy, FixedPolicy):
@@ -66,7 +68,7 @@ class PolicyRunner:
     def _start_learner(self, policy: LearningPolicy, log: Log, warm: Log | None) -> None:
         saved, logs = self.spec.saved, [each for each in (log, warm) if each]
         if not saved and policy.traits.needs_features:
-            log.require_features(self.label)
+            log.require_features(self.label, policy.traits.reads_sparse)
         rows, device = sum(each.statistics.rows for each in logs), self._learning.device
         rows += self._learning.horizon or 0  # A learner needs room for those rounds too.
         with policy_errors(self.label):
@@ -103,17 +105,24 @@ class PolicyRunner:
             if saved or codebook.features.user_column:
                 before = saved.record.rows if saved else 0
                 self._translations = {id(e.source): Translation(codebook, e, before) for e in logs}
+            if policy.traits.reads_sparse:
+                self._sparse = {id(each.source): SparseReader(codebook, each) for each in logs}
         self.codebook, self.reads = codebook, self.reads_in(log)
 
     def reads_in(self, log: Log) -> tuple[str, ...]:
         """What a learner needs of this log, which may be the warm start's."""
-        translation = self._translations.get(id(log.source))
+        readers = self._translations.get(id(log.source)), self._sparse.get(id(log.source))
         rewards = log.layout.named(self.policy.traits.extra_rewards)
-        return (*rewards, *(translation.reads if translation else ()))
+        return (*rewards, *(column for each in readers if each for column in each.reads))
 
     def translate(self, batch: Batch) -> Batch:
         """The batch by the learner's own codebook."""
         return self._translations[id(batch.source)](batch) if self._translations else batch
+
+    def rounds(self, batch: Batch) -> Rounds:
+        """What the learner is shown."""
+        seen = self.translate(batch)
+        return Rounds._of(seen, self._sparse[id(batch.source)](seen) if self._sparse else None)
 
     def play(
         self,
@@ -168,7 +177,7 @@ class PolicyRunner:
 
     def _shown(self, batch: Batch, drawn: Floats | None = None) -> tuple[Rounds, Outcomes]:
         outcomes = Outcomes.of(batch, self.traits.extra_rewards, drawn)
-        return Rounds._of(self.translate(batch)), outcomes
+        return self.rounds(batch), outcomes
 
     def _play(
         self,

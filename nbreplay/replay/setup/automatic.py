@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from nbreplay.data.sparse import gains_from_sparse
 from nbreplay.errors import require
 from nbreplay.policies.specs import Spec
 from nbreplay.replay.engine.loop import Engine
@@ -25,7 +26,11 @@ def learners_to_complete(engine: Engine, options: Options) -> list[Spec]:
     )
     if not (wanted and by_slot) or not isinstance(learning.learn_from, Unstated):
         return []
-    return [runner.spec for runner in engine.first_repeats.values() if runner.learns]
+    learners = [runner for runner in engine.first_repeats.values() if runner.learns]
+    if learning.horizon is None and gains_from_sparse(log) and not log.layout.is_sparse:
+        # A dense world cannot tell apart all the categories that a sparse learner can.
+        learners = [runner for runner in learners if not runner.traits.reads_sparse]
+    return [runner.spec for runner in learners]
 
 
 def completing_options(options: Options) -> Options:

@@ -1,0 +1,1 @@
+"""Policies on sparse features, and the regression that they share."""
