@@ -47,7 +47,7 @@ def sizes(monkeypatch):
 
     def set_sizes(batch=None, shard=None):
         if batch:
-            monkeypatch.setattr("nbreplay.data.log.BATCH_ROWS", batch)
+            monkeypatch.setattr("nbreplay.data.batch_sizes.BATCH_ROWS", batch)
         if shard:
             monkeypatch.setattr("nbreplay.data.reading.shards.SHARD_ROWS", shard)
 

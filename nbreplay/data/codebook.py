@@ -31,6 +31,7 @@ class FeatureSpec(msgspec.Struct):
         user_column: the column that stands in for the log's users, if one does.
         facets: how many arms each has, where an action is a combination.
         sorted_key: false where ids that `--user-key` made follow the order of its columns.
+        usual_candidates: as in `LogShape`, if a log that it has met has wide rows.
         sparse_roles, hashed_from: those of the log's layout.
     """
 
@@ -46,6 +47,16 @@ class FeatureSpec(msgspec.Struct):
     sorted_key: bool = False
     sparse_roles: tuple[str, ...] = ()
     hashed_from: str | None = None
+    usual_candidates: int | None = None
+
+    @property
+    def full_width(self) -> int | None:
+        """K, if batches can be narrower than that."""
+        return self.usual_candidates and self.most_candidates
+
+    @property
+    def usual_width(self) -> int:
+        return self.usual_candidates or self.most_candidates
 
 
 @dataclass(frozen=True)
@@ -83,6 +94,7 @@ class Codebook:
             sorted_key=not isinstance(log.options.user_key, UnsortedKey),
             sparse_roles=tuple(filter(layout.get, SPARSE_ROLES)),
             hashed_from=layout.hashed_from,
+            usual_candidates=log.shape.usual_candidates if log.shape.has_wide_rows else None,
         )
         table = None if layout.items is None else item_rows(layout.items, widest.actions, log.name)
         users = widest.users
@@ -122,6 +134,9 @@ class Codebook:
                 users = Vocabulary(in_sorted_order(users.ids.cast(pl.String), log.layout.user_key))
                 features = msgspec.structs.replace(features, sorted_key=True)
             users = users.extended(log.users.ids)
+        if features.usual_candidates or log.shape.has_wide_rows:
+            usual = max(features.usual_width, log.shape.usual_candidates)
+            features = msgspec.structs.replace(features, usual_candidates=usual)
         features = msgspec.structs.replace(
             features, most_candidates=max(features.most_candidates, log.shape.most_candidates)
         )

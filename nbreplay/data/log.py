@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Floats, Ints, feature_matrix, is_list, round_rows
+from nbreplay.arrays import Floats, Ints, feature_matrix, is_list
 from nbreplay.data.batch import Batch
+from nbreplay.data.batch_sizes import BatchSize
 from nbreplay.data.catalogue import MOST_PAIRS, is_large, with_all_items
 from nbreplay.data.features.encoding import Encoder, Numbers, Scaling
 from nbreplay.data.features.survey import UsualValues
@@ -37,8 +38,6 @@ from nbreplay.data.sources.opening import open_source
 from nbreplay.data.validation import check_width
 from nbreplay.errors import InputError, listing, require
 
-_BATCH_VALUES = 1 << 20
-BATCH_ROWS = 1 << 15
 _IF_SLATES = " If each row is a slate, import the log with `nbreplay import table --slates`."
 _SAMPLES = ("_raw_sample", "feature_sample")
 
@@ -136,8 +135,8 @@ class Log:
             self.shape = self._with_slots_of_valid_rows()
         decoder = Decoder(layout, self.shape, self.actions, self.options)
         self.scan = Scan(source, layout, decoder, self.options, self.splits)
-        size = self._rows_for(0, self._candidates(logged_only=True))
-        batches = partial(self.scan.batches, size, logged_only=self.is_large)
+        size = self._size(logged_only=True).rows()
+        batches = partial(self.scan.batches, size, logged_only=self.is_large, narrow=True)
         decoder.rewards.fit(self.name, batches)
         self.correction = decoder.rewards.correction
         self.statistics = read_statistics(batches, layout, self.shape, self.actions)
@@ -146,9 +145,8 @@ class Log:
         """A row that is skipped has no say in whether the top slot is 0 or 1."""
         decoder, top = Decoder(self.layout, self.shape, self.actions, self.options), TopSlots()
         scan = Scan(self.source, self.layout, decoder, replace(self.options, where=None), ())
-        for batch in scan.batches(
-            self._rows_for(0, self._candidates(True)), logged_only=self.is_large
-        ):
+        size = self._size(logged_only=True).rows()
+        for batch in scan.batches(size, logged_only=self.is_large, narrow=True):
             top = top.plus(batch.frame[self.layout.columns["position"]])
         return replace(self.shape, top_slots=top, first_position=0 if top.counts_from_zero else 1)
 
@@ -328,8 +326,9 @@ class Log:
         since: Offset | None = None,
         logged_only: bool = False,
         copies_items: bool = True,
+        narrow: bool = False,
     ) -> Iterator[Batch]:
-        """The whole log. Batches shrink as rows widen, so that memory does not depend on either.
+        """The whole log.
 
         Args:
             features: whether to read and encode the context and the arm features.
@@ -338,14 +337,20 @@ class Log:
             logged_only: whether the caller needs no candidate but the logged one. A large
                 catalogue then leaves the others out.
             copies_items: whether the caller may copy the items' features for each row.
+            narrow: whether batches may differ in width, as they may where `logged_only`.
         """
         features |= self._estimate is not None
         wanted = [*columns, *(self.layout.feature_columns if features else ())]
-        candidates, logged_only = self._candidates(logged_only), logged_only and self.is_large
-        per_arm = (self.arm_width if copies_items else self.own_arm_width) if features else 0
-        width = self.context_width + candidates * per_arm if features else 0
-        size = size or self._rows_for(width, candidates)
-        for batch in self.scan.batches(size, wanted, since=since, logged_only=logged_only):
+        usual = self._size(logged_only, narrow)
+        per_arm = self.arm_width if features and copies_items else self.own_arm_width
+        width = self.context_width + usual.candidates * per_arm if features else 0
+        for batch in self.scan.batches(
+            size or usual.rows(width),
+            wanted,
+            since=since,
+            logged_only=logged_only and self.is_large,
+            narrow=narrow or logged_only,
+        ):
             yield self._finished(batch, features)
 
     def sample(self, columns: Sequence[str] = (), logged_only: bool = False) -> Iterator[Batch]:
@@ -354,7 +359,7 @@ class Log:
         The arguments are those of `batches`.
         """
         rows = None
-        if columns or (self.is_large and not logged_only):
+        if columns or ((self.is_large or self.shape.has_wide_rows) and not logged_only):
             rows = self.sample_of([*self.layout.feature_columns, *columns], logged_only)
         width = self.context_width + self.is_large * self.arm_width
         for batch in thinned(rows or self._raw_sample, width):
@@ -416,20 +421,9 @@ class Log:
                 found[part.name] = UsualValues.fit(values)
         return found
 
-    def _candidates(self, logged_only: bool) -> int:
-        return 1 if logged_only and self.is_large else self.shape.most_candidates
-
-    def _rows_for(self, feature_values: int, candidates: int) -> int:
-        values = max(feature_values, self._raw_values) + 2 * candidates
-        return min(round_rows(_BATCH_VALUES // values), BATCH_ROWS)
-
-    @property
-    def _raw_values(self) -> int:
-        """How many numbers a row's features are before they are encoded."""
-        per_arm = {self.layout.get("arm_features"): self.shape.most_candidates}
-        widths = self.shape.widths
-        dense = sum(widths.get(c, 1) * per_arm.get(c, 1) for c in self.layout.feature_columns)
-        return dense + self.shape.sparse_entries
+    def _size(self, logged_only: bool, narrow: bool = False) -> BatchSize:
+        drops_others = logged_only and self.is_large
+        return BatchSize.of(self.layout, self.shape, drops_others, narrow or logged_only)
 
     @cached_property
     def _raw_sample(self) -> list[Batch]:
@@ -437,6 +431,13 @@ class Log:
 
     def sample_of(self, columns: Sequence[str], logged_only: bool = True) -> list[Batch]:
         """The sample's rows with these raw columns, and no encoded features."""
-        candidates, logged_only = self._candidates(logged_only), logged_only and self.is_large
-        size, width = self._rows_for(0, candidates), self._raw_values + candidates
-        return take_sample(self.scan, columns, size, self.statistics, width, logged_only)
+        size = self._size(logged_only)
+        return take_sample(
+            self.scan,
+            columns,
+            size.rows(),
+            self.statistics,
+            width=size.raw_values + size.candidates,
+            logged_only=logged_only and self.is_large,
+            narrow=logged_only,
+        )

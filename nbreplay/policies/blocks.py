@@ -11,9 +11,14 @@ from nbreplay.policies.sampling.sampler import GREEDY, Cursor, Decisions, Replay
 
 
 class BlockPolicy(LearningPolicy):
-    """A learner whose `choose` scores a tile of `tile_rows` rounds at once."""
+    """A learner whose `choose` scores a tile of `tile_rows` rounds at once.
+
+    Attributes:
+        tile_width: a tile's candidates, where a log's batches differ in width.
+    """
 
     tile_rows = 32
+    tile_width: int | None = None
 
     def rewards_until_update(self) -> int:
         """How many more rewards it takes before its choices can change."""
@@ -34,10 +39,10 @@ class BlockPolicy(LearningPolicy):
             row, first, scores = cursor.row, 0, idle
             end = int(next_scored[next_scored.searchsorted(row)])
             if end == row:
-                tile, first, end = rounds._tile(row, size)
-                scores = to_scores(self.choose(tile), size, width)
+                tile, first, end = rounds._tile(row, size, self.tile_width)
+                scores = to_scores(self.choose(tile), *tile.candidates.shape)
                 if self.traits.finds_clusters:
-                    clusters = to_clusters(self.cluster(tile), size)
+                    clusters = to_clusters(self.cluster(tile), len(tile))
                     out.cluster[row:end] = clusters[row - first : end - first]
             sample(scores, -first, plan, out, records, cursor.until(end))
             if cursor.awaited <= 0 or cursor.row == n:

@@ -5,7 +5,7 @@ padded, and whatever a policy says about the padding is ignored.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -88,18 +88,34 @@ class Rounds:
         sparse = self._sparse and self._sparse.take(rows)
         return Rounds(*(read_only(array[rows]) for array in arrays), self._items, sparse)  # type: ignore[call-arg, arg-type]
 
-    def _tile(self, index: int, size: int) -> tuple["Rounds", int, int]:
+    def _of_width(self, width: int | None) -> "Rounds":
+        """Padded to so many candidates, or cut there."""
+        if width is None or width == self.candidates.shape[1]:
+            return self
+        more = max(width - self.candidates.shape[1], 0)
+        candidates = np.pad(self.candidates[:, :width], ((0, 0), (0, more)), constant_values=-1)
+        arms = np.pad(self._arm_lists[:, :width], ((0, 0), (0, more), (0, 0)))
+        count = read_only(np.minimum(self._count, width))
+        return replace(
+            self, candidates=read_only(candidates), _count=count, _arm_lists=read_only(arms)
+        )
+
+    def _tile(self, index: int, size: int, width: int | None = None) -> tuple["Rounds", int, int]:
         """The tile that holds a round, the index at which it starts, and its end among these.
 
         Matrix products round differently at different shapes, so a tile always has the same
         shape and starts at a multiple of its size. Where the rounds end first, one is repeated.
+        A round with more than `width` candidates is a tile of its own.
         """
+        if width and self._count[index] > width:
+            alone = self._take(slice(index, index + 1))
+            return alone._of_width(int(self._count[index])), index, index + 1
         first, n = index - int(self.row[index]) % size, len(self)
-        whole = first >= 0 and first + size <= n
-        rows = (
-            slice(first, first + size) if whole else np.arange(first, first + size).clip(0, n - 1)
-        )
-        return self._take(rows), first, min(first + size, n)
+        whole, end = first >= 0 and first + size <= n, min(first + size, n)
+        rows = slice(first, end) if whole else np.arange(first, first + size).clip(0, n - 1)
+        if width and (is_wide := self._count[index:end] > width).any():
+            end = index + int(is_wide.argmax())
+        return self._take(rows)._of_width(width), first, end
 
     def __len__(self) -> int:
         return len(self.row)

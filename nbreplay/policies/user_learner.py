@@ -1,5 +1,6 @@
 """The adapter between a user's learner and the engine."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class UserLearner(BlockPolicy):
 
     def start(self, setup: Setup) -> None:
         self._learner.start(setup)
+        self.tile_width = setup._codebook.features.full_width
         self.traits = Traits(finds_clusters=callable(getattr(self.owner, "cluster", None)))
         self.network = getattr(self.owner, "network", None)
 
@@ -30,7 +32,8 @@ class UserLearner(BlockPolicy):
         return self._learner.choose(rounds)
 
     def learn(self, feedback: Feedback) -> None:
-        self._learner.learn(feedback)
+        width = self.tile_width and max(self.tile_width, feedback.rounds.candidates.shape[1])
+        self._learner.learn(replace(feedback, rounds=feedback.rounds._of_width(width)))
 
     def cluster(self, rounds: Rounds) -> Any:
         return self.owner.cluster(rounds)

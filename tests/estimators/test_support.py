@@ -45,7 +45,7 @@ def test_a_model_error_needs_a_model():
 
 def test_a_checkpoint_without_their_sums_goes_on_with_the_wider_bounds(tmp_path, monkeypatch):
     log = log_without_the_last_action().with_columns(pl.col("reward").shuffle(0))
-    monkeypatch.setattr("nbreplay.data.log.BATCH_ROWS", 2048)
+    monkeypatch.setattr("nbreplay.data.batch_sizes.BATCH_ROWS", 2048)
     with monkeypatch.context() as earlier:
         earlier.setattr(SideSums, "_parts", lambda self: {})
         with stopping_at_checkpoints(), suppress(Stopped):

@@ -23,7 +23,7 @@ class Decoder:
     def __init__(
         self, layout: Layout, log_shape: LogShape, actions: Vocabulary, options: LogOptions
     ) -> None:
-        self._layout, self._shape, self._actions = layout, log_shape, actions
+        self._layout, self.shape, self._actions = layout, log_shape, actions
         self._width = log_shape.most_candidates
         everything = actions.index(log_shape.actions) if len(actions) else np.array([-1])
         self._place = np.zeros(len(actions) + 1, dtype=np.int64)
@@ -37,8 +37,13 @@ class Decoder:
             tiled = self._tiled = np.tile(tiled[0], (rows, 1))
         return tiled[:rows]
 
-    def decode(self, checks: RowValidator, logged_only: bool = False) -> Batch:
-        """If `logged_only`, each row gets its logged action as its one candidate."""
+    def decode(
+        self, checks: RowValidator, logged_only: bool = False, narrow: bool = False
+    ) -> Batch:
+        """If `logged_only`, each row gets its logged action as its one candidate.
+
+        A `narrow` batch has the log's usual width, or else that of its own widest row.
+        """
         frame, n = checks.frame, checks.frame.height
         role = {r: name for r, name in self._layout.columns.items() if name in frame}
         self.rewards.check_sources(checks)
@@ -46,7 +51,8 @@ class Decoder:
         if logged_only:
             candidates, count, logged = action[:, None], constant(self._width, n), constant(0, n)
         else:
-            candidates, count, logged = self._offer(checks, action)
+            candidates, count, logged = self._offer(checks, action, narrow)
+        width = self._width if logged_only else candidates.shape[1]
         reward, slot = self.rewards.logged(checks), self._slot(checks, count)
         propensity = self._propensities(checks, count, logged, slot)
         for name in ("user", "impression", "logger"):
@@ -54,22 +60,22 @@ class Decoder:
                 self._ids(checks, name)
         if self._layout.continuous:
             check_actions(checks, self._layout.action_column, self._layout.continuous)
-        if self._shape.loggers and "logger_propensities" in role:
-            self._shape.loggers.propensities(checks, propensity)
+        if self.shape.loggers and "logger_propensities" in role:
+            self.shape.loggers.propensities(checks, propensity)
         if "timestamp" in role:
             checks.present(role["timestamp"], "Fill it in, ignore it with --map timestamp=")
-        context, arm_lists, gaps = self._features(checks, count)
+        context, arm_lists, gaps = self._features(checks, count, width)
         if logged_only:
             count, arm_lists = constant(1, n), arm_lists[:, :1]
         nothing, number = np.zeros((n, 0)), frame[ROW].to_numpy()
         logging_probs = expected_rewards = side_rewards = facet_rewards = nothing
         if "logging_probs" in role:
-            logging_probs = self._logging_probs(checks, count, logged, propensity)
+            logging_probs = self._logging_probs(checks, count, width, logged, propensity)
         if "expected_rewards" in role:
-            expected_rewards = checks.per_candidate(role["expected_rewards"], count, self._width)
+            expected_rewards = checks.per_candidate(role["expected_rewards"], count, width)
         if "side_rewards" in role:
-            side_rewards = checks.with_gaps(role["side_rewards"], count, self._width, "candidate")
-            side_rewards = np.where(np.arange(self._width) == logged[:, None], np.nan, side_rewards)
+            side_rewards = checks.with_gaps(role["side_rewards"], count, width, "candidate")
+            side_rewards = np.where(np.arange(width) == logged[:, None], np.nan, side_rewards)
         if "facet_rewards" in role:
             facets = len(self._layout.facets) or 1
             facet_rewards = checks.with_gaps(
@@ -117,13 +123,14 @@ class Decoder:
             checks.flag(ids.is_null().to_numpy(), column, cause, remedy)
         return ids
 
-    def _offer(self, checks: RowValidator, action: Ints) -> tuple[Ints, Ints, Ints]:
+    def _offer(self, checks: RowValidator, action: Ints, narrow: bool) -> tuple[Ints, Ints, Ints]:
         n, column = len(action), self._layout.get("candidates")
         if column is None:
             return self._all_offered(n), constant(self._width, n), self._place.take(action)
         lists = checks.present(column, "List the actions on offer")
         entries, count = flatten(lists if lists.dtype != pl.Null else lists.cast(pl.List(int)))
-        candidates = pad_rows(self._actions.index(entries), count, self._width, -1)
+        width = self.shape.width_for(count) if narrow else self._width
+        candidates = pad_rows(self._actions.index(entries), count, width, -1)
         checks.flag((candidates >= 0).sum(axis=1) != count, column, "holds a null or invalid id")
         ordered = np.sort(candidates, axis=1)
         if ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any():
@@ -135,10 +142,10 @@ class Decoder:
         return candidates, count, match.argmax(axis=1)
 
     def _logging_probs(
-        self, checks: RowValidator, count: Ints, logged: Ints, propensity: Floats
+        self, checks: RowValidator, count: Ints, width: int, logged: Ints, propensity: Floats
     ) -> Floats:
         column = self._layout.columns["logging_probs"]
-        values = checks.probabilities(column, count, self._width)
+        values = checks.probabilities(column, count, width)
         gap = np.abs(values[np.arange(len(count)), logged] - propensity)
         cause = "does not give the logged action the row's propensity"
         remedy = "Order it like the candidates, or else like the log's sorted actions"
@@ -158,7 +165,7 @@ class Decoder:
         column = self._layout.get("position")
         if column is None:
             return constant(0, len(count))
-        first = self._shape.first_position
+        first = self.shape.first_position
         position = checks.numbers(column)
         slot = np.where(position == 0, 0, position - first)
         fits = (slot >= 0) & (slot < count) & (slot == np.floor(slot))
@@ -167,10 +174,12 @@ class Decoder:
         checks.flag(~fits, column, cause, remedy)
         return np.where(fits, slot, 0).astype(np.int64)
 
-    def _features(self, checks: RowValidator, count: Ints) -> tuple[Floats, Floats, Mask]:
+    def _features(
+        self, checks: RowValidator, count: Ints, most: int
+    ) -> tuple[Floats, Floats, Mask]:
         """The context and the arm features as they are, and where any feature has a gap."""
         layout, n = self._layout, len(count)
-        context, arm_lists = constant(1.0, n)[:, None], np.zeros((n, self._width, 0))
+        context, arm_lists = constant(1.0, n)[:, None], np.zeros((n, most, 0))
         read, columns = set(checks.frame.columns), layout.feature_columns
         gaps = np.zeros((n, 0), np.bool_)
         for place, column in enumerate(columns):
@@ -180,9 +189,9 @@ class Decoder:
                 is_context = column == layout.get("sparse_context")
                 check_sparse(checks, column, None if is_context else count)
                 continue
-            width = self._shape.widths.get(column)
+            width = self.shape.widths.get(column)
             if column == layout.get("arm_features") and width is not None:
-                arm_lists, missing = self._arm_lists(checks, column, count)
+                arm_lists, missing = self._arm_lists(checks, column, count, most)
             elif layout.features is None and width:
                 context, missing = checks.vectors(column, width)
             else:
@@ -195,18 +204,18 @@ class Decoder:
         return context, arm_lists, gaps
 
     def _arm_lists(
-        self, checks: RowValidator, column: str, count: Ints
+        self, checks: RowValidator, column: str, count: Ints, most: int
     ) -> tuple[Floats, Mask | None]:
-        width = self._shape.widths[column]
+        width = self.shape.widths[column]
         lists, per_row = flatten(checks.frame[column])
         checks.one_each(column, np.where(per_row > 0, per_row, count), count)
         vectors, lengths = feature_matrix(lists, width)
-        ragged = pad_rows((lengths != width) & (lengths > 0), per_row, self._width).any(axis=1)
+        ragged = pad_rows((lengths != width) & (lengths > 0), per_row, most).any(axis=1)
         cause = f"is ragged: a vector's length is not the usual {width}"
         checks.flag(ragged, column, cause, "Give every candidate the same number of features")
-        values = pad_rows(vectors, per_row, self._width)
+        values = pad_rows(vectors, per_row, most)
         if not per_row.all():
-            values[(per_row == 0)[:, None] & (np.arange(self._width) < count[:, None])] = np.nan
+            values[(per_row == 0)[:, None] & (np.arange(most) < count[:, None])] = np.nan
         if (missing := checks.finite_or_missing(column, values)) is not None:
-            values = np.where(np.isnan(values), self._shape.vectors[column].encoding.fill, values)
+            values = np.where(np.isnan(values), self.shape.vectors[column].encoding.fill, values)
         return values, missing

@@ -20,6 +20,7 @@ def take_sample(
     statistics: LogStatistics,
     width: int,
     logged_only: bool,
+    narrow: bool,
 ) -> list[Batch]:
     """All of a small log; else evenly spaced runs of whole impressions. Only the rows between the
     noted offsets around each run are read.
@@ -29,7 +30,7 @@ def take_sample(
     """
     capacity = min(max(_MOST_VALUES // width, _RUNS), MOST_ROWS)
     if statistics.rows <= capacity:
-        return list(scan.batches(size, columns, logged_only=logged_only))
+        return list(scan.batches(size, columns, logged_only=logged_only, narrow=narrow))
     stride, length = -(-statistics.rows // _RUNS), capacity // _RUNS
     row, stored = np.array(statistics.offsets).T
     firsts = np.arange(0, statistics.rows, stride)
@@ -38,7 +39,7 @@ def take_sample(
     spans = Spans(stored[starts], stored[ends])
     jumped = row[ends] - np.cumsum(row[ends] - row[starts])
     sample = []
-    for batch in scan.batches(size, columns, only=spans, logged_only=logged_only):
+    for batch in scan.batches(size, columns, only=spans, logged_only=logged_only, narrow=narrow):
         by = jumped[spans.of(batch.frame)]
         placed = batch.numbered(batch.row + by, batch.first_row + by, batch.last_row + by)
         sample.append(placed.filter(placed.first_row % stride < length))

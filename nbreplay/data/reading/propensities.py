@@ -73,7 +73,7 @@ class PropensityReader:
             checks.flag(wrong, self._layout.columns["propensity"], "is not uniform", remedy)
         return np.asarray(1 / count)
 
-    def rates(self, checks: RowValidator, count: Ints) -> Floats:
+    def rates(self, checks: RowValidator, count: Ints, width: int | None = None) -> Floats:
         """[n, K] the softmax of the logger's scores."""
         layout, shape = self._layout, self._shape
         require(
@@ -82,7 +82,7 @@ class PropensityReader:
             f"and logging_scores can fill {MAX_SLOTS}. Log the propensities themselves.",
         )
         column = layout.columns["logging_scores"]
-        scores = np.nan_to_num(checks.per_candidate(column, count, shape.most_candidates))
+        scores = np.nan_to_num(checks.per_candidate(column, count, width or shape.width_for(count)))
         return rates_of(scores, np.maximum(count, 1), layout.logging_temperature, shape.slots)
 
     def _from_scores(self, checks: RowValidator, count: Ints, logged: Ints, slot: Ints) -> Floats:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nbreplay.arrays import Ints, anonymous
+from nbreplay.arrays import Ints, anonymous, flatten
 from nbreplay.data.batch import Batch
 from nbreplay.data.reading.decoding import Decoder
 from nbreplay.data.reading.shards import Offset
@@ -17,6 +17,7 @@ from nbreplay.data.schema.roles import CONTINUOUS_ACTION, REWARD_ROLES, Layout, 
 from nbreplay.data.schema.splits import Split
 from nbreplay.data.source import ROW, Source, Wanted
 from nbreplay.data.validation import RowValidator
+from nbreplay.data.widths import stretches
 from nbreplay.errors import InputError
 
 MAX_IMPRESSION_ROWS = 10_000
@@ -82,6 +83,7 @@ class Scan:
         only: Spans | None = None,
         since: Offset | None = None,
         logged_only: bool = False,
+        narrow: bool = False,
     ) -> Iterator[Batch]:
         """Batches of about `size` rows that never split an impression.
 
@@ -90,7 +92,7 @@ class Scan:
             skipped: receives the number of invalid rows by cause.
             only: lets the source jump over the other rows, which are not counted.
             since: where to start.
-            logged_only: as for `Decoder.decode`.
+            logged_only, narrow: as for `Decoder.decode`.
         """
         start, first = since or Offset()
         later: Wanted | None = (lambda _, end: end > first) if first else None
@@ -100,10 +102,13 @@ class Scan:
             frames = (frame.slice(max(first - frame[ROW][0], 0)) for frame in frames)
         for each in (only, *self._filters) if only else self._filters:
             frames = map(each.apply, frames)
-        for frame in self._cut(frames, size):
+        frames = self._cut(frames, size)
+        if narrow and self._decoder.shape.has_wide_rows:
+            frames = (part for frame in frames for part in self._by_width(frame, size))
+        for frame in frames:
             checks = RowValidator(self._source, frame)
             with np.errstate(invalid="ignore"):
-                batch = self._decoder.decode(checks, logged_only)
+                batch = self._decoder.decode(checks, logged_only, narrow)
             if not self._skip:
                 checks.stop(can_skip=self._known_before)
             elif not (good := checks.skip(Counter() if skipped is None else skipped)).all():
@@ -135,6 +140,18 @@ class Scan:
                 held = held.slice(end)
         if held is not None and held.height:
             yield held
+
+    def _by_width(self, frame: pl.DataFrame, size: int) -> Iterator[pl.DataFrame]:
+        """With its wide rows apart, in frames of about as many candidates as the others have."""
+        count = flatten(frame[self._layout.columns["candidates"]])[1]
+        usual, column = self._decoder.shape.usual_candidates, self._layout.get("impression")
+        if count.max() <= usual:
+            yield frame
+            return
+        runs = anonymous(frame[column]).rle_id().to_numpy() if column else np.arange(len(count))
+        for start, end, is_wide in stretches(count, runs, usual):
+            rows = max(size * usual // int(count.max()), 1) if is_wide else size
+            yield from self._cut([frame[start:end]], rows)
 
     def _impression_end(self, frame: pl.DataFrame, size: int) -> int | None:
         """The end of the impression that holds row `size` - 1, if the frame reaches past it."""

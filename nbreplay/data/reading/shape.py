@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from nbreplay.arrays import (
+    Ints,
     feature_matrix,
     flatten,
     inner,
@@ -27,6 +28,7 @@ from nbreplay.data.reading.loggers import Loggers, read_loggers
 from nbreplay.data.schema.roles import SPARSE_ROLES, Layout
 from nbreplay.data.source import Source
 from nbreplay.data.validation import LARGEST, check_width
+from nbreplay.data.widths import usual_width
 from nbreplay.errors import InputError
 
 MAX_CANDIDATES = 100_000
@@ -66,6 +68,7 @@ class LogShape:
     Attributes:
         actions: every id, sorted; combinations keep their own order.
         most_candidates: K, the most actions that one row offers.
+        usual_candidates: K, or far fewer where all but a few rows offer no more than that.
         first_position: the position of the top slot, 0 or 1.
         last_position: the greatest that a row could fill.
         widths: for each feature column that holds lists of numbers, the length of a vector.
@@ -77,6 +80,7 @@ class LogShape:
 
     actions: pl.Series
     most_candidates: int
+    usual_candidates: int
     top_slots: TopSlots
     first_position: int
     last_position: int
@@ -87,6 +91,14 @@ class LogShape:
     sparse_entries: int = 0
 
     @property
+    def has_wide_rows(self) -> bool:
+        return self.usual_candidates < self.most_candidates
+
+    def width_for(self, count: Ints) -> int:
+        """That of a narrow batch whose rows offer so many candidates."""
+        return max(self.usual_candidates, int(count.max(initial=0)))
+
+    @property
     def slots(self) -> int:
         return min(max(self.last_position - self.first_position + 1, 1), self.most_candidates)
 
@@ -95,6 +107,7 @@ def read_shape(source: Source, layout: Layout) -> LogShape:
     action, candidates = layout.columns["action"], layout.get("candidates")
     position = layout.get("position")
     ids, most, top, last = Distinct(), 1, TopSlots(), 0
+    rows_by_width = np.zeros(MAX_CANDIDATES + 1, np.int64)
     if layout.actions is not None:
         ids.add(pl.Series(layout.actions))
     for frame in source.read(
@@ -114,6 +127,8 @@ def read_shape(source: Source, layout: Layout) -> LogShape:
             entries, lengths = flatten(frame[candidates])
             ids.add(as_ids(entries))
             most = max(most, int(lengths.max()))
+            counted = np.bincount(lengths.clip(max=MAX_CANDIDATES))
+            rows_by_width[: len(counted)] += counted
         if position:
             top, values = top.plus(frame[position]), numbers(frame[position])
             last = int(values.max(where=values <= MAX_CANDIDATES, initial=last))
@@ -121,6 +136,7 @@ def read_shape(source: Source, layout: Layout) -> LogShape:
     actions = pl.Series("id", layout.actions) if layout.facets else ids.sorted()
     most = most if candidates else max(len(actions), 1)
     _check_candidates(source, layout, most)
+    narrow = usual_width(rows_by_width[: most + 1], min(last + 1, most)) if candidates else most
     widths, vectors, has_constant = {}, {}, True
     for name in layout.feature_columns:
         depth = 2 if name == layout.get("arm_features") else 1
@@ -137,6 +153,7 @@ def read_shape(source: Source, layout: Layout) -> LogShape:
     return LogShape(
         actions=actions,
         most_candidates=most,
+        usual_candidates=narrow,
         top_slots=top,
         first_position=0 if top.counts_from_zero else layout.first_position,
         last_position=last,

@@ -155,7 +155,10 @@ class SlateLogger:
             checks.stop()
             return values
         if column := self._layout.get("logging_scores"):
-            rates, by_odds = self._reader.rates(checks, batch.count), np.full(len(batch), BY_ODDS)
+            rates, by_odds = (
+                self._reader.rates(checks, batch.count, batch.candidates.shape[1]),
+                np.full(len(batch), BY_ODDS),
+            )
             own = batch.at_logged(given_above(rates, by_odds, batch, impressions))
         elif self.is_independent:
             own = batch.propensity
@@ -189,7 +192,7 @@ class SlateLogger:
             remedy = "List this row's item's probability in each slot, from the top"
             checks.flag(wrong, column, "does not give the row's slot its propensity", remedy)
         elif self._layout.get("logging_scores"):
-            rates = self._reader.rates(checks, batch.count)
+            rates = self._reader.rates(checks, batch.count, batch.candidates.shape[1])
             found = slot_probabilities(rates, batch.count, batch.slot, batch.logged, self.slots)[1]
         else:
             found = (np.arange(self.slots) < batch.count[:, None]) / batch.count[:, None]

@@ -83,6 +83,7 @@ class ScheduledPolicy(BlockPolicy):
     def start(self, setup: Setup) -> None:
         self._device, self._largest, self._updated_at = setup._device, 0, np.zeros((), np.int64)
         self._kept: dict[str, Any] = {}
+        self.tile_width = setup._codebook.features.full_width
         with self._working():
             sizes = self.history, self.update_every or 1
             self._buffer = ReplayBuffer(setup, *sizes, self._note_widths(setup))
@@ -198,6 +199,7 @@ class NeuralPolicy(ScheduledPolicy):
     side_rewards: SideRewards = False
 
     _reads_activations: ClassVar[bool] = True
+    _has_narrow_tiles: ClassVar[bool] = True
 
     def start(self, setup: Setup) -> None:
         if self.encoding == "auto":
@@ -213,7 +215,10 @@ class NeuralPolicy(ScheduledPolicy):
         kept = self._buffer
         layout = self._layout(len(setup.actions), kept.context_width, kept.arm_width)
         self._blocks, self._f = layout.blocks, self._trainer("f", self._net(layout, setup), setup)
-        arms = max(layout.blocks, setup._codebook.features.most_candidates)
+        features = setup._codebook.features
+        if self._has_narrow_tiles:
+            self.tile_width = features.usual_candidates
+        arms = max(layout.blocks, self.tile_width or features.most_candidates)
         self._fit_tile(arms * self._values_per_arm(self._f.net))
 
     def _fastest_rate(self) -> float:

@@ -63,6 +63,8 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
     def _arrays(self, whole: bool) -> dict[str, Any]:
         return super()._arrays(whole) | self._ridges.arrays("head", whole=True)
 
+    _has_narrow_tiles = False
+
     def _scores(self, rounds: int, width: int) -> Scores:
         return Scores.empty(GREEDY, 0.0, rounds, width, 0)
 
@@ -84,6 +86,8 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
                 some = replace(
                     some, candidates=some.candidates[logged], _arm_lists=some._arm_lists[logged]
                 )
+            else:
+                some = some._of_width(self.tile_width)
             chunks.append(self._features(some))
         return np.concatenate(chunks) if chunks else np.zeros((0, 1, self._units))
 
@@ -94,7 +98,7 @@ class NeuralLinUCB(CompiledPolicy, NeuralPolicy):
             first = end = row
             if row < len(rounds) and not cursor.owes(plan):
                 if plan.scored[row]:
-                    tile, first, end = rounds._tile(row, self.tile_rows)
+                    tile, first, end = rounds._tile(row, self.tile_rows, self.tile_width)
                     shown = self._features(tile)
                 else:
                     end += int(np.append(plan.scored[row : row + self.tile_rows], True).argmax())

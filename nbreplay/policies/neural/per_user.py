@@ -116,7 +116,8 @@ class PerUser(ScheduledPolicy):
         if not setup.arm_width:
             self.traits = replace(self.traits, fixed_actions="a one-hot vector")
         # Its rows are costly, and those of a tile are scored again after each update.
-        arms = setup._codebook.features.most_candidates
+        features = setup._codebook.features
+        self.tile_width, arms = features.usual_candidates, features.usual_width
         self._fit_tile(arms * (self.neighbours + 1) * self.width * 2)
         self.tile_rows = min(self.tile_rows, 32)
 

@@ -179,6 +179,8 @@ class Engine:
             since=self.offset,
             logged_only=shortlists,
             copies_items=learners or has_ranker or any(model.copies_items for model in models),
+            # Late rows join the next batch, and so must have its width.
+            narrow=not self.settings.learning.delay,
         )
         if not shortlists:
             return batches

@@ -63,7 +63,7 @@ def test_workers_and_resuming_change_nothing(name, tmp_path, monkeypatch):
     log.write_parquet(file := tmp_path / "log.parquet")
     expected = nbreplay.evaluate(file, policies, **options).to_dict()
     assert nbreplay.evaluate(file, policies, jobs=2, **options).to_dict() == expected
-    monkeypatch.setattr("nbreplay.data.log.BATCH_ROWS", 2048)
+    monkeypatch.setattr("nbreplay.data.batch_sizes.BATCH_ROWS", 2048)
     resumed, stops = resumed_to_the_end(file, policies, checkpoint=tmp_path / "kept", **options)
     assert stops > 1
     assert resumed.to_dict() == expected
