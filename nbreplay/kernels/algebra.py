@@ -6,10 +6,21 @@ import numpy as np
 
 from nbreplay.arrays import Floats
 from nbreplay.kernels.jit import inlined, vectorised
-from nbreplay.kernels.simd import F64_WIDTH, add, load, multiply_add, repeated, total
+from nbreplay.kernels.simd import (
+    F64_WIDTH,
+    add,
+    greater,
+    greatest_lane,
+    load,
+    multiply_add,
+    repeated,
+    total,
+)
 
 STRIDE = 16
 """The entries that one turn of a vectorised loop takes. What is left over goes one by one."""
+LONG = 64
+"""From so many entries on, a loop in vector instructions is worth its start."""
 
 
 def aligned_zeros(*shape: int) -> Floats:
@@ -57,3 +68,18 @@ def two_long_dots(one: Floats, other: Floats, right: Floats) -> tuple[float, flo
 def add_scaled(target: Floats, times: float, values: Floats, length: int) -> None:
     for i in range(length):
         target[i] += times * values[i]
+
+
+@inlined
+def greatest(values: Floats, length: int) -> float:
+    """NaN is passed over. With nothing else, it is minus infinity."""
+    best, whole = -math.inf, length - length % F64_WIDTH if length >= LONG else 0
+    if whole:
+        lanes = repeated(best)
+        for at in range(0, whole, F64_WIDTH):
+            lanes = greater(load(values, at, F64_WIDTH), lanes)
+        best = greatest_lane(lanes)
+    for at in range(whole, length):
+        value = values[np.uint64(at)]
+        best = value if value > best else best
+    return best

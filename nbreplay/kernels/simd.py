@@ -112,6 +112,25 @@ def where_positive(typing: Any, test: Any, vector: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def greater(typing: Any, one: Any, other: Any) -> Any:
+    """Each lane of `one` that is greater than that of `other`, and else the latter."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *values), *values)
+
+    return one(one, one), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def greatest_lane(typing: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        name = f"llvm.vector.reduce.fmax.{vector.suffix}"
+        return _call(builder, name, values[0].type.element, *values)
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def total(typing: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         name, zero = f"llvm.vector.reduce.fadd.{vector.suffix}", values[0].type.element(-0.0)

@@ -9,8 +9,9 @@ from nbreplay.arrays import Floats, Ints, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
 from nbreplay.estimators.models.base import FoldsOf
-from nbreplay.kernels.algebra import two_dots
+from nbreplay.kernels.algebra import LONG, two_dots
 from nbreplay.kernels.jit import cached_kernel
+from nbreplay.kernels.matrices import multiply, padded_zeros
 
 
 class Coefficients(NamedTuple):
@@ -33,18 +34,43 @@ class LinearScores:
         self._arms = np.ascontiguousarray(arms[:, :own])
         moved = arms[:, own:] @ log.items.T - (arms @ for_arms.center)[:, None]
         self._offset = offset + (moved - self._slope @ for_context.center)[:, None]
+        self._by_feature = None
+        offers_many = log.shape.usual_candidates >= max(LONG, len(log.actions) / 3)
+        if offers_many and not own and not log.is_large:
+            self._by_feature = padded_zeros(len(fits), slope.shape[2], slope.shape[1])
+            self._by_feature[..., : slope.shape[1]] = self._slope.transpose(0, 2, 1)
 
     def __call__(self, batch: Batch) -> Floats:
-        rows = (
-            batch.context,
-            batch.arm_lists,
-            batch.candidates,
-            batch.slot,
-            read_only(self._folds(batch)),
-        )
+        rows = batch.context, batch.candidates, batch.slot, read_only(self._folds(batch))
         out = np.zeros(batch.candidates.shape)
-        linear_scores(*rows, self._offset, self._slope, self._arms, out)
+        if self._by_feature is not None:
+            every = padded_zeros(self._by_feature.shape[2])
+            _scores_of_all(*rows, self._offset, self._by_feature, every, out)
+        else:
+            linear_scores(
+                rows[0], batch.arm_lists, *rows[1:], self._offset, self._slope, self._arms, out
+            )
         return out
+
+
+@cached_kernel
+def _scores_of_all(
+    context: Floats,
+    candidates: Ints,
+    slot: Ints,
+    fold: Ints,
+    offset: Floats,
+    slope: Floats,
+    every: Floats,
+    out: Floats,
+) -> None:
+    """Where rows offer many of the actions, it is faster to score them all, side by side."""
+    for i in range(len(out)):
+        multiply(context[i], slope[fold[i]], every)
+        own, offered, scores = offset[fold[i], slot[i]], candidates[i], out[i]
+        for b in range(len(offered)):
+            action = np.uint64(max(offered[b], 0))
+            scores[b] = own[action] + every[action] if offered[b] >= 0 else 0.0
 
 
 @cached_kernel

@@ -8,10 +8,11 @@ import numpy as np
 
 from nbreplay.arrays import read_only
 from nbreplay.errors import PolicyError, require
-from nbreplay.kernels.algebra import aligned_zeros
+from nbreplay.kernels.algebra import LONG, aligned_zeros
 from nbreplay.policies.compiled import CompiledPolicy, KernelArgs, KernelRounds
 from nbreplay.policies.linear.disjoint import DisjointModels, replay_disjoint
 from nbreplay.policies.linear.hybrid import Hybrid, replay_hybrid
+from nbreplay.policies.linear.many_arms import ManyArms, replay_many_arms
 from nbreplay.policies.linear.reward_scale import RewardScale
 from nbreplay.policies.linear.ridge import RidgeBank
 from nbreplay.policies.linear.vectors import CONCAT, ENCODINGS, PRODUCT, vector_width
@@ -74,6 +75,12 @@ class LinearPolicy(CompiledPolicy):
         rewards = RewardScale(standardise, float(explore), np.zeros(3))
         build = self._hybrid if self.model == "hybrid" else self._disjoint
         self._model = build(setup, rewards)
+        self._many_arms = None
+        usual = setup._codebook.features.usual_width
+        offers_many = usual >= max(LONG, len(setup.actions) / 3)
+        is_plain = self.model == "per-arm" and not self._widths[1]
+        if offers_many and is_plain and isinstance(self._model, DisjointModels):
+            self._many_arms = ManyArms.of(self._model)
 
     def _resolve(self, setup: Setup) -> None:
         has_context = setup._codebook.features.has_context
@@ -147,8 +154,10 @@ class LinearPolicy(CompiledPolicy):
     def _replay(self, seen: KernelRounds, task: KernelArgs) -> int:
         if isinstance(self._model, Hybrid):
             return replay_hybrid(self._model, seen, task)
-        model = self._model
-        plan = task.plan
+        model, plan = self._model, task.plan
+        is_lone_request = len(plan.scored) == 1 and self._scoring and task.out is self._scoring.out
+        if self._many_arms and not is_lone_request:
+            return replay_many_arms(self._many_arms, seen, task)
         wanted = plan.needs_probabilities or task.out.estimates.size or task.outcomes.drawn.size
         if self._kind == GREEDY and not wanted and not plan.slot.any():
             model = model._replace(logged=plan.logged)

@@ -3,10 +3,10 @@
 import math
 
 from nbreplay.arrays import Floats
-from nbreplay.kernels.algebra import dot
+from nbreplay.kernels.algebra import LONG, dot, greatest
 from nbreplay.kernels.beta import DRAW_INDICES, beta_shape, log_odds_draw
 from nbreplay.kernels.jit import inlined, kernel
-from nbreplay.kernels.random import normal_quantile, uniform
+from nbreplay.kernels.random import NORMAL_TAIL, central_quantile, normal_quantile, uniform
 
 # Each use of a row's draws has its own range of indices.
 PICK, EXPLORE, OFFSET, NOISE = (use << 48 for use in range(4))
@@ -19,13 +19,11 @@ def draw_greedy(scores: Floats, count: int, slot: int, epsilon: float, key: int,
     for filled in range(slot + 1):
         best, options = -math.inf, count - filled
         if not (epsilon > 0 and uniform(key, row, EXPLORE + filled) < epsilon):
-            for b in range(count):
-                best = scores[b] if scores[b] > best else best
-            options = 0
+            best, options, chosen = greatest(scores, count), 0, 0
             for b in range(count):
                 options += scores[b] == best
-                # Without a branch, which would be guessed wrong on every row.
-                chosen += (b - chosen) * (scores[b] == best)
+                # It counts only if there is one option. A branch would be guessed wrong each row.
+                chosen += b * (scores[b] == best)
             if options == 1:
                 scores[chosen] = math.nan
                 continue
@@ -65,6 +63,21 @@ def draw_weighted(odds: Floats, count: int, slot: int, key: int, row: int) -> in
     return chosen
 
 
+@inlined
+def _add_much_noise(
+    mean: Floats, sd: Floats, count: int, draws: tuple[int, int, int], out: Floats, points: Floats
+) -> None:
+    """The same numbers, by loops that take SIMD. The few in the tails are mended after them."""
+    key, row, start = draws
+    for b in range(count):
+        points[b] = uniform(key, row, start + b)
+    for b in range(count):
+        out[b] = mean[b] + sd[b] * central_quantile(points[b])
+    for b in range(count):
+        if min(points[b], 1 - points[b]) <= NORMAL_TAIL:
+            out[b] = mean[b] + sd[b] * normal_quantile(points[b])
+
+
 @kernel
 def add_noise(
     mean: Floats,
@@ -78,6 +91,9 @@ def add_noise(
 ) -> None:
     """Write one draw of the Gaussian scores to work[0]."""
     shared, start = loadings.shape[1], NOISE + (draw << 32)
+    if count >= LONG and not shared:
+        _add_much_noise(mean, sd, count, (key, row, start), work[0], work[1])
+        return
     for j in range(shared):
         work[1, j] = normal_quantile(uniform(key, row, start + j))
     for b in range(count):

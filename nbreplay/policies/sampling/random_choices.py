@@ -7,7 +7,7 @@ candidates, the slot, the logged place, the stream's key and the row.
 import math
 
 from nbreplay.arrays import Floats
-from nbreplay.kernels.algebra import dot
+from nbreplay.kernels.algebra import LONG, dot
 from nbreplay.kernels.beta import beta_cdf, beta_shape
 from nbreplay.kernels.jit import kernel
 from nbreplay.kernels.random import uniform
@@ -18,11 +18,12 @@ from nbreplay.policies.sampling.draws import (
     draw_greedy,
     draw_weighted,
 )
-from nbreplay.policies.sampling.slots import add_greedy_shares, race_share
+from nbreplay.policies.sampling.slots import add_greedy_shares, race_share, top_share
 
 INVALID = -2
 _CORRELATED_DRAWS = 32
 _BETA_DRAWS = 16
+_TINY = 1e-100
 
 
 @kernel
@@ -36,15 +37,16 @@ def sample_gaussian(
     work: Floats,
 ) -> tuple[int, float]:
     count, slot, logged, key, row = ask
-    alike, certain = True, True
+    valid = same = certain = spread = 0
     for b in range(count):
-        if not (
-            math.isfinite(mean[b] + sd[b] + dot(loadings[b], loadings[b], loadings.shape[1]))
-            and sd[b] >= 0
-        ):
-            return INVALID, 0.0
-        alike &= mean[b] == mean[0] and sd[b] == sd[0]
-        certain &= sd[b] == 0
+        valid += (abs(mean[b] + sd[b]) < math.inf) & (sd[b] >= 0)
+        same += (mean[b] == mean[0]) & (sd[b] == sd[0])
+        certain += sd[b] == 0
+        spread += sd[b] > _TINY
+    for b in range(count if loadings.shape[1] else 0):
+        valid -= not math.isfinite(dot(loadings[b], loadings[b], loadings.shape[1]))
+    if valid < count:
+        return INVALID, 0.0
     add_noise(mean, sd, loadings, count, key, row, 0, work)
     chosen = draw_greedy(work[0], count, slot, floor, key, row)
     if not len(out):
@@ -53,11 +55,14 @@ def sample_gaussian(
         for draw in range(_CORRELATED_DRAWS):
             add_noise(mean, sd, loadings, count, key, row, draw, work)
             add_greedy_shares(work[0], count, slot, floor, 1 / _CORRELATED_DRAWS, out, work[2])
-    elif alike or certain:
+    elif same == count or certain == count:
         add_greedy_shares(mean, count, slot, floor, 1.0, out, work[2])
     else:
-        out[chosen] = 1.0
-        share = race_share(True, mean, sd, count, slot, logged, uniform(key, row, OFFSET), work[2])
+        out[chosen], offset = 1.0, uniform(key, row, OFFSET)
+        if spread == count >= LONG and slot == 0:
+            share = top_share(mean, sd, count, logged, offset, work)
+        else:
+            share = race_share(True, mean, sd, count, slot, logged, offset, work[2])
         return chosen, with_floor(share, floor, count)
     return chosen, out[logged]
 

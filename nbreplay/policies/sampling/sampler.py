@@ -253,10 +253,12 @@ def decide(scores: Scores, at: int, plan: ReplayPlan, out: Decisions, i: int) ->
     elif kind == PROBABILITIES:
         chosen, share = sample_weighted(first, ask, floor, shares, work)
     else:
+        summed, invalid = work[0], 0
         for b in range(count):
-            work[0, b] = first[b] + (0.0 if plan.exploit else second[b])
-            if math.isnan(work[0, b]):
-                return False
+            summed[b] = first[b] + (0.0 if plan.exploit else second[b])
+            invalid += math.isnan(summed[b])
+        if invalid:
+            return False
         share = 0.0
         if plan.needs_probabilities:
             add_greedy_shares(work[0], count, slot, epsilon, 1.0, shares, work[2])

@@ -6,8 +6,9 @@ A slate is filled from the top with distinct actions; without positions there is
 import math
 
 from nbreplay.arrays import Floats
-from nbreplay.kernels.jit import kernel
-from nbreplay.kernels.random import normal_cdf, normal_quantile
+from nbreplay.kernels.algebra import greatest
+from nbreplay.kernels.jit import inlined, kernel, vectorised
+from nbreplay.kernels.random import branchless_normal_cdf, normal_cdf, normal_quantile
 
 # Bands of an action's own luck, as the chance of being luckier still. They narrow toward the
 # lucky end, where an action with a small probability collects all of it.
@@ -43,9 +44,9 @@ def add_greedy_shares(
     """Add `times` the exact distribution of the slot's action to `out`."""
     ceiling, rank = math.inf, 0
     while rank <= slot:
-        best, ties = -math.inf, 0
-        for b in range(count):
-            best = max(best, scores[b] if (rank == 0) | (scores[b] < ceiling) else -math.inf)
+        best, ties = -math.inf if rank else greatest(scores, count), 0
+        for b in range(count if rank else 0):
+            best = max(best, scores[b] if scores[b] < ceiling else -math.inf)
         for b in range(count):
             ties += scores[b] == best
         share = max(rank + ties - slot - 1, 0) * _rank_share(slot + 1, count, slot, epsilon, work)
@@ -76,6 +77,13 @@ def greedy_share(
     return share / ties
 
 
+@inlined
+def _band(band: int, offset: float) -> tuple[float, float]:
+    """Its width, and the luck that is sampled in it."""
+    width = _BANDS[band + 1] - _BANDS[band]
+    return width, _BANDS[band] + width * (offset if band % 2 else 1 - offset)
+
+
 @kernel
 def race_share(
     gaussian: bool,
@@ -95,8 +103,7 @@ def race_share(
     """
     share = 0.0
     for band in range(len(_BANDS) - 1):
-        width = _BANDS[band + 1] - _BANDS[band]
-        luckier = _BANDS[band] + width * (offset if band % 2 else 1 - offset)
+        width, luckier = _band(band, offset)
         own = -normal_quantile(luckier) * sd[action] if gaussian else math.log1p(-luckier)
         for others in range(slot + 1):
             beaten[others] = 0.0 if others else 1.0
@@ -117,4 +124,31 @@ def race_share(
             if slot == 0 and beaten[0] < 1e-30:
                 return share  # The later bands are unluckier still.
         share += width * beaten[slot]
+    return share
+
+
+@vectorised
+def _all_lose(leads: Floats, slopes: Floats, own: float, count: int) -> float:
+    product = 1.0
+    for b in range(count):
+        product *= branchless_normal_cdf(leads[b] + own * slopes[b])
+    return product
+
+
+@kernel
+def top_share(
+    mean: Floats, sd: Floats, count: int, action: int, offset: float, work: Floats
+) -> float:
+    """`race_share` for the top slot among many Gaussian scores, whose deviations are all over 0."""
+    leads, slopes, share = work[0], work[1], 0.0
+    for b in range(count):
+        slopes[b] = 1 / sd[b]
+        leads[b] = (mean[action] - mean[b]) * slopes[b]
+    leads[action], slopes[action] = math.inf, 0.0
+    for band in range(len(_BANDS) - 1):
+        width, luckier = _band(band, offset)
+        wins = _all_lose(leads, slopes, -normal_quantile(luckier) * sd[action], count)
+        if wins < max(1e-30, 1e-12 * share):
+            break  # The later bands are unluckier still.
+        share += width * wins
     return share
