@@ -9,7 +9,11 @@ from numba.extending import register_jitable
 
 from nbreplay.kernels.checksum import checksum, source_of
 from nbreplay.kernels.notice import announce_compiling
-from nbreplay.kernels.numba_hooks import callee_options, load_without_compiler
+from nbreplay.kernels.numba_hooks import (
+    callee_options,
+    load_from_read_only_folder,
+    load_without_compiler,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,7 +37,8 @@ def cached_kernel(function: F) -> F:
         try:
             compiled = numba.njit(cache=True, **_OPTIONS)(function)
         except RuntimeError:  # Neither the package nor the home folder can be written to.
-            return numba.njit(**_OPTIONS)(function)
+            compiled = numba.njit(**_OPTIONS)(function)
+        load_from_read_only_folder(compiled)
         load_without_compiler(compiled)
         return compiled
 

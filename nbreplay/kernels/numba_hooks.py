@@ -1,6 +1,7 @@
-"""Two savings of time that use numba's private parts. Where those differ, numba works as usual."""
+"""Savings of time that use numba's private parts. Where those differ, numba works as usual."""
 
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 
@@ -24,6 +25,36 @@ def callee_options() -> dict[str, Any]:
             return super().compile_extra(function, *more, **keywords)
 
     return {"pipeline_class": DeferringCompiler}
+
+
+def load_from_read_only_folder(dispatcher: Any) -> None:
+    """Has machine code load from the cache's usual folder even if that cannot be written to.
+
+    numba passes over such a folder, so a container could not use what its image was built with.
+    """
+    with suppress(ImportError, AttributeError, RuntimeError):
+        usual_load = dispatcher._cache.load_overload
+        filled = _unchecked_cache()(dispatcher.py_func)
+
+        def load(*arguments: Any, **keywords: Any) -> Any:
+            found = usual_load(*arguments, **keywords)
+            with suppress(OSError):
+                return found or filled.load_overload(*arguments, **keywords)
+            return None
+
+        dispatcher._cache.load_overload = load
+
+
+@cache
+def _unchecked_cache() -> Any:
+    """numba's class for a function's cache, without its test of whether it can write."""
+    from numba.core import caching
+
+    unchecked = {"ensure_cache_path": lambda self: None}
+    usual = caching.UserProvidedCacheLocator, caching.InTreeCacheLocator
+    locators = [type(each.__name__, (each,), unchecked) for each in usual]
+    files = type("Files", (caching.CompileResultCacheImpl,), {"_locator_classes": locators})
+    return type("UncheckedCache", (caching.FunctionCache,), {"_impl_class": files})
 
 
 def load_without_compiler(dispatcher: Any) -> None:

@@ -45,6 +45,13 @@ def load_overload(self, signature, context):
     return own(self, signature, context)
 caching.Cache.load_overload = load_overload
 """
+# The superuser can write anywhere, so this fails numba's test of a folder instead.
+READ_ONLY = """
+import tempfile
+def refuse(*arguments, dir=None, **keywords):
+    raise PermissionError(dir)
+tempfile.TemporaryFile = refuse
+"""
 
 
 @pytest.fixture
@@ -89,3 +96,12 @@ def test_kernels_are_cached_without_numbas_private_hooks(package, numba):
     assert call(package, numba) == (106, True)
     edit(package / "inner.py", "2", "4")
     assert call(package, numba) == (112, False)
+
+
+@pytest.mark.slow
+def test_a_filled_cache_is_used_where_nothing_can_be_written(package):
+    assert call(package, READ_ONLY) == (106, False)
+    assert call(package) == (106, False)
+    assert call(package, READ_ONLY) == (106, True)
+    edit(package / "inner.py", "2", "4")
+    assert call(package, READ_ONLY) == (112, False)

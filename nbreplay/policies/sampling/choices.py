@@ -47,9 +47,9 @@ def to_scores(choice: Choice, rounds: int, width: int) -> Scores:
             f"it returned {type(choice).__name__}. Wrap the numbers in nbreplay.Greedy, Gaussian "
             "or Probabilities, to say what they mean."
         )
-    arrays = _shaped(first, (rounds, width)), _shaped(second, (rounds, width))
-    work = Scores.empty(kind, epsilon, 0, width, loadings.shape[2]).work
-    return Scores(kind, float(epsilon), *arrays, loadings, work)
+    value, spread = _shaped(first, (rounds, width)), _shaped(second, (rounds, width))
+    empty = Scores.empty(kind, epsilon, 0, width, loadings.shape[2])
+    return empty._replace(value=value, spread=spread, loadings=loadings)
 
 
 def to_clusters(clusters: ArrayLike, rounds: int) -> Ints:

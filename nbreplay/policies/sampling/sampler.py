@@ -177,6 +177,8 @@ class Scores(NamedTuple):
         spread: [m, K] bonuses or standard deviations. With the means, those fix a Beta score.
         loadings: [m, K, D].
         work: [3, max(K + 3, D)] scratch space.
+        forms: for Gaussian scores, Beta scores and probabilities, True if it is that, else None.
+            numba compiles for these types apart, and so leaves out the other kinds' code.
     """
 
     kind: int
@@ -185,12 +187,15 @@ class Scores(NamedTuple):
     spread: Floats
     loadings: Floats
     work: Floats
+    forms: tuple[bool | None, ...]
 
     @classmethod
     def empty(cls, kind: int, epsilon: float, rounds: int, width: int, shared: int) -> "Scores":
         first, second = np.zeros((2, rounds, width))
         work = np.zeros((3, max(width + 3, shared)))
-        return cls(kind, float(epsilon), first, second, np.zeros((rounds, width, shared)), work)
+        loadings = np.zeros((rounds, width, shared))
+        forms = tuple(kind == each or None for each in (GAUSSIAN, BETA, PROBABILITIES))
+        return cls(kind, float(epsilon), first, second, loadings, work, forms)
 
 
 @kernel
@@ -204,6 +209,45 @@ def _explain(
             bonuses[b] = math.sqrt(second[b] ** 2 + dot(loadings[b], loadings[b], shared))
 
 
+@inlined
+def _draw_scores(
+    gaussian: bool | None,
+    beta: bool | None,
+    scores: Scores,
+    at: int,
+    count: int,
+    key: int,
+    row: int,
+) -> None:
+    first, second = scores.value[at], scores.spread[at]
+    if gaussian is not None:
+        add_noise(first, second, scores.loadings[at], count, key, row, 0, scores.work)
+    if beta is not None:
+        draw_betas(first, second, count, key, row, 0, scores.work[0])
+
+
+@inlined
+def _sample_at_random(
+    gaussian: bool | None,
+    beta: bool | None,
+    weighted: bool | None,
+    scores: Scores,
+    at: int,
+    ask: tuple[int, int, int, int, int],
+    floor: float,
+    shares: Floats,
+) -> tuple[int, float]:
+    """It takes the `forms` one by one, since numba drops a branch only on an argument."""
+    first, second, work = scores.value[at], scores.spread[at], scores.work
+    if gaussian is not None:
+        return sample_gaussian(first, second, scores.loadings[at], ask, floor, shares, work)
+    if beta is not None:
+        return sample_beta(first, second, ask, floor, shares, work)
+    if weighted is not None:
+        return sample_weighted(first, ask, floor, shares, work)
+    return INVALID, 0.0
+
+
 @kernel
 def write_ranking(
     scores: Scores, at: int, exploit: bool, floor: float, count: int, key: int, row: int
@@ -211,10 +255,8 @@ def write_ranking(
     """Write to work[0] what a slate is filled from, as in `Decisions.ranking`."""
     first, second, work = scores.value[at], scores.spread[at], scores.work
     kind = GREEDY if exploit else scores.kind
-    if kind == GAUSSIAN:
-        add_noise(first, second, scores.loadings[at], count, key, row, 0, work)
-    elif kind == BETA:
-        draw_betas(first, second, count, key, row, 0, work[0])
+    if (kind == GAUSSIAN) | (kind == BETA):
+        _draw_scores(scores.forms[0], scores.forms[1], scores, at, count, key, row)
     elif kind == PROBABILITIES:
         for b in range(count):
             work[0, b] = with_floor(first[b], floor, count)
@@ -245,13 +287,9 @@ def decide(scores: Scores, at: int, plan: ReplayPlan, out: Decisions, i: int) ->
         write_ranking(scores, at, plan.exploit, floor, count, plan.key, row)
         for b in range(count):
             out.ranking[i, b] = work[0, b]
-    if kind == GAUSSIAN:
-        loadings = scores.loadings[at]
-        chosen, share = sample_gaussian(first, second, loadings, ask, floor, shares, work)
-    elif kind == BETA:
-        chosen, share = sample_beta(first, second, ask, floor, shares, work)
-    elif kind == PROBABILITIES:
-        chosen, share = sample_weighted(first, ask, floor, shares, work)
+    if kind != GREEDY:
+        gaussian, beta, weighted = scores.forms
+        chosen, share = _sample_at_random(gaussian, beta, weighted, scores, at, ask, floor, shares)
     else:
         summed, invalid = work[0], 0
         for b in range(count):
