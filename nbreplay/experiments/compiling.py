@@ -7,6 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from nbreplay.data.importers.dsjson import import_dsjson
+from nbreplay.data.importers.r6 import import_r6
+from nbreplay.data.importers.scanning.scanner import PARSED_BYTES
+from nbreplay.data.importers.vw import import_vw
 from nbreplay.data.simulators.simulate import simulate
 from nbreplay.errors import InputError
 from nbreplay.policies.listing import list_policies
@@ -25,6 +29,12 @@ _WORLDS: dict[str, dict[str, Any]] = {
     "preferences": {},
 }
 """Between them they have a context, arm features, users, graphs, facets and pairs."""
+_EVENTS = (
+    (import_vw, "1:0:0.5 | a\n"),
+    (import_vw, "shared | a\n0:0:1 | b\n\n"),
+    (import_dsjson, '{"_label_cost": 0, "_label_probability": 1, "_label_action": 1, "a": 1}\n'),
+    (import_r6, "1 a 0 |user 1 |a\n"),
+)
 
 
 @plain_arguments
@@ -32,7 +42,8 @@ def precompile(policies: Any = (), *, progress: bool = False) -> list[str]:
     """Compile what evaluating and serving these policies takes, and give their labels.
 
     Args:
-        policies: as for `evaluate`. By default all the built-in ones that learn.
+        policies: as for `evaluate`. By default all the built-in ones that learn, and the
+            importers of text too.
 
     Raises:
         InputError: for a named policy that runs on none of the simulated logs.
@@ -56,6 +67,9 @@ def precompile(policies: Any = (), *, progress: bool = False) -> list[str]:
                     "`nbreplay evaluate --dry-run` on a log of your own."
                 ) from refusals[0]
             advance(1)
+        for importer, event in () if named else _EVENTS:
+            (folder / "events").write_text(event * (2 * PARSED_BYTES // len(event)))
+            importer(folder / "events", folder / "imported")
     return done
 
 

@@ -18,14 +18,15 @@ def log(save):
 
 
 @pytest.mark.parametrize("name", POLICIES)
-def test_the_kernels_choose_as_torch_does(log, monkeypatch, name):
+@pytest.mark.parametrize("rounds", [5, 900])
+def test_the_kernels_choose_as_torch_does(log, monkeypatch, name, rounds):
     bench = Bench(log, f"{name},steps=1,update_every=100")
     bench.play(learn_from_all=True)
     assert isinstance(bench.policy._f.net, ManyActionsNetwork)
-    by_kernels = astuple(bench.choose())[:2]
+    by_kernels = astuple(bench.choose(0, rounds))[:2]
     monkeypatch.setattr("nbreplay.policies.neural.networks.many_actions.on_cpu", lambda _: False)
     assert np.ptp(by_kernels[0]) > 0.01
-    for found, expected in zip(by_kernels, astuple(bench.choose())[:2], strict=True):
+    for found, expected in zip(by_kernels, astuple(bench.choose(0, rounds))[:2], strict=True):
         assert found == pytest.approx(expected, rel=1e-3, abs=1e-4)
 
 

@@ -40,7 +40,7 @@ class ManyActionsNetwork(ReluNetwork):
         out = torch.empty((2, *actions.shape), dtype=torch.float32)
         parts = _parts(weights, inputs.context), _parts(metric, inputs.context.square())
         if len(actions) >= F32_WIDTH and 2 * actions.shape[1] >= len(weights.actions):
-            by_unit = (_by_unit(each[0]) for each in parts)
+            by_unit = _by_unit(parts[0][0]), _by_unit(parts[1][0])
             every = np.empty((2, len(weights.actions), F32_WIDTH), np.float32)
             _of_all_actions(*parts, *by_unit, every, *views(actions, out))
         else:
