@@ -14,7 +14,7 @@ from scipy.optimize import isotonic_regression
 
 import nbreplay
 from benchmarks.trials import FIRST_SEED
-from nbreplay.experiments.result import Played
+from nbreplay.experiments.records import Played
 from nbreplay.tables import Table
 
 WORLDS = [

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbreplay.experiments.result import OverSeeds
+from nbreplay.experiments.records import OverSeeds
 from nbreplay.replay.engine.runs import AnnotatedBatch, RunOutput
 from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.options import Options

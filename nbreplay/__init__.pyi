@@ -2,6 +2,7 @@
 
 from . import estimators as estimators
 from . import testing as testing
+from .charts import Chart as Chart
 from .data.features.embedding import embed as embed
 from .data.importers.dsjson import import_dsjson as import_dsjson
 from .data.importers.obd import import_obd as import_obd

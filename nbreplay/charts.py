@@ -1,20 +1,21 @@
-"""Vega-Lite charts: the parts that all share, and one that stands alone in a file."""
+"""Vega-Lite charts: the parts that all share, and the `Chart` that stands alone."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-import vl_convert
 
 from nbreplay.errors import require
 from nbreplay.storage.atomic import whole_or_absent
 from nbreplay.storage.paths import PathLike
+from nbreplay.tables import printable
 
 Spec = dict[str, Any]
 _FORMS = (".svg", ".png", ".pdf")
-_GREY = "#5b6470"
+_GREY, _BLUE = "#5b6470", "#1a82c4"
 STYLE = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
@@ -53,13 +54,19 @@ def check_picture(file: PathLike) -> None:
 
 
 def panel(
-    frame: pl.DataFrame, x: str, y: str, title: str = "", scale: str = "linear", points: bool = True
+    frame: pl.DataFrame,
+    x: str,
+    y: str,
+    title: str = "",
+    scale: str = "linear",
+    level: float | None = None,
 ) -> dict[str, Any]:
     """`frame` has `series`, `x` and `y`, and perhaps `low`, `high` and a `label` for each point.
 
     Args:
         x, y: the axes' titles.
         scale: of x, as Vega-Lite names it. Text is always laid out in the order of the rows.
+        level: a value of y to mark with a dashed rule.
     """
     across: dict[str, Any] = {"field": "x", "title": x, "type": "ordinal", "sort": None}
     if frame["x"].dtype.is_numeric():
@@ -76,13 +83,16 @@ def panel(
         "legend": {"labelLimit": 320} if frame["series"].n_unique() > 1 else None,
     }
     line = {"x": across, "color": colour, "y": up}
-    layers = [{"mark": {"type": "line", "point": points}, "encoding": line}]
+    layers: list[Spec] = [{"mark": {"type": "line", "point": True}, "encoding": line}]
     if "low" in frame:
         layers.append(interval("rule", 0.6, across, up, ("low", "high"), color=colour))
     if "label" in frame:
         text = {"x": across, "y": up, "text": {"field": "label"}}
         mark = {"type": "text", "align": "left", "dx": 6, "dy": -8, "color": _GREY}
         layers.append({"mark": mark, "encoding": text})
+    if level is not None:
+        rule = {"type": "rule", "strokeDash": [4, 3], "color": _GREY}
+        layers.append({"data": {"values": [{"y": level}]}, "mark": rule, "encoding": {"y": up}})
     values = {"values": frame.to_dicts()}
     return {"title": title, "width": 380, "height": 240, "data": values, "layer": layers}
 
@@ -98,13 +108,86 @@ def _by_powers(across: dict[str, Any], x: pl.Series) -> dict[str, Any]:
     return across | {"scale": scale, "axis": {"values": ticks, "labelExpr": labels}}
 
 
-def write_chart(file: PathLike, *panels: dict[str, Any]) -> None:
-    check_picture(file)
-    chart = {"concat": panels, "columns": 2, "config": STYLE, "background": "white"}
-    with whole_or_absent(file) as draft:
-        if Path(file).suffix.lower() == ".png":
-            draft.write_bytes(vl_convert.vegalite_to_png(chart, scale=2))
-        elif Path(file).suffix.lower() == ".pdf":
-            draft.write_bytes(vl_convert.vegalite_to_pdf(chart))
-        else:
-            draft.write_text(vl_convert.vegalite_to_svg(chart), "utf-8")
+def intervals_panel(frame: pl.DataFrame, title: str, level: tuple[str, float] | None) -> Spec:
+    """A line for each row of `frame`, which has a `label`, a `value`, and its `low` and `high`.
+
+    Args:
+        level: the name and the value of a dashed rule to compare them with.
+    """
+    across = axis("value", title, {"zero": False, "padding": 12})
+    base, down = _by_label(frame, "no value")
+    at = {"x": across, "y": down}
+    span = at | {"x": across | {"field": "low"}, "x2": {"field": "high"}}
+    layers: list[Spec] = [
+        {"mark": {"type": "rule", "strokeWidth": 2, "color": _BLUE}, "encoding": span},
+        {"mark": {"type": "circle", "size": 70, "opacity": 1, "color": _BLUE}, "encoding": at},
+    ]
+    if level:
+        own = {"data": {"values": [{"value": level[1]}]}, "encoding": {"x": across}}
+        name = {"type": "text", "text": printable(level[0]), "y": -8, "color": _GREY}
+        layers.append(own | {"mark": {"type": "rule", "strokeDash": [4, 3], "color": _GREY}})
+        layers.append(own | {"mark": name})
+    return base | {"layer": layers}
+
+
+def bars_panel(frame: pl.DataFrame, title: str, missing: str) -> Spec:
+    """A bar for each row of `frame`, which has a `label` and a `value`."""
+    base, down = _by_label(frame, missing)
+    at = {"x": axis("value", title, {}, format="~s"), "y": down}
+    return base | {"mark": {"type": "bar", "color": _BLUE}, "encoding": at}
+
+
+def _by_label(frame: pl.DataFrame, missing: str) -> tuple[Spec, Spec]:
+    """The data and the vertical axis. A row without a value stays, and its label says so."""
+    rows = [
+        row | {"label": printable(row["label"]) + f" ({missing})" * (row["value"] is None)}
+        for row in frame.to_dicts()
+    ]
+    down = {
+        "field": "label",
+        "type": "nominal",
+        "title": None,
+        "scale": {"domain": [row["label"] for row in rows]},
+        "axis": {"labelLimit": 360},
+    }
+    return {"width": 380, "height": {"step": 28}, "data": {"values": rows}}, down
+
+
+@dataclass(frozen=True, repr=False)
+class Chart:
+    """A picture of a result, which `plot()` gives. A notebook shows it without the internet.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000).path
+        >>> nbreplay.evaluate(log, "linucb").plot().save("values.svg")
+    """
+
+    _panels: Sequence[Spec]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The chart with its data, as a Vega-Lite specification."""
+        return {"concat": list(self._panels), "columns": 2, "config": STYLE, "background": "white"}
+
+    def save(self, file: PathLike) -> None:
+        """Write the chart to a file whose name ends in .svg, .png or .pdf."""
+        import vl_convert
+
+        check_picture(file)
+        with whole_or_absent(file) as draft:
+            if Path(file).suffix.lower() == ".png":
+                draft.write_bytes(vl_convert.vegalite_to_png(self.to_dict(), scale=2))
+            elif Path(file).suffix.lower() == ".pdf":
+                draft.write_bytes(vl_convert.vegalite_to_pdf(self.to_dict()))
+            else:
+                draft.write_text(self._svg(), "utf-8")
+
+    def _svg(self) -> str:
+        import vl_convert
+
+        return vl_convert.vegalite_to_svg(self.to_dict(), allowed_base_urls=[])
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        return {"image/svg+xml": self._svg(), "text/plain": repr(self)}
+
+    def __repr__(self) -> str:
+        return "<Chart: show it in a notebook, or call save('chart.svg')>"

@@ -18,6 +18,7 @@ from nbreplay.policies.specs import Spec, parse_specs
 from nbreplay.replay.engine.feedback import Acceptance, AcceptedRows
 from nbreplay.replay.engine.runner import PolicyRunner
 from nbreplay.storage.arguments import plain_arguments
+from nbreplay.storage.keywords import naming_keywords
 from nbreplay.storage.paths import PathLike
 
 __all__ = ["assert_no_regression", "check_policy"]
@@ -36,6 +37,7 @@ _EXAMPLE_TABLES: dict[str, Any] = {
 }
 
 
+@naming_keywords
 def assert_no_regression(
     log: Any = None,
     policy: Any = None,
@@ -53,6 +55,12 @@ def assert_no_regression(
 
     Args:
         update: record the baseline. A missing one is an InputError, never a pass.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> from nbreplay.testing import assert_no_regression
+        >>> _ = assert_no_regression(log, "uniform", "baseline", update=True)
+        >>> _ = assert_no_regression(log, "uniform", "baseline")
     """
     __tracebackhide__ = True
     from nbreplay.gate.check import check, run_checks
@@ -81,6 +89,9 @@ def check_policy(policy: Any, log: Any = None, **options: Any) -> None:
             side rewards, and varying candidates among the actions 0 to 3, which are graphs. A
             policy that reads other columns needs its own.
         options: `map`, `features`, `items` and the like, as for `nbreplay.evaluate`.
+
+    Examples:
+        >>> nbreplay.testing.check_policy("linucb")
     """
     (spec,) = parse_specs(policy)
     if log is None:

@@ -33,6 +33,7 @@ from nbreplay.cli.report import report
 from nbreplay.cli.sample import sample
 from nbreplay.cli.simulate import simulate
 from nbreplay.cli.sweep import sweep
+from nbreplay.storage.keywords import keeping_flags
 
 _EVALUATING = bench, check, demo, evaluate, frontier, learn, monitor, plan, policies, sweep
 _LOGS = draw, importing, inspect, sample, simulate
@@ -59,7 +60,7 @@ class _Commands(click.Group):
         if sys.stderr.isatty():
             logging.getLogger("nbreplay").addHandler(Notices())
             logging.getLogger("nbreplay").setLevel(logging.INFO)
-        with exit_codes():
+        with exit_codes(), keeping_flags():
             return super().invoke(ctx)
 
 

@@ -25,7 +25,9 @@ from nbreplay.cli.worlds import world_options
     type=int,
     help="Of each seed. Default: 10,000, or all that the SOURCE allows; 100 for a search.",
 )
-@click.option("--seeds", type=int, help="How many worlds are drawn. Default: 5.")
+@click.option(
+    "--seeds", "--repeats", "seeds", type=int, help="How many worlds are drawn. Default: 5."
+)
 @click.option("--seed", type=int, help="That of the first world. Default: 0.")
 @click.option("--against", metavar="SPEC", help="The policy to compare with. Default: the first.")
 @click.option(

@@ -15,10 +15,11 @@ from nbreplay.cli.evaluating import (
     print_forecast,
     run_option,
 )
+from nbreplay.cli.grouped_help import GroupedCommand
 from nbreplay.cli.options import format_option
 
 
-@click.command(short_help="Estimate what policies would have earned on a log.")
+@click.command(cls=GroupedCommand, short_help="Estimate what policies would have earned on a log.")
 @click.argument("log", nargs=-1, required=True)
 @policy_option
 @decisions_option

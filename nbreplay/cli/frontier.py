@@ -5,14 +5,19 @@ import click
 
 import nbreplay
 from nbreplay.cli import evaluating, options
+from nbreplay.cli.grouped_help import GroupedCommand
 from nbreplay.cli.output import print_result
 
 
-@click.command(short_help="Set quality against cost, and find the cheapest good router.")
+@click.command(
+    cls=GroupedCommand, short_help="Set quality against cost, and find the cheapest good router."
+)
 @click.argument("log", nargs=-1, required=True)
 @evaluating.cost_options
 @click.option(
     "--within",
+    "--margin",
+    "within",
     type=float,
     metavar="SHARE",
     help="How much of the best single action's quality may be lost. Default: 0.01.",

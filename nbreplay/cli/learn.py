@@ -5,6 +5,7 @@ import click
 
 import nbreplay
 from nbreplay.cli import evaluating
+from nbreplay.cli.grouped_help import GroupedCommand
 from nbreplay.cli.options import (
     floor_option,
     format_option,
@@ -15,7 +16,9 @@ from nbreplay.cli.options import (
 from nbreplay.cli.output import print_result
 
 
-@click.command(short_help="Learn a policy from a log, and judge it on held-out rows.")
+@click.command(
+    cls=GroupedCommand, short_help="Learn a policy from a log, and judge it on held-out rows."
+)
 @click.argument("log", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="FILE", required=True, help="The policy file to write.")
 @click.option(

@@ -6,11 +6,15 @@ import click
 
 import nbreplay
 from nbreplay.cli import evaluating
+from nbreplay.cli.grouped_help import GroupedCommand
 from nbreplay.cli.options import format_option, log_options, user_key_option
 from nbreplay.cli.output import print_result
 
 
-@click.command(short_help="Judge a growing log each day, with intervals that allow for that.")
+@click.command(
+    cls=GroupedCommand,
+    short_help="Judge a growing log each day, with intervals that allow for that.",
+)
 @click.argument("log", nargs=-1, required=True)
 @evaluating.fixed_policy_options
 @click.option("--state", metavar="DIR", required=True, help="The folder that keeps the sums.")

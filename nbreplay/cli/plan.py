@@ -5,11 +5,14 @@ import click
 
 import nbreplay
 from nbreplay.cli import evaluating
+from nbreplay.cli.grouped_help import GroupedCommand
 from nbreplay.cli.options import format_option, log_options, user_key_option
 from nbreplay.cli.output import print_result
 
 
-@click.command(short_help="Say how much traffic a decision takes, and how best to explore.")
+@click.command(
+    cls=GroupedCommand, short_help="Say how much traffic a decision takes, and how best to explore."
+)
 @click.argument("log", nargs=-1, required=True)
 @evaluating.fixed_policy_options
 @click.option(

@@ -6,10 +6,13 @@ import click
 import nbreplay
 from nbreplay.cli import output
 from nbreplay.cli.evaluating import evaluating_options, print_forecast
+from nbreplay.cli.grouped_help import GroupedCommand
 from nbreplay.cli.options import format_option, parse_grid
 
 
-@click.command(short_help="Find a policy's best parameters, and what they are worth.")
+@click.command(
+    cls=GroupedCommand, short_help="Find a policy's best parameters, and what they are worth."
+)
 @click.argument("log", nargs=-1, required=True)
 @click.option(
     "-p",

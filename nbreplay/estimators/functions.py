@@ -1,13 +1,6 @@
 """Every estimator as a plain function, for people who bring their own weights.
 
-Each array has an entry per row:
-
-    reward     r
-    weight     w, the target policy's probability of the logged action over the logger's
-    predicted  q(a), a reward model's prediction for the logged action, made out of sample
-    direct     d, its prediction averaged over the target policy's actions
-
-Each function returns an `Estimate`, and takes the keywords of `Options`.
+The package's docstring explains the arrays.
 """
 
 import math
@@ -44,50 +37,61 @@ class Options(TypedDict, total=False):
 
 
 def replay(reward: Rows, accepted: Rows, **options: Unpack[Options]) -> Estimate:
-    """The mean of the rewards where `accepted` is true."""
+    """The replay estimate: the mean of the rewards where `accepted` is true."""
     return _run(basic.Replay, options, reward, accepted)
 
 
 def ips(reward: Rows, weight: Rows, **options: Unpack[Options]) -> Estimate:
-    """mean(w·r)."""
+    """Inverse propensity scoring: mean(w·r)."""
     return _run(basic.IPS, options, reward, weight)
 
 
 def snips(reward: Rows, weight: Rows, **options: Unpack[Options]) -> Estimate:
-    """Σ w·r / Σ w."""
+    """Self-normalised inverse propensity scoring: Σ w·r / Σ w.
+
+    Examples:
+        >>> nbreplay.estimators.snips(reward=[1, 0, 0, 1], weight=[3, 1, 0, 0]).value
+        0.75
+    """
     return _run(basic.SNIPS, options, reward, weight)
 
 
 def dm(direct: Rows, **options: Unpack[Options]) -> Estimate:
-    """mean(d), without an interval."""
+    """The direct method: mean(d), without an interval."""
     return _run(basic.DM, options, direct, np.ones(np.shape(direct)), direct, direct)
 
 
 def dr(
     reward: Rows, weight: Rows, predicted: Rows, direct: Rows, **options: Unpack[Options]
 ) -> Estimate:
-    """mean(d + w·(r − q))."""
+    """The doubly robust estimate: mean(d + w·(r − q)).
+
+    Examples:
+        >>> half = [0.5] * 4
+        >>> nbreplay.estimators.dr([1, 0, 0, 1], [3, 1, 0, 0], half, half).value
+        0.75
+    """
     return _run(basic.DR, options, reward, weight, predicted, direct)
 
 
 def sndr(
     reward: Rows, weight: Rows, predicted: Rows, direct: Rows, **options: Unpack[Options]
 ) -> Estimate:
-    """mean(d) + Σ w·(r − q) / Σ w."""
+    """The self-normalised doubly robust estimate: mean(d) + Σ w·(r − q) / Σ w."""
     return _run(basic.SNDR, options, reward, weight, predicted, direct)
 
 
 def clipped_ips(
     reward: Rows, weight: Rows, threshold: float | None = None, **options: Unpack[Options]
 ) -> Estimate:
-    """IPS with min(w, λ). Here and below, the data choose λ unless `threshold` gives it."""
+    """IPS with the weight min(w, λ). The data choose λ unless `threshold` gives it."""
     return _run(shrunk.ClippedIPS, options, reward, weight, threshold=threshold)
 
 
 def subgaussian_ips(
     reward: Rows, weight: Rows, threshold: float | None = None, **options: Unpack[Options]
 ) -> Estimate:
-    """IPS with w / (1 − λ + λw)."""
+    """IPS with the weight w / (1 − λ + λw). The data choose λ unless `threshold` gives it."""
     return _run(shrunk.SubGaussianIPS, options, reward, weight, threshold=threshold)
 
 
@@ -116,7 +120,7 @@ subgaussian_dr = _shrunk_dr(shrunk.SubGaussianDR, "subgaussian_dr")
 def empirical_likelihood(
     reward: Rows, weight: Rows, max_weight: float = math.inf, **options: Unpack[Options]
 ) -> Estimate:
-    """`max_weight` is the largest weight that a row could have had."""
+    """The empirical likelihood estimate. `max_weight` is the largest possible weight."""
     return _run(likelihood.EmpiricalLikelihood, options, reward, weight, max_weight=max_weight)
 
 

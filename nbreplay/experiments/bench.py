@@ -7,10 +7,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from nbreplay.charts import check_picture
 from nbreplay.data.simulators.simulate import input_files, requested
 from nbreplay.errors import require, require_choice
 from nbreplay.experiments.online import random_starts
-from nbreplay.experiments.plot import curves_of
 from nbreplay.experiments.result import Experiment
 from nbreplay.experiments.schedule import Schedule, curve_rounds
 from nbreplay.experiments.summary import summarise
@@ -22,7 +22,6 @@ from nbreplay.replay.execution.processes import ProcessWorkers
 from nbreplay.replay.options import MAX_REPEATS, Options
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.trace.origins import inputs_of
-from nbreplay.reports.charts import check_picture, write_chart
 from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.guard import guard_outputs
 from nbreplay.storage.paths import PathLike
@@ -69,6 +68,11 @@ def bench(
         delay: how many rounds later a reward arrives.
         jobs: worker processes. Only the times depend on them.
         plot: a figure to write, .svg, .png or .pdf.
+
+    Examples:
+        >>> found = nbreplay.bench("linear", ["uniform", "linucb"], rounds=2000, dim=4)
+        >>> found.results[1].verdict
+        'better'
     """
     require_choice("world", kind, PLAYABLE)
     for name in world:
@@ -123,7 +127,7 @@ def bench(
         notes=_notes(worlds),
     )
     if plot is not None:
-        write_chart(plot, curves_of(found))
+        found.plot().save(plot)
     return found
 
 

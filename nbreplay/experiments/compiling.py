@@ -47,6 +47,10 @@ def precompile(policies: Any = (), *, progress: bool = False) -> list[str]:
 
     Raises:
         InputError: for a named policy that runs on none of the simulated logs.
+
+    Examples:
+        >>> nbreplay.precompile("linucb")
+        ['linucb']
     """
     named = parse_specs(policies)
     specs = named or parse_specs([each["name"] for each in list_policies() if each["learns"]])

@@ -51,6 +51,14 @@ def draw(
     Args:
         policy: the logger, unless `load_policy` or `decisions` gives it. By default it is uniform.
         floor: the share of uniform exploration that is mixed into its probabilities.
+
+    Examples:
+        >>> table = {"small": [1, 0, 1, 0] * 100, "large": [1] * 400, "hard": [0, 1] * 200}
+        >>> log = nbreplay.import_table(
+        ...     table, "table.parquet", full_information=["small", "large"], features=["hard"]
+        ... ).path
+        >>> nbreplay.draw(log, "drawn.parquet", "constant,action=large", floor=0.2).rows
+        400
     """
     keywords = dict(locals())
     for own in ("table", "output", "policy", "floor"):

@@ -1,10 +1,11 @@
 """An experiment's figure: each policy's regret, or the best that it has found, by round."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from nbreplay.experiments.result import Experiment, Played
-from nbreplay.reports.charts import Spec, axis, interval
+from nbreplay.charts import Spec, axis, interval
+from nbreplay.experiments.records import Played
 from nbreplay.tables import printable
 
 _DASHES = [[1, 0], [8, 3], [2, 2], [8, 3, 2, 3]]
@@ -18,11 +19,11 @@ def _points(played: Played) -> list[dict[str, Any]]:
     return [start, *(asdict(each) | {"y": each.regret} for each in played.curve)]
 
 
-def curves_of(found: Experiment) -> Spec:
+def curves_of(results: Sequence[Played], world: str, seeds: int) -> Spec:
     """The legend lists the policies in the order in which their lines end."""
-    ordered = sorted(found.results, key=lambda each: -_points(each)[-1]["y"])
-    names = [printable(each.policy) for each in found.results]
-    rows = [p | {"policy": printable(each.policy)} for each in found.results for p in _points(each)]
+    ordered = sorted(results, key=lambda each: -_points(each)[-1]["y"])
+    names = [printable(each.policy) for each in results]
+    rows = [p | {"policy": printable(each.policy)} for each in results for p in _points(each)]
     legend = {
         "values": [printable(each.policy) for each in ordered],
         "labelLimit": 360,
@@ -37,15 +38,15 @@ def curves_of(found: Experiment) -> Spec:
     colours = by_policy | {"scale": {"domain": names, "scheme": scheme}}
     dashes = by_policy | {"scale": {"domain": names, "range": _DASHES}, "legend": legend}
     across, up = axis("round", "rounds", {"nice": False}), axis("y", "cumulative regret", {})
-    if found.results[0].best_found:
+    if results[0].best_found:
         across["title"], up = "evaluations", axis("y", "best reward found", {"zero": False})
     line = {"x": across, "y": up, "stroke": colours | {"legend": legend}, "strokeDash": dashes}
     layers = [{"mark": {"type": "line", "strokeWidth": 2}, "encoding": line}]
-    title = {"text": printable(found.world)}
-    if len(found.seeds) > 1:
+    title = {"text": printable(world)}
+    if seeds > 1:
         fill = colours | {"legend": None}
         layers.insert(0, interval("area", 0.15, across, up, ("low", "high"), fill=fill))
-        title["subtitle"] = f"means of {len(found.seeds)} seeds, with 95% intervals"
+        title["subtitle"] = f"means of {seeds} seeds, with 95% intervals"
     return {
         "title": title,
         "width": 420,

@@ -3,105 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+import polars as pl
 
-from nbreplay.arrays import Floats
+from nbreplay.charts import Chart
+from nbreplay.experiments.plot import curves_of
+from nbreplay.experiments.records import OverSeeds, Played
+from nbreplay.replay.results.text.frames import interval_columns
 from nbreplay.tables import Printable, Section, Table
-
-
-@dataclass(frozen=True)
-class OverSeeds:
-    """A mean over the seeds, with its 95% t interval. One seed gives no interval."""
-
-    value: float
-    low: float | None
-    high: float | None
-    by_seed: list[float]
-
-    @classmethod
-    def of(cls, values: Sequence[float] | Floats) -> Self:
-        mean, count, by_seed = float(np.mean(values)), len(values), list(map(float, values))
-        if count < 2:
-            return cls(mean, None, None, by_seed)
-        margin = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / count**0.5)
-        return cls(mean, mean - margin, mean + margin, by_seed)
-
-
-@dataclass(frozen=True)
-class CurvePoint:
-    """The regret of the first rounds, as a mean over the seeds."""
-
-    round: int
-    regret: float
-    low: float | None
-    high: float | None
-
-
-@dataclass(frozen=True)
-class FoundPoint:
-    """The reward of the best action among the first evaluations, as a mean over the seeds."""
-
-    round: int
-    reward: float
-    low: float | None
-    high: float | None
-
-
-@dataclass(frozen=True)
-class BestFound:
-    """What a search has found.
-
-    Attributes:
-        reward: that of the best action which it has evaluated in the end.
-        difference, verdict: that less the reference's, as in `Played`.
-        actions: that action, for each seed.
-    """
-
-    reward: OverSeeds
-    difference: OverSeeds | None
-    verdict: str | None
-    actions: list[Any]
-    curve: list[FoundPoint]
-
-
-@dataclass(frozen=True)
-class Played:
-    """One policy's results.
-
-    Attributes:
-        setting: the SPEC that played, which tuning may have chosen.
-        tried: the mean reward of each setting on the tuning seeds; empty without tuning. In a
-            search it is the mean of the best reward so far.
-        reward: the true mean reward of its choices.
-        regret: how far that fell short of the best candidate's, summed over the rounds.
-        gain_share: 0 for a uniform choice and 1 for the best. None where the two are equal.
-        difference: its reward less the reference's, seed by seed. None for the reference.
-        verdict: "better", "worse", "same" or "unclear"; None for the reference.
-        seconds: of choosing and learning, for one seed.
-        best_found: in a search.
-    """
-
-    policy: str
-    setting: str
-    tried: dict[str, float]
-    reward: OverSeeds
-    regret: OverSeeds
-    gain_share: OverSeeds | None
-    difference: OverSeeds | None
-    verdict: str | None
-    seconds: float
-    diagnostics: dict[str, float]
-    curve: list[CurvePoint]
-    warnings: list[str]
-    best_found: BestFound | None = None
 
 
 @dataclass(frozen=True, repr=False)
 class Experiment(Printable):
-    """What `bench` found.
+    """The result of `bench`: each policy's reward and regret online, as means over the seeds.
 
     Attributes:
         rounds: for each of the `seeds`. Ratings give each seed a number of its own.
@@ -119,7 +35,23 @@ class Experiment(Printable):
     _width = 120
 
     def to_dict(self) -> dict[str, Any]:
+        """All of the result, as `--format json` prints it."""
         return asdict(self)
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row for each `policy`, with its means over the seeds and their intervals."""
+        results = self.results
+        columns = [pl.Series(n, [getattr(e, n) for e in results]) for n in ("policy", "setting")]
+        for name in ("reward", "regret", "gain_share", "difference"):
+            columns += interval_columns(name, [getattr(each, name) for each in results])
+        if searches := [each.best_found.reward for each in results if each.best_found]:
+            columns += interval_columns("best_found", searches)
+        columns.append(pl.Series("verdict", [each.verdict for each in results], pl.String))
+        return pl.DataFrame([*columns, pl.Series("seconds", [each.seconds for each in results])])
+
+    def plot(self) -> Chart:
+        """Each policy's regret by round, or in a search the best action that it has found."""
+        return Chart([curves_of(self.results, self.world, len(self.seeds))])
 
     def _sections(self) -> list[Section]:
         return _sections(self)
@@ -129,17 +61,8 @@ class Experiment(Printable):
 
 
 def experiment_csv(found: Experiment) -> str:
-    figures = "reward", "regret", "gain_share", "difference"
-    is_search = any(each.best_found for each in found.results)
-    names = (*figures, *["best_found"] * is_search)
-    header = [f"{name}{end}" for name in names for end in ("", "_low", "_high")]
-    rows = []
-    for each in found.results:
-        means = [each.reward, each.regret, each.gain_share, each.difference]
-        means += [each.best_found.reward] if each.best_found else []
-        cells = [v for m in means for v in ((m.value, m.low, m.high) if m else [None] * 3)]
-        rows.append((each.policy, each.setting, *cells, each.verdict, each.seconds))
-    return Table(("policy", "setting", *header, "verdict", "seconds"), rows).csv()
+    frame = found.to_frame()
+    return Table(frame.columns, frame.rows()).csv()
 
 
 def _with_margins(column: Sequence[OverSeeds | None], sign: str = "") -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nbreplay.arrays import Ints
-from nbreplay.experiments.result import BestFound, CurvePoint, FoundPoint, OverSeeds, Played
+from nbreplay.experiments.records import BestFound, CurvePoint, FoundPoint, OverSeeds, Played
 from nbreplay.experiments.trial import Trial
 
 

@@ -52,7 +52,9 @@ def check(
     markdown: PathLike | None = None,
     progress: bool = False,
 ) -> GateResult:
-    """Run the checks of a configuration file. Meanwhile its folder is the current one.
+    """Run the gate, which says whether a policy has become worse than its recorded baseline.
+
+    While the checks run, the configuration file's folder is the current one.
 
     Args:
         config: by default the nearest nbreplay.toml, or pyproject.toml with [tool.nbreplay].
@@ -64,6 +66,15 @@ def check(
 
     Raises:
         InputError: for a changed log, other settings or a missing baseline, among others.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> keys = 'name="a", log="log.parquet", policy="uniform", baseline="baseline"'
+        >>> from pathlib import Path
+        >>> _ = Path("nbreplay.toml").write_text(f"check = [{{{keys}}}]")
+        >>> recorded = nbreplay.check(update=True)
+        >>> nbreplay.check().verdict
+        'pass'
     """
     path, configured = read_config(config)
     for name in (names := [names] if isinstance(names, str) else names):
@@ -105,7 +116,7 @@ def run_checks(checks: Sequence[GateConfig], update: bool, progress: bool = Fals
     places = [Path(each.baseline).resolve() for each in checks]
     require(
         not update or len(set(places)) == len(places),
-        "two checks share a baseline. Name the one to record: nbreplay check NAME --update.",
+        "two checks share a baseline. Name the one to record: `nbreplay check NAME --update`.",
     )
     before: list[stored.Baseline | None] = []
     for each in checks:

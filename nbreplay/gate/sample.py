@@ -44,7 +44,9 @@ def sample(
     continuous: tuple[float, float] | None = None,
     all_items: bool = False,
 ) -> Written:
-    """Write the rows of those users whose hash is under a threshold, in their order.
+    """Write a smaller log, which is still long enough for the gate to decide on.
+
+    It keeps the rows of those users whose hash is under a threshold, in their order.
 
     Without users the hash is of the impression, the event id or the row's number. A smaller
     sample is always part of a larger one. The other keywords are those of `evaluate`.
@@ -53,6 +55,12 @@ def sample(
         margin: the relative loss that a check on the sample must be able to decide.
         changed: the largest share of decisions that a change to the policy will alter.
         rows: about this many rows, whatever the margin asks for.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> small = nbreplay.sample(log, "small.parquet", rows=500)
+        >>> 400 < nbreplay.inspect("small.parquet").rows < 600
+        True
     """
     require(0 < margin < 1, "--margin must be between 0 and 1. A margin of 2% is 0.02.")
     require(0 < changed <= 1, "--changed must be over 0 and at most 1.")

@@ -44,6 +44,12 @@ def inspect(
         lift: the relative gain over the logger that the log should be long enough to detect.
 
     The other arguments are those of `nbreplay.evaluate`.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> found = nbreplay.inspect(log)
+        >>> found.rows, found.findings
+        (2000, [])
     """
     require(1e-9 <= lift < math.inf, "--lift must be positive, such as 0.05 for 5%.")
     options = LogOptions(

@@ -30,7 +30,7 @@ class Kernel:
 def neural_tangent_kernel(
     contexts: Any, *, rows: int = 500, layers: int = 1, ridge: float = 1.0, **options: Any
 ) -> Kernel:
-    """That of an infinitely wide ReLU network, as Zhou, Li and Gu (2020) define it.
+    """Compute the kernel of an infinitely wide ReLU network, as Zhou, Li and Gu (2020) define it.
 
     Args:
         contexts: an [n, d] array, whose rows are scaled to length 1; or a log, whose standardised
@@ -38,6 +38,11 @@ def neural_tangent_kernel(
         rows: how many of a log's rows to take, evenly spaced.
         layers: hidden layers.
         options: `map`, `features`, `items` and the like, as for `nbreplay.evaluate`.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> nbreplay.neural_tangent_kernel(log, rows=50).matrix.shape
+        (50, 50)
     """
     require(layers >= 1 and ridge > 0, "layers must be at least 1, and ridge positive.")
     if not isinstance(contexts, np.ndarray):

@@ -84,6 +84,12 @@ def learn(
 
     Raises:
         InputError: with the cause and a remedy.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> learned = nbreplay.learn(log, "next.policy", learners="greedy-linear")
+        >>> learned.learner, learned.to_frame().height
+        ('greedy-linear', 2)
     """
     keywords = dict(locals())
     for own in ("log", "output", "learners", "depth", "against", "progress"):

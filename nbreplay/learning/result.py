@@ -3,6 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import polars as pl
+
+from nbreplay.charts import Chart
 from nbreplay.learning.tree_features import Rule
 from nbreplay.replay.results.advice import Advice
 from nbreplay.replay.results.result import Result, result_sections
@@ -12,7 +15,7 @@ from nbreplay.tables import Printable, Section, Table
 
 @dataclass(frozen=True, repr=False)
 class Learned(Printable):
-    """A learned policy, and what the held-out rows say about it. It prints as tables.
+    """The result of `learn`: the chosen policy, and what the held-out rows say about it.
 
     Attributes:
         learner: the one that was chosen among those `tried`. It is the policy's label too.
@@ -37,7 +40,16 @@ class Learned(Printable):
     evaluation: Result
 
     def to_dict(self) -> dict[str, Any]:
+        """All of the result, as `--format json` prints it."""
         return asdict(self)
+
+    def to_frame(self) -> pl.DataFrame:
+        """The learned `policy` and the reference on the held-out rows, as in `Result.to_frame`."""
+        return self.evaluation.to_frame()
+
+    def plot(self) -> Chart:
+        """Their values and intervals on those rows."""
+        return self.evaluation.plot()
 
     def _sections(self) -> list[Section]:
         among = f", the best of {len(self.tried)} learners by validation" * (len(self.tried) > 1)

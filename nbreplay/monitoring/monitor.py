@@ -95,6 +95,14 @@ def monitor(
 
     Raises:
         InputError: with the cause and a remedy. The state then stays as it was.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> found = nbreplay.monitor(log, "constant,action=0", state="watching", max_weight=3)
+        >>> found.new_rows
+        2000
+        >>> nbreplay.monitor(log, "constant,action=0", state="watching").new_rows
+        0
     """
     keywords = {name: value for name, value in locals().items() if name not in _OWN}
     keywords["against"] = LOGGED if against is None else against

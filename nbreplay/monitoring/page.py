@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 
-import polars as pl
 from markupsafe import Markup
 
 from nbreplay.estimators.intervals import Estimate
-from nbreplay.monitoring.result import Monitored, about_rows, all_warnings, answers, tables
+from nbreplay.monitoring.result import (
+    Monitored,
+    about_rows,
+    all_warnings,
+    answers,
+    history_frame,
+    tables,
+)
 from nbreplay.reports.page import plots
 from nbreplay.reports.page.environment import template_environment
 from nbreplay.reports.page.looks import Look, looks_of
-
-_SHOWN_WIDTHS = 2
 
 
 def page_of(found: Monitored) -> str:
@@ -40,19 +44,8 @@ def _chart(
     title: str,
     level: float | None,
 ) -> Markup | None:
-    """The first intervals are so wide that they would flatten the rest, so they are cut."""
     if len(history) < 2:
         return None
-    frame = pl.DataFrame(
-        {"policy": policy, "rows": rows, **vars(estimate)}
-        for rows, estimates in history
-        for policy, estimate in estimates.items()
-    )
-    last = frame.filter(rows=history[-1][0])
-    low, high = last["low"].to_numpy(), last["high"].to_numpy()
-    room = _SHOWN_WIDTHS * (high - low).max()
-    frame = frame.with_columns(
-        pl.col("value", "low", "high").clip(low.min() - room, high.max() + room)
-    )
+    frame = history_frame(history)
     axes = ("rows", "rows so far"), ("value", title)
     return plots.curves(frame, looks, *axes, band=("low", "high"), level=level, from_zero=False)

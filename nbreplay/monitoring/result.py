@@ -1,16 +1,22 @@
 """What `monitor` found, and how people read it. Its fields are the keys of the JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import polars as pl
+
+from nbreplay.charts import Chart, panel
+from nbreplay.errors import require
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.replay.guardrails import BROKEN, FAIL, PASS
 from nbreplay.replay.results.records import Comparison, PolicyResult
+from nbreplay.replay.results.text.frames import policy_frame
 from nbreplay.replay.results.text.numbers import NONE, interval_text, number_format, widths
-from nbreplay.tables import Printable, Section, Table
+from nbreplay.tables import Printable, Section, Table, printable
 
 _ALERTS_SHOWN = 10
+_SHOWN_WIDTHS = 2
 _INTERVAL = "95% sequence"
 
 
@@ -48,7 +54,7 @@ class PastLook:
 
 @dataclass(frozen=True, repr=False)
 class Monitored(Printable):
-    """All rows so far, with intervals that hold at all looks at once. It prints as tables.
+    """The result of `monitor`: values on all rows so far, with intervals that hold at every look.
 
     Attributes:
         verdict: the worst of the `verdicts`, which is what the `exit_code` says.
@@ -76,13 +82,48 @@ class Monitored(Printable):
     notes: list[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
+        """All of the result, as `--format json` prints it."""
         return asdict(self)
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row for each `policy`. Its `verdict` is "pass", "fail" or "undecided"."""
+        verdicts = {each.policy: each for each in self.verdicts}
+        own = [verdicts.get(each.policy) for each in self.results]
+        types = {"verdict": pl.String, "more_rows": pl.Int64, "more_days": pl.Int64}
+        return policy_frame(self.results, self.comparisons).with_columns(
+            pl.Series(name, [getattr(each, name, None) for each in own], dtype)
+            for name, dtype in types.items()
+        )
+
+    def plot(self) -> Chart:
+        """Each policy's gain over the reference at every look, with its interval."""
+        require(bool(self.history), "no rows have been added yet, so there is nothing to plot.")
+        frame = history_frame([(look.rows, look.differences) for look in self.history])
+        labels = pl.Series(list(map(printable, frame["policy"])))
+        frame = frame.select("low", "high", series=labels, x="rows", y="value")
+        title = f"gain per row over {printable(self.reference)}"
+        return Chart([panel(frame, "rows so far", title, level=0.0)])
 
     def _sections(self) -> list[Section]:
         return [" ".join(answers(self)), about_rows(self), *tables(self), *self.notes]
 
     def _warnings(self) -> list[str]:
         return [f"warning: {text}" for text in all_warnings(self)]
+
+
+def history_frame(history: Sequence[tuple[int, Mapping[str, Estimate]]]) -> pl.DataFrame:
+    """For a chart. The first intervals are so wide that they would flatten it, so they are cut."""
+    frame = pl.DataFrame(
+        {"policy": policy, "rows": rows, **vars(estimate)}
+        for rows, estimates in history
+        for policy, estimate in estimates.items()
+    )
+    last = frame.filter(rows=history[-1][0])
+    low, high = last["low"].to_numpy(), last["high"].to_numpy()
+    room = _SHOWN_WIDTHS * (high - low).max()
+    return frame.with_columns(
+        pl.col("value", "low", "high").clip(low.min() - room, high.max() + room)
+    )
 
 
 def answers(found: Monitored) -> list[str]:

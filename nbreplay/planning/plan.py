@@ -83,6 +83,12 @@ def plan(
 
     Raises:
         InputError: with the cause and a remedy.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> found = nbreplay.plan(log, "constant,action=0", lift=0.05)
+        >>> found.designs[0].kind
+        'logger'
     """
     keywords = {name: value for name, value in locals().items() if name not in _OWN}
     keywords["against"] = LOGGED if against is None else against

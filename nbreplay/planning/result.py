@@ -3,6 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import polars as pl
+
+from nbreplay.charts import Chart, bars_panel
 from nbreplay.replay.results.text.numbers import NONE
 from nbreplay.tables import Printable, Section, Table
 
@@ -39,7 +42,7 @@ class Design:
 
 @dataclass(frozen=True, repr=False)
 class Plan(Printable):
-    """The traffic that it takes to detect a lift, under several designs. It prints as tables.
+    """The result of `plan`: the traffic that it takes to detect a lift, under several designs.
 
     Attributes:
         effect: the `lift` times the `baseline_value`.
@@ -58,7 +61,25 @@ class Plan(Printable):
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
+        """All of the result, as `--format json` prints it."""
         return asdict(self)
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row for each `design` and `policy`. `all_rows` and `days` are for all the policies."""
+        rows = [
+            (each.name, policy, count, each.rows, each.days, each.cost, each.worst_cost)
+            for each in self.designs
+            for policy, count in each.rows_by_policy.items()
+        ]
+        schema: dict[str, Any] = {"design": str, "policy": str, "rows": int, "all_rows": int}
+        schema |= {"days": float, "cost": float, "worst_cost": float}
+        return pl.DataFrame(rows, schema, orient="row")
+
+    def plot(self) -> Chart:
+        """The rows that each design takes."""
+        frame = self.to_frame().unique("design", maintain_order=True)
+        title = f"rows that show a lift of {100 * self.lift:g}%"
+        return Chart([bars_panel(frame.select(label="design", value="all_rows"), title, "never")])
 
     def _sections(self) -> list[Section]:
         opening = (
@@ -114,10 +135,5 @@ def _row(design: Design) -> tuple[str, ...]:
 
 
 def as_csv(found: Plan) -> str:
-    """A row for each design and policy."""
-    rows = [
-        (each.name, policy, count, each.rows, each.days, each.cost, each.worst_cost)
-        for each in found.designs
-        for policy, count in each.rows_by_policy.items()
-    ]
-    return Table(("design", "policy", "rows", "all_rows", "days", "cost", "worst_cost"), rows).csv()
+    frame = found.to_frame()
+    return Table(frame.columns, frame.rows()).csv()

@@ -10,7 +10,12 @@ from nbreplay.policies.specs import policy_errors
 
 
 def list_policies(name: str | None = None) -> list[dict[str, Any]]:
-    """Describe every built-in policy, or the one that is named, which may be `file.py:Class`."""
+    """Describe every built-in policy, or the one that is named, which may be `file.py:Class`.
+
+    Examples:
+        >>> nbreplay.list_policies("linucb")[0]["name"]
+        'linucb'
+    """
     return [_describe(each) for each in ([name] if name else BUILT_IN)]
 
 

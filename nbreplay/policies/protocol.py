@@ -22,7 +22,7 @@ from nbreplay.kernels.random import Stream
 
 @dataclass(frozen=True)
 class Setup:
-    """The log's dimensions, given once before the first round.
+    """The log's dimensions, which a learner's `start` is given before the first round.
 
     Attributes:
         actions: the ids, in the order of the indices that stand for them.
@@ -60,7 +60,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Rounds:
-    """Everything that a policy may see when it chooses. The arrays are read-only.
+    """The n rounds that a learner's `choose` is given. The arrays are read-only.
 
     Attributes:
         row: [n] each round's number in the log.
@@ -135,7 +135,7 @@ class Rounds:
 
 @dataclass(frozen=True)
 class Feedback:
-    """n records, each one reward for one action.
+    """The rewards that a learner's `learn` is given: n records, each one reward for one action.
 
     A round that plays several actions, or shows the rewards of others, is several records with
     the same `rounds.row`.

@@ -1,4 +1,4 @@
-"""A policy as the user names it: `NAME[,key=value...]`, a class, or an object."""
+"""A policy as the user names it: `NAME[,key=value...]`, a class, a function or an object."""
 
 import copy
 import importlib
@@ -25,6 +25,7 @@ from nbreplay.policies.base import LearningPolicy, Policy, Traits
 from nbreplay.policies.fixed.basic import FixedPolicy
 from nbreplay.policies.fixed.column import Column
 from nbreplay.policies.fixed.decision_file import FromFile
+from nbreplay.policies.fixed.function import FunctionPolicy, ModelPolicy
 from nbreplay.policies.fixed.ranker import ActorPolicy, ListRankerPolicy, RankerPolicy
 from nbreplay.policies.fixed.scoring import ScoringPolicy
 from nbreplay.policies.protocol import Actor, Learner, ListRanker, Ranker
@@ -105,7 +106,14 @@ def label_of(policy: Any) -> str:
 
 @plain_arguments
 def make_policy(name: str, **values: Any) -> Any:
-    """A built-in policy, for parameters that a SPEC cannot spell, such as a network."""
+    """Make a built-in policy. Unlike a SPEC, this takes any object, such as a network.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> policy = nbreplay.make_policy("linucb", alpha=0.5)
+        >>> nbreplay.evaluate(log, policy).results[0].policy
+        'linucb,alpha=0.5'
+    """
     with policy_errors(name):
         require_built_in(name)
         known = parameters(cls := find_class(name))
@@ -168,12 +176,17 @@ def _maker(first: Any) -> tuple[Callable[[], FixedPolicy | LearningPolicy], bool
         return lambda: ListRankerPolicy(first), False
     if isinstance(first, Actor) and not isinstance(first, Ranker):
         return lambda: ActorPolicy(first), False
+    if isinstance(first, Ranker):
+        return lambda: RankerPolicy(first), False
+    if hasattr(first, "fit"):
+        return lambda: ModelPolicy(first), False
     require(
-        isinstance(first, Ranker),
+        callable(first),
         "it is neither a learner (methods start, choose and learn) nor a ranker (an attribute "
-        "`columns` and a method score or rank, or act for continuous actions).",
+        "`columns` and a method score or rank, or act for continuous actions). A function or a "
+        "fitted scikit-learn model would do too.",
     )
-    return lambda: RankerPolicy(first), False
+    return lambda: FunctionPolicy(first), False
 
 
 def decisions_spec(table: Any) -> Spec:

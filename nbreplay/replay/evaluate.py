@@ -11,10 +11,13 @@ from nbreplay.replay.forecast import Forecast
 from nbreplay.replay.options import ACCEPTED, RIDGE, Options
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.results.result import Result
+from nbreplay.replay.trace.kept_run import KeptRun
 from nbreplay.storage.arguments import plain_arguments
+from nbreplay.storage.keywords import naming_keywords
 from nbreplay.storage.paths import PathLike
 
 
+@naming_keywords
 def evaluate(
     log: Any,
     policies: Any = (),
@@ -70,6 +73,7 @@ def evaluate(
     checkpoint_every: float = 30.0,
     resume: bool = False,
     memory_limit: str | None = None,
+    trace: bool = False,
     progress: bool = False,
 ) -> Result:
     """Estimate each policy's mean reward on a log, in one pass over it.
@@ -77,8 +81,9 @@ def evaluate(
     Args:
         log: a Parquet file, folder, glob or URL, or a list of them; a polars, pandas or Arrow
             table; a dict of arrays; or Open Bandit Pipeline's `bandit_feedback`.
-        policies: a SPEC such as "linucb,alpha=0.5", a policy class or object, a list of these,
-            or a dict of them by label. Objects are copied, so yours learn nothing.
+        policies: a SPEC such as "linucb,alpha=0.5", a function that scores a frame of
+            candidates, a fitted scikit-learn model, a policy class or object, a list of these, or
+            a dict of them by label. Learners are copied, so yours learn nothing.
         decisions: a file or table with the scores or choices of a model that runs elsewhere, or a
             list of them. Each is joined by event id or by user, and is one more policy.
         against: the policy that the others are compared with; by default the first. It is
@@ -152,33 +157,62 @@ def evaluate(
         checkpoint_every: the seconds between two.
         resume: go on from the checkpoint, if there is one.
         memory_limit: refuse a run that would take more, such as "8GB". By default the machine's.
+        trace: keep every row's decisions, for the result's `report` and `query`. They lie in a
+            temporary folder, which is deleted with the result. `out` keeps them too.
         progress: show a bar on stderr.
 
     Raises:
         InputError: with the cause and a remedy.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> def always_first(frame):
+        ...     return frame["candidate"] == 0
+        >>> result = nbreplay.evaluate(log, [always_first, "linucb"], against="logged", trace=True)
+        >>> sorted(result.to_frame()["policy"])
+        ['always_first', 'linucb', 'logged']
+        >>> result.query("SELECT count(*) FROM trace").item()
+        6000
     """
-    evaluation = _evaluation(**locals())
+    evaluation, run = _evaluation(**locals())
     with progress_bar(progress) as begin:
-        return evaluation.run(begin)
+        result = evaluation.run(begin)
+    if run:
+        run.attach_to(result)
+    return result
 
 
+@naming_keywords
 def dry_run(log: Any, policies: Any = (), **keywords: Any) -> Forecast:
-    """What `evaluate` would take of memory, time and disk, with the same arguments.
+    """Forecast the memory, time and disk that `evaluate` would take with the same arguments.
 
     It reads the narrow columns, tries each policy on the first rows, and writes nothing.
 
     Raises:
         InputError: as `evaluate` would before its pass, so also for a run that cannot fit.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> nbreplay.dry_run(log, "linucb").rows
+        2000
     """
     bound = inspect.signature(evaluate).bind(log, policies, **keywords)
     bound.apply_defaults()
-    return _evaluation(**bound.arguments).forecast()
+    evaluation, _run = _evaluation(**bound.arguments)
+    return evaluation.forecast()
 
 
 @plain_arguments
-def _evaluation(log: Any, policies: Any, progress: bool, **keywords: Any) -> Evaluation:
-    options = Options.of(**keywords)
+def _evaluation(
+    log: Any, policies: Any, trace: bool, progress: bool, out: Any, **keywords: Any
+) -> tuple[Evaluation, KeptRun | None]:
+    require(
+        not (trace and out is None and (keywords["resume"] or keywords["checkpoint"])),
+        "the temporary run of trace=True cannot be resumed. Name a folder with --out RUN.",
+    )
+    run = KeptRun(out) if trace or out is not None else None
+    options = Options.of(out=run.path if run and out is None else out, **keywords)
     output = options.output
     if output.force or output.clusters is not None or output.explain_actions is not None:
         require(output.out is not None, "--clusters, --explain-actions and --force need --out RUN.")
-    return Evaluation(log, policies, options, automatic=True)
+    return Evaluation(log, policies, options, automatic=True), run

@@ -38,7 +38,7 @@ class PolicyForecast:
 
 @dataclass(frozen=True, repr=False)
 class Forecast(Printable):
-    """What a run would take. The totals take in the log's reading, the libraries and workers."""
+    """The result of `dry_run`. The totals include reading the log, the libraries and workers."""
 
     rows: int
     policies: list[PolicyForecast]

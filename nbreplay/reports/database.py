@@ -77,7 +77,7 @@ _YOUR_SQL = "the query failed: {}. Fix the SQL. `SHOW TABLES` lists the views, a
 def connect(
     runs: Runs, *, users: Any = None, memory_limit: str | None = None, metric: str | None = None
 ) -> Connection:
-    """A DuckDB connection with the views of docs/sql.md. Each has a first column `run`.
+    """Open runs in DuckDB, with the views of docs/sql.md. Each view has a first column `run`.
 
     Args:
         runs: a folder that `evaluate` wrote, or a list of them.
@@ -86,6 +86,12 @@ def connect(
         memory_limit: such as "2GB". Beyond it DuckDB works on disk.
         metric: one of the runs' metrics, which then takes the reward's place in `trace` and in the
             views of regret. A minus before its name says that lower is better.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> result = nbreplay.evaluate(log, "uniform", out="run")
+        >>> nbreplay.connect("run").sql("SELECT count(*) FROM trace").fetchall()
+        [(2000,)]
     """
     paths = _paths(runs)
     names = [path.resolve().name for path in paths]
@@ -114,7 +120,14 @@ def query(
     memory_limit: str | None = None,
     metric: str | None = None,
 ) -> pl.DataFrame:
-    """The result of a query on the views of `connect`."""
+    """Run SQL on the views of `connect`, and give the rows as a polars frame.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> result = nbreplay.evaluate(log, "uniform", out="run")
+        >>> nbreplay.query("run", "SELECT policy FROM policy_regret").item()
+        'uniform'
+    """
     with answer(runs, sql, users=users, memory_limit=memory_limit, metric=metric) as rows:
         return pl.DataFrame(rows)
 
@@ -147,7 +160,16 @@ def export(
     memory_limit: str | None = None,
     metric: str | None = None,
 ) -> None:
-    """Write every view as a table of one DuckDB file, which needs neither the runs nor nbreplay."""
+    """Write every view as a table of one DuckDB file, which needs neither the runs nor nbreplay.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> result = nbreplay.evaluate(log, "uniform", out="run")
+        >>> _ = nbreplay.export("run", "run.duckdb")
+        >>> import duckdb
+        >>> duckdb.connect("run.duckdb").sql("SELECT count(*) FROM trace").fetchall()
+        [(2000,)]
+    """
     refuse_overwrite(file, inputs_of_runs(runs, users))
     connection = connect(runs, users=users, memory_limit=memory_limit, metric=metric)
     failed = f"{file} cannot be written: {{}}. Check that the runs are whole, or write elsewhere."

@@ -22,7 +22,11 @@ _MARK = ".nbreplay-demo"
 
 @plain_arguments
 def demo(out: PathLike = "nbreplay-demo", *, progress: bool = False) -> Result:
-    """Write a simulated log, a run and its page into a folder. An earlier demo is replaced."""
+    """Write a simulated log, a run and its page into a folder. An earlier demo is replaced.
+
+    Examples:
+        >>> shown = nbreplay.demo("demo")  # Then open demo/report.html.
+    """
     require_local(out)
     folder = Path(out)
     taken = [name for name in (LOG, RUN, PAGE) if (folder / name).exists()]

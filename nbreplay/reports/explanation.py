@@ -84,7 +84,14 @@ class Explanation(Printable):
 
 @plain_arguments
 def explain(run: PathLike, row: int, *, policy: str | None = None) -> Explanation:
-    """Each candidate's estimate, bonus and probability in one row, counted from 0."""
+    """Give each candidate's estimate, bonus and probability in one row of a run, counted from 0.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> result = nbreplay.evaluate(log, "uniform", out="run")
+        >>> nbreplay.explain("run", 5).to_dict()["row"]
+        5
+    """
     with opened(run, None, None) as (connection, subject):
         manifest = subject.manifest
         require(

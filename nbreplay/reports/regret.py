@@ -49,7 +49,7 @@ def report(
     memory_limit: str | None = None,
     metric: str | None = None,
 ) -> Report:
-    """Each policy's regret in each group of a run's rows, and the advice on which to ship.
+    """Give each policy's regret in each group of a run's rows, and the advice on which to ship.
 
     Args:
         by: "cluster", "own-cluster", "user", "action", "time", "cold-start", or a column of the
@@ -62,6 +62,12 @@ def report(
         top: keep only this many of each policy's worst groups.
         bins: cut time, or the column, into this many ranges.
         users, memory_limit, metric: as for `connect`. The advice is about the reward in any case.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> result = nbreplay.evaluate(log, "uniform", out="run")
+        >>> nbreplay.report("run", by="time", bins=4).groups.height
+        4
     """
     require(against is None or comparator is None, "give --against or --comparator, not both.")
     require(top is None or top >= 1, "--top must be at least 1.")

@@ -19,7 +19,7 @@ _MOST_SHOWN = 200
 
 @dataclass(frozen=True, repr=False)
 class Report(Printable):
-    """Regret by group, which prints as tables. docs/sql.md explains the columns.
+    """The result of `report`: regret by group, and advice. docs/sql.md explains the columns.
 
     Attributes:
         by: the name of the groups' column.

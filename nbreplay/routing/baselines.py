@@ -9,7 +9,7 @@ from nbreplay.estimators.accumulators.sums import Sums
 from nbreplay.estimators.intervals import Estimate, combine, padded
 from nbreplay.replay.engine.outcomes import REWARD
 from nbreplay.replay.engine.study import Study
-from nbreplay.routing.result import ALWAYS, HINDSIGHT, MIXTURE, SINGLE, Point
+from nbreplay.routing.point import ALWAYS, HINDSIGHT, MIXTURE, SINGLE, Point
 
 
 def place(point: Point) -> tuple[float, float]:

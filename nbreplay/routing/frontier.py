@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nbreplay.charts import check_picture
 from nbreplay.errors import require
 from nbreplay.estimators.registry import DEFAULT_ESTIMATORS
 from nbreplay.learning.learners import GREEDY, parse_learners
@@ -17,11 +18,11 @@ from nbreplay.policies.specs import parse_specs
 from nbreplay.replay.options import RIDGE, Options
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.trace.origins import inputs_of
-from nbreplay.reports.charts import check_picture, write_chart
 from nbreplay.routing.baselines import cost_of_mixture, in_hindsight, mixtures, place, worth_mixing
 from nbreplay.routing.measuring import Rows, measured
-from nbreplay.routing.page import chart_of, page_of
-from nbreplay.routing.result import ROUTER, Frontier, Point
+from nbreplay.routing.page import page_of
+from nbreplay.routing.point import ROUTER, Point
+from nbreplay.routing.result import Frontier
 from nbreplay.routing.routers import LEARNED, Contender, at_price, single_actions
 from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.atomic import whole_or_absent
@@ -73,6 +74,15 @@ def frontier(
         holdout: the share of the rows that judges the chosen point.
         output: a file for the chosen router, which `load_policy` serves.
         plot, html: a picture to write, and a page.
+
+    Examples:
+        >>> table = {"small": [1, 0, 1, 0] * 100, "large": [1] * 400, "hard": [0, 1] * 200}
+        >>> log = nbreplay.import_table(
+        ...     table, "table.parquet", full_information=["small", "large"], features=["hard"]
+        ... ).path
+        >>> found = nbreplay.frontier(log, action_cost={"large": 1}, learners="greedy-linear")
+        >>> found.best.policy
+        'always large'
     """
     keywords = {k: v for k, v in locals().items() if k not in (*_OWN, "plot", "html", "progress")}
     options, specs = Options.of(**keywords), parse_specs(policies)
@@ -123,7 +133,7 @@ def frontier(
     if file and chosen.stored:
         write_policies(file, [chosen.stored])
     if plot is not None:
-        write_chart(plot, chart_of(found))
+        found.plot().save(plot)
     if html is not None:
         with whole_or_absent(html) as draft:
             draft.write_text(page_of(found), "utf-8")

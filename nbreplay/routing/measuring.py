@@ -19,7 +19,7 @@ from nbreplay.replay.results.comparisons import pair_of
 from nbreplay.replay.results.result import Result
 from nbreplay.replay.results.standings import obstacles_of
 from nbreplay.replay.setup.training import holdout_split, open_side
-from nbreplay.routing.result import Point
+from nbreplay.routing.point import Point
 from nbreplay.routing.routers import Contender, silent
 
 _CHOOSING = 0.4

@@ -4,43 +4,22 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import polars as pl
+
+from nbreplay.charts import Chart
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.replay.guardrails import BROKEN, HOLDS
 from nbreplay.replay.results.result import Result, warning_lines
+from nbreplay.replay.results.text.frames import interval_columns
 from nbreplay.replay.results.text.numbers import NONE, interval_text, number_format, widths
+from nbreplay.routing.plot import chart_of
+from nbreplay.routing.point import SINGLE, Point
 from nbreplay.tables import Printable, Section, Table
-
-ROUTER, SINGLE, MIXTURE, HINDSIGHT = "router", "single", "mixture", "hindsight"
-ALWAYS = "always "
-"""How the name of a single action starts."""
-
-
-@dataclass(frozen=True)
-class Point:
-    """One policy's quality and cost.
-
-    Attributes:
-        kind: "router", "single" for one action, "mixture" for two of those at random, or
-            "hindsight" for each row's best action, which no policy can know.
-        price: the reward that a unit of cost was worth when it chose; None if it goes by none.
-        difference: its quality less that of the best single action, paired row by row.
-    """
-
-    policy: str
-    kind: str
-    price: float | None
-    quality: Estimate
-    cost: Estimate
-    difference: Estimate
-
-    @property
-    def label(self) -> str:
-        return self.policy if self.price is None else f"{self.policy} at price {self.price:g}"
 
 
 @dataclass(frozen=True, repr=False)
 class Frontier(Printable):
-    """Quality against cost. It prints as tables.
+    """The result of `frontier`: quality against cost, and the cheapest router that is good enough.
 
     Attributes:
         points: on the rows that chose.
@@ -68,7 +47,25 @@ class Frontier(Printable):
     _width = 120
 
     def to_dict(self) -> dict[str, Any]:
+        """All of the result, as `--format json` prints it."""
         return asdict(self)
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row for each point. `rows` says which rows measured it: "choosing" or "judging"."""
+        points = [*self.points, self.chosen, self.best]
+        columns = [
+            pl.Series("rows", ["choosing"] * len(self.points) + ["judging"] * 2),
+            pl.Series("policy", [each.policy for each in points]),
+            pl.Series("kind", [each.kind for each in points]),
+            pl.Series("price", [each.price for each in points], pl.Float64),
+        ]
+        for name in ("quality", "cost", "difference"):
+            columns += interval_columns(name, [getattr(each, name) for each in points])
+        return pl.DataFrame(columns)
+
+    def plot(self) -> Chart:
+        """Quality against cost, with a ring around the chosen point."""
+        return Chart([chart_of(self.points, self.chosen)])
 
     def _sections(self) -> list[Section]:
         judged, tried = tables(self)
@@ -138,15 +135,5 @@ def tables(found: Frontier) -> tuple[Table, Table]:
 
 
 def frontier_csv(found: Frontier) -> str:
-    figures = "quality", "cost", "difference"
-    header = [f"{name}{end}" for name in figures for end in ("", "_low", "_high")]
-    sides = {"choosing": found.points, "judging": [found.chosen, found.best]}
-    rows = [
-        (
-            *(side, each.policy, each.kind, each.price),
-            *(v for e in (each.quality, each.cost, each.difference) for v in vars(e).values()),
-        )
-        for side, points in sides.items()
-        for each in points
-    ]
-    return Table(("rows", "policy", "kind", "price", *header), rows).csv()
+    frame = found.to_frame()
+    return Table(frame.columns, frame.rows()).csv()

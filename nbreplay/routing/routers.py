@@ -15,7 +15,7 @@ from nbreplay.replay.evaluation import Evaluation
 from nbreplay.replay.options import Options
 from nbreplay.replay.progress import Advance
 from nbreplay.replay.setup.training import stored_policy
-from nbreplay.routing.result import ALWAYS, ROUTER, SINGLE
+from nbreplay.routing.point import ALWAYS, ROUTER, SINGLE
 
 MOST_ACTIONS = 100
 LEARNED = "learned router"

@@ -6,6 +6,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from nbreplay.storage.keywords import naming_keywords
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -32,13 +34,16 @@ def plain(value: Any) -> Any:
 
 
 def plain_arguments(function: Callable[P, R]) -> Callable[P, R]:
-    """A decorator for a public function, which then gets each of its arguments through `plain`."""
+    """A decorator for a public function, which then gets each of its arguments through `plain`.
+
+    Its errors name keywords, and not flags.
+    """
 
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
         return function(*plain(arguments), **{name: plain(v) for name, v in keywords.items()})
 
     call.__kwdefaults__ = function.__kwdefaults__
-    return functools.wraps(function)(call)
+    return naming_keywords(functools.wraps(function)(call))
 
 
 def _scalar(value: Any) -> Any:

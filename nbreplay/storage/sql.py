@@ -18,7 +18,10 @@ def open_database(memory_limit: str | None = None, **config: Any) -> "DuckDBPyCo
     import duckdb
 
     database = duckdb.connect(config={"autoinstall_known_extensions": False, **config})
-    database.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
+    database.execute("SET python_enable_replacements = false")
+    # In Jupyter without ipywidgets the bar is off, and DuckDB refuses even to turn it off.
+    if database.execute("SELECT current_setting('enable_progress_bar')").fetchone() == (True,):
+        database.execute("SET enable_progress_bar = false")
     if memory_limit is not None:
         with sql_errors(f"--memory-limit {memory_limit} is not a usable size. Write it as 2GB."):
             database.execute(f"SET memory_limit = {literal(memory_limit)}")

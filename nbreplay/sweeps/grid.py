@@ -16,6 +16,10 @@ class Setting(NamedTuple):
     base: str
     values: dict[str, str]
 
+    @classmethod
+    def of(cls, spec: str, values: dict[str, str]) -> "Setting":
+        return cls(spec.removesuffix(cls("", values).spec), values)
+
     @property
     def spec(self) -> str:
         return self.without(None)

@@ -3,37 +3,25 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from nbreplay.replay.results.records import PolicyResult
+import polars as pl
+
+from nbreplay.charts import Chart
+from nbreplay.errors import require_choice
 from nbreplay.replay.results.result import Result, warning_lines
+from nbreplay.replay.results.text.frames import interval_columns
 from nbreplay.replay.results.text.numbers import figure, number_format, widths
-from nbreplay.tables import Printable, Section, Table
+from nbreplay.sweeps.plot import panels
+from nbreplay.sweeps.point import Point
+from nbreplay.tables import Printable, Section, Table, distinct_names
 
 _SHOWN = 30
 
 STARVED = "Replay starves this sweep"
 
 
-@dataclass(frozen=True)
-class Point:
-    """One setting's headline value. `grid` holds its values as the SPEC spells them."""
-
-    policy: str
-    grid: dict[str, str]
-    value: float | None
-    low: float | None
-    high: float | None
-    accepted: int
-    diagnostics: dict[str, float]
-
-    @classmethod
-    def of(cls, result: PolicyResult, grid: dict[str, str]) -> "Point":
-        ends = result.headline.value, result.headline.low, result.headline.high
-        return cls(result.policy, grid, *ends, result.accepted, result.diagnostics)
-
-
 @dataclass(frozen=True, repr=False)
 class Sweep(Printable):
-    """What a sweep found.
+    """The result of `sweep`: a ranking of settings, and the winner's value on other rows.
 
     Attributes:
         ranking: the best first, on the rows that choose.
@@ -47,13 +35,44 @@ class Sweep(Printable):
     judging: Result | None
 
     def to_dict(self) -> dict[str, Any]:
+        """All of the result, as `--format json` prints it."""
         return asdict(self)
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row for each setting, the best first, with a column for each parameter of the grid."""
+        points = self.ranking
+        frame = pl.DataFrame(
+            [
+                pl.Series("policy", [each.policy for each in points]),
+                *interval_columns("value", points),
+                pl.Series("accepted", [each.accepted for each in points]),
+            ]
+        )
+        columns = {key: _typed([each.grid[key] for each in points]) for key in points[0].grid}
+        for name in _figures(self):
+            figures = [each.diagnostics.get(name) for each in points]
+            columns.setdefault(name, pl.Series(figures, dtype=pl.Float64))
+        names = distinct_names(list(columns), frame.columns)
+        return frame.with_columns(each.alias(names[name]) for name, each in columns.items())
+
+    def plot(self, versus: str | None = None) -> Chart:
+        """The value against each parameter, or against a figure that the sweep has measured."""
+        if versus is not None:
+            require_choice("figure", versus, _figures(self))
+        order = [each.policy for each in self.choosing.results]
+        return Chart(panels(self.ranking, order, versus))
 
     def _sections(self) -> list[Section]:
         return sweep_sections(self)
 
     def _warnings(self) -> list[str]:
         return sweep_warnings(self)
+
+
+def _typed(texts: list[str]) -> pl.Series:
+    """A parameter's values, as numbers if they all are."""
+    numbers = pl.Series(texts).cast(pl.Float64, strict=False)
+    return pl.Series(texts) if numbers.has_nulls() else numbers
 
 
 def sweep_warnings(found: Sweep) -> list[str]:

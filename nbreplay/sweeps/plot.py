@@ -1,13 +1,13 @@
 """A sweep's picture: value against each parameter, or against a figure that it trades with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
-from nbreplay.reports.charts import panel
+from nbreplay.charts import panel
 from nbreplay.sweeps.grid import Setting
-from nbreplay.sweeps.outcome import Point
+from nbreplay.sweeps.point import Point
 
 _MOST_LINES = 8
 _VALUE = "mean reward, with its 95% interval"
@@ -15,9 +15,15 @@ _TITLES = {"gini": "Gini index of exposure", "bytes": "bytes sent"}
 
 
 def panels(
-    ranking: Sequence[Point], settings: Mapping[str, Setting], versus: str | None
+    ranking: Sequence[Point], order: Sequence[str], versus: str | None
 ) -> list[dict[str, Any]]:
-    """Where the other parameters make too many lines, the best ones are drawn."""
+    """Where the other parameters make too many lines, the best ones are drawn.
+
+    Args:
+        order: the points' labels, as the grid lists them.
+    """
+    grids = {each.policy: each.grid for each in ranking}
+    settings = {label: Setting.of(label, grids[label]) for label in order}
     keys, found = list(ranking[0].grid), []
     varied = [key for key in keys if len({each.grid[key] for each in ranking}) > 1] or keys[:1]
     by_label = {each.policy: each for each in ranking if each.value is not None}

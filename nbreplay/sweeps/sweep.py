@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from nbreplay.charts import check_picture
 from nbreplay.errors import InputError, first_line, require
 from nbreplay.replay.engine.loop import Engine
 from nbreplay.replay.engine.study import ENOUGH_ACCEPTED
@@ -24,16 +25,15 @@ from nbreplay.replay.forecast import Forecast
 from nbreplay.replay.progress import progress_bar
 from nbreplay.replay.results.result import Result
 from nbreplay.replay.trace.origins import inputs_of
-from nbreplay.reports.charts import check_picture, write_chart
 from nbreplay.storage.access import require_permission
 from nbreplay.storage.arguments import plain_arguments
 from nbreplay.storage.atomic import whole_folder
 from nbreplay.storage.guard import Folder, guard_outputs
 from nbreplay.storage.layouts import PARTS
 from nbreplay.storage.paths import PathLike
-from nbreplay.sweeps.outcome import STARVED, Point, Sweep
+from nbreplay.sweeps.outcome import STARVED, Sweep
 from nbreplay.sweeps.passes import SweepPasses
-from nbreplay.sweeps.plot import panels
+from nbreplay.sweeps.point import Point
 
 T = TypeVar("T")
 _ENTRIES = ("sweep.json", "sweep.svg", "identity.json")
@@ -66,6 +66,11 @@ def sweep(
         out: a folder for sweep.json and sweep.svg. Checkpoints are kept beside it.
         keywords: those of `evaluate`, such as `repeats`, `jobs` and `resume`, but for the ones
             about saved policies, decisions and traces. `against` is compared with the winner.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> nbreplay.sweep(log, "linucb", {"alpha": [0.1, 1, 10]}).to_frame().height
+        3
     """
     passes = SweepPasses(log, policies, grid, judge, versus, out, keywords)
     folder = passes.folder
@@ -107,14 +112,14 @@ def sweep(
             judging = run(passes.judging(best.policy), "judging", of_winner)
             winner = Point.of(judging.results[0], best.grid)
         found = Sweep(ranking, winner, choosing, judging)
-        drawn = panels(ranking, passes.settings, versus)
+        chart = found.plot(versus)
         if plot is not None:
-            write_chart(plot, *drawn)
+            chart.save(plot)
         if out is not None and folder is not None:
             with whole_folder(out, _ENTRIES, within=folder / PARTS) as draft:
                 (draft / _ENTRIES[0]).write_text(json.dumps(found.to_dict(), indent=2) + "\n")
                 (draft / _ENTRIES[2]).write_text(json.dumps(identity.values, indent=2) + "\n")
-                write_chart(draft / _ENTRIES[1], *drawn)
+                chart.save(draft / _ENTRIES[1])
     return found
 
 

@@ -22,7 +22,7 @@ def options_of(command):
 
 
 def test_the_keywords_of_evaluate_are_the_options_with_their_defaults():
-    assert nbreplay.evaluate.__kwdefaults__ == DECLARED | {"progress": False}
+    assert nbreplay.evaluate.__kwdefaults__ == DECLARED | {"trace": False, "progress": False}
     assert len(DECLARED) == len(names_of(*map(type, vars(Options.of()).values())))
     explained = inspect.getdoc(nbreplay.evaluate)
     assert [name for name in DECLARED if f"    {name}: " not in explained] == []

@@ -13,7 +13,7 @@ from nbreplay.data.schema.splits import Split
 from nbreplay.data.source import ROW, numbered
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.routing.baselines import cost_of_mixture, mixtures, worth_mixing
-from nbreplay.routing.result import Point
+from nbreplay.routing.point import Point
 from tests.environment import ROOT
 from tests.helpers import (
     TABLE,

@@ -65,7 +65,18 @@ class Embedder:
 
 @plain_arguments
 def embed(texts: Iterable[str], *, model: str = DEFAULT_MODEL, dims: int | None = None) -> Singles:
-    """[n, dims] the vectors that `import table --embed` gives these texts, for serving."""
+    """Turn texts into vectors, as `import_table(embed=...)` does, so that new ones can be served.
+
+    It needs the extra `embed`.
+
+    Args:
+        model: a sentence-transformers model, by its name or its folder.
+        dims: shrink each vector to this length.
+
+    Examples:
+        >>> nbreplay.embed(["Straw hat", "Silk scarf"], dims=16).shape
+        (2, 16)
+    """
     listed = [texts] if isinstance(texts, str) else list(texts)
     require(all(isinstance(each, str) for each in listed), "give texts, with none missing.")
     return Embedder(model, dims)(pl.Series(listed, dtype=pl.String))

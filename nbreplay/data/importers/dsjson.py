@@ -61,7 +61,19 @@ def import_dsjson(
     sparse: bool = False,
     on_invalid: str = "stop",
 ) -> Written:
-    """Rewards are minus the costs. The options are those of `nbreplay import dsjson`."""
+    """Write Vowpal Wabbit's JSON or Azure Personalizer's as a log. Rewards are minus the costs.
+
+    The keywords are the options of `nbreplay import dsjson`.
+
+    Examples:
+        >>> import json
+        >>> event = {"_label_cost": -1, "_label_probability": 0.5, "_labelIndex": 0}
+        >>> event["c"] = {"hour": 9, "_multi": [{"tea": 1}, {"milk": 1}]}
+        >>> from pathlib import Path
+        >>> _ = Path("events.json").write_text(json.dumps(event))
+        >>> nbreplay.import_dsjson("events.json", "log.parquet").rows
+        1
+    """
     paths = as_paths(sources)
     reader = _JsonLines(width_of(hash_width, sparse), bool(are_for_eval(_text_labels(paths))))
     return import_events(paths, output, reader.format(), on_invalid)

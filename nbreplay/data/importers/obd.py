@@ -30,7 +30,20 @@ def import_obd(
     items: PathLike | None = None,
     on_invalid: str = "stop",
 ) -> Written:
-    """Import one campaign's log. Its item table is the item_context.csv beside it, or `items`."""
+    """Write one campaign of the Open Bandit Dataset as a log.
+
+    Its item table is the item_context.csv beside it, or `items`.
+
+    Examples:
+        >>> import polars as pl
+        >>> rows = {"timestamp": [1, 2], "item_id": [0, 1], "position": 1, "click": [0, 1]}
+        >>> rows |= {"propensity_score": 0.5, "user_feature_0": "a", "user-item_affinity_0": 0.0}
+        >>> pl.DataFrame(rows).write_csv("all.csv")
+        >>> items = pl.DataFrame({"item_id": [0, 1], "item_feature_0": [0.3, 0.8]})
+        >>> items.write_csv("item_context.csv")
+        >>> nbreplay.import_obd("all.csv", "log.parquet").rows
+        2
+    """
     paths = as_paths(sources)
     if missing := [path for path in paths if not Path(path).is_file()]:
         raise InputError(f"{missing[0]}: no such file. Give a campaign's CSV, such as men/men.csv.")

@@ -31,7 +31,17 @@ _REPEATED = "events list an article twice. It was counted once, in the pool and 
 def import_r6(
     sources: PathLike | Sequence[PathLike], output: PathLike, *, on_invalid: str = "stop"
 ) -> Written:
-    """Each line's articles are its candidates, among which the logger drew uniformly."""
+    """Write Yahoo's R6A or R6B files as a log.
+
+    Each line's articles are its candidates, among which the logger drew uniformly.
+
+    Examples:
+        >>> six = "2:0.1 3:0.2 4:0.3 5:0.2 6:0.2 1:1"
+        >>> from pathlib import Path
+        >>> _ = Path("clicks").write_text(f"1241160900 70 1 |user {six} |70 {six} |71 {six}")
+        >>> nbreplay.import_r6("clicks", "log.parquet").actions
+        2
+    """
     paths = as_paths(sources)
     kinds = {kind: path for path in paths if (kind := _kind_of(path))}
     if len(kinds) > 1:

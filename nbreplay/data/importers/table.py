@@ -79,6 +79,12 @@ def import_table(
 
     Every column is kept under its own name. The options are those of `nbreplay import table`.
     Wherever that takes a file, a table in memory will do.
+
+    Examples:
+        >>> table = {"item": ["hat", "bag"], "click": [1, 0], "prob": [0.5, 0.5]}
+        >>> roles = {"action": "item", "reward": "click", "propensity": "prob"}
+        >>> nbreplay.import_table(table, "log.parquet", map=roles).rows
+        2
     """
     given = (sources, outcomes, items, users, user_graph, embed_model if embed else None)
     refuse_overwrite(output, [path for each in given for path in _listed(each)])

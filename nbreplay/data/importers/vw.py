@@ -67,7 +67,16 @@ def import_vw(
     sparse: bool = False,
     on_invalid: str = "stop",
 ) -> Written:
-    """Rewards are minus the costs. The options are those of `nbreplay import vw`."""
+    r"""Write Vowpal Wabbit's text as a log, whose rewards are minus the costs.
+
+    The keywords are the options of `nbreplay import vw`.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("train.dat").write_text("1:-1:0.5 | tea\n2:0:0.5 | milk\n")
+        >>> nbreplay.import_vw("train.dat", "log.parquet").rows
+        2
+    """
     paths = as_paths(sources)
     if kind:
         require_choice("kind", kind, KINDS)

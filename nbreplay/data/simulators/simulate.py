@@ -62,7 +62,14 @@ def simulate(
     seed: int = 0,
     sharpness: float = 3.0,
 ) -> Written:
-    """Write a log with ground truth. docs/simulating.md explains the kinds and their options."""
+    """Write a simulated log, in which every action's true reward is known.
+
+    The kinds and the keywords are those of `nbreplay simulate`, and docs/simulating.md has both.
+
+    Examples:
+        >>> nbreplay.simulate("nonlinear", "log.parquet", rows=500, actions=4).actions
+        4
+    """
     given = {name: value for name, value in locals().items() if name not in ("kind", "output")}
     request = requested(kind, given)
     refuse_overwrite(output, input_files(request))

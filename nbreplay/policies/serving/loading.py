@@ -22,7 +22,9 @@ def load_policy(
     seed: int | None = None,
     items: Any = None,
 ) -> SavedPolicy:
-    """Open what `learn`, `plan` or `evaluate(save_policy=file)` wrote. The file never runs code.
+    """Open a policy for serving, from a file of `learn`, `plan`, `frontier` or `save_policy`.
+
+    Opening the file never runs code.
 
     Args:
         policy: which one, by its label or SPEC, if the file holds several learners. For a class
@@ -32,6 +34,14 @@ def load_policy(
         seed: makes the sequence of draws repeatable, as tests need. By default every draw is
             independent of all others, in any thread or process.
         items: an item table, or its file, with actions that are new to it.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> learned = nbreplay.learn(log, "next.policy", learners="greedy-linear")
+        >>> policy = nbreplay.load_policy("next.policy", floor=0.1)
+        >>> decision = policy.act([1.0, 0.5, 0.5, 0.5], candidates=[0, 2])
+        >>> decision.action in (0, 2) and decision.propensity >= 0.05
+        True
     """
     is_share = isinstance(floor, Real) and 0 <= floor <= 1
     require(is_share, "floor must be a share from 0 to 1, such as 0.05.")

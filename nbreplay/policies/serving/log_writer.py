@@ -47,6 +47,13 @@ class LogWriter:
     Args:
         late_rewards: rewards come later, through `write_reward`, and not with their decisions.
         items: the item table, or its file, for the log to carry.
+
+    Examples:
+        >>> decision = nbreplay.Decision("hat", 0.8, {"hat": 0.8, "bag": 0.2})
+        >>> with nbreplay.LogWriter("served") as log:
+        ...     request_id = log.write(decision, {"age": 30}, reward=1)
+        >>> nbreplay.inspect("served").rows
+        1
     """
 
     def __init__(
@@ -153,6 +160,7 @@ class LogWriter:
                 self._flush()
 
     def close(self) -> None:
+        """Write the remaining rows, and stop."""
         self._closed.set()
         self.flush()
         if self._at_exit:

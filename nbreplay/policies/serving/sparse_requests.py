@@ -42,7 +42,7 @@ class SparseRequests:
         require(
             not (features.own_arm_width and _ARMS in features.sparse_roles),
             "it learned on dense and on sparse arm features, and a request can give only one kind. "
-            "Train it again with --map arm_features=.",
+            "Train it again with the role arm_features dropped.",
         )
         self._reads_context = _CONTEXT in features.sparse_roles
         self.reads_arms = _ARMS in features.sparse_roles

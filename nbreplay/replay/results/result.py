@@ -1,10 +1,16 @@
 """An evaluation's result, and how people read it. Its fields are the keys of the JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import polars as pl
+
+import nbreplay
+from nbreplay.charts import Chart
+from nbreplay.errors import InputError
 from nbreplay.estimators.intervals import Estimate
 from nbreplay.estimators.models.fit_quality import ModelFit
 from nbreplay.replay.engine.feedback import BY_COMPLETED_REPLAY
@@ -20,6 +26,7 @@ from nbreplay.replay.results.records import (
 from nbreplay.replay.results.standings import LOGGED
 from nbreplay.replay.results.text.assumptions import about_estimators
 from nbreplay.replay.results.text.continuous import about_bandwidths, action_curve_table
+from nbreplay.replay.results.text.frames import policy_frame, values_chart
 from nbreplay.replay.results.text.judged import about_guesses, judge_table
 from nbreplay.replay.results.text.learning import (
     about_learning,
@@ -42,9 +49,13 @@ from nbreplay.tables import Printable, Section, Table
 
 @dataclass(frozen=True, repr=False)
 class Result(Printable):
-    """What an evaluation found. It prints as tables in a terminal and in a notebook.
+    """The result of `evaluate`. It prints as tables in a terminal and in a notebook.
 
     Attributes:
+        log: the log's own figures, such as its `rows` and the logger's `mean_reward`.
+        results: for each policy, its `headline` value, all its `estimates` and its `warnings`.
+        comparisons: each policy's difference from the one that it is compared with.
+        reward_model: how well the model behind the doubly robust estimators fits.
         reference: the policy that its answer is about replacing, which `against` names.
         assumptions: on slates or with categories, what estimators take to be true of the rewards.
         action_curve: where actions are continuous, the value of evenly spaced constant ones.
@@ -62,7 +73,31 @@ class Result(Printable):
     action_curve: list[ActionValue] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
+        """All of the result, as `--format json` prints it."""
         return asdict(self)
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row for each `policy`, with its value, its comparison and its warnings."""
+        return policy_frame(self.results, self.comparisons)
+
+    def plot(self) -> Chart:
+        """Each policy's value and interval, beside what the logging policy earned."""
+        return values_chart(self.log, self.results, added_by_completed_replay(self))
+
+    def report(self, by: str | Sequence[str] = "cluster", **keywords: Any) -> "nbreplay.Report":
+        """For whom each policy is worse, as `nbreplay.report` says it. It needs `trace=True`."""
+        return nbreplay.report(self._run_folder(), by, **keywords)
+
+    def query(self, sql: str, **keywords: Any) -> pl.DataFrame:
+        """The rows of a SQL query, as `nbreplay.query` gives them. It needs `trace=True`."""
+        return nbreplay.query(self._run_folder(), sql, **keywords)
+
+    def _run_folder(self) -> Path:
+        if (run := vars(self).get("_run")) is None:
+            raise InputError(
+                "this result has no trace of its rows. Get one from evaluate(..., trace=True)."
+            )
+        return Path(run.folder())
 
     def _sections(self) -> list[Section]:
         if all(each.policy in (self.reference, LOGGED) for each in self.results):

@@ -47,6 +47,11 @@ def report_html(
 
     It opens with the advice against `against`, which is "logged" by default. Then come who would
     lose by a switch, how the learners learn, and the details.
+
+    Examples:
+        >>> log = nbreplay.simulate("linear", "log.parquet", rows=2000, actions=3, dim=4).path
+        >>> result = nbreplay.evaluate(log, "uniform", out="run")
+        >>> _ = nbreplay.report_html("run", "report.html")
     """
     refuse_overwrite(file, inputs_of_runs(run, users))
     with ExitStack() as stack:

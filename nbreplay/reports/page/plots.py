@@ -6,8 +6,8 @@ import polars as pl
 import vl_convert
 from markupsafe import Markup
 
+from nbreplay.charts import STYLE, Spec, axis, interval
 from nbreplay.replay.results.standings import Gain
-from nbreplay.reports.charts import STYLE, Spec, axis, interval
 from nbreplay.reports.page.looks import LOGGER, Look, looks_of
 
 _WIDTH = 340

@@ -1,1 +1,1 @@
-"""A result in words and tables."""
+"""Results as people read them: words, tables, frames and charts."""

@@ -68,8 +68,8 @@ class GainWords:
             yield f"{_names(others)} may earn as much{why}."
         if harm is None:
             yield (
-                "To see whom it would hurt before you ship it, keep the run with --out RUN and "
-                "read `nbreplay report RUN`."
+                "Before you ship it, see whom it would hurt. A report says so, from the rows that "
+                "--out RUN keeps."
             )
 
     def about_keeping(self, standings: Sequence[Standing]) -> list[str]:
