@@ -183,3 +183,38 @@ def test_a_policy_keeps_its_earlier_default_however_often_it_is_resumed(tmp_path
     resumed, stops = resumed_to_the_end(*call, learn_from="all", checkpoint=tmp_path)
     assert stops > 1
     assert resumed.to_dict() == whole.to_dict()
+
+
+@pytest.fixture
+def second_release(tmp_path, monkeypatch):
+    """Puts each kind of file that 0.2.0 added in the current folder, and gives their calls."""
+    shutil.unpack_archive(STORED / "release-0.2.tar.xz", tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return json.loads((tmp_path / "calls.json").read_text())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["learners", "learned", "sparse", "pairs", "table", "served"])
+def test_the_logs_and_policies_of_the_second_release_have_their_values(name, second_release):
+    stored = second_release["values"][name]
+    found = {p.policy: p.headline.value for p in nbreplay.evaluate(**stored["call"]).results}
+    assert found == pytest.approx(stored["expected"], abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["learners", "completed", "sparse", "pairs", "slates"])
+def test_the_checkpoints_of_the_second_release_are_resumed(name, second_release, monkeypatch):
+    call, played, own = second_release["checkpoints"][name], [], Engine.play
+    whole = nbreplay.evaluate(**call)
+    monkeypatch.setattr(Engine, "play", lambda e, s, w: played.extend(s.batch.row) or own(e, s, w))
+    resumed = nbreplay.evaluate(**call, checkpoint=f"checkpoints/{name}", resume=True)
+    assert min(played) > 0
+    for found, expected in zip(resumed.results, whole.results, strict=True):
+        assert found.headline.value == pytest.approx(expected.headline.value, abs=0.02)
+
+
+def test_a_run_and_a_baseline_with_guardrails_are_still_read(second_release):
+    report = nbreplay.report("run", "time", bins=2, metric="revenue")
+    assert report.groups["regret"].to_list() == pytest.approx(second_release["regrets"])
+    (outcome,) = nbreplay.check("nbreplay.toml").checks
+    assert (outcome.verdict, outcome.changed) == ("pass", 0)
