@@ -1,11 +1,10 @@
 """Every command and snippet of the manual runs, and it names all of the public interface.
 
-`.ci/run` runs the README's commands for installing, and tests/reports/test_query.py the SQL.
+`.ci/run` installs as the README does and builds the site.
+tests/reports/test_query.py runs the SQL.
 """
 
-import glob
 import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -13,12 +12,18 @@ import pytest
 import nbreplay
 from nbreplay.estimators.registry import ESTIMATORS
 from tests.environment import DASK_COMMANDS, ROOT
-from tests.helpers import cli, needs_embedding_model
+from tests.helpers import needs_embedding_model
+from tests.manual import is_printed, run_page
 from tests.manual_files import write_files
 from tests.test_surface import flags
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MANUAL = "\n".join(page.read_text() for page in PAGES)
+DOCS = ROOT / "docs"
+GUIDES = [ROOT / "README.md", DOCS / "first-log.md", DOCS / "notebooks.md"]
+GUIDES += sorted(DOCS.glob("how-to/*.md"))
+"""These need nothing but a clone, and show what they print."""
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+TOPICS = [page for page in PAGES if page not in GUIDES and "```" in page.read_text()]
+LINKING = [*PAGES, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md"]
 RANKER = """
 class Ranker:
     columns = ("age",)
@@ -32,9 +37,28 @@ class Ranker:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+def test_a_guide_runs_to_its_end_and_prints_what_it_shows(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("examples").symlink_to(ROOT / "examples")
+    outputs = list(run_page(page.read_text()))
+    assert outputs
+    for shown, printed in outputs:
+        for paragraph in shown.split("\n\n"):
+            assert is_printed(paragraph, printed), f"{paragraph}\nis not in\n{printed}"
+
+
+def test_only_a_last_digit_may_differ_from_what_is_shown():
+    printed = "linucb   0.2611  dr   2,004"
+    assert is_printed("linucb 0.2612\ndr 2,004", printed)
+    assert not is_printed("linucb 0.2621 dr 2,004", printed)
+    assert not is_printed("linucb 0.2611 dr 2,005", printed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", TOPICS, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch, request):
-    text = page.read_text().replace("\\\n", "").replace("$GITHUB_STEP_SUMMARY", "summary.md")
+    text = page.read_text().replace("$GITHUB_STEP_SUMMARY", "summary.md")
     if "nbreplay.embed(" in text:
         needs_embedding_model()
     if "127.0.0.1:8786" in text:
@@ -42,23 +66,11 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     write_files()
     Path("ranker.py").write_text(RANKER)
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
-        assert language in ("text", "sql", "sh", "python", "toml") or block.startswith(
-            "python3 -m venv"
-        )
-        if language == "python":
-            exec(block, {})
-        if language == "toml" or "\nclass Ranker" in block:
-            Path("nbreplay.toml" if language == "toml" else "ranker.py").write_text(block)
-        for line in block.splitlines() if language == "sh" else ():
-            program, *words = shlex.split(line, comments=True)
-            assert program in ("nbreplay", "dask"), line
-            expanded = [each for word in words for each in glob.glob(word) or [word]]
-            if program == "nbreplay":
-                assert (done := cli(*expanded)).exit_code == 0, (line, done.stderr)
+    for shown, _ in run_page(text):
+        assert not shown.startswith("nbreplay "), "a command belongs in a block that is run"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", LINKING, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
