@@ -30,6 +30,7 @@ plugins:
               warn_unknown_params: false
               warn_missing_types: false
             separate_signature: true
+            heading_level: 3
             show_bases: false
             show_root_heading: true
             show_source: false

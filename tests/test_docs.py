@@ -98,6 +98,14 @@ def test_every_public_name_is_on_the_python_page():
     assert {*nbreplay.__all__, *nbreplay.testing.__all__} <= named
 
 
+def test_every_public_name_is_in_the_reference():
+    listed = re.findall(
+        r"^(?:::: | +- ).*?(\w+)$", (DOCS / "reference/python.md").read_text(), re.M
+    )
+    modules = nbreplay, nbreplay.estimators, nbreplay.testing
+    assert {name for module in modules for name in module.__all__} <= set(listed)
+
+
 def test_every_flag_is_on_a_page_that_names_its_command():
     """Other commands' pages may leave the flags that they share with `evaluate` to its pages."""
     missing, of_evaluate = [], [each for path, *each in flags() if path == "nbreplay evaluate"]

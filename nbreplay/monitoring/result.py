@@ -101,8 +101,9 @@ class Monitored(Printable):
         frame = history_frame([(look.rows, look.differences) for look in self.history])
         labels = pl.Series(list(map(printable, frame["policy"])))
         frame = frame.select("low", "high", series=labels, x="rows", y="value")
-        title = f"gain per row over {printable(self.reference)}"
-        return Chart([panel(frame, "rows so far", title, level=0.0)])
+        gain = f"gain per row over {printable(self.reference)}"
+        title = labels[0] if labels.n_unique() == 1 else ""
+        return Chart([panel(frame, "rows so far", gain, title, level=0.0)])
 
     def _sections(self) -> list[Section]:
         return [" ".join(answers(self)), about_rows(self), *tables(self), *self.notes]

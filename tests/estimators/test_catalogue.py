@@ -113,13 +113,13 @@ def test_support_is_needed_only_for_each_category():
     [
         ({"items": ALIKE.items}, "the role category_propensity"),
         ({"map": ROLES}, "the actions have no categories"),
-        ({"map": ROLES, "category": "lacking"}, "no column 'lacking' for --category"),
+        ({"map": ROLES, "category": "lacking"}, "no column 'lacking' for `category`"),
         ({"map": ROLES, "category": "row"}, "another category than an earlier row"),
         ({"map": ROLES, "category": "reward"}, "reward"),
         ({"map": ROLES, "items": ALIKE.items, "category": "x"}, "holds lists"),
         ({"map": ROLES, "items": ALIKE.items, "category": 0}, "from 1 to 40 clusters"),
         ({"map": {"category_propensity": "tiny"}, "items": ALIKE.items}, "less than the row"),
-        ({"category": "row", "estimators": ["dr"]}, "--category is for"),
+        ({"category": "row", "estimators": ["dr"]}, "`category` is for"),
     ],
 )
 def test_refusals(options, words):

@@ -39,7 +39,7 @@ def test_a_model_makes_the_bounds_tighter_and_they_hold_without_one():
 
 
 def test_a_model_error_needs_a_model():
-    with pytest.raises(InputError, match="--model-error needs a reward model"):
+    with pytest.raises(InputError, match="`model_error` needs a reward model"):
         one(log_without_the_last_action(), "column,name=mine", estimators=["ips"], model_error=0.1)
 
 

@@ -12,7 +12,7 @@ from tests.helpers import cli, refusal
 LOGGING = "import logging, nbreplay; logging.basicConfig(level='INFO', format='%(message)s')\n"
 FIRST_RUN = """
 log = nbreplay.simulate("nonlinear", "log.parquet", rows=20_000).path
-nbreplay.evaluate(log, ["linucb", "lints"], save_policy="policy")
+nbreplay.evaluate(log, ["linucb", "lints", "epsilon-greedy"], save_policy="policy")
 nbreplay.load_policy("policy", "linucb").act([1.0] * 20)
 """
 
@@ -28,7 +28,8 @@ def test_after_compiling_a_first_run_compiles_nothing(tmp_path):
         assert done.returncode == 0, done.stderr
         return done.stderr.count("Compiling for this machine")
 
-    assert notices("nbreplay.precompile('linucb')") == 1
+    # epsilon-greedy makes the same kind of choice as linucb, and so shares its kernel.
+    assert notices("nbreplay.precompile(['linucb', 'lints'])") == 1
     assert notices(FIRST_RUN) == 0
 
 

@@ -48,7 +48,7 @@ def test_the_command_prints_and_plots_the_best_found(arms, tmp_path):
 def test_a_search_refuses_what_it_cannot_do(arms):
     with pytest.raises(nbreplay.InputError, match="there are 200"):
         nbreplay.bench("search", "uniform", source=arms, rounds=201)
-    with pytest.raises(nbreplay.InputError, match="--embed COLUMN"):
+    with pytest.raises(nbreplay.InputError, match="`embed=COLUMN`"):
         nbreplay.bench("search", "uniform", source=random_log())
 
 

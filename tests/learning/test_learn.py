@@ -57,7 +57,10 @@ def test_every_learner_finds_the_best_actions_under_a_skewed_logger(learn, learn
 def test_the_command_needs_no_flags_and_reports_the_held_out_rows_alone(save, tmp_path):
     log, file = save(random_log(3000)), tmp_path / "policy"
     found = json.loads(cli("learn", log, "-o", file, "--format", "json").stdout)
-    assert (found["tried"], found["improves"]) == (list(LEARNERS), True)
+    assert (found["tried"], found["improves"]) == (
+        [each for each in LEARNERS if each != "sparse"],
+        True,
+    )
     assert found["advice"]["verdict"] == "ship"
     assert found["training_rows"] + found["held_out_rows"] == 3000
     assert found["held_out_rows"] == pytest.approx(900, abs=80)

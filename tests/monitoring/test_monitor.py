@@ -162,14 +162,14 @@ def spoiled(**columns):
         (2, day(0), {}, "the same rows as"),
         (2, pl.concat([day(2), day(0).sample(1500, seed=0)]), {}, "added before"),
         (2, spoiled(propensity=0.01), {}, r"2.parquet, row 7.* is 100, which is over"),
-        (2, spoiled(reward=3), {}, r"2.parquet, row 7.*'reward' is 3.*--reward-range"),
+        (2, spoiled(reward=3), {}, r"2.parquet, row 7.*'reward' is 3.*`reward_range="),
         (2, spoiled(reward=None), {}, r"2.parquet.*row 7"),
         (2, day(2), {"policies": BAD}, "the list of policies has changed"),
-        (2, day(2), {"policies": [GOOD, "logged"], "against": GOOD}, "--against has changed"),
-        (2, day(2), {"max_weight": 9}, "--max-weight has changed"),
-        (2, day(2), {"reward_range": (0, 2)}, "--reward-range has changed"),
-        (2, day(2), {"where": "x > 0"}, "--where has changed"),
-        (2, day(2), {"metrics": ["revenue=0:10"]}, "--metric has changed"),
+        (2, day(2), {"policies": [GOOD, "logged"], "against": GOOD}, "`against` has changed"),
+        (2, day(2), {"max_weight": 9}, "`max_weight` has changed"),
+        (2, day(2), {"reward_range": (0, 2)}, "`reward_range` has changed"),
+        (2, day(2), {"where": "x > 0"}, "`where` has changed"),
+        (2, day(2), {"metrics": ["revenue=0:10"]}, "`metrics` has changed"),
     ],
 )
 def test_a_fault_stops_it_and_leaves_the_state_as_it_was(name, frame, options, words):
@@ -297,7 +297,7 @@ def test_metrics_and_ratios_are_watched_and_guardrails_decide():
     ):
         assert look(**options, guardrails=[guardrail]).verdict == verdict
     assert "breaks the guardrail on revenue" in text_of(look(**options, guardrails=["revenue=0.1"]))
-    with pytest.raises(InputError, match="--metric revenue=LOW:HIGH"):
+    with pytest.raises(InputError, match="metrics=.revenue=LOW:HIGH"):
         look(metrics=["revenue"], state="other")
 
 
@@ -398,7 +398,7 @@ def test_a_log_writers_late_rewards_count_within_the_window(monkeypatch):
         for Clock.hours, rewarded in ((1, ids[:10]), (3, ids[10:30])):
             for each in rewarded:
                 writer.write_reward(each, 1)
-    with pytest.raises(InputError, match="as in --window 2h"):
+    with pytest.raises(InputError, match='window="2h"'):
         look("uniform", features=None)
     assert look("uniform", features=None, window="2h").results[1].headline.value == 0.25
     options = {"features": None, "window": "2h", "warm_start": "log", "state": "other"}

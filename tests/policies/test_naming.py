@@ -114,7 +114,7 @@ def test_a_loaded_policy_is_found_by_its_file_and_by_any_spelling():
     assert reference(load_policy=["old", "new"], against="new") == (f"{label} #2", 2)
     with pytest.raises(nbreplay.InputError, match="could be any of"):
         evaluate(load_policy=["old", "new"], against=label)
-    with pytest.raises(nbreplay.InputError, match=f"--load-policy gives only '{label}'"):
+    with pytest.raises(nbreplay.InputError, match=f"`load_policy` gives only '{label}'"):
         evaluate("linucb", load_policy="old", frozen=True)
 
 

@@ -217,7 +217,7 @@ def test_a_bad_entry_is_named_by_its_row_or_skipped(short, column, value, words)
 
 
 def test_the_two_ways_to_hash_exclude_each_other(tmp_path):
-    with pytest.raises(InputError, match="Drop --hash-width"):
+    with pytest.raises(InputError, match="Drop `hash_width`"):
         imported(tmp_path, 5, sparse=True, hash_width=512)
 
 

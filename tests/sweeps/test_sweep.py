@@ -67,7 +67,7 @@ def test_a_sweep_is_resumed_in_either_pass_and_shared_among_workers(save, tmp_pa
                 nbreplay.sweep(*call, repeats=2, out=out, checkpoint_every=0, resume=True)
         except Stopped:
             stops += 1
-            with pytest.raises(nbreplay.InputError, match="--judge has changed"):
+            with pytest.raises(nbreplay.InputError, match="`judge` has changed"):
                 nbreplay.sweep(*call, repeats=2, out=out, resume=True, judge=0.4)
     assert stops >= 8
     assert json.loads((out / "sweep.json").read_text()) == whole

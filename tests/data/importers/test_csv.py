@@ -203,5 +203,7 @@ def test_constant_policies_give_hillstroms_means(tmp_path):
 def test_the_header_is_told_by_common_names_and_not_by_their_letters(tmp_path):
     file = tmp_path / "a.csv"
     file.write_text("Export\nitem,click,prob,f,g\na,1,0.5,t,e\nm,0,0.5,i,c\n")
-    with pytest.raises(nbreplay.InputError, match="--map action=item,reward=click,propensity=prob"):
+    with pytest.raises(
+        nbreplay.InputError, match='"action": "item", "reward": "click", "propensity": "prob"'
+    ):
         nbreplay.import_table(file, tmp_path / "log.parquet")

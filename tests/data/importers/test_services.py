@@ -44,7 +44,7 @@ def test_an_outcome_goes_to_its_users_latest_decision():
         assert pl.read_parquet("log")["reward"].to_list() == [1, 0, 4, 2]
         assert "1 matched no decision; 1 came after the window" in written.notes[-1]
         assert "window of 1 decisions their user had another" in written.warnings[0]
-    with pytest.raises(nbreplay.InputError, match="give --window"):
+    with pytest.raises(nbreplay.InputError, match="give `window`"):
         nbreplay.import_table(shown, "log", outcomes=paid)
     with pytest.raises(nbreplay.InputError, match="'a' has two decisions at one time"):
         nbreplay.import_table(pl.concat([shown, shown.head(1)]), "log", outcomes=paid, window="1h")

@@ -68,17 +68,17 @@ def test_a_monitor_keeps_its_price(tmp_path):
     pl.DataFrame(rows).write_parquet(log := tmp_path / "log.parquet")
     options = {"state": tmp_path / "state", "map": {"costs": "tokens"}, "max_weight": 2}
     nbreplay.monitor(log, "constant,action=0", price=0.001, **options)
-    with pytest.raises(nbreplay.InputError, match="--price has changed"):
+    with pytest.raises(nbreplay.InputError, match="`price` has changed"):
         nbreplay.monitor(log, "constant,action=0", price=0.002, **options)
 
 
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"unit_cost": {0: 1}}, "--map costs="),
-        ({"price": 2}, "--price needs costs"),
+        ({"unit_cost": {0: 1}}, 'map={"costs"'),
+        ({"price": 2}, "`price` needs costs"),
         ({"price": -1}, "from 0"),
-        ({"map": {"costs": "tokens"}, "unit_cost": {7: 1}}, "--unit-cost: the log has no action 7"),
+        ({"map": {"costs": "tokens"}, "unit_cost": {7: 1}}, "`unit_cost`: the log has no action 7"),
         ({"map": {"costs": "gaps"}}, "'gaps' is null"),
         ({"map": {"costs": "tokens"}, "features": ["tokens"]}, "not known when a policy chooses"),
         ({"map": {"costs": "tokens"}, "reward_model": "column:q"}, "leave out the costs"),

@@ -47,7 +47,7 @@ def test_times_that_are_text_get_the_checks_of_csv(tmp_path):
     log.write_ndjson(tmp_path / "a.jsonl")
     assert "'28/03/2026', which is not a time" in nbreplay.evaluate(log, "uniform").log.warnings[0]
     for source in (log, tmp_path / "a.jsonl"):
-        with pytest.raises(nbreplay.InputError, match=r"'28/03/2026'.*--time-format"):
+        with pytest.raises(nbreplay.InputError, match=r"'28/03/2026'.*`time_format`"):
             nbreplay.import_table(source, tmp_path / "log")
         written = nbreplay.import_table(source, tmp_path / "log", time_format="%d/%m/%Y")
         assert "runs backwards" in written.warnings[0]

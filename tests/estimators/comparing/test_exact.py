@@ -130,13 +130,13 @@ def test_learn_beats_the_best_single_action(tmp_path):
     ("options", "words"),
     [
         ({"estimators": "dr"}, "nbreplay draw"),
-        ({"learn_from": "completed"}, "takes no --learn-from"),
-        ({"horizon": 5000}, "takes no --horizon"),
-        ({"reward_model": "trees"}, "takes no --reward-model"),
+        ({"learn_from": "completed"}, "takes no `learn_from`"),
+        ({"horizon": 5000}, "takes no `horizon`"),
+        ({"reward_model": "trees"}, "takes no `reward_model`"),
         ({"logging": "estimate"}, "has no logger"),
         ({"features": ["rewards"]}, "not known when a policy chooses"),
         ({"map": {"all_rewards": "rewards", "action": "hard"}}, "no action was logged"),
-        ({"map": {"all_rewards": "rewards", "candidates": ""}}, "--map candidates="),
+        ({"map": {"all_rewards": "rewards", "candidates": ""}}, 'map={"candidates"'),
         ({"map": {"all_rewards": "rewards", "judge": "hard"}}, "cannot take the role judge"),
     ],
 )

@@ -125,7 +125,7 @@ def test_reports_and_the_gate_take_pairs(tmp_path):
         ({}, {"estimators": "replay"}, "this is a log of pairs"),
         ({}, {"reward_model": "trees"}, "only the reward model bradley-terry"),
         ({}, {"action_cost": {0: 1}}, "Drop costs"),
-        ({}, {"learn_from": "all"}, "takes no --learn-from"),
+        ({}, {"learn_from": "all"}, "takes no `learn_from`"),
     ],
 )
 def test_what_does_not_fit_pairs_is_refused(columns, options, words):

@@ -44,7 +44,7 @@ def test_the_loggers_scores_give_what_its_propensities_do():
     doubled = MARGINALS_ONLY.drop("propensity").with_columns(pl.col("scores") * 2)
     options = {"map": {"logging_scores": "scores"}, "logging_temperature": 2}
     assert values(one(doubled, SOFT, estimators=ALL, **options)) == pytest.approx(values(stated))
-    with pytest.raises(InputError, match=r"'scores'.*row 0.*--logging-temperature"):
+    with pytest.raises(InputError, match=r"'scores'.*row 0.*`logging_temperature`"):
         one(LOG, SOFT, estimators=ALL, **options)
 
 
@@ -205,11 +205,11 @@ def test_a_lacking_column_is_named_with_the_estimators_that_can_run(log, flags, 
         ({"prefix_propensity": 1.5}, {}, r"outside \(0, 1\].*row 0"),
         ({"prefix_propensity": pl.col("propensity")}, {}, "grows from one slot to the next"),
         ({"slot_propensities": [0.1, 0.1, 0.1]}, {}, "does not give the row's slot its"),
-        ({"reward": pl.col("position") == 0}, {}, "positions 0 and 1 have no reward.*--position-b"),
+        ({"reward": pl.col("position") == 0}, {}, "positions 0 and 1 have no reward.*`position_b"),
         ({}, {"position_bias": [1, 0.5]}, "each of the 3 slots"),
         ({}, {"position_bias": [1, 0.5, 0.2], "estimators": "ips"}, "is for the estimator pbm"),
         ({}, {"learn_from": "completed"}, "completed replay takes each slot by itself"),
-        ({}, {"action_cost": {0: 0.1}}, "pbm cannot take --action-cost"),
+        ({}, {"action_cost": {0: 0.1}}, "pbm cannot take `action_cost`"),
     ],
 )
 def test_refusals(changed, options, words):

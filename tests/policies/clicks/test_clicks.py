@@ -114,7 +114,7 @@ def test_a_flat_prior_on_rare_clicks_brings_a_warning():
     [
         ("bernoulli-ts", {"alpha": [1, 0, 1], "beta": [1] * 3}, "is 0 for the action 1"),
         ("bernoulli-ts", {"alpha": [1] * 3}, "no column 'beta'"),
-        ("bernoulli-ts,alpha=a", None, "Give --items"),
+        ("bernoulli-ts,alpha=a", None, "Give `items`"),
         ("bernoulli-ts,alpha=a,mean=0.1", None, "mean and strength, or"),
     ],
 )

@@ -103,5 +103,5 @@ def test_bench_refuses_what_cannot_duel():
         nbreplay.bench("preferences", "uniform", rounds=10, seeds=1)
     with pytest.raises(nbreplay.InputError, match="it learns from pairs"):
         nbreplay.bench("linear", "dueling-ts", rounds=10, seeds=1)
-    with pytest.raises(nbreplay.InputError, match="--delay is not for"):
+    with pytest.raises(nbreplay.InputError, match="`delay` is not for"):
         nbreplay.bench("preferences", "dueling-ts", delay=1)

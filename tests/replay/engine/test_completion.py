@@ -213,8 +213,8 @@ def test_a_fixed_policy_is_only_scored():
     [
         ({"estimators": "dr-replay"}, "teaches by its own rule"),
         ({"save_policy": "m.policy"}, "was taught simulated rewards"),
-        ({"horizon": 0}, "--horizon must be from 1"),
-        ({"horizon": 50, "learn_from": "all"}, "Drop --learn-from all"),
+        ({"horizon": 0}, "`horizon` must be from 1"),
+        ({"horizon": 50, "learn_from": "all"}, 'Drop `learn_from="all"`'),
         ({"horizon": 50, "holdout": 0.5}, "needs a policy that learns from this log"),
         ({"reward_model": "low-rank"}, "needs users"),
         ({"where": "reward > 100 or action = 0 and reward > 2.7"}, "too few rows"),

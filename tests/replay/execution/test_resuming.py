@@ -88,7 +88,7 @@ def test_any_change_is_refused_by_name_and_loses_nothing(save, tmp_path):
         return str(raised.value)
 
     assert "the log has changed" in message(log.with_columns(log["reward"].scatter(299, 0.0)))
-    assert "--seed has changed from 0 to 1" in message(seed=1)
+    assert "`seed` has changed from 0 to 1" in message(seed=1)
     assert "the list of policies" in message(given=["linucb,alpha=2", policies[1]])
     with open(code, "a") as file:
         file.write("# edited\n")
@@ -225,6 +225,6 @@ def test_an_option_that_a_checkpoint_lacks_counts_as_its_default(key, changed, t
     if "model" in key:
         del about["identity"]["the encoding of 'mine'"]  # It follows from the model.
     save_file(load_file(file), file, {"nbreplay": json.dumps(about)})
-    with pytest.raises(nbreplay.InputError, match=f"{key} has changed"):
+    with pytest.raises(nbreplay.InputError, match=f"{key.lstrip('-')}`? has changed"):
         nbreplay.evaluate(**call | changed, checkpoint=tmp_path, resume=True)
     assert nbreplay.evaluate(**call, checkpoint=tmp_path, resume=True) == nbreplay.evaluate(**call)
