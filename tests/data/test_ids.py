@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import nbreplay
-from nbreplay.data.ids import Vocabulary
+from nbreplay.data.ids import Vocabulary, as_ids
 from tests.helpers import Bench, log_l, one, random_log, values
 
 
@@ -88,3 +88,8 @@ def test_a_users_key_depends_on_neither_the_order_nor_the_types_of_its_columns()
         )
     ]
     assert found[0] == found[1] == found[2]
+
+
+@pytest.mark.parametrize(("dtype", "exact"), [(pl.Float32, 2**24), (pl.Float64, 2**53)])
+def test_a_float_that_may_have_lost_digits_is_no_id(dtype, exact):
+    assert as_ids(pl.Series([exact - 1.0, exact + 2.0], dtype=dtype)).to_list() == [exact - 1, None]

@@ -154,3 +154,12 @@ def test_a_class_that_gives_no_number_is_refused_with_the_row():
     log = curved_log(50, 0).with_columns(half=pl.Series([0.1] * 9 + [None] * 41))
     with pytest.raises(InputError, match=r"row (9|10).*not a finite number"):
         one(log, Doubling, **RANGE)
+
+
+def test_the_interval_reaches_the_value_at_half_the_bandwidth():
+    action = (np.arange(100_000) + 0.5) / 100_000
+    log = {"action": action, "reward": 1 - 4 * (action - 0.5) ** 2, "propensity": action * 0 + 1}
+    found = one(log, MIDDLE, bandwidth=0.4, estimators="snips", **RANGE).headline
+    # The kernel's variance is b²/5, so this parabola is blurred down by 4b²/5.
+    assert found.value == pytest.approx(1 - 0.8 * 0.4**2, abs=1e-4)
+    assert found.low <= found.value < 1 - 0.8 * 0.2**2 <= found.high

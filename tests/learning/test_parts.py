@@ -11,6 +11,7 @@ import nbreplay
 from nbreplay.learning import objectives
 from nbreplay.learning.gradients import first_weights, forward
 from nbreplay.learning.objectives import Constants
+from nbreplay.learning.selection import Judge
 from nbreplay.learning.tree import LEAF_ROWS
 from nbreplay.learning.tree_features import _round_cuts
 from nbreplay.policies.learned.towers import Inputs
@@ -104,3 +105,16 @@ def test_cuts_are_short_numbers_between_the_values():
     assert _round_cuts(np.array([18.0, 25, 25, 61])) == [20, 40]
     assert _round_cuts(np.ones(9)) == []
     assert len(_round_cuts(np.random.default_rng(0).normal(size=5000))) == 15
+
+
+def test_validation_values_a_policy_with_its_floor():
+    class Rows(SimpleNamespace):
+        def __len__(self):
+            return 1
+
+    judge = Judge.__new__(Judge)
+    inputs = Inputs(np.ones((1, 1)), np.array([[0, 1]]), np.zeros((1, 2, 0)), np.zeros((2, 0)))
+    judge._rows = Rows(inputs=inputs, offered=np.ones((1, 2), bool), slot=np.zeros(1, int))
+    judge._floor, policy = 0.2, SimpleNamespace(values=lambda inputs: np.array([[2.0, 1.0]]))
+    found = judge.by_row(SimpleNamespace(policy=policy, sparse=None), np.array([[10.0, 20.0]]))
+    assert found == pytest.approx([0.9 * 10 + 0.1 * 20])

@@ -297,7 +297,7 @@ def test_metrics_and_ratios_are_watched_and_guardrails_decide():
     ):
         assert look(**options, guardrails=[guardrail]).verdict == verdict
     assert "breaks the guardrail on revenue" in text_of(look(**options, guardrails=["revenue=0.1"]))
-    with pytest.raises(InputError, match="metrics=.revenue=LOW:HIGH"):
+    with pytest.raises(InputError, match=r"metrics=.revenue=LOW:HIGH"):
         look(metrics=["revenue"], state="other")
 
 
@@ -508,3 +508,13 @@ def test_a_random_policy_draws_anew_each_day(monkeypatch):
     for number in range(2):
         look("uniform", log=day(number))
     assert np.mean(drawn[0] == drawn[1]) == pytest.approx(1 / 3, abs=0.04)
+
+
+def test_a_second_policy_widens_the_differences_but_not_the_values():
+    deliver(0)
+    alone, beside = look(GOOD), look([GOOD, BAD], state="other")
+    one, other = (
+        each.to_frame().filter(policy=GOOD).row(0, named=True) for each in (alone, beside)
+    )
+    assert (other["low"], other["difference"]) == pytest.approx((one["low"], one["difference"]))
+    assert other["difference_low"] < one["difference_low"] - 1e-3

@@ -44,10 +44,11 @@ def test_a_function_is_valued_as_the_class_that_does_the_same(log):
         "class": Ranker,
         "function": by_age,
         "partial": functools.partial(by_age, limit=30),
+        "frame": lambda frame: frame.select(pl.col("candidate") == pl.col("best")),
         "expression": lambda frame: pl.col("candidate") == pl.col("best"),
     }
     found = nbreplay.evaluate(log, policies, **OPTIONS)
-    assert [each.headline.value for each in found.results] == [1, 1, 1, 1]
+    assert [each.headline.value for each in found.results] == [1] * 5
     assert {each.verdict for each in found.comparisons} == {"same"}
     assert nbreplay.evaluate(log, by_age, **OPTIONS).results[0].policy == "by_age"
 

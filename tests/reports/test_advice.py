@@ -5,9 +5,14 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import norm
 
 import nbreplay
 from benchmarks import advice as study
+from nbreplay.estimators import Estimate
+from nbreplay.replay.results.gains import gains_over
+from nbreplay.reports.database import opened
+from nbreplay.reports.harm import testing
 from nbreplay.reports.page.looks import short_labels
 from tests.helpers import cli, random_log, refusal, shared, text_of
 
@@ -210,3 +215,23 @@ def test_warnings_with_one_cause_share_a_heading_and_its_remedy(save):
 )
 def test_short_labels(names, labels):
     assert short_labels(names) == labels
+
+
+def test_gains_that_are_not_paired_hold_together():
+    own = Estimate(0.5, 0.47, 0.53)
+    values = {"logged": Estimate(0.4, 0.36, 0.44), "a": own, "b": own, "c": own}
+    reach = 0.05 * norm.isf(0.025 / 3) / 1.96
+    gain = gains_over("logged", values, [])["a"]
+    assert (gain.low, gain.high) == pytest.approx((0.1 - reach, 0.1 + reach), rel=1e-3)
+
+
+@pytest.mark.parametrize(("groups", "hurt"), [(1, True), (10, False)])
+def test_the_more_groups_are_tested_the_clearer_a_loss_must_be(groups, hurt, tmp_path):
+    """A loss of two standard errors is significant at 5% alone, but not as one of ten."""
+    nbreplay.evaluate(random_log(), "uniform", out=tmp_path / "run")
+    means = (
+        "SELECT 'a' AS policy, range AS label, 100 AS rows, 0.2 AS regret, 0.01 AS variance, "
+        f"0 AS jump, 0 AS unsupported, false AS weights_off FROM range({groups})"
+    )
+    with opened(tmp_path / "run", None, None) as (connection, _):
+        assert {each["hurt"] for each in testing.tested(connection, means, 0.05)} == {hurt}

@@ -24,6 +24,8 @@ class _Scoring:
         answer = self.function(frame)
         if isinstance(answer, pl.Expr):
             answer = frame.with_columns(answer.alias(CANDIDATE))[CANDIDATE]
+        if isinstance(answer, pl.DataFrame) and answer.width == 1:
+            answer = answer.to_series()
         require(
             answer is not None, "it returned nothing. Return a score for each row of the frame."
         )

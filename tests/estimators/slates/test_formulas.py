@@ -2,12 +2,14 @@
 
 import json
 from itertools import permutations, product
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
 
 import nbreplay
+from nbreplay.estimators.slates.cascade import CascadeExamples, CascadeRows, fit_cascade
 from nbreplay.kernels.plackett_luce import rates_of, slot_probabilities
 from tests.helpers import cli, one, shared, values
 
@@ -181,3 +183,15 @@ def test_golden_factored(tmp_path):
     low, high = expected["pseudo-inverse-normal-interval"]
     assert found.low < low and high < found.high
     assert found.high - found.low < 1.5 * (high - low)
+
+
+def test_the_cascade_model_of_a_fold_never_sees_that_folds_rewards():
+    rng, slot, fold = np.random.default_rng(0), np.arange(200) % 2, np.arange(200) // 2 % 5
+    slates = SimpleNamespace(slot=slot, below=lambda values: np.roll(values, -1) * (slot == 0))
+    rows, reward = CascadeRows(slates, *rng.random((3, 200)), 1 - slot), rng.random(200)
+    before, after = (
+        fit_cascade([CascadeExamples(rows, each, np.ones(200), fold)], slots=2)
+        for each in (reward, reward + (fold == 0))
+    )
+    assert np.array_equal(before[0], after[0])
+    assert not np.allclose(before[1], after[1])
