@@ -1,11 +1,10 @@
 """Whole commands on one core, timed in turns."""
 
-import os
-import subprocess
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+from benchmarks.processes import measure
 
 NBREPLAY = [sys.executable, "-m", "nbreplay"]
 VOWPAL_WABBIT = [
@@ -13,24 +12,12 @@ VOWPAL_WABBIT = [
     "-c",
     "import sys, vowpalwabbit as vw; vw.Workspace(arg_list=sys.argv[1:]).finish()",
 ]
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 
 
 def run(command: Sequence[object], folder: Path, **environment: str) -> tuple[float, str]:
-    """Its seconds, and what it printed. A package in `folder` is used before the installed one."""
-    core, start = {min(os.sched_getaffinity(0))}, time.perf_counter()
-    variables = os.environ | _ONE_THREAD | environment
-    variables.pop("PYTHONDONTWRITEBYTECODE", None)
-    done = subprocess.run(
-        list(map(str, command)),
-        cwd=folder,
-        env=variables,
-        preexec_fn=lambda: os.sched_setaffinity(0, core),
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    return time.perf_counter() - start, done.stdout
+    """Its seconds, and what it printed."""
+    done = measure(*command, folder=folder, **environment)
+    return done.seconds, done.printed
 
 
 def least_seconds(

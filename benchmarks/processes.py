@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
@@ -28,11 +29,14 @@ class Finished(NamedTuple):
     printed: str
 
 
-def measure(*command: object, one_core: bool = True) -> Finished:
+def measure(
+    *command: object, one_core: bool = True, folder: Path | None = None, **variables: str
+) -> Finished:
+    """It runs in `folder`, where a package is used before the installed one."""
     words = [sys.executable, "-c", _PARENT, str(one_core), *map(str, command)]
-    environment = os.environ | (_ONE_THREAD if one_core else {})
+    environment = os.environ | (_ONE_THREAD if one_core else {}) | variables
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
-    return Finished(*json.loads(subprocess.check_output(words, env=environment)))
+    return Finished(*json.loads(subprocess.check_output(words, env=environment, cwd=folder)))
 
 
 def measure_ours(*arguments: object, one_core: bool = True) -> Finished:
