@@ -108,7 +108,7 @@ def _by_powers(across: dict[str, Any], x: pl.Series) -> dict[str, Any]:
     return across | {"scale": scale, "axis": {"values": ticks, "labelExpr": labels}}
 
 
-def intervals_panel(frame: pl.DataFrame, title: str, level: tuple[str, float] | None) -> Spec:
+def intervals_panel(frame: pl.DataFrame, title: str, level: tuple[str, float]) -> Spec:
     """A line for each row of `frame`, which has a `label`, a `value`, and its `low` and `high`.
 
     Args:
@@ -122,11 +122,10 @@ def intervals_panel(frame: pl.DataFrame, title: str, level: tuple[str, float] | 
         {"mark": {"type": "rule", "strokeWidth": 2, "color": _BLUE}, "encoding": span},
         {"mark": {"type": "circle", "size": 70, "opacity": 1, "color": _BLUE}, "encoding": at},
     ]
-    if level:
-        own = {"data": {"values": [{"value": level[1]}]}, "encoding": {"x": across}}
-        name = {"type": "text", "text": printable(level[0]), "y": -8, "color": _GREY}
-        layers.append(own | {"mark": {"type": "rule", "strokeDash": [4, 3], "color": _GREY}})
-        layers.append(own | {"mark": name})
+    own = {"data": {"values": [{"value": level[1]}]}, "encoding": {"x": across}}
+    name = {"type": "text", "text": printable(level[0]), "y": -8, "color": _GREY}
+    layers.append(own | {"mark": {"type": "rule", "strokeDash": [4, 3], "color": _GREY}})
+    layers.append(own | {"mark": name})
     return base | {"layer": layers}
 
 

@@ -62,8 +62,6 @@ def bench(kind: str, policies: tuple[str, ...], form: str, **options: Any) -> No
                          in few evaluations
       linear, nonlinear, clusters, graph-search, preferences     as in `simulate`
     """
-    from nbreplay.experiments.result import experiment_csv
-
     given = {name: value for name, value in options.items() if value is not None}
     found = nbreplay.bench(kind, policies, progress=sys.stderr.isatty(), **given)
-    output.print_result(found, form, experiment_csv)
+    output.print_result(found, form, output.frame_csv)

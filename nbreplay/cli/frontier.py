@@ -6,7 +6,7 @@ import click
 import nbreplay
 from nbreplay.cli import evaluating, options
 from nbreplay.cli.grouped_help import GroupedCommand
-from nbreplay.cli.output import print_result
+from nbreplay.cli.output import frame_csv, print_result
 
 
 @click.command(
@@ -63,8 +63,6 @@ def frontier(log: tuple[str, ...], policies: tuple[str, ...], form: str, **given
     The cheapest that is nearly as good as the best action is then judged on rows of LOG that had
     no part in choosing it.
     """
-    from nbreplay.routing.result import frontier_csv
-
     given = {name: value for name, value in given.items() if value is not None}
     found = nbreplay.frontier(log, policies, progress=sys.stderr.isatty(), **given)
-    print_result(found, form, frontier_csv)
+    print_result(found, form, frame_csv)

@@ -13,7 +13,7 @@ import click
 from nbreplay.cli.spelling import spelled_for
 from nbreplay.errors import InputError
 from nbreplay.storage.access import cause_of
-from nbreplay.tables import Section, printable, render_sections
+from nbreplay.tables import Section, Table, printable, render_sections
 
 if TYPE_CHECKING:
     from nbreplay.data.schema.footer import Written
@@ -53,6 +53,12 @@ def print_result(found: Any, form: str, as_csv: Callable[[Any], str]) -> None:
     else:
         print_sections(found._sections(), form)
     print_warnings(found._warnings())
+
+
+def frame_csv(found: Any) -> str:
+    """For a result whose CSV is its `to_frame`."""
+    frame = found.to_frame()
+    return Table(frame.columns, frame.rows()).csv()
 
 
 def print_warnings(lines: Iterable[str]) -> None:

@@ -7,7 +7,7 @@ import nbreplay
 from nbreplay.cli import evaluating
 from nbreplay.cli.grouped_help import GroupedCommand
 from nbreplay.cli.options import format_option, log_options, user_key_option
-from nbreplay.cli.output import print_result
+from nbreplay.cli.output import frame_csv, print_result
 
 
 @click.command(
@@ -49,7 +49,7 @@ def plan(log: tuple[str, ...], policies: tuple[str, ...], form: str, **options: 
     It compares today's logger, ε-greedy exploration, an A/B test and the best mixture, each with
     the reward that it gives up.
     """
-    from nbreplay.planning.result import as_csv
-
     given = {name: value for name, value in options.items() if value is not None}
-    print_result(nbreplay.plan(log, policies, progress=sys.stderr.isatty(), **given), form, as_csv)
+    print_result(
+        nbreplay.plan(log, policies, progress=sys.stderr.isatty(), **given), form, frame_csv
+    )

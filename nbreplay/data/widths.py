@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbreplay.arrays import Ints
+from nbreplay.kernels.algebra import LONG
 
 BATCH_CELLS = 100_000
 """A further batch takes about as long as so many candidates do."""
@@ -39,3 +40,8 @@ def stretches(count: Ints, impression: Ints, usual: int) -> Iterator[tuple[int, 
         yield int(group[0]), (done := int(group[-1]) + 1), True
     if done < len(count):
         yield done, len(count), False
+
+
+def offers_many(width: int, actions: int) -> bool:
+    """Whether rows of this width offer so many of the actions that it is faster to score all."""
+    return width >= max(LONG, actions / 3)

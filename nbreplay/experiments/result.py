@@ -60,11 +60,6 @@ class Experiment(Printable):
         return [f"warning: {e.policy}: {text}" for e in self.results for text in e.warnings]
 
 
-def experiment_csv(found: Experiment) -> str:
-    frame = found.to_frame()
-    return Table(frame.columns, frame.rows()).csv()
-
-
 def _with_margins(column: Sequence[OverSeeds | None], sign: str = "") -> list[str]:
     """All with the same decimals: two digits of the usual margin, and at most five of a value."""
     known = [each for each in column if each]

@@ -132,8 +132,3 @@ def _row(design: Design) -> tuple[str, ...]:
         else f"{float(f'{design.reward_given_up:.2g}'):,.10g}"
     )
     return design.name, _count(design.rows), days, cost, f"{design.worst_cost:.1%}", total
-
-
-def as_csv(found: Plan) -> str:
-    frame = found.to_frame()
-    return Table(frame.columns, frame.rows()).csv()

@@ -132,8 +132,3 @@ def tables(found: Frontier) -> tuple[Table, Table]:
     judged = {each.label: each for each in (found.chosen, found.best)}.values()
     first, second = (Table(header, list(map(row, e)), range(1, 7)) for e in (judged, found.points))
     return first, second
-
-
-def frontier_csv(found: Frontier) -> str:
-    frame = found.to_frame()
-    return Table(frame.columns, frame.rows()).csv()

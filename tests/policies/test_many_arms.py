@@ -48,7 +48,7 @@ def test_no_digit_depends_on_where_a_tile_starts():
 
 def test_the_reward_model_gives_the_same_scores_side_by_side(monkeypatch):
     found = nbreplay.evaluate(log_of(3000), "uniform")
-    monkeypatch.setattr("nbreplay.estimators.models.linear.LONG", 1000)
+    monkeypatch.setattr("nbreplay.data.widths.LONG", 1000)
     expected = nbreplay.evaluate(log_of(3000), "uniform")
     assert found.reward_model.rmse == pytest.approx(expected.reward_model.rmse, rel=1e-12)
     values = [each.results[0].estimates["dm"].value for each in (found, expected)]

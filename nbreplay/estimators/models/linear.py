@@ -8,8 +8,9 @@ import numpy as np
 from nbreplay.arrays import Floats, Ints, read_only
 from nbreplay.data.batch import Batch
 from nbreplay.data.log import Log
+from nbreplay.data.widths import offers_many
 from nbreplay.estimators.models.base import FoldsOf
-from nbreplay.kernels.algebra import LONG, two_dots
+from nbreplay.kernels.algebra import two_dots
 from nbreplay.kernels.jit import cached_kernel
 from nbreplay.kernels.matrices import multiply, padded_zeros
 
@@ -35,20 +36,23 @@ class LinearScores:
         moved = arms[:, own:] @ log.items.T - (arms @ for_arms.center)[:, None]
         self._offset = offset + (moved - self._slope @ for_context.center)[:, None]
         self._by_feature = None
-        offers_many = log.shape.usual_candidates >= max(LONG, len(log.actions) / 3)
-        if offers_many and not own and not log.is_large:
+        if (
+            offers_many(log.shape.usual_candidates, len(log.actions))
+            and not own
+            and not log.is_large
+        ):
             self._by_feature = padded_zeros(len(fits), slope.shape[2], slope.shape[1])
             self._by_feature[..., : slope.shape[1]] = self._slope.transpose(0, 2, 1)
 
     def __call__(self, batch: Batch) -> Floats:
-        rows = batch.context, batch.candidates, batch.slot, read_only(self._folds(batch))
+        rows = batch.candidates, batch.slot, read_only(self._folds(batch))
         out = np.zeros(batch.candidates.shape)
         if self._by_feature is not None:
             every = padded_zeros(self._by_feature.shape[2])
-            _scores_of_all(*rows, self._offset, self._by_feature, every, out)
+            _scores_of_all(batch.context, *rows, self._offset, self._by_feature, every, out)
         else:
             linear_scores(
-                rows[0], batch.arm_lists, *rows[1:], self._offset, self._slope, self._arms, out
+                batch.context, batch.arm_lists, *rows, self._offset, self._slope, self._arms, out
             )
         return out
 

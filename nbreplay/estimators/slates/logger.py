@@ -155,10 +155,8 @@ class SlateLogger:
             checks.stop()
             return values
         if column := self._layout.get("logging_scores"):
-            rates, by_odds = (
-                self._reader.rates(checks, batch.count, batch.candidates.shape[1]),
-                np.full(len(batch), BY_ODDS),
-            )
+            rates = self._reader.rates(checks, batch.count, batch.candidates.shape[1])
+            by_odds = np.full(len(batch), BY_ODDS)
             own = batch.at_logged(given_above(rates, by_odds, batch, impressions))
         elif self.is_independent:
             own = batch.propensity

@@ -7,8 +7,9 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 
 from nbreplay.arrays import read_only
+from nbreplay.data.widths import offers_many
 from nbreplay.errors import PolicyError, require
-from nbreplay.kernels.algebra import LONG, aligned_zeros
+from nbreplay.kernels.algebra import aligned_zeros
 from nbreplay.policies.compiled import CompiledPolicy, KernelArgs, KernelRounds
 from nbreplay.policies.linear.disjoint import DisjointModels, replay_disjoint
 from nbreplay.policies.linear.hybrid import Hybrid, replay_hybrid
@@ -76,10 +77,9 @@ class LinearPolicy(CompiledPolicy):
         build = self._hybrid if self.model == "hybrid" else self._disjoint
         self._model = build(setup, rewards)
         self._many_arms = None
-        usual = setup._codebook.features.usual_width
-        offers_many = usual >= max(LONG, len(setup.actions) / 3)
+        has_many = offers_many(setup._codebook.features.usual_width, len(setup.actions))
         is_plain = self.model == "per-arm" and not self._widths[1]
-        if offers_many and is_plain and isinstance(self._model, DisjointModels):
+        if has_many and is_plain and isinstance(self._model, DisjointModels):
             self._many_arms = ManyArms.of(self._model)
 
     def _resolve(self, setup: Setup) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from nbreplay.data.importers.scanning import output, tokens
 from nbreplay.data.importers.scanning.output import Scanned
-from nbreplay.data.importers.scanning.tokens import BAR, FAILED, NEWLINE, Bytes
+from nbreplay.data.importers.scanning.tokens import BAR, FAILED, Bytes
 from nbreplay.kernels.jit import cached_kernel, inlined
 
 _USER = tokens.word("user")
@@ -24,12 +24,7 @@ def _name_end(data: Bytes, at: int) -> int:
     start = at
     while tokens.SPACE < data[at] < 0x7F and data[at] != BAR:
         at += 1
-    return at if at > start and _ends_word(data[at]) else FAILED
-
-
-@inlined
-def _ends_word(byte: int) -> bool:
-    return bool(tokens.is_blank(byte) | (byte == BAR) | (byte == NEWLINE))
+    return at if at > start and tokens.ends_word(data[at]) else FAILED
 
 
 @inlined
@@ -37,13 +32,13 @@ def _features(data: Bytes, at: int, side: int, form: R6Form, out: Scanned) -> in
     """Up to the next bar or the line's end. Only R6A's articles have any."""
     found, last, value = 0, 0, 1.0
     at = tokens.after_blanks(data, at)
-    while not _ends_word(data[at]):
+    while not tokens.ends_word(data[at]):
         at, place = tokens.read_whole(data, at, 3)
         if form.has_values:
             if data[at] != tokens.COLON:
                 return FAILED
             at, value = tokens.read_number(data, at + 1, False)
-        if not (1 <= place <= form.width and _ends_word(data[at])):
+        if not (1 <= place <= form.width and tokens.ends_word(data[at])):
             return FAILED
         # R6A writes its constant, which is feature 1, after the others.
         bit = 1 << place if form.has_values else 0

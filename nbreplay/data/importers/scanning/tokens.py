@@ -83,6 +83,11 @@ def is_blank(byte: int) -> bool:
 
 
 @inlined
+def ends_word(byte: int) -> bool:
+    return bool(is_blank(byte) | (byte == BAR) | (byte == NEWLINE))
+
+
+@inlined
 def after_blanks(data: Bytes, at: int) -> int:
     while is_blank(data[at]):
         at += 1

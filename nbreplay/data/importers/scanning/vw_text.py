@@ -33,13 +33,8 @@ class TextForm(NamedTuple):
 
 
 @inlined
-def _ends_word(byte: int) -> bool:
-    return bool((byte == SPACE) | (byte == NEWLINE) | (byte == BAR) | (byte == TAB))
-
-
-@inlined
 def _hashed_name(data: Bytes, at: int, state: int) -> tuple[int, int]:
-    while not (_ends_word(data[at]) or data[at] == COLON):
+    while not (tokens.ends_word(data[at]) or data[at] == COLON):
         state, at = tokens.hash_byte(state, data[at]), at + 1
     return at, state
 
@@ -50,7 +45,7 @@ def _value(data: Bytes, at: int) -> tuple[int, float]:
     if data[at] != COLON:
         return at, 1.0
     at, value = tokens.read_number(data, at + 1, False)
-    return at if _ends_word(data[at]) else FAILED, value
+    return at if tokens.ends_word(data[at]) else FAILED, value
 
 
 @inlined
@@ -61,7 +56,7 @@ def _features(data: Bytes, at: int, side: int, width: int, out: Scanned) -> int:
         at, scale = _value(data, at)
         space, unnamed = tokens.hash_byte(space, tokens.CARET), 0
         at = tokens.after_blanks(data, at)
-        while not _ends_word(data[at]):
+        while not tokens.ends_word(data[at]):
             if data[at] == COLON:
                 name, unnamed = tokens.hash_digits(space, unnamed), unnamed + 1
             else:
